@@ -1,0 +1,52 @@
+"""Train classifiers from labels that say what a row is not."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ruleout import errors, losses, papers
+    from ruleout._classifier import RuleOutClassifier, load
+    from ruleout._estimates.accuracy import Estimate, estimate_accuracy
+    from ruleout._labels.build import labels
+    from ruleout._labels.form import Labels
+    from ruleout._labels.selection import selection_matrix
+    from ruleout._labels.simulation import simulate
+
+__version__ = "0.1.0"
+__all__ = [
+    "Estimate",
+    "Labels",
+    "RuleOutClassifier",
+    "errors",
+    "estimate_accuracy",
+    "labels",
+    "load",
+    "losses",
+    "papers",
+    "selection_matrix",
+    "simulate",
+]
+
+# Names load on first use, so that the command's help needs neither torch nor scikit-learn.
+_HOMES = {
+    "Estimate": "_estimates.accuracy",
+    "Labels": "_labels.form",
+    "RuleOutClassifier": "_classifier",
+    "estimate_accuracy": "_estimates.accuracy",
+    "labels": "_labels.build",
+    "load": "_classifier",
+    "selection_matrix": "_labels.selection",
+    "simulate": "_labels.simulation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"ruleout.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"ruleout.{name}")
+    raise AttributeError(f"module 'ruleout' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The one label form, its constructors, and simulation."""

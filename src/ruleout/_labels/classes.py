@@ -1,0 +1,119 @@
+"""Class names, and the cells that mention them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ruleout._arrays import Array, Ints
+from ruleout._messages import did_you_mean, listed, shown
+from ruleout.errors import InputError
+
+_COLLECTIONS = (list, tuple, set, frozenset, np.ndarray, range, pd.Series, pd.Index)
+
+
+@dataclass(frozen=True)
+class Mentions:
+    """The classes that a column of cells names: row `rows[i]` names `names[codes[i]]`."""
+
+    argument: str
+    n_rows: int
+    rows: Ints
+    codes: Ints
+    names: list[Any]
+
+    def columns(self, classes: Array) -> Ints:
+        """Each mention's position in `classes`."""
+        position = {name: index for index, name in enumerate(classes.tolist())}
+        for code, name in enumerate(self.names):
+            if name not in position:
+                row = self.rows[np.argmax(self.codes == code)]
+                raise InputError(
+                    f"Row {row} of {self.argument} names {shown(name)}, which isn't a class."
+                    f"{did_you_mean(name, position)} Correct it, or add it to the classes: "
+                    f"{listed(classes)}."
+                )
+        return np.array([position[name] for name in self.names], dtype=np.int64)[self.codes]
+
+    def one_a_row(self) -> "Mentions":
+        """Refuse cells with several classes."""
+        several = np.flatnonzero(np.bincount(self.rows) > 1)
+        if several.size:
+            raise InputError(
+                f"Row {several[0]} of {self.argument} names several classes, but takes one. "
+                "Pass a shortlist as one_of."
+            )
+        return self
+
+
+def as_cells(values: Any, argument: str) -> Any:
+    """A sequence with one cell a row."""
+    if hasattr(values, "__array__") and not isinstance(values, _COLLECTIONS):
+        values = np.asarray(values)
+    scalar = isinstance(values, str | bytes) or getattr(values, "ndim", 1) == 0
+    if scalar or isinstance(values, Mapping | set) or not isinstance(values, Iterable):
+        raise InputError(f"{argument} must have one entry a row, but is {shown(values)}.")
+    if isinstance(values, pd.Series | pd.Index):
+        return values.to_numpy()
+    return values if isinstance(values, np.ndarray) else list(values)
+
+
+def mentions(values: Any, argument: str) -> Mentions:
+    """Read cells that each hold a class, a collection of classes, or a gap."""
+    cells = as_cells(values, argument)
+    flat: Any
+    if isinstance(cells, np.ndarray) and cells.dtype != object and cells.ndim <= 2:
+        flat = cells.ravel()
+        rows = np.repeat(np.arange(len(cells)), cells.shape[1] if cells.ndim == 2 else 1)
+    else:
+        nested = [cell if isinstance(cell, _COLLECTIONS) else (cell,) for cell in cells]
+        rows = np.repeat(np.arange(len(nested)), [len(cell) for cell in nested])
+        flat = np.fromiter((name for cell in nested for name in cell), object, len(rows))
+    try:
+        codes, found = pd.factorize(flat)
+    except TypeError as error:
+        raise InputError(f"A cell of {argument} must be a class or a list of classes.") from error
+    names = [
+        _plain(name, f"Row {rows[np.argmax(codes == code)]} of {argument}")
+        if not isinstance(name, str)
+        else str(name)
+        for code, name in enumerate(found)
+    ]
+    if "" in names:
+        blank = names.index("")
+        del names[blank]
+        codes = np.where(codes == blank, -1, codes - (codes > blank))
+    return Mentions(argument, len(cells), rows[codes >= 0], codes[codes >= 0], names)
+
+
+def _plain(name: Any, where: str) -> Any:
+    """A class as a Python string, integer or boolean."""
+    name = name.item() if isinstance(name, np.generic) else name
+    if isinstance(name, float):
+        if not name.is_integer():
+            raise InputError(
+                f"{where} is {name}, a continuous value and no class. Unknown label type: "
+                "name classes with text or whole numbers."
+            )
+        return int(name)
+    if not isinstance(name, str | int):
+        raise InputError(f"{where} is {shown(name)}. Name classes with text or whole numbers.")
+    return name
+
+
+def class_array(names: Iterable[Any]) -> Array:
+    """Classes in the order given, as an array that changes none of them."""
+    plain = [_plain(name, "A class") for name in as_cells(names, "classes")]
+    if len(set(plain)) < len(plain):
+        twice = pd.Index(plain)[pd.Index(plain).duplicated()]
+        raise InputError(f"The classes list {listed(twice)} twice. List each class once.")
+    if len({type(name) for name in plain}) == 1 and np.array(plain).tolist() == plain:
+        return np.array(plain)
+    return np.array(plain, dtype=object)
+
+
+def sorted_classes(names: Iterable[Any]) -> Array:
+    """The distinct names as classes: numbers in order, then text in order."""
+    return class_array(sorted(set(names), key=lambda name: (isinstance(name, str), name)))

@@ -1,0 +1,104 @@
+"""Hide true labels behind ruled-out ones."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ruleout._arrays import Array, Floats, Ints
+from ruleout._labels.classes import class_array, mentions, sorted_classes
+from ruleout._labels.form import Labels, Source, statements
+from ruleout._labels.selection import GAO_SHARES, checked_matrix, selection_matrix
+from ruleout._messages import check_choice, shown
+from ruleout.errors import InputError
+
+PROCESSES = ("uniform", "propose", "propose-no", *GAO_SHARES)
+
+
+def simulate(
+    truth: Any,
+    size: int | str = 1,
+    selection: Any = "uniform",
+    random_state: int | None = 0,
+    *,
+    classes: Iterable[Any] | None = None,
+) -> Labels:
+    """Draw ruled-out labels for rows whose true classes are known.
+
+    Args:
+        truth: One class a row. A row with a gap gets no label.
+        size: Labels a row, or "random" for Feng et al.'s P(s) = C(K, s) / (2^K − 2).
+        selection: "uniform" draws evenly among the wrong classes. "propose" draws any `size`
+            classes and asks whether the true one is among them: a no rules them out, and a yes
+            rules out the others. "propose-no" leaves the yeses unlabelled. "set1", "set2" and
+            "set3" are Gao and Zhang's biased matrices. A K×K matrix gives Q[y, j], the chance of
+            "not j" for class y; its draws are independent, so repeats make a set smaller.
+        random_state: The seed; None gives new labels each time.
+        classes: All classes, where `truth` doesn't hold them all.
+    """
+    known = mentions(truth, "truth").one_a_row()
+    names = sorted_classes(known.names) if classes is None else class_array(classes)
+    if len(names) < 2:
+        raise InputError(f"The truth has {len(names)} class(es), and ruling out needs two or more.")
+    if random_state is not None and not (_is_whole(random_state) and random_state >= 0):
+        raise InputError(f"The seed must be a whole number from 0, not {shown(random_state)}.")
+    true = known.columns(names)
+    rng = np.random.default_rng(random_state)
+    sizes = _sizes(size, len(true), len(names), rng)
+    if isinstance(selection, str):
+        check_choice("selection", selection, PROCESSES)
+        if selection in GAO_SHARES:
+            selection = selection_matrix(selection, len(names), random_state)
+    if not isinstance(selection, str):
+        rows, columns = _from_matrix(true, sizes, checked_matrix(selection, names), rng)
+    else:
+        if selection != "uniform":
+            # Given the answer, the set that it rules out is uniform among the wrong classes.
+            yes = rng.random(len(true)) < sizes / len(names)
+            sizes = np.where(yes, len(names) - sizes if selection == "propose" else 0, sizes)
+        rows, columns = _uniform(true, sizes, names, rng)
+    return statements(known.rows[rows], columns, known.n_rows, names, Source.DRAWN, keeps=False)
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def _sizes(size: int | str, n: int, k: int, rng: np.random.Generator) -> Ints:
+    if size == "random":
+        sizes = np.zeros(n, dtype=np.int64)
+        while (again := (sizes == 0) | (sizes == k)).any():
+            sizes[again] = rng.binomial(k, 0.5, again.sum())
+        return sizes
+    if not _is_whole(size) or not 1 <= int(size) < k:
+        raise InputError(
+            f"The size must be 'random' or a whole number from 1 to {k - 1}, one less than the "
+            f"{k} classes, not {shown(size)}."
+        )
+    return np.full(n, size)
+
+
+def _uniform(true: Ints, sizes: Ints, names: Array, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    """Row and class of each label, for sets that are uniform among a row's wrong classes."""
+    wrong = len(names) - 1
+    if sizes.max(initial=0) <= 1:
+        rows = np.flatnonzero(sizes)
+        picks = rng.integers(wrong, size=len(rows))
+    else:
+        step = max(1, 2**22 // wrong)
+        blocks = [
+            sparse.csr_array(rng.permuted(np.arange(wrong) < sizes[at : at + step, None], axis=1))
+            for at in range(0, len(sizes), step)
+        ]
+        rows, picks = sparse.vstack(blocks).nonzero()
+    return rows, picks + (picks >= true[rows])
+
+
+def _from_matrix(true: Ints, sizes: Ints, q: Floats, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    rows = np.repeat(np.arange(len(true)), sizes)
+    columns = np.empty_like(rows)
+    for name in np.unique(true):
+        at = np.flatnonzero(true[rows] == name)
+        columns[at] = rng.choice(len(q), size=len(at), p=q[name])
+    return rows, columns

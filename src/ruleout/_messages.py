@@ -1,0 +1,54 @@
+"""Pieces that error messages and warnings share."""
+
+import difflib
+import importlib
+import itertools
+import warnings
+from collections.abc import Collection, Iterable
+from types import ModuleType
+
+from ruleout.errors import InputError, MissingExtraError, RuleOutWarning
+
+
+def shown(value: object, width: int = 60) -> str:
+    """Quote a user's value for a message, cut short where it is long."""
+    text = repr(value.item() if getattr(value, "shape", None) == () else value)  # type: ignore[attr-defined]
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def listed(values: Collection[object], most: int = 10) -> str:
+    """The first few values, and how many more there are."""
+    text = ", ".join(shown(value) for value in itertools.islice(values, most))
+    return text if len(values) <= most else f"{text} and {len(values) - most:,} more"
+
+
+def did_you_mean(value: object, choices: Iterable[object]) -> str:
+    """A sentence that offers the nearest choice, with a leading space; empty if none is near."""
+    by_text = {str(choice).casefold(): choice for choice in choices}
+    near = difflib.get_close_matches(str(value)[:200].casefold(), by_text, n=1)
+    return f" Did you mean {shown(by_text[near[0]])}?" if near else ""
+
+
+def check_choice(what: str, value: object, choices: Collection[str]) -> None:
+    """Refuse a value that isn't one of the named choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(
+            f"Unknown {what} {shown(value)}.{did_you_mean(value, choices)} "
+            f"Choose from: {', '.join(choices)}."
+        )
+
+
+def warn(message: str) -> None:
+    """Tell the user of something that doesn't stop the work."""
+    warnings.warn(message, RuleOutWarning, stacklevel=3)
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{purpose} needs the '{extra}' extra. In a clone of ruleout, run: "
+            f'pip install ".[{extra}]"'
+        ) from error

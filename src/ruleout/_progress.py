@@ -1,0 +1,27 @@
+"""The progress bar."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+
+@contextmanager
+def progress(title: str, total: float, show: bool = True) -> Iterator[Callable[[float], None]]:
+    """Yield a function that advances a bar on standard error. Only a terminal shows the bar."""
+    console = Console(stderr=True)
+    if not (show and (console.is_terminal or console.is_jupyter)):
+        yield lambda amount: None
+        return
+    with Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda amount: bar.advance(task, amount)
