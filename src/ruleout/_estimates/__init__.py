@@ -1,0 +1,1 @@
+"""How good a model is, from labels that only rule classes out."""

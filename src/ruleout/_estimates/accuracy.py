@@ -1,0 +1,197 @@
+"""A model's accuracy, with an interval, from whatever labels there are."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from ruleout._arrays import Bools, Floats, Ints
+from ruleout._estimates.evidence import Evidence, contradicts_uniform, evidence_of
+from ruleout._estimates.predictions import aligned
+from ruleout._labels.form import Source
+from ruleout.errors import InputError
+
+Basis = Literal["truth", "estimate", "bounds"]
+
+WIDEST_USEFUL = 0.3
+UNIFORM = "This assumes uniform selection: each wrong class was as likely to be ruled out."
+NOT_UNIFORM = "Some class is ruled out more often than uniform selection allows."
+_SAMPLE = "Bounds need labels that are right, on a random sample of rows; chosen questions aren't."
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """An accuracy and its 95% interval, as fractions. `str` gives it as a sentence.
+
+    Attributes:
+        value: The best figure; None where only bounds hold.
+        low: The bottom of the interval.
+        high: Its top.
+        basis: "truth" where every prediction was checked, "estimate" where ruled-out labels
+            stand in for true ones, "bounds" where the labels only limit the accuracy.
+        rows: How many rows the figure rests on.
+        notes: What it assumes, and what to beware of.
+    """
+
+    value: float | None
+    low: float
+    high: float
+    basis: Basis
+    rows: int
+    notes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        span = f"{self.low:.1%} to {self.high:.1%}"
+        rows = f"{self.rows:,} row{'s' * (self.rows != 1)}"
+        if self.value is None:
+            return f"The labels of {rows} give only bounds: accuracy lies within {span}."
+        text = f"Accuracy is {self.value:.1%} (95% interval {span}), checked on {rows}"
+        if self.basis == "estimate":
+            text = f"Estimated accuracy is {self.value:.1%} (95% interval {span}), from {rows}"
+        if UNIFORM in self.notes:
+            text += ", assuming uniform selection"
+        if NOT_UNIFORM in self.notes:
+            text += ", which the labels contradict"
+        return text + (
+            "; that is too wide to use." if self.high - self.low > WIDEST_USEFUL else "."
+        )
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """An estimate with what it rests on: the evidence and predictions of the rows in `used`."""
+
+    estimate: Estimate
+    evidence: Evidence
+    columns: Ints
+    used: Bools
+
+
+def estimate_accuracy(y: Any, predictions: Any, selection: Any = "uniform") -> Estimate:
+    """Estimate accuracy on rows that the model was neither trained nor chosen on.
+
+    Drawn labels, true labels and audits measure accuracy. Shortlists and answers to suggestions
+    only bound it. Rows with no label are left out.
+
+    Args:
+        y: What is ruled out, in any form that `RuleOutClassifier.fit` takes.
+        predictions: One class a row.
+        selection: How the drawn labels were picked: "uniform"; a K×K matrix Q[y, j], the chance
+            of "not j" for class y; "unknown", which gives bounds; or "auto", which is "uniform"
+            unless the labels contradict that.
+    """
+    return judge(y, predictions, selection).estimate
+
+
+def estimate_for(y: Any, predictions: Any, selection: str, matrix: Floats | None) -> Estimate:
+    """The estimate under a model's `selection_` and `selection_matrix_`."""
+    return judge_for(y, predictions, selection, matrix).estimate
+
+
+def judge_for(y: Any, predictions: Any, selection: str, matrix: Floats | None) -> Judgement:
+    """`judge` under a model's `selection_` and `selection_matrix_`."""
+    if selection == "learned":
+        # Q was fitted together with the model, so its inverse would vouch for the model's errors.
+        return judge(y, predictions, matrix, trusted=False)
+    return judge(y, predictions, {"uniform": "auto", "given": matrix}.get(selection, selection))
+
+
+def judge(y: Any, predictions: Any, selection: Any, trusted: bool = True) -> Judgement:
+    """`estimate_accuracy`, keeping what further figures need."""
+    evidence, (columns,), notes = weigh(y, [predictions], selection, trusted)
+    found = narrowest(evidence, columns)
+    notes = [*notes, *found.estimate.notes]
+    if blank := int(evidence.of(Source.NONE).sum()):
+        notes.append(f"Rows without a label are left out: {blank:,} of {len(evidence):,}.")
+    return replace(found, estimate=replace(found.estimate, notes=tuple(notes)))
+
+
+def weigh(
+    y: Any, predictions: list[Any], selection: Any, trusted: bool = True
+) -> tuple[Evidence, list[Ints], list[str]]:
+    """The evidence that can be relied on, the predictions as columns, and notes on both."""
+    if selection is None:
+        selection = "uniform" if trusted else "unknown"
+    labels, columns, notes = aligned(y, predictions, selection)
+    if not labels.sizes.any():
+        raise InputError("No row has a label, so there is nothing to judge the model by.")
+    evidence, obstacles = evidence_of(labels, selection)
+    nothing = np.zeros(len(labels), dtype=bool)
+    if not trusted and evidence.of(Source.DRAWN).any():
+        obstacles = ["The selection matrix was learned with the model, so it can't vouch for it."]
+        return replace(evidence, weighed=nothing), columns, notes + obstacles
+    evidence = replace(evidence, weighed=evidence.weighed & (np.min(columns, axis=0) >= 0))
+    if any(contradicts_uniform(evidence, one) for one in columns):
+        obstacles.append(NOT_UNIFORM)
+        if isinstance(selection, str) and selection == "auto":
+            evidence = replace(evidence, weighed=nothing)
+    return evidence, columns, notes + obstacles
+
+
+def narrowest(evidence: Evidence, columns: Ints) -> Judgement:
+    """The narrowest of the sound ways to use these rows."""
+    audit, true = evidence.of(Source.AUDIT), evidence.of(Source.TRUE)
+    lower, upper = evidence.limits(columns)
+    # An audit is a random sample. It checks the model that it asked about, and bounds any other.
+    settled = audit & (lower == upper)[audit].all()
+    others = ~evidence.of(Source.NONE) & (settled | ~audit)
+    ways = []
+    if (true | evidence.weighed).any():
+        ways.append(_measured(evidence, columns, true | settled | evidence.weighed, others))
+    if true.any() and evidence.weighed.any():
+        unweighed = replace(evidence, weighed=np.zeros_like(true))
+        ways.append(_measured(unweighed, columns, true | settled, others))
+    if settled.any():
+        ways.append(_measured(evidence, columns, audit, audit))
+    elif audit.any():
+        note = "The audit asked about other predictions than these, so it only bounds them."
+        ways.append(_bounded(evidence, columns, audit, note))
+    return min(
+        ways or [_bounded(evidence, columns, others, _SAMPLE)],
+        key=lambda way: way.estimate.high - way.estimate.low,
+    )
+
+
+def _measured(evidence: Evidence, columns: Ints, rows: Bools, among: Bools) -> Judgement:
+    """The figure from `rows`, with an interval that also allows for the rest of `among`."""
+    part = evidence[rows]
+    value = _clipped(float(part.limits(columns[rows])[0].mean()))
+    low, high = part.interval(columns[rows])
+    notes = []
+    if part.weighed.any() and len(part.y.classes) > 2 and part.inverse is None:
+        notes.append(UNIFORM)
+    elif part.weighed.any() and part.inverse is not None:
+        notes.append("This assumes that the labels were drawn from the selection matrix given.")
+    if high < 0 or low > 1:
+        low, high = replace(part, weighed=np.zeros(len(part), dtype=bool)).interval(columns[rows])
+        low, high = min(low, value), max(high, value)
+        notes.append("No accuracy from 0 to 100% fits that, so the interval holds only bounds.")
+    low, high = _clipped(low), _clipped(high)
+    if rest := int((among & ~rows).sum()):
+        # The rest may be the hard rows, taken out of the sample: allow for them, and for none.
+        whole = evidence[among].interval(columns[among])
+        wide = min(low, _clipped(whole[0])), max(high, _clipped(whole[1]))
+        if wide[1] - wide[0] > 2 * (high - low):
+            note = (
+                f"On the {len(part):,} rows whose labels can measure it, accuracy is {value:.1%} "
+                f"({low:.1%} to {high:.1%}). That holds for the other {rest:,} only if they are "
+                "no harder or easier."
+            )
+            estimate = Estimate(None, *wide, "bounds", int(among.sum()), (note, *notes))
+            return Judgement(estimate, evidence[among], columns[among], among)
+        low, high = wide
+        notes.append(f"The interval allows for {rest:,} more rows, whose labels only bound it.")
+    basis: Basis = "estimate" if rest or part.weighed.any() else "truth"
+    estimate = Estimate(value, min(low, value), max(high, value), basis, len(part), tuple(notes))
+    return Judgement(estimate, part, columns[rows], rows)
+
+
+def _bounded(evidence: Evidence, columns: Ints, rows: Bools, note: str) -> Judgement:
+    part = evidence[rows]
+    low, high = part.interval(columns[rows])
+    estimate = Estimate(None, _clipped(low), _clipped(high), "bounds", len(part), (note,))
+    return Judgement(estimate, part, columns[rows], rows)
+
+
+def _clipped(share: float) -> float:
+    return min(max(share, 0.0), 1.0) + 0.0

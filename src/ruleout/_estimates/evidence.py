@@ -1,0 +1,129 @@
+"""What each row's label says about its true class."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+
+from ruleout._arrays import Array, Bools, Floats, Ints
+from ruleout._estimates.intervals import mean_interval
+from ruleout._labels.form import Labels, Source
+from ruleout._labels.selection import checked_matrix
+from ruleout._messages import check_choice
+
+SELECTIONS = ("auto", "uniform", "unknown")
+FALSE_ALARMS = 1e-3
+_WORST_CONDITION = 1e8
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """For each row and class, two numbers whose expectations enclose [the row is of the class].
+
+    Where `weighed` is set, the row's labels were drawn by a known process and the two are one
+    unbiased number: 1 − (K−1)/s · [ruled out], or with `inverse`, Q⁻¹[label, class]. On other
+    rows they are [the class is the only candidate] and [it is a candidate], which a true label
+    makes equal. `noise` is the greatest chance that a drawn label rules out the true class.
+    """
+
+    y: Labels
+    weighed: Bools
+    inverse: Floats | None = None
+    noise: float = 0.0
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Any) -> "Evidence":
+        return replace(self, y=self.y[rows], weighed=self.weighed[rows])
+
+    def of(self, source: Source) -> Bools:
+        """The rows that came from `source`."""
+        return self.y._origin == source
+
+    def limits(self, columns: Ints) -> tuple[Floats, Floats]:
+        """Both numbers for one class a row. −1 stands for a class that the labels don't know."""
+        lower, upper = self._limits(self.y._excludes(columns)[:, None], columns[:, None])
+        return lower[:, 0], upper[:, 0]
+
+    def blocks(self) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Both numbers for every class, a block of rows at a time."""
+        every = np.arange(len(self.y.classes))[None, :]
+        for rows, mask in self.y._blocks(2**20):
+            yield rows, *self[rows]._limits(mask, every)
+
+    def range(self) -> tuple[float, float]:
+        """The least and the most that the numbers could be on these rows."""
+        least, most = 0.0, float(self._allowance().max(initial=1))
+        if not self.weighed.any():
+            return least, most
+        if self.inverse is None:
+            return 1 - (len(self.y.classes) - 1) / float(self.y.sizes[self.weighed].min()), most
+        return min(least, float(self.inverse.min())), max(most, float(self.inverse.max()))
+
+    def interval(self, columns: Ints) -> tuple[float, float]:
+        """A 95% interval, not yet clipped, for the share of rows whose class is in `columns`."""
+        return mean_interval(*self.limits(columns), *self.range())
+
+    def _limits(self, excluded: Bools, columns: Ints) -> tuple[Floats, Floats]:
+        wrong, sizes = len(self.y.classes) - 1, self.y.sizes[:, None]
+        allowance = self._allowance()[:, None]
+        lower = (~excluded & (sizes == wrong) & (allowance == 1) & (columns >= 0)).astype(float)
+        upper = ~excluded * allowance
+        at = self.weighed
+        if self.inverse is None:
+            unbiased = 1 - wrong / sizes[at] * excluded[at]
+        else:
+            label = self.y._named.indices[self.y._named.indptr[:-1][at]]
+            unbiased = self.inverse[label[:, None], np.broadcast_to(columns, lower.shape)[at]]
+        lower[at] = upper[at] = unbiased
+        return lower, upper
+
+    def _allowance(self) -> Floats:
+        """What makes up for the right predictions that wrong labels rule out."""
+        doubtful = self.of(Source.DRAWN) & ~self.weighed
+        return 1 / np.maximum((1 - self.noise) ** (self.y.sizes * doubtful), 1e-6)
+
+
+def evidence_of(y: Labels, selection: Any) -> tuple[Evidence, list[str]]:
+    """The evidence in `y` if its drawn labels follow `selection`, and what stood in the way."""
+    drawn = y._origin == Source.DRAWN
+    nothing = np.zeros_like(drawn)
+    if isinstance(selection, str):
+        check_choice("selection", selection, SELECTIONS)
+        # Of two classes only one can be ruled out, so it doesn't matter how it was picked.
+        if selection != "unknown" or len(y.classes) == 2 or not drawn.any():
+            return Evidence(y, drawn), []
+        return Evidence(y, nothing), ["It isn't known how the ruled-out classes were picked."]
+    q = checked_matrix(selection, y.classes)
+    if not drawn.any() or np.allclose(q, (1 - np.eye(len(q))) / (len(q) - 1), rtol=1e-3, atol=0):
+        return Evidence(y, drawn), []
+    unweighed = Evidence(y, nothing, noise=float(q.diagonal().max()))
+    single = drawn & (y.sizes == 1)
+    # Where most rows had several draws, a lone label is a repeated one and doesn't follow Q.
+    if single.sum() < 0.9 * drawn.sum():
+        return unweighed, ["A selection matrix measures accuracy only with one label a row."]
+    if np.linalg.cond(q) > _WORST_CONDITION:
+        return unweighed, ["The selection matrix has no inverse, so it can't undo the bias."]
+    return replace(unweighed, weighed=single, inverse=np.linalg.inv(q)), []
+
+
+def contradicts_uniform(evidence: Evidence, columns: Ints) -> bool:
+    """Whether some class is ruled out more often than uniform selection ever allows.
+
+    No class is ruled out with a chance above s/(K−1), over all rows or over those with one
+    prediction, as long as the predictions didn't see the labels.
+    """
+    y, columns = evidence.y[evidence.weighed], columns[evidence.weighed]
+    k, n = len(y.classes), len(y)
+    if evidence.inverse is not None or n == 0:
+        return False
+    groups: Array = np.concatenate([columns, np.full(n, k)])
+    member = sparse.csr_array((np.ones(2 * n), (groups, np.tile(np.arange(n), 2))), (k + 1, n))
+    counts = (member @ y._named.astype(float)).tocoo()
+    rows = member.sum(axis=1)[counts.row]
+    chance = (member @ y.sizes)[counts.row] / rows / (k - 1)
+    tails = special.betainc(counts.data, rows - counts.data + 1, np.minimum(chance, 1))
+    return bool(tails.min() * k * (k + 1) < FALSE_ALARMS)

@@ -1,0 +1,42 @@
+"""The one interval that all estimates use: for the mean of values with a known range."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ruleout._arrays import Floats
+
+TAIL = 0.025
+
+
+def upper_limit(total: Any, squares: Any, n: Any, least: float, most: float) -> Floats:
+    """The top of a 95% interval for a mean, from the sum of n values and of their squares.
+
+    This is Gaffke's bound: add one value at the top of the range, weight all n + 1 by a flat
+    Dirichlet, and take a quantile of the weighted mean, here through the beta distribution with
+    the same two moments. For values that take only the two ends it is exactly Clopper–Pearson,
+    so it stays open when no error has been seen.
+    """
+    span = most - least
+    count = np.asarray(n, dtype=np.float64) + 1
+    mean = ((total - n * least) / span + 1) / count
+    square = ((squares - 2 * least * total + n * least**2) / span**2 + 1) / count
+    variance = (square - mean**2) / (count + 1)
+    spread = (variance > 1e-20) & (mean < 1 - 1e-12)
+    size = np.where(spread, mean * (1 - mean) / np.where(spread, variance, 1) - 1, 1)
+    quantile = special.betaincinv(mean * size, (1 - mean) * size, 1 - TAIL)
+    return least + span * np.where(spread, quantile, np.minimum(mean, 1))
+
+
+def lower_limit(total: Any, squares: Any, n: Any, least: float, most: float) -> Floats:
+    """The bottom of the same interval."""
+    return -upper_limit(-total, squares, n, -most, -least)
+
+
+def mean_interval(lower: Floats, upper: Floats, least: float, most: float) -> tuple[float, float]:
+    """A 95% interval for a mean that lies between the expectations of `lower` and `upper`."""
+    return (
+        float(lower_limit(lower.sum(), lower @ lower, len(lower), least, most)),
+        float(upper_limit(upper.sum(), upper @ upper, len(upper), least, most)),
+    )
