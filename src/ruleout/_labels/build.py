@@ -58,7 +58,10 @@ def label_parts(
         raise InputError("suggested and answer go together: pass both.")
     order = None if classes is None else class_array(classes)
     said: list[tuple[Mentions, Source, bool]] = []
-    for values, name, source in ((not_, "not_", Source.DRAWN), (one_of, "one_of", Source.SHORTLIST)):
+    for values, name, source in (
+        (not_, "not_", Source.DRAWN),
+        (one_of, "one_of", Source.SHORTLIST),
+    ):
         if values is not None:
             masked = _mask_mentions(values, name, order)
             if masked and order is None:

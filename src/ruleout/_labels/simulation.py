@@ -44,7 +44,8 @@ def simulate(
     if random_state is not None and not (_is_whole(random_state) and random_state >= 0):
         raise InputError(f"The seed must be a whole number from 0, not {shown(random_state)}.")
     true = known.columns(names)
-    rng = np.random.default_rng(random_state)
+    # A stream of our own: the truth may itself have been drawn with this very seed.
+    rng = np.random.default_rng(None if random_state is None else [random_state, 0x6E6F74])
     sizes = _sizes(size, len(true), len(names), rng)
     if isinstance(selection, str):
         check_choice("selection", selection, PROCESSES)

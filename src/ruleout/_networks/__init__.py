@@ -1,0 +1,1 @@
+"""Convolutional networks. Each maps images (n, C, H, W) to logits (n, K)."""

@@ -1,0 +1,1 @@
+"""The one trainer. It trains a stack of runs at once; a single fit is a stack of one."""

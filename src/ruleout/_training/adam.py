@@ -1,0 +1,57 @@
+"""Adam with a learning rate and a weight decay for each run of a stack."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+from torch.optim.adamw import adamw
+
+
+class Adam:
+    """Torch's fused Adam, called once for each stretch of runs that share their settings."""
+
+    def __init__(
+        self, parameters: list[Tensor], settings: Sequence[tuple[float, float]], decoupled: bool
+    ) -> None:
+        """`settings` holds each run's rate and decay. The decay is L2 unless `decoupled`."""
+        self._step = adamw if decoupled else adam
+        self._groups = []
+        start = 0
+        for (rate, decay), members in groupby(settings):
+            count = len(list(members))
+            runs = None if count == len(settings) else slice(start, start + count)
+            views = [p.detach() if runs is None else p.detach()[runs] for p in parameters]
+            state = (
+                [torch.zeros_like(view) for view in views],
+                [torch.zeros_like(view) for view in views],
+                [torch.zeros((), device=view.device) for view in views],
+            )
+            self._groups.append((runs, rate, decay, views, state))
+            start += count
+
+    @property
+    def state(self) -> list[Tensor]:
+        """The moments and step counts, which change in place."""
+        return [tensor for *_, state in self._groups for part in state for tensor in part]
+
+    def step(self, gradients: list[Tensor], scale: float = 1.0) -> None:
+        """Update the parameters in place, with every rate multiplied by `scale`."""
+        for runs, rate, decay, views, (means, squares, steps) in self._groups:
+            self._step(
+                views,
+                gradients if runs is None else [gradient[runs] for gradient in gradients],
+                means,
+                squares,
+                [],
+                steps,
+                fused=True,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=rate * scale,
+                weight_decay=decay,
+                eps=1e-8,
+                maximize=False,
+            )

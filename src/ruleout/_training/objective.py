@@ -1,0 +1,112 @@
+"""What the trainer minimises: each run's loss on its own labels."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import Protocol, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ruleout._arrays import Floats, Ints
+from ruleout._labels.form import Labels, Source, statements
+from ruleout.losses import Loss
+from ruleout.losses._batch import Batch, sum_rows
+
+Pool: TypeAlias = Callable[[Tensor], Tensor]
+OwnLoss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+_MOST_CELLS_ON_DEVICE = 2**28
+
+
+class Objective(Protocol):
+    """Scores the logits of a batch. It may have parameters of its own, which train too."""
+
+    parameters: list[Tensor]
+
+    def __call__(self, z: Tensor, examples: Tensor, pool: Pool = sum_rows) -> Tensor:
+        """Each run's loss (R,), from logits (R, K, B) for the examples at those positions."""
+
+
+class Masks:
+    """The masks of one or more `Labels`, a batch at a time."""
+
+    def __init__(self, labels: Sequence[Labels], device: torch.device | None) -> None:
+        self._labels, self._device = labels, device
+        n, k = labels[0].shape
+        self._held = None
+        if n * k * len(labels) <= _MOST_CELLS_ON_DEVICE:
+            self._held = self._dense(labels)
+
+    def __getitem__(self, examples: Tensor) -> Tensor:
+        """Floats (len(labels), K, B)."""
+        if self._held is None:
+            rows = self._dense([y[examples.cpu().numpy()] for y in self._labels])
+        else:
+            rows = self._held.index_select(0, examples)
+        return rows.T.contiguous().float().unflatten(0, (len(self._labels), -1))
+
+    def _dense(self, labels: Sequence[Labels]) -> Tensor:
+        cells = np.concatenate([np.asarray(y) for y in labels], axis=1)
+        return torch.from_numpy(cells.view(np.uint8)).to(self._device)
+
+
+class LossObjective:
+    """A loss and labels for each run. Neighbours with the same loss object share one call.
+
+    A loss is a `Loss`, or any function of logits (n, K) and a boolean mask (n, K).
+    """
+
+    def __init__(
+        self,
+        losses: Sequence[Loss | OwnLoss],
+        labels: Sequence[Labels],
+        device: torch.device | None = None,
+    ) -> None:
+        self.parameters: list[Tensor] = []
+        distinct = list({id(y): y for y in labels}.values())
+        position = {id(y): index for index, y in enumerate(distinct)}
+        self._masks = Masks(distinct, device)
+        shares = torch.tensor(np.array([label_shares(y) for y in distinct]), dtype=torch.float32)
+        self._groups = []
+        self._counts = []
+        for loss, members in groupby(zip(losses, labels, strict=True), key=lambda run: run[0]):
+            own = [position[id(y)] for _, y in members]
+            in_order = own == list(range(own[0], own[0] + len(own)))
+            pick = slice(own[0], own[-1] + 1) if in_order else torch.tensor(own, device=device)
+            largest = max(int(distinct[index].sizes.max(initial=0)) for index in own)
+            if isinstance(loss, Loss):
+                loss._check_classes(len(labels[0].classes))
+            self._groups.append((loss, pick, shares[own].to(device), largest))
+            self._counts.append(len(own))
+
+    def __call__(self, z: Tensor, examples: Tensor, pool: Pool = sum_rows) -> Tensor:
+        masks = self._masks[examples]
+        parts = z.split(self._counts) if len(self._counts) > 1 else [z]
+        values = []
+        for part, (loss, pick, shares, largest) in zip(parts, self._groups, strict=True):
+            if isinstance(loss, Loss):
+                values.append(loss._of(part, Batch(masks[pick], shares, largest, pool)))
+            else:
+                runs = zip(part, masks[pick], strict=True)
+                values.append(torch.stack([loss(run.T, mask.T.bool()) for run, mask in runs]))
+        return torch.cat(values) if len(values) > 1 else values[0]
+
+    def scores(self, z: Tensor) -> Tensor:
+        """Scores (R, K, n) whose largest is each run's prediction."""
+        parts = zip(z.split(self._counts), self._groups, strict=True)
+        return torch.cat(
+            [g[0]._scores(part) if isinstance(g[0], Loss) else part for part, g in parts]
+        )
+
+
+def label_shares(y: Labels) -> Floats:
+    """Each class's share of all the labels."""
+    counts = np.sum([block.sum(axis=0) for _, block in y._blocks()], axis=0)
+    return counts / max(counts.sum(), 1)
+
+
+def decomposed(y: Labels) -> tuple[Ints, Labels]:
+    """One example for each label, as `decompose="before"` has it: its row, and its one label."""
+    rows, columns = y.mask.nonzero()
+    examples = np.arange(len(rows))
+    return rows, statements(examples, columns, len(rows), y.classes, Source.DRAWN, keeps=False)

@@ -1,0 +1,74 @@
+"""What the trainer needs of a model, and any `nn.Module` in that form."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from ruleout._training.devices import half_precision
+from ruleout.errors import InputError
+
+
+class Stack(Protocol):
+    """R models that see the same rows. With R above 1, every parameter's first axis is the run."""
+
+    runs: int
+    parameters: list[Tensor]
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Logits (R, K, B) of a training batch."""
+
+    def backward(self, gradient: Tensor) -> list[Tensor]:
+        """The parameters' gradients, from the gradient at the last `forward`'s logits."""
+
+    def logits(self, x: Tensor) -> Tensor:
+        """Logits (R, K, n) for prediction."""
+
+
+class ModuleStack:
+    """One `nn.Module`, which maps a batch to logits (B, K), as a stack of one run."""
+
+    runs = 1
+
+    def __init__(
+        self, module: nn.Module, n_classes: int, device: torch.device, mixed: bool = False
+    ) -> None:
+        """With `mixed`, the module computes in bfloat16 where the device gains by it."""
+        self.module = module.to(device)
+        self.parameters: list[Tensor] = [p for p in module.parameters() if p.requires_grad]
+        self._n_classes = n_classes
+        self._mixed = mixed and half_precision(device)
+        self._last = torch.empty(0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.module.training:
+            self.module.train()
+        self._last = self._call(x)
+        return self._last.detach()
+
+    def backward(self, gradient: Tensor) -> list[Tensor]:
+        found = torch.autograd.grad(self._last, self.parameters, gradient, materialize_grads=True)
+        # Fused Adam walks a parameter and its gradient in memory order, so strides must agree.
+        return [
+            grad if grad.stride() == p.stride() else torch.empty_like(p).copy_(grad)
+            for p, grad in zip(self.parameters, found, strict=True)
+        ]
+
+    @torch.no_grad()
+    def logits(self, x: Tensor) -> Tensor:
+        self.module.eval()
+        return torch.cat([self._call(part) for part in x.split(256)], dim=-1)
+
+    def _call(self, x: Tensor) -> Tensor:
+        if self._mixed:
+            with torch.autocast(x.device.type, torch.bfloat16):
+                z = self.module(x)
+        else:
+            z = self.module(x)
+        if getattr(z, "shape", None) != (len(x), self._n_classes):
+            raise InputError(
+                f"For {len(x)} rows the module must return logits of shape "
+                f"({len(x)}, {self._n_classes}), one for each class, but gave "
+                f"{tuple(z.shape) if torch.is_tensor(z) else type(z).__name__}."
+            )
+        return z.float().T[None]

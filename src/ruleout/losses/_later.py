@@ -1,0 +1,49 @@
+"""Later methods that researchers compare with."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from ruleout.losses._batch import Batch, log_not
+
+
+def scl_nl(z: Tensor, batch: Batch) -> Tensor:
+    """−log(1 − p_ȳ). Chou et al. 2020."""
+    return batch.label_mean(-log_not(z))
+
+
+def scl_exp(z: Tensor, batch: Batch) -> Tensor:
+    """exp(p_ȳ). Chou et al. 2020."""
+    return batch.label_mean(z.softmax(-2).exp())
+
+
+def op(z: Tensor, batch: Batch) -> Tensor:
+    """Order-preserving: −log softmax(−z)_ȳ. Liu et al. 2023."""
+    return batch.label_mean(-(-z).log_softmax(-2))
+
+
+def scarce(z: Tensor, batch: Batch, *, priors: Tensor | None = None) -> Tensor:
+    """Σ_k c_k E_k[φ(−z_k)] + |E_all[φ(z_k)] − c_k E_k[φ(z_k)]|. Wang et al. 2024.
+
+    φ(t) = log(1 + e^−t), c_k = 1 − P(y = k), and E_k is the mean over the rows that rule out k.
+    """
+    c = 1 - (1 / batch.n_classes if priors is None else priors.to(z))
+    weights = c / batch.pool(batch.mask).clamp(min=1)
+    labelled, phi = batch.labelled.unsqueeze(-2), softplus(-z)
+    over_all = batch.pool(phi * labelled) / batch.pool(labelled).clamp(min=1)
+    positive = over_all - weights * batch.pool(phi * batch.mask)
+    return (weights * batch.pool(softplus(z) * batch.mask) + positive.abs()).sum(-1)
+
+
+def cpe(z: Tensor, batch: Batch, *, Q: Tensor | None = None) -> Tensor:
+    """Cross-entropy of the K outputs against ȳ. Lin and Lin 2023. Q serves `cpe_scores` alone."""
+    return batch.label_mean(-z.log_softmax(-2))
+
+
+def cpe_scores(z: Tensor, *, Q: Tensor | None = None) -> Tensor:
+    """Minus the L1 distance from the outputs' softmax to each class's row of Q."""
+    q = z.softmax(-2)
+    if Q is None:
+        gaps = (q - 1 / (z.shape[-2] - 1)).abs()
+        return gaps - q - gaps.sum(-2, keepdim=True)
+    return -torch.cdist(Q.to(z), q.transpose(-1, -2), p=1)
