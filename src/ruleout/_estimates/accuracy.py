@@ -7,12 +7,14 @@ import numpy as np
 
 from ruleout._arrays import Bools, Floats, Ints
 from ruleout._estimates.evidence import Evidence, contradicts_uniform, evidence_of
+from ruleout._estimates.intervals import rows_for
 from ruleout._estimates.predictions import aligned
 from ruleout._labels.form import Source
 from ruleout.errors import InputError
 
 Basis = Literal["truth", "estimate", "bounds"]
 
+MARGIN = 0.02
 WIDEST_USEFUL = 0.3
 UNIFORM = "This assumes uniform selection: each wrong class was as likely to be ruled out."
 NOT_UNIFORM = "Some class is ruled out more often than uniform selection allows."
@@ -31,6 +33,8 @@ class Estimate:
             stand in for true ones, "bounds" where the labels only limit the accuracy.
         rows: How many rows the figure rests on.
         notes: What it assumes, and what to beware of.
+        more_rows: About how many more rows, labelled as these are, would narrow the interval to
+            ±2 points. None where only bounds hold.
     """
 
     value: float | None
@@ -39,6 +43,7 @@ class Estimate:
     basis: Basis
     rows: int
     notes: tuple[str, ...] = ()
+    more_rows: int | None = None
 
     def __str__(self) -> str:
         span = f"{self.low:.1%} to {self.high:.1%}"
@@ -59,7 +64,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Judgement:
-    """An estimate with what it rests on: the evidence and predictions of the rows in `used`."""
+    """An estimate, every row's evidence and prediction, and the rows that the figure rests on."""
 
     estimate: Estimate
     evidence: Evidence
@@ -155,7 +160,8 @@ def narrowest(evidence: Evidence, columns: Ints) -> Judgement:
 def _measured(evidence: Evidence, columns: Ints, rows: Bools, among: Bools) -> Judgement:
     """The figure from `rows`, with an interval that also allows for the rest of `among`."""
     part = evidence[rows]
-    value = _clipped(float(part.limits(columns[rows])[0].mean()))
+    scores, _ = part.limits(columns[rows])
+    value = clipped(float(scores.mean()))
     low, high = part.interval(columns[rows])
     notes = []
     if part.weighed.any() and len(part.y.classes) > 2 and part.inverse is None:
@@ -166,11 +172,11 @@ def _measured(evidence: Evidence, columns: Ints, rows: Bools, among: Bools) -> J
         low, high = replace(part, weighed=np.zeros(len(part), dtype=bool)).interval(columns[rows])
         low, high = min(low, value), max(high, value)
         notes.append("No accuracy from 0 to 100% fits that, so the interval holds only bounds.")
-    low, high = _clipped(low), _clipped(high)
+    low, high = clipped(low), clipped(high)
     if rest := int((among & ~rows).sum()):
         # The rest may be the hard rows, taken out of the sample: allow for them, and for none.
         whole = evidence[among].interval(columns[among])
-        wide = min(low, _clipped(whole[0])), max(high, _clipped(whole[1]))
+        wide = min(low, clipped(whole[0])), max(high, clipped(whole[1]))
         if wide[1] - wide[0] > 2 * (high - low):
             note = (
                 f"On the {len(part):,} rows whose labels can measure it, accuracy is {value:.1%} "
@@ -178,20 +184,23 @@ def _measured(evidence: Evidence, columns: Ints, rows: Bools, among: Bools) -> J
                 "no harder or easier."
             )
             estimate = Estimate(None, *wide, "bounds", int(among.sum()), (note, *notes))
-            return Judgement(estimate, evidence[among], columns[among], among)
+            return Judgement(estimate, evidence, columns, among)
         low, high = wide
         notes.append(f"The interval allows for {rest:,} more rows, whose labels only bound it.")
     basis: Basis = "estimate" if rest or part.weighed.any() else "truth"
-    estimate = Estimate(value, min(low, value), max(high, value), basis, len(part), tuple(notes))
-    return Judgement(estimate, part, columns[rows], rows)
+    low, high = min(low, value), max(high, value)
+    more = 0 if high - low <= 2 * MARGIN else rows_for(MARGIN, scores, *part.range()) - len(part)
+    estimate = Estimate(value, low, high, basis, len(part), tuple(notes), max(more, 0))
+    return Judgement(estimate, evidence, columns, rows)
 
 
 def _bounded(evidence: Evidence, columns: Ints, rows: Bools, note: str) -> Judgement:
     part = evidence[rows]
     low, high = part.interval(columns[rows])
-    estimate = Estimate(None, _clipped(low), _clipped(high), "bounds", len(part), (note,))
-    return Judgement(estimate, part, columns[rows], rows)
+    estimate = Estimate(None, clipped(low), clipped(high), "bounds", len(part), (note,))
+    return Judgement(estimate, evidence, columns, rows)
 
 
-def _clipped(share: float) -> float:
+def clipped(share: float) -> float:
+    """The nearest number from 0 to 1."""
     return min(max(share, 0.0), 1.0) + 0.0

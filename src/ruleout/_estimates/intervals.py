@@ -40,3 +40,15 @@ def mean_interval(lower: Floats, upper: Floats, least: float, most: float) -> tu
         float(lower_limit(lower.sum(), lower @ lower, len(lower), least, most)),
         float(upper_limit(upper.sum(), upper @ upper, len(upper), least, most)),
     )
+
+
+def rows_for(margin: float, values: Floats, least: float, most: float) -> int:
+    """How many values like these make the interval reach `margin` either side of the mean."""
+    # Half a value at each end keeps a small sample with no errors from promising too much.
+    count = len(values) + 1
+    mean = (values.sum() + (least + most) / 2) / count
+    square = (values @ values + (least**2 + most**2) / 2) / count
+    n = np.unique(np.geomspace(10, 1e13, 3000).round())
+    sums = (n * mean, n * square, n, least, most)
+    enough = upper_limit(*sums) - lower_limit(*sums) <= 2 * margin
+    return int(n[np.argmax(enough)] if enough.any() else n[-1])

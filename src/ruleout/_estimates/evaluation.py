@@ -1,0 +1,56 @@
+"""Everything that a command or a report says about one model on one set of rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ruleout._arrays import Floats, Ints
+from ruleout._estimates.accuracy import Estimate, Judgement, narrowest
+from ruleout._estimates.classes import ClassEstimates, by_class
+
+THRESHOLDS = (0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The share of rows with at least this confidence, and the accuracy on them."""
+
+    confidence: float
+    coverage: float
+    estimate: Estimate
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The figures, each class's share of the predictions, and the doubted rows, surest first."""
+
+    estimate: Estimate
+    classes: ClassEstimates
+    predicted: Floats
+    thresholds: list[Threshold]
+    doubted: Ints
+
+
+def evaluation(judgement: Judgement, confidence: Floats) -> Evaluation:
+    """All figures for predictions that were made with this confidence."""
+    y, columns = judgement.evidence.y, judgement.columns
+    doubted = np.flatnonzero(y._excludes(columns))
+    return Evaluation(
+        judgement.estimate,
+        by_class(judgement),
+        np.bincount(columns[columns >= 0], minlength=len(y.classes)) / len(y),
+        by_threshold(judgement, confidence),
+        doubted[np.argsort(-confidence[doubted], kind="stable")],
+    )
+
+
+def by_threshold(judgement: Judgement, confidence: Floats) -> list[Threshold]:
+    """Coverage and accuracy at each threshold that keeps fewer rows than the one before."""
+    found = [Threshold(0.0, 1.0, judgement.estimate)]
+    labelled = judgement.evidence.y.sizes > 0
+    for threshold in THRESHOLDS[1:]:
+        kept = confidence >= threshold
+        if (coverage := float(kept.mean())) < found[-1].coverage and (kept & labelled).any():
+            estimate = narrowest(judgement.evidence[kept], judgement.columns[kept]).estimate
+            found.append(Threshold(threshold, coverage, estimate))
+    return found
