@@ -1,0 +1,131 @@
+"""A data set with true labels, and its split into training, validation and test rows."""
+
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ruleout._arrays import Array, Floats, Ints
+from ruleout.errors import InputError
+
+_FEWEST_ROWS = 20
+_HELD_OUT = 0.1
+
+
+class Dataset:
+    """Rows with true classes, from which an experiment simulates ruled-out labels.
+
+    Args:
+        name: What the results call it.
+        x: Numbers, as (rows, features) or as images (rows, height, width[, channels]).
+        y: Each row's true class.
+        x_test, y_test: The test rows. Without them, each trial draws 10% of the rows.
+        standardize: Give each feature mean 0 and variance 1 over a trial's training rows, and
+            fill its gaps (NaN) with the mean.
+        partial: Flag the results as coming from a part of the published data set.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        x: Any,
+        y: Any,
+        x_test: Any = None,
+        y_test: Any = None,
+        *,
+        standardize: bool = False,
+        partial: bool = False,
+    ) -> None:
+        if (x_test is None) != (y_test is None):
+            raise InputError(f"{name}: give both x_test and y_test, or neither.")
+        self.name, self.standardize, self.partial = name, standardize, partial
+        self.x, self.y = self._checked(x, y, "")
+        self.x_test, self.y_test = (
+            (None, None) if x_test is None else self._checked(x_test, y_test, "_test")
+        )
+        if len(self.x) < _FEWEST_ROWS:
+            raise InputError(
+                f"{name} has {len(self.x)} rows, and splitting them needs {_FEWEST_ROWS} or more."
+            )
+        if self.x_test is not None and self.x_test.shape[1:] != self.x.shape[1:]:
+            raise InputError(
+                f"{name}: a row of x has shape {self.x.shape[1:]}, but a row of x_test "
+                f"{self.x_test.shape[1:]}. Give both the same features."
+            )
+        self.classes = np.unique(self.y if y_test is None else np.append(self.y, self.y_test))
+        if len(self.classes) < 2:
+            raise InputError(f"{name} has one class, and ruling out needs two or more.")
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.name}: {len(self.x):,} rows, {len(self.classes)} classes>"
+
+    def _checked(self, x: Any, y: Any, suffix: str) -> tuple[Floats, Array]:
+        try:
+            x = np.ascontiguousarray(x.toarray() if hasattr(x, "toarray") else x, dtype=np.float32)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{self.name}: x{suffix} must hold numbers: {error}") from error
+        y = np.asarray(y)
+        if not 2 <= x.ndim <= 4 or y.shape != x.shape[:1] or not x.size:
+            raise InputError(
+                f"{self.name}: x{suffix} has shape {x.shape} and y{suffix} {y.shape}. Give a row "
+                "of features, or an image, for each true class."
+            )
+        if np.isinf(x).any() if self.standardize else not np.isfinite(x).all():
+            raise InputError(
+                f"{self.name}: x{suffix} holds NaN or infinity. Remove the infinite values; "
+                "standardize=True fills NaN."
+            )
+        if y.dtype.kind in "fO" and any(value is None or value != value for value in y.tolist()):
+            raise InputError(f"{self.name}: y{suffix} has gaps. Drop the rows without a class.")
+        return x, y.astype(str) if y.dtype == object else y
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        """Changes with any value, so that stored runs never pass for runs on other data."""
+        parts = [part for part in (self.x, self.y, self.x_test, self.y_test) if part is not None]
+        sums = [zlib.crc32(np.ascontiguousarray(part).view(np.uint8)) for part in parts]
+        return f"{self.x.shape} {self.standardize} {sums}"
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some rows' features, and their true classes as numbers from 0."""
+
+    x: Floats
+    y: Ints
+
+
+@dataclass(frozen=True)
+class Split:
+    """A trial's rows. Validation rows are a tenth of those that aren't test rows."""
+
+    train: Part
+    validation: Part
+    test: Part
+
+
+def split(data: Dataset, seed: int, most_rows: int | None = None) -> Split:
+    """Draw the split that `seed` stands for, with at most `most_rows` training rows."""
+
+    def part(x: Floats, y: Array) -> Part:
+        return Part(x, np.searchsorted(data.classes, y))
+
+    def held_out(rows: Ints) -> tuple[Part, Ints]:
+        held, rest = np.split(rows, [int(np.ceil(_HELD_OUT * len(rows)))])
+        return part(data.x[held], data.y[held]), rest
+
+    rows: Ints = np.random.default_rng(seed).permutation(len(data.x))
+    if data.x_test is None or data.y_test is None:
+        test, rows = held_out(rows)
+    else:
+        test = part(data.x_test, data.y_test)
+    validation, rows = held_out(rows)
+    parts = [part(data.x[rows[:most_rows]], data.y[rows[:most_rows]]), validation, test]
+    if data.standardize:
+        known = np.ma.masked_invalid(parts[0].x.astype(np.float64))
+        mean, spread = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
+        spread[spread == 0] = 1
+        parts = [Part(np.nan_to_num((p.x - mean) / spread).astype(np.float32), p.y) for p in parts]
+    return Split(*parts)

@@ -1,0 +1,87 @@
+"""Curves by epoch: a panel for each data set, model and kind of label, and a line for each loss."""
+
+import math
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from ruleout._io.atomic import atomic_write
+from ruleout.papers._experiments import CELL, Plot
+from ruleout.papers._tables import methods
+
+_AXES = {
+    "test_accuracy": "test accuracy (%)",
+    "train_accuracy": "training accuracy, true labels (%)",
+    "train_loss": "empirical risk",
+}
+_PANEL_INCHES = (3.6, 2.6)
+_DOTS_AN_INCH = 90
+
+
+def draw(curves: pd.DataFrame, table: pd.DataFrame, plot: Plot, path: Path) -> bool:
+    """Draw the mean over trials, ± one deviation. False if no curve belongs to the plot."""
+    if plot.model is not None:
+        curves = curves[curves["model"] == plot.model]
+    if plot.losses is not None:
+        curves = curves[curves["loss"].isin(plot.losses)]
+    if curves.empty:
+        return False
+    curves = curves.assign(method=methods).merge(table[[*CELL, "note"]], on=CELL)
+    order = list(curves["method"].unique())
+    panels = curves.groupby(["model", "labels", "dataset"], sort=False)
+    places = sorted((place for place, _ in panels), key=lambda place: place[:2])
+    figure, axes = panel_grid(len(places), 4 if curves["dataset"].nunique() > 3 else 3)
+    lines = {}
+    for place, panel in zip(places, axes, strict=True):
+        part = panels.get_group(place)
+        for method, curve in part.groupby("method", sort=False):
+            lines[method] = _line(panel, curve, plot.measure, order.index(str(method)))
+        model, labels, dataset = place
+        trials = part["trial"].nunique()
+        note = "".join(f"\n{note}" for note in part["note"].unique() if note)
+        title = f"{dataset}, {model}, {labels}, {trials} trial{'s' * (trials > 1)}{note}"
+        panel.set_title(title, fontsize=9, parse_math=False)
+        panel.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    figure.supxlabel("epoch", fontsize=10)
+    figure.supylabel(_AXES[plot.measure], fontsize=10)
+    legend = figure.legend(
+        list(lines.values()),
+        [" "] * len(lines),
+        loc="outside upper center",
+        ncols=2 * len(axes) + 1,
+    )
+    for text, method in zip(legend.get_texts(), lines, strict=True):
+        text.set(text=method, parse_math=False)
+    save(figure, path)
+    return True
+
+
+def panel_grid(count: int, most_across: int) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` panels."""
+    across = min(count, most_across)
+    down = math.ceil(count / across)
+    size = (across * _PANEL_INCHES[0] + 0.4, down * _PANEL_INCHES[1] + 0.8)
+    figure = Figure(size, layout="constrained")
+    axes = [figure.add_subplot(down, across, place + 1) for place in range(count)]
+    for panel in axes:
+        panel.grid(alpha=0.3)
+        panel.tick_params(labelsize=8)
+    return figure, axes
+
+
+def save(figure: Figure, path: Path) -> None:
+    """Write the figure as a PNG file."""
+    with atomic_write(path) as temporary:
+        figure.savefig(temporary, dpi=_DOTS_AN_INCH)
+
+
+def _line(panel: Axes, curve: pd.DataFrame, measure: str, number: int) -> object:
+    by_epoch = curve.groupby("epoch")[measure]
+    mean, spread = by_epoch.mean(), by_epoch.std().fillna(0)
+    colour = f"C{number % 10}"
+    panel.fill_between(mean.index, mean - spread, mean + spread, color=colour, alpha=0.2, lw=0)
+    style = {"ls": "-" if number < 10 else "--", "marker": "o" if len(mean) < 10 else ""}
+    return panel.plot(mean.index, mean, color=colour, lw=1.2, ms=3, **style)[0]

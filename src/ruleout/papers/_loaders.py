@@ -1,0 +1,177 @@
+"""Read the papers' nine data sets, prepared as the papers describe."""
+
+import gzip
+import hashlib
+import os
+import re
+import tarfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ruleout._arrays import Array, Floats
+from ruleout._io.atomic import atomic_write
+from ruleout._messages import check_choice, did_you_mean
+from ruleout.errors import InputError
+from ruleout.papers._dataset import Dataset
+from ruleout.papers._downloads import cache_folder, fetch
+from ruleout.papers._sources import SOURCES, TEXTURE_OPENML_ID
+
+_CIFAR_MEAN = np.array([0.4914, 0.4822, 0.4465], dtype=np.float32)
+_CIFAR_SPREAD = np.array([0.247, 0.243, 0.261], dtype=np.float32)
+_NEWS_FEATURES = 1000
+_ALTERNATIVES = {"cifar10/cifar-10-binary.tar.gz": "cifar10/cifar-10-binary-part.tar.gz"}
+
+
+def load_dataset(name: str, folder: str | os.PathLike[str] | None = None) -> Dataset:
+    """One of the papers' data sets.
+
+    Args:
+        name: mnist, fashion-mnist, kmnist, 20news, cifar10, yeast, texture, dermatology or control.
+        folder: Read the files from here, as they are. By default they are downloaded to a cache
+            and verified.
+    """
+    check_choice("data set", name, _READERS)
+    read, published_rows = _READERS[name]
+    paths = files_of(name, folder)
+    try:
+        data = read(name, *paths)
+    except (ValueError, LookupError, EOFError, OSError, zlib.error, tarfile.TarError) as error:
+        raise InputError(
+            f"Couldn't read {name} from {', '.join(map(str, paths)) or 'OpenML'}: {error}. "
+            "Put a whole, unchanged copy in the data folder."
+        ) from error
+    data.partial = len(data.x) < published_rows
+    return data
+
+
+def files_of(name: str, folder: str | os.PathLike[str] | None) -> list[Path]:
+    """A data set's files: found in `folder`, or downloaded. OpenML serves Texture without one."""
+    remotes = SOURCES.get(name, ())
+    if folder is None:
+        return [fetch(remote) for remote in remotes]
+    if not Path(folder).is_dir():
+        raise InputError(
+            f"The data folder {folder} doesn't exist. Name another, or none to download the data."
+        )
+    return [_found(Path(folder), path) for path in [r.path for r in remotes] or ["uci/texture.dat"]]
+
+
+def _found(folder: Path, path: str) -> Path:
+    for choice in (path, _ALTERNATIVES.get(path, path)):
+        if (folder / choice).is_file():
+            return folder / choice
+    near = did_you_mean(path, (str(found.relative_to(folder)) for found in folder.glob("*/*")))
+    raise InputError(
+        f"{folder / path} is missing. Put it there, or name no data folder to download it.{near}"
+    )
+
+
+def _idx(path: Path) -> Array:
+    raw = gzip.decompress(path.read_bytes())
+    if raw[:3] != b"\0\0\x08":
+        raise ValueError(f"{path.name} is no IDX file of bytes")
+    shape = np.frombuffer(raw, ">u4", count=raw[3], offset=4)
+    return np.frombuffer(raw, np.uint8, offset=4 + 4 * raw[3]).reshape(shape)
+
+
+def _unit(pixels: Array) -> Floats:
+    return np.divide(pixels, 255, dtype=np.float32, order="C")
+
+
+def _digits(name: str, *paths: Path) -> Dataset:
+    x, y, x_test, y_test = map(_idx, paths)
+    return Dataset(name, _unit(x), y, _unit(x_test), y_test)
+
+
+def _members(path: Path, pattern: str) -> Iterator[tuple[str, bytes]]:
+    """The names and bytes of an archive's files that match. Nothing is unpacked to disk."""
+    with tarfile.open(path, "r|gz") as archive:
+        for member in archive:
+            wanted = member.isfile() and re.search(pattern, member.name)
+            if wanted and (file := archive.extractfile(member)):
+                yield member.name, file.read()
+
+
+def _cifar(name: str, path: Path) -> Dataset:
+    batches = sorted(_members(path, r"(^|/)(data_batch_\d|test_batch)\.bin$"))
+
+    def read(kind: str) -> tuple[Floats, Array]:
+        raw = b"".join(content for member, content in batches if kind in Path(member).name)
+        records = np.frombuffer(raw, np.uint8).reshape(-1, 1 + 3 * 32 * 32)
+        images = _unit(records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1))
+        images -= _CIFAR_MEAN
+        images /= _CIFAR_SPREAD
+        return images, records[:, 0].copy()
+
+    return Dataset(name, *read("data_batch"), *read("test_batch"))
+
+
+def _news(name: str, path: Path) -> Dataset:
+    """Tf-idf of all posts, cut to 1,000 dimensions. The slow reduction is kept in the cache."""
+    posts = sorted(_members(path, r"20news-bydate-(train|test)/[^/]+/\d+$"))
+    groups = [Path(member).parent.name for member, _ in posts]
+    digest = hashlib.sha256(b"\0".join(text for _, text in posts)).hexdigest()
+    kept = cache_folder() / "20news" / f"features-v1-{digest[:16]}.npy"
+    with suppress(OSError, ValueError, EOFError):
+        return Dataset(name, np.load(kept, allow_pickle=False), groups)
+    features = _reduced([text.decode("latin-1") for _, text in posts])
+    with suppress(OSError), atomic_write(kept) as temporary:  # The cache may be read-only.
+        np.save(temporary, features)
+    return Dataset(name, features, groups)
+
+
+def _reduced(texts: list[str]) -> Floats:
+    from sklearn.decomposition import TruncatedSVD
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    # Words of a single post link no posts, and would double the memory that the SVD needs.
+    words = TfidfVectorizer(min_df=2, dtype=np.float32).fit_transform(texts)
+    size = min(_NEWS_FEATURES, min(words.shape) - 1)
+    return TruncatedSVD(size, random_state=0).fit_transform(words)
+
+
+def _yeast(name: str, path: Path) -> Dataset:
+    table = pd.read_csv(path, sep=r"\s+", header=None)
+    return Dataset(name, table.iloc[:, 1:-1], table.iloc[:, -1], standardize=True)
+
+
+def _class_last(name: str, path: Path) -> Dataset:
+    table = pd.read_csv(path, header=None, na_values="?", comment="@")
+    return Dataset(name, table.iloc[:, :-1], table.iloc[:, -1], standardize=True)
+
+
+def _texture(name: str, path: Path | None = None) -> Dataset:
+    if path is not None:
+        return _class_last(name, path)
+    from sklearn.datasets import fetch_openml
+
+    # scikit-learn verifies the download against the checksum that OpenML gives.
+    home = str(cache_folder())
+    x, y = fetch_openml(data_id=TEXTURE_OPENML_ID, data_home=home, return_X_y=True, as_frame=False)
+    if x.shape != (5500, 40) or np.unique(y, return_counts=True)[1].tolist() != [500] * 11:
+        raise ValueError("it doesn't hold 500 rows of 40 features for each of 11 classes")
+    return Dataset(name, x, y, standardize=True)
+
+
+def _control(name: str, path: Path) -> Dataset:
+    x = np.loadtxt(path)
+    return Dataset(name, x, np.arange(len(x)) // 100, standardize=True)
+
+
+# Each reader, and the rows that the published set has outside its test part.
+_READERS: dict[str, tuple[Callable[..., Dataset], int]] = {
+    "mnist": (_digits, 60_000),
+    "fashion-mnist": (_digits, 60_000),
+    "kmnist": (_digits, 60_000),
+    "20news": (_news, 18_846),
+    "cifar10": (_cifar, 50_000),
+    "yeast": (_yeast, 1_484),
+    "texture": (_texture, 5_500),
+    "dermatology": (_class_last, 366),
+    "control": (_control, 600),
+}
