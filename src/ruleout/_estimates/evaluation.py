@@ -24,19 +24,26 @@ class Threshold:
 class Evaluation:
     """The figures, each class's share of the predictions, and the doubted rows, surest first."""
 
-    estimate: Estimate
+    judgement: Judgement
+    confidence: Floats
     classes: ClassEstimates
     predicted: Floats
     thresholds: list[Threshold]
     doubted: Ints
 
+    @property
+    def estimate(self) -> Estimate:
+        """The accuracy."""
+        return self.judgement.estimate
+
 
 def evaluation(judgement: Judgement, confidence: Floats) -> Evaluation:
     """All figures for predictions that were made with this confidence."""
     y, columns = judgement.evidence.y, judgement.columns
-    doubted = np.flatnonzero(y._excludes(columns))
+    doubted = np.flatnonzero(y._excludes(columns) & (columns >= 0))
     return Evaluation(
-        judgement.estimate,
+        judgement,
+        confidence,
         by_class(judgement),
         np.bincount(columns[columns >= 0], minlength=len(y.classes)) / len(y),
         by_threshold(judgement, confidence),

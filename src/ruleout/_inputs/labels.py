@@ -1,0 +1,188 @@
+"""Turn the columns that the label options name into `Labels`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ruleout._arrays import Array, Bools, Ints
+from ruleout._inputs.label_cells import NO, YES, LabelColumn, find_columns, read_mentions
+from ruleout._inputs.spellings import as_classes
+from ruleout._io.cells import flags, strings
+from ruleout._io.forms import GAPS
+from ruleout._io.table import Table
+from ruleout._labels.build import ANSWERS
+from ruleout._labels.classes import Mentions, class_array
+from ruleout._labels.form import Labels, Source, statements, unite
+from ruleout._messages import listed, shown, warn
+from ruleout.errors import InputError
+
+_ANSWERS = {**dict.fromkeys(GAPS), **ANSWERS, "accepted": True, "rejected": False}
+_ANSWERS |= {"t": True, "f": False, "ignored": None, "skipped": None}
+_SOURCES = {"--not": Source.DRAWN, "--one-of": Source.SHORTLIST}
+
+
+@dataclass(frozen=True)
+class LabelRequest:
+    """The columns that hold each kind of statement, as the user named them."""
+
+    not_: Sequence[str] = ()
+    is_: Sequence[str] = ()
+    one_of: Sequence[str] = ()
+    suggested: str | None = None
+    answer: str | None = None
+    classes: Sequence[str] | None = None
+    skip_contradictions: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        """Every column named."""
+        pair = [name for name in (self.suggested, self.answer) if name is not None]
+        return [*self.not_, *self.is_, *self.one_of, *pair]
+
+
+@dataclass(frozen=True)
+class TableLabels:
+    """Labels for a table's items, the items whose labels contradict, and the columns read."""
+
+    y: Labels
+    contradicted: Bools
+    columns: list[str]
+
+
+def read_labels(
+    table: Table, request: LabelRequest, items: Ints | None = None, classes: Array | None = None
+) -> TableLabels:
+    """Unite all statements on each item, over a model's `classes` where they are given."""
+    if (request.suggested is None) != (request.answer is None):
+        raise InputError("--suggested and --answer go together: name a column with each.")
+    options = {"--not": request.not_, "--one-of": request.one_of, "--is": request.is_}
+    columns = [c for flag, given in options.items() for c in find_columns(table, flag, given)]
+    if request.suggested is not None:
+        columns.append(LabelColumn("--suggested", [table.column(request.suggested, "--suggested")]))
+    if not columns:
+        raise InputError(
+            "Name the column that holds the labels, with --not, --is, --one-of, or --suggested "
+            f"and --answer. {table.file} has {listed(table.columns, 30)}."
+        )
+    used = [name for column in columns for name in column.names]
+    given = request.classes if classes is None else [str(name) for name in classes]
+    named, names = read_mentions(table, columns, given)
+    _check_classes(table, used, names, named)
+    order = class_array(as_classes(names)) if classes is None else classes
+    parts, shortlists = [], []
+    for column, said in zip(columns, named, strict=True):
+        if column.flag not in _SOURCES:
+            _refuse_several(table, said, column.flag)
+        if column.flag == "--suggested":
+            answer = table.column(request.answer or "", "--answer")
+            used += [answer, *filter(None, [table.find("audit")])]
+            parts += _answers(table, said, answer, order)
+        elif column.flag == "--one-of":
+            shortlists.append(said)
+        else:
+            source = _SOURCES.get(column.flag, Source.TRUE)
+            parts.append(statements(said.rows, said.codes, len(table), order, source, source > 1))
+    if shortlists:
+        # Several columns of candidates, such as a first and a second choice, make one shortlist.
+        rows = np.concatenate([said.rows for said in shortlists])
+        codes = np.concatenate([said.codes for said in shortlists])
+        parts.append(statements(rows, codes, len(table), order, Source.SHORTLIST, keeps=True))
+    y = unite(parts, items)
+    contradicted = y.sizes == len(order)
+    if contradicted.any():
+        rows = np.flatnonzero(contradicted if items is None else contradicted[items])
+        _tell_of_contradictions(table, rows, order, request.skip_contradictions)
+    if not y.sizes[~contradicted].any():
+        raise InputError(
+            f"{table.file} has no usable label: no row rules out some classes and leaves others. "
+            f"Fill in {listed(used)} for some rows."
+        )
+    return TableLabels(y, contradicted, used)
+
+
+def read_truth(
+    table: Table, name: str, classes: Sequence[str] | None, open_ended: bool = False
+) -> tuple[Ints, list[Any], list[str]]:
+    """Each row's true class as a position or -1, the classes, and the columns read."""
+    columns = find_columns(table, "--truth", [name])
+    if len(columns) > 1:
+        raise InputError(f"--truth {name} names {len(columns)} columns of {table.file}. Name one.")
+    (said,), names = read_mentions(table, columns, classes, open_ended)
+    _check_classes(table, columns[0].names, names, [said])
+    _refuse_several(table, said, "--truth")
+    truth = np.full(len(table), -1)
+    truth[said.rows] = said.codes
+    return truth, names, columns[0].names
+
+
+def _check_classes(table: Table, used: list[str], names: list[str], named: list[Mentions]) -> None:
+    if not any(said.rows.size for said in named):
+        raise InputError(
+            f"{table.file} has no usable label: {listed(used)} is blank in every row. Label some "
+            "rows, or name another column."
+        )
+    if len(names) == 1:
+        raise InputError(
+            f"{table.file}: {listed(used)} names only one class, {shown(names[0])}, and a "
+            "classifier needs two or more. List them all with --classes."
+        )
+
+
+def _refuse_several(table: Table, said: Mentions, flag: str) -> None:
+    if (several := np.flatnonzero(np.bincount(said.rows) > 1)).size:
+        names = [said.names[code] for code in said.codes[said.rows == several[0]]]
+        raise InputError(
+            f"{table.at(several[0], said.argument)}: {flag} takes one class a row, but this has "
+            f"{listed(names)}. Keep one, or pass candidates with --one-of."
+        )
+
+
+def _answers(table: Table, suggested: Mentions, answer: str, classes: Array) -> list[Labels]:
+    """The yeses and the noes, from audits and from other questions."""
+    coded = pc.utf8_lower(table.text(answer)).dictionary_encode()
+    words, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+    if unknown := [at for at, word in enumerate(words) if word not in _ANSWERS]:
+        row = int(np.argmax(codes == unknown[0]))
+        raise InputError(
+            f"{table.at(row, answer)}: {shown(table.text(answer)[row].as_py())} is no answer. "
+            "Write yes or no, or leave the cell empty."
+        )
+    yes, no = (np.array([_ANSWERS[w] is side for w in words])[codes] for side in (True, False))
+    if (orphans := np.setdiff1d(np.flatnonzero(yes | no), suggested.rows)).size:
+        raise InputError(
+            f"{table.at(orphans[0], suggested.argument)}: there is an answer, but no suggested "
+            "class. Fill one in, or clear the answer."
+        )
+    audit = _audited(table)
+    parts = []
+    for source, asked in ((Source.ANSWER, ~audit), (Source.AUDIT, audit)):
+        for keeps, answered in ((True, yes), (False, no)):
+            at = (asked & answered)[suggested.rows]
+            rows, named = suggested.rows[at], suggested.codes[at]
+            parts.append(statements(rows, named, len(table), classes, source, keeps))
+    return parts
+
+
+def _audited(table: Table) -> Bools:
+    """The rows that were drawn at random to measure a model."""
+    if (name := table.find("audit")) is None:
+        return np.zeros(len(table), dtype=bool)
+    text = pc.utf8_lower(table.text(name))
+    if not (clear := flags(pc.is_in(text, strings([*YES, *NO])))).all():
+        row = int(np.argmin(clear))
+        warn(f"{table.at(row, name)}: only true marks an audit, not {shown(text[row].as_py())}.")
+    return flags(pc.is_in(text, strings(YES)))
+
+
+def _tell_of_contradictions(table: Table, rows: Ints, classes: Array, skip: bool) -> None:
+    opening = f"{table.file}, {table.rows(rows, 30)}: the labels contradict"
+    if skip:
+        warn(f"{opening}, so these rows are set aside.")
+        return
+    raise InputError(
+        f"{opening}: together they rule out every class ({listed(classes)}). Correct them, name a "
+        "missing class with --classes, or set these rows aside with --skip-contradictions."
+    )

@@ -1,0 +1,214 @@
+"""Read CSV and its kin. Arrow parses a regular file; a slower parser takes what people typed."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from ruleout._arrays import Ints
+from ruleout._io.cells import TEXT, strings
+from ruleout._io.formulas import unguarded
+from ruleout._io.grid import HEAD_ROWS, find_header, grid_table, hits
+from ruleout._io.limits import MOST_COLUMNS, check_cells, check_columns
+from ruleout._io.table import Table, counted
+from ruleout._messages import shown, warn
+from ruleout.errors import InputError
+
+# A space stands for any run of spaces. Of two that fit equally well, the earlier is taken.
+_SEPARATORS = "\t;,| "
+_HEAD_BYTES = 2**21
+_LINE = re.compile(r"([^\r\n]*+)(?:\r\n|\r|\n|\Z)")
+_BREAK = r"\r\n|\r|\n"
+_DECLARED = re.compile(r'"?sep=([^\r\n"\w])"?\W*?[\r\n]', re.IGNORECASE)
+
+
+class _Record(NamedTuple):
+    cells: list[str]
+    line: int
+    offset: int
+    stray_quote: bool
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a file is laid out, as its first rows show: enough to parse any later part of it."""
+
+    separator: str
+    header: list[str] | None
+    width: int
+    offset: int  # The data's first byte, row and line.
+    row: int
+    line: int
+
+
+def read_delimited(file: str, data: bytes, expected: Collection[str] | None) -> Table:
+    """Read UTF-8 text. `expected` holds keys of likely columns; None says there is no header."""
+    layout = sniff(file, data, expected)
+    body = data[layout.offset :]
+    columns, numbers, lines = _parse_regular(body, layout) or _parse_typed(file, body, layout)
+    cells = {str(at): unguarded(column) for at, column in enumerate(columns)}
+    header = layout.header and unguarded(strings(layout.header)).to_pylist()
+    return grid_table(Table(file, "csv", cells, numbers, lines, layout.separator), header)
+
+
+def sniff(file: str, data: bytes, expected: Collection[str] | None) -> Layout:
+    """Find the separator and the header."""
+    text = data[:_HEAD_BYTES].decode(errors="ignore")
+    declared = _DECLARED.match(text)
+    marks = declared[1] if declared and declared[1].isascii() else _SEPARATORS
+    heads = {mark: list(itertools.islice(_records(text, mark), HEAD_ROWS)) for mark in marks}
+    separator = max(heads, key=lambda mark: _fit(heads[mark], mark, expected or ()))
+    head = heads[separator]
+    check_columns(file, max(len(record.cells) for record in head))
+    rows = [[] if declared and at == 0 else record.cells for at, record in enumerate(head)]
+    start, named = find_header(rows, expected or ())
+    if expected is None:
+        start, named = int(bool(declared)), False
+    elif any(cell.strip() for row in rows[:start] for cell in row):
+        warn(f"{file}: the table starts at row {start + 1}, so what stands above it is skipped.")
+    header, first = rows[start] if named else None, start + named
+    widths = [len(row) for row in rows[first:] if any(row)]
+    if header and len(widths) > 1 and set(widths) == {len(header) + 1}:
+        # R gives its row names no heading.
+        names = [row[0] for row in rows[first:] if any(row)]
+        if len(set(names)) == len(names) and all(name.isdigit() for name in names):
+            header = ["", *header]
+    width = len(header) if header else max(widths, default=1)
+    if first >= len(head):
+        if len(data) > _HEAD_BYTES and len(head) < HEAD_ROWS:
+            raise InputError(
+                f"{file}: the header is longer than the limit of {_HEAD_BYTES // 2**20} MB. Check "
+                "that the file is a table, with a line break after each row."
+            )
+        return Layout(separator, header, width, len(data), first + 1, first + 1)
+    offset = len(text[: head[first].offset].encode())
+    return Layout(separator, header, width, offset, first + 1, head[first].line)
+
+
+def _fit(head: list[_Record], separator: str, expected: Collection[str]) -> tuple[float, ...]:
+    """How well a separator explains the first rows. Higher is better."""
+    rows = [record.cells for record in head if any(record.cells)] or [[""]]
+    width, count = Counter(map(len, rows)).most_common(1)[0]
+    found = max(hits(row, expected) for row in rows)
+    header = rows[find_header(rows, expected)[0]]
+    if separator == " ":
+        # Any sentence has spaces, so they separate only where every row agrees.
+        even = width > 1 and count == len(rows) > 1
+        return (found, 0.5, 0) if even else (-1, 0, 0)
+    if len(header) == 1:
+        return found, 0.25, separator == ","
+    return found, 1 + (len(header) == width), round(count / len(rows), 1)
+
+
+def _records(text: str, separator: str) -> Iterator[_Record]:
+    """Split text into rows of cells. A quote that doesn't wrap a whole cell is a character."""
+    mark = re.escape(separator)
+    end = rf" *+({mark}|{_BREAK}|\Z)" if separator != " " else rf"( *+(?:{_BREAK}|\Z)| ++)"
+    cell = re.compile(
+        rf' *+"((?:[^"]++|"")*+)"{end}| *+"((?:[^"\\\r\n]++|\\.)*+)"{end}|([^{mark}\r\n]*+){end}'
+    )
+    at, line = 0, 1
+    while at < len(text):
+        whole = _LINE.match(text, at)
+        assert whole
+        if '"' not in whole[1]:
+            cells = whole[1].split(None if separator == " " else separator, MOST_COLUMNS)
+            yield _Record(cells or [""], line, at, stray_quote=False)
+            at, line = whole.end(), line + 1
+            continue
+        start, cells, stray, ended = at, [], False, False
+        at += (len(whole[1]) - len(whole[1].lstrip(" "))) * (separator == " ")
+        while not ended and len(cells) <= MOST_COLUMNS:
+            found = cell.match(text, at)
+            assert found
+            if found[1] is not None:
+                cells.append(found[1].replace('""', '"'))
+            elif found[3] is not None:
+                cells.append(found[3].replace('\\"', '"'))
+            else:
+                cells.append(found[5])
+                stray |= found[5].startswith('"') and found[5].count('"') == 1
+            ending = found[2] or found[4] or found[6] or "\n"
+            at, ended = found.end(), ending[-1] in "\r\n"
+        yield _Record(cells, line, start, stray)
+        line += len(re.findall(_BREAK, text[start:at]))
+
+
+def _parse_regular(body: bytes, layout: Layout) -> tuple[list[pa.Array], Ints, Ints | None] | None:
+    """Columns, row numbers and lines, if the quotes are in order and all rows are as wide."""
+    quoted = b'"' in body
+    if layout.separator == " " or (quoted and not _well_quoted(body, layout.separator)):
+        return None
+    names = [str(at) for at in range(layout.width)]
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(body),
+            csv.ReadOptions(column_names=names, block_size=2**24, use_threads=False),
+            csv.ParseOptions(layout.separator, newlines_in_values=quoted, ignore_empty_lines=False),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
+        )
+    except pa.ArrowException:
+        return None
+    columns = [column.combine_chunks() for column in table.columns]
+    lines = counted(len(table), layout.line)
+    if quoted and max(body.count(b"\n"), body.count(b"\r")) >= len(table):
+        mark = "\n" if b"\n" in body else "\r"
+        breaks = sum(pc.count_substring(column, mark).to_numpy() for column in columns)
+        lines += np.cumsum(breaks) - breaks
+    return columns, counted(len(table), layout.row), lines
+
+
+def _well_quoted(body: bytes, separator: str) -> bool:
+    """Arrow would take a stray quote, and every row up to the next one, as one cell."""
+    ends = rf"\x{ord(separator):02x}\r\n"
+    cell = rf'(?:"(?:[^"]|"")*"| *(?:[^" {ends}][^{ends}]*)?)'
+    whole = pa.array([body], pa.large_binary())
+    return pc.match_substring_regex(whole, rf"\A{cell}(?:[{ends}]{cell})*\z")[0].as_py()
+
+
+def _parse_typed(file: str, body: bytes, layout: Layout) -> tuple[list[pa.Array], Ints, Ints]:
+    """The same for any file. Short rows are filled with gaps, and notes below the table go."""
+    width, rows, numbers, lines, stray = layout.width, [], [], [], []
+    for number, record in enumerate(_records(body.decode(), layout.separator), layout.row):
+        if not "".join(record.cells).strip():
+            continue
+        if len(record.cells) > width and "".join(record.cells[width:]).strip():
+            if width > 1:
+                raise InputError(
+                    f"{file}, line {record.line + layout.line - 1}: the row has "
+                    f"{len(record.cells):,} cells, but the header has {width:,}. Put double quotes "
+                    f"around a cell that holds {shown(layout.separator)}, or name the extra column."
+                )
+            record.cells[:] = [layout.separator.join(record.cells)]
+        if record.stray_quote:
+            stray.append(len(rows))
+        rows.append(record.cells)
+        numbers.append(number)
+        lines.append(record.line + layout.line - 1)
+    check_cells(file, len(rows), width, len(body))
+    places = Table(file, "csv", {}, np.array(numbers, np.int64), np.array(lines, np.int64))
+    end = len(rows)
+    while end > 1 and width > 1 and _is_remark(rows[end - 1], width):
+        end -= 1
+    if end < len(rows):
+        warn(f"{file}, {places.rows(range(end, len(rows)))}: a remark below the table is skipped.")
+    if short := [at for at in range(end) if len(rows[at]) < width]:
+        warn(
+            f"{file}, {places.rows(short)}: there are fewer cells than the header's {width:,}, and "
+            "the last ones are read as gaps. Check that the file isn't cut."
+        )
+    if stray:
+        warn(f"{file}, {places.rows(stray)}: a quote never closes, and is read as a character.")
+    columns = [strings(row[at] if at < len(row) else "" for row in rows[:end]) for at in range(width)]
+    return columns, places.numbers[:end], np.array(lines[:end], np.int64)
+
+
+def _is_remark(cells: list[str], width: int) -> bool:
+    return len(cells) == 1 and (width > 2 or cells[0].startswith(("#", "```", "\x1a")))

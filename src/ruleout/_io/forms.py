@@ -1,0 +1,236 @@
+"""Give columns their types: numbers, dates or words.
+
+A doubt, such as whether 1,234 has a decimal comma, is settled by the column's other cells, then by
+the file's other columns, then by how the column was written when the model was fitted.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruleout._arrays import Array, Bools, Floats
+from ruleout._io import dates, numbers
+from ruleout._io.cells import flags, is_numeric, matches, spread, strings
+from ruleout._io.table import Table
+from ruleout._messages import listed, shown, warn
+from ruleout.errors import InputError
+
+GAPS = (
+    *("", "na", "n/a", "n.a.", "n.a", "nan", "nat", "null", "(null)", "<na>", "\\n", "?"),
+    *("#n/a", "#na", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"),
+)
+# Among words, these may be a category of their own.
+GAPS_AMONG_NUMBERS = (*GAPS, "none", "nil", "missing", "unknown", "-", "--", "---", "–", "—", ".")
+_STRAY_SHARE = 0.1
+_Choice = TypeVar("_Choice")
+
+
+@dataclass(frozen=True)
+class Form:
+    """How a column is written. A model keeps this, to read later files the same way.
+
+    Attributes:
+        type: `number`, `date` or `words`.
+        decimal: The decimal mark, where the column showed one.
+        grouped: Whether its numbers had thousands marks.
+        unit: What may follow each number; None until that is known.
+        day_first: Whether 01/02/2024 is in February, where the column had such dates.
+        strays: Words among its numbers or dates, which are read as gaps.
+    """
+
+    type: str
+    decimal: str | None = None
+    grouped: bool = False
+    unit: str | None = None
+    day_first: bool | None = None
+    strays: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """What a sample of a column shows."""
+
+    form: Form
+    marks: dict[str, int] = field(default_factory=dict)
+    orders: dict[bool, int] = field(default_factory=dict)
+
+
+def type_columns(table: Table, known: Mapping[str, Form | None]) -> dict[str, tuple[Array, Form]]:
+    """The named columns as floats, moments, or strings and None. A form of None is worked out."""
+    surveys = {name: _survey(table, name, form) for name, form in known.items()}
+    mark = _agreed(survey.marks for survey in surveys.values())
+    day_first = _agreed(survey.orders for survey in surveys.values())
+    typed = {}
+    for name, survey in surveys.items():
+        form = survey.form
+        if form.type != "words":
+            if form.type == "number":
+                values, form, text = _numbers(table, name, survey, mark)
+            else:
+                values, form, text = _dates(table, name, form, day_first)
+            if text is None or _accept_strays(table, name, text, values, form, known[name]):
+                _refuse_infinity(table, name, values)
+                typed[name] = values, form
+                continue
+        typed[name] = words(table, name), Form("words")
+    return typed
+
+
+def words(table: Table, name: str) -> Array:
+    """A column as strings in one Unicode form, with None for a gap."""
+    text = _without_gaps(table.text(name), GAPS)
+    if not flags(pc.string_is_ascii(text)).all():
+        text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFC"), r"[\x{a0}\x{202f}]", " ")
+    if (truths := matches(text, "(?i)^(?:true|false)$")).any():
+        text = pc.if_else(truths, pc.ascii_lower(text), text)
+    return text.to_numpy(zero_copy_only=False)
+
+
+def _without_gaps(text: pa.Array, gaps: Iterable[str]) -> pa.Array:
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), strings(gaps)), None, text)
+
+
+def _agreed(votes: Iterable[Mapping[_Choice, int]]) -> _Choice | None:
+    """The one choice that has any votes."""
+    chosen = {choice for column in votes for choice, count in column.items() if count}
+    return chosen.pop() if len(chosen) == 1 else None
+
+
+def _winner(votes: Mapping[_Choice, int]) -> _Choice | None:
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+
+def _survey(table: Table, name: str, form: Form | None) -> _Survey:
+    if form and form.type == "words":
+        return _Survey(form)
+    if is_numeric(table.columns[name]):
+        return _Survey(form or Form("number", unit=""))
+    sample = _without_gaps(spread(table.text(name)), GAPS_AMONG_NUMBERS).drop_null()
+    if len(sample) < min(len(table) // 10, 100):
+        sample = spread(_without_gaps(table.text(name), GAPS_AMONG_NUMBERS).drop_null())
+    if not len(sample) or (form is None and _are_codes(sample)):
+        return _Survey(form or Form("words"))
+    if form is None or form.type == "number":
+        written = numbers.take_apart(sample)
+        unit = Counter(written.unit.drop_null().to_pylist() or [""]).most_common(1)[0][0]
+        if form or np.isfinite(numbers.values(written, ".", unit)).mean() >= 0.5:
+            form = form or Form("number")
+            form = replace(form, unit=unit) if form.unit is None else form
+            return _Survey(form, marks=numbers.decimal_votes(written))
+    if form or np.isnat(dates.read_dates(sample, day_first=True)).mean() <= 0.5:
+        return _Survey(form or Form("date"), orders=dates.order_votes(sample))
+    return _Survey(Form("words"))
+
+
+def _are_codes(sample: pa.Array) -> bool:
+    """Whether cells are like postcodes: five or more digits, all as long, some with a first 0."""
+    same_length = len(pc.unique(pc.binary_length(sample))) == 1
+    return bool(same_length and matches(sample, r"^\d{5,}$").all() and matches(sample, "^0").any())
+
+
+def _numbers(
+    table: Table, name: str, survey: _Survey, files_mark: str | None
+) -> tuple[Floats, Form, pa.Array | None]:
+    cells, form = table.columns[name], survey.form
+    if is_numeric(cells):
+        assert isinstance(cells, pa.Array)
+        return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), form, None
+    text = _without_gaps(table.text(name), GAPS_AMONG_NUMBERS)
+    own_mark = _winner(survey.marks)
+    if own_mark and (values := numbers.plain_numbers(text, own_mark)) is not None:
+        return values, replace(form, decimal=own_mark), None
+    if not own_mark and not matches(text, "[.,]").any():
+        if (values := numbers.plain_numbers(text)) is not None:
+            return values, form, None
+    written = numbers.take_apart(text)
+    mark = _winner(numbers.decimal_votes(written)) or files_mark
+    mark = mark or _likely_mark(table, name, written.digits, form)
+    values = numbers.values(written, mark, form.unit or "")
+    values[matches(text, r"(?i)^[-+]?(?:inf|infinity|∞)$")] = np.inf
+    if isinstance(cells, list):
+        # A sheet's or JSON's own numbers are never in doubt, whatever text stands among them.
+        own = [at for at, cell in enumerate(cells) if isinstance(cell, float)]
+        values[own] = [cells[at] for at in own]
+    grouped = bool(matches(written.digits, r"\." if mark == "," else ",").any())
+    return values, replace(form, decimal=mark, grouped=grouped), text
+
+
+def _likely_mark(table: Table, name: str, digits: pa.Array, form: Form) -> str:
+    """The decimal mark, where every cell is like 1,234 or 1.234 and no other column tells."""
+    commas, points = matches(digits, ","), matches(digits, r"\.")
+    if form.decimal and (form.grouped or (commas if form.decimal == "," else points).any()):
+        return form.decimal
+    mark = "," if commas.any() and table.separator == ";" else "."
+    doubtful = commas if commas.any() else points & (table.separator == ";")
+    if doubtful.any():
+        row = int(np.argmax(doubtful))
+        meaning = "decimals" if (mark == ",") == commas.any() else "thousands"
+        warn(
+            f"{table.at(row, name)}: the mark in {shown(digits[row].as_py())} is taken to set off "
+            f"{meaning}. If that is wrong, save the numbers in the form 1234.5."
+        )
+    return mark
+
+
+def _dates(
+    table: Table, name: str, form: Form, files_order: bool | None
+) -> tuple[Array, Form, pa.Array]:
+    text = _without_gaps(table.text(name), GAPS_AMONG_NUMBERS)
+    choices = (_winner(dates.order_votes(text)), files_order, form.day_first)
+    day_first = next((choice for choice in choices if choice is not None), None)
+    if day_first is None and (doubtful := matches(text, r"^\d\d?[-/.] ?\d\d?[-/.]")).any():
+        row = int(np.argmax(doubtful))
+        day_first = table.separator == ";" or bool(matches(text, r"^\d\d?\.").any())
+        warn(
+            f"{table.at(row, name)}: {shown(text[row].as_py())} is ambiguous, and is read with the "
+            f"{'day' if day_first else 'month'} first. If that is wrong, save the dates in the "
+            "form 2024-01-31."
+        )
+    values = dates.read_dates(text, bool(day_first))
+    if (left := np.flatnonzero(np.isnat(values) & flags(text.is_valid()))).size:
+        serials = numbers.values(numbers.take_apart(text.take(left)), ".", "")
+        values[left] = dates.from_serials(serials)
+    return values, replace(form, day_first=day_first), text
+
+
+def _accept_strays(
+    table: Table, name: str, text: pa.Array, values: Array, form: Form, known: Form | None
+) -> bool:
+    """Whether the cells that aren't of the column's type are few enough to pass as gaps.
+
+    If so, `form` learns them. A column whose type is `known` can't fall back to words.
+    """
+    read: Bools = ~np.isnan(values)
+    stray = ~read & flags(text.is_valid()) & ~flags(pc.is_in(text, strings(form.strays)))
+    if not stray.any():
+        return True
+    rows, found = np.flatnonzero(stray), pc.unique(text.filter(stray))
+    levels = len(np.unique(values[read]))
+    few = len(rows) <= _STRAY_SHARE * read.sum() or (len(rows) == 1 and read.sum() > 1)
+    if known is None and not ((few and levels > len(found)) or (len(found) <= 5 and levels >= 20)):
+        return False
+    if known and not few:
+        raise InputError(
+            f"{table.at(rows[0], name)}: {shown(text[rows[0]].as_py())} isn't a {form.type}"
+            f"{f' in {form.unit}' if form.unit else ''}, as the model needs there. Correct it, or "
+            "leave the cell empty."
+        )
+    warn(
+        f"{table.file}, {table.rows(rows, 5)}, column {shown(name)}: what isn't a {form.type} is "
+        f"read as a gap: {listed(found[:100].to_pylist(), 3)}."
+    )
+    form.strays.extend(word for word in found[:20].to_pylist() if len(word) < 50)
+    return True
+
+
+def _refuse_infinity(table: Table, name: str, values: Array) -> None:
+    if values.dtype.kind == "f" and (endless := np.isinf(values)).any():
+        raise InputError(
+            f"{table.at(int(np.argmax(endless)), name)}: the number is infinite. Put a finite one "
+            "there, or leave the cell empty."
+        )

@@ -1,0 +1,134 @@
+"""Read and write JSON and JSON Lines."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import IO, Any
+
+import numpy as np
+
+from ruleout._io.cells import Cells, from_values, strings, text_of, to_values
+from ruleout._io.limits import MOST_NESTING, check_cells
+from ruleout._io.table import Table, counted, distinct_names
+from ruleout._messages import shown
+from ruleout.errors import InputError
+
+JSON_START = re.compile(rb'\s*(?:\{\s*["}]|\[\s*(?:[{\[]|\]\s*$))')
+_BETWEEN = re.compile(r"[\s,\ufeff]*")
+
+
+def read_records(file: str, data: bytes) -> Table:
+    """Read objects that follow one another, or one document that holds them all."""
+    found = list(_documents(file, data.decode()))
+    records, numbers = [value for value, _ in found], np.array([line for _, line in found])
+    format = "jsonl"
+    if len(found) == 1 and (inner := _rows_within(records[0])) is not None:
+        format, records, numbers = "json", inner, counted(len(inner))
+    places = Table(file, format, {}, numbers)
+    keys: dict[str, Any] = {}
+    for row, record in enumerate(records):
+        if not isinstance(record, dict):
+            raise InputError(
+                f"{file}, {places.rows([row])}: {shown(record)} is no row. Write each row as an "
+                'object, such as {"text": "…", "not": "spam"}.'
+            )
+        keys |= record
+    check_cells(file, len(records), len(keys), len(data))
+    names = distinct_names(file, strings(keys).to_pylist())
+    columns = {
+        name: from_values([record.get(key) for record in records])
+        for name, key in zip(names, keys, strict=True)
+    }
+    for cells in columns.values():
+        if isinstance(cells, list) and _depth(cells) > MOST_NESTING:
+            raise _too_deep(file)
+    return Table(file, format, columns, numbers)
+
+
+def _documents(file: str, text: str) -> Iterator[tuple[Any, int]]:
+    """Each JSON value in the text, and the line where it starts."""
+    decoder = json.JSONDecoder(strict=False)
+    mark = "\n" if "\n" in text else "\r"
+    start, end, line = 0, 0, 1
+    while (gap := _BETWEEN.match(text, end)) and gap.end() < len(text):
+        line += text.count(mark, start, gap.end())
+        start = gap.end()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except RecursionError as error:
+            raise _too_deep(file) from error
+        except ValueError as error:
+            cause = getattr(error, "msg", "a number is too long").removesuffix(" at")
+            if text[start] == "[":
+                line += text.count(mark, start, getattr(error, "pos", start))
+            raise InputError(
+                f"{file}, line {line}: this isn't valid JSON ({cause}). Mend it, or delete the "
+                "line if it was cut off."
+            ) from error
+        yield value, line
+
+
+def _rows_within(document: Any) -> list[Any] | None:
+    """The rows of a file that is one document; None if that document is itself a row."""
+    if isinstance(document, list):
+        return document
+    if not isinstance(document, dict):
+        return None
+    if isinstance(names := document.get("columns"), list) and isinstance(document.get("data"), list):
+        return [
+            dict(zip(map(text_of, names), row, strict=False)) if isinstance(row, list) else row
+            for row in document["data"]
+        ]
+    for key in ("data", "rows", "records", "items", "results", "examples"):
+        rows = document.get(key)
+        if isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows):
+            return rows
+    # pandas writes an object for each column, keyed by the row's index.
+    columns = list(document.values())
+    if len(columns) > 1 and all(isinstance(c, dict) and c.keys() == columns[0].keys() for c in columns):
+        return [{name: cells[row] for name, cells in document.items()} for row in columns[0]]
+    if len(columns) > 1 and all(isinstance(c, list) and len(c) == len(columns[0]) for c in columns):
+        return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
+    return None
+
+
+def _depth(values: list[Any]) -> int:
+    depth = 0
+    while nested := [value for value in values if isinstance(value, list | dict)]:
+        values = [v for part in nested for v in (part.values() if isinstance(part, dict) else part)]
+        depth += 1
+    return depth
+
+
+def _too_deep(file: str) -> InputError:
+    return InputError(
+        f"{file} nests lists or objects deeper than the limit of {MOST_NESTING} levels. Write each "
+        "row as a flat object."
+    )
+
+
+def write_records(stream: IO[bytes], columns: Mapping[str, Cells], array: bool) -> None:
+    """Write an object a line, inside one array if asked."""
+    encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=text_of).encode
+    stream.write(b"[\n" * array)
+    for at, row in enumerate(zip(*map(to_values, columns.values()), strict=True)):
+        record = dict(zip(columns, row, strict=True))
+        try:
+            line = encode(record)
+        except ValueError:
+            line = encode(_finite(record))
+        stream.write((b",\n" if array else b"\n") * (at > 0))
+        stream.write(line.encode(errors="backslashreplace"))
+    stream.write(b"\n]\n" if array else b"\n")
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN and no infinity: the one becomes null, and the other text."""
+    if isinstance(value, dict):
+        return {key: _finite(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(part) for part in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return text_of(value) or None
+    return value

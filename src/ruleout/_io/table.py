@@ -1,0 +1,115 @@
+"""`Table`: a file's cells before they are typed, and where each row stands in the file."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ruleout._arrays import Ints
+from ruleout._io.cells import Cells, as_text, column_key, take, tidy, trimmed
+from ruleout._messages import did_you_mean, listed, shown, warn
+from ruleout.errors import InputError
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns of equal length.
+
+    Attributes:
+        file: The file's name, for messages.
+        format: `csv` (with any separator), `xlsx`, `parquet`, `json`, `jsonl` or `numpy`.
+        numbers: Each row's number as a spreadsheet or an editor shows it.
+        lines: Each row's line, where quoted line breaks make that differ from its number.
+        named: False where the file has no header, so that the columns' names are ours.
+        folder: Where the relative paths in its cells start.
+    """
+
+    file: str
+    format: str
+    columns: dict[str, Cells]
+    numbers: Ints
+    lines: Ints | None = None
+    separator: str = ""
+    named: bool = True
+    folder: Path = field(default_factory=Path)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def text(self, name: str) -> pa.Array:
+        """A column as trimmed text, in which a gap is the empty string."""
+        return trimmed(as_text(self.columns[name]))
+
+    def take(self, rows: Ints) -> "Table":
+        """The rows at these positions. They keep their numbers."""
+        return replace(
+            self,
+            columns={name: take(cells, rows) for name, cells in self.columns.items()},
+            numbers=self.numbers[rows],
+            lines=None if self.lines is None else self.lines[rows],
+        )
+
+    def find(self, name: str) -> str | None:
+        """The column of this name, whatever its case and spacing; None if there isn't just one."""
+        if name in self.columns:
+            return name
+        found = self._by_key.get(column_key(name), [])
+        return found[0] if len(found) == 1 else None
+
+    def column(self, name: str, flag: str) -> str:
+        """The column that an option names."""
+        if (found := self.find(name)) is None:
+            raise InputError(
+                f"{self.file} has no column {shown(name)}, which {flag} names."
+                f"{did_you_mean(name, self.columns)} Its columns are {listed(self.columns, 30)}."
+            )
+        return found
+
+    def rows(self, positions: Sequence[int] | Ints, most: int = 10) -> str:
+        """Rows as the user finds them, such as "rows 4, 9 and 12 more"."""
+        word = "line" if self.format == "jsonl" else "row"
+        told = ", ".join(self._number(row) for row in positions[:most])
+        more = f" and {len(positions) - most:,} more" if len(positions) > most else ""
+        return f"{word}{'s' * (len(positions) > 1)} {told}{more}"
+
+    def at(self, row: int, column: str) -> str:
+        """A cell's place, to open a message."""
+        return f"{self.file}, {self.rows([row])}, column {shown(column)}"
+
+    def _number(self, row: int) -> str:
+        if self.lines is None or self.lines[row] == self.numbers[row]:
+            return str(self.numbers[row])
+        return f"{self.numbers[row]} (line {self.lines[row]})"
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self.columns:
+            names.setdefault(column_key(name), []).append(name)
+        return names
+
+
+def counted(n_rows: int, first: int = 1) -> Ints:
+    """Row numbers that run on from `first`."""
+    return np.arange(first, first + n_rows)
+
+
+def distinct_names(file: str, header: Iterable[str]) -> list[str]:
+    """A name for each column: `column_3` where it has none, and `size_2` for a second `size`."""
+    given = [tidy(name) or f"column_{at}" for at, name in enumerate(header, 1)]
+    taken, repeats, names, renamed = set(given), dict.fromkeys(given, 0), [], []
+    for name in given:
+        repeats[name] += 1
+        if repeats[name] > 1:
+            while f"{name}_{repeats[name]}" in taken:
+                repeats[name] += 1
+            name = f"{name}_{repeats[name]}"
+            taken.add(name)
+            renamed.append(name)
+        names.append(name)
+    if renamed:
+        warn(f"{file} has columns that share a name. The later ones are read as {listed(renamed)}.")
+    return names

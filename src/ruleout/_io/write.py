@@ -1,0 +1,159 @@
+"""Write a table in the format that the file's name asks for."""
+
+import gzip
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import parquet
+
+from ruleout._io.atomic import atomic_write
+from ruleout._io.cells import TEXT, Cells, as_text, flags, matches, strings, to_values
+from ruleout._io.formulas import guarded
+from ruleout._io.records import write_records
+from ruleout._io.source import STANDARD_STREAM
+from ruleout._io.table import Table
+from ruleout._io.workbook import write_workbook
+from ruleout.errors import InputError
+
+_FORMATS = {
+    **dict.fromkeys([".tsv", ".tab"], "tsv"),
+    **dict.fromkeys([".jsonl", ".ndjson"], "jsonl"),
+    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    ".json": "json",
+    ".xlsx": "xlsx",
+}
+_NOT_WRITTEN = (".npy", ".npz", ".xls", ".xlsm", ".ods", ".feather", ".pkl", ".zip", ".bz2", ".xz", ".zst")
+_BLOCK_ROWS = 2**16
+
+
+def check_output(path: str | Path, inputs: Iterable[str | Path | None]) -> None:
+    """Refuse, before any work, an output that is one of the inputs or can't be written."""
+    if str(path) == STANDARD_STREAM:
+        return
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"{path} is a folder. Give --out the name of a file.")
+    for given in inputs:
+        if given is not None and target.is_file() and _is_same(target, given):
+            raise InputError(f"--out {path} would overwrite the input {given}. Name another file.")
+    nearest = next(folder for folder in target.absolute().parents if folder.exists())
+    if not nearest.is_dir() or not os.access(target if target.exists() else nearest, os.W_OK):
+        raise InputError(f"{path} can't be written. Name a file in a folder that you may write to.")
+
+
+def _is_same(target: Path, given: str | Path) -> bool:
+    try:
+        if str(given) == STANDARD_STREAM:
+            return os.path.samestat(target.stat(), os.fstat(sys.stdin.fileno()))
+        return target.samefile(given)
+    except (OSError, ValueError):
+        return False
+
+
+def output_format(path: str | Path, separator: str = ",") -> str:
+    """The format for a name; CSV if it names none. Standard output keeps the input's tabs."""
+    if str(path) == STANDARD_STREAM:
+        return "tsv" if separator == "\t" else "csv"
+    name = Path(path).name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    format = _FORMATS.get(suffix, "csv")
+    if suffix in _NOT_WRITTEN or (name.endswith(".gz") and format in ("xlsx", "parquet")):
+        raise InputError(
+            f"ruleout can't write the format of {path}. End the name in .csv, .tsv, .csv.gz, "
+            ".xlsx, .parquet, .jsonl or .json."
+        )
+    return format
+
+
+def write_table(path: str | Path, table: Table, raw: bool = False) -> None:
+    """Write a file whole or not at all; `-` is standard output. `raw` leaves formulas unguarded."""
+    format = output_format(path, table.separator)
+    columns = table.columns
+    if format not in ("csv", "tsv") and table.format == "csv":
+        columns = {name: _typed(cells) for name, cells in columns.items()}
+    if str(path) == STANDARD_STREAM:
+        _write_text(sys.stdout.buffer, columns, format, raw)
+        sys.stdout.buffer.flush()
+        return
+    with atomic_write(path) as temporary:
+        if format == "xlsx":
+            write_workbook(temporary, str(path), columns)
+            return
+        with temporary.open("wb") as file:
+            if format == "parquet":
+                arrays = {name: _arrow(cells) for name, cells in columns.items()}
+                parquet.write_table(pa.table(arrays), file)
+                return
+            packed = str(path).lower().endswith(".gz")
+            opened: Any = gzip.GzipFile("", "wb", 6, file, 0) if packed else nullcontext(file)
+            with opened as stream:
+                _write_text(stream, columns, format, raw)
+
+
+def _typed(cells: Cells) -> Cells:
+    """Text as numbers, where the whole column would be written back the same: not `01` or `1,5`."""
+    if not isinstance(cells, pa.Array) or cells.type != TEXT:
+        return cells
+    cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    for kind in (pa.int64(), pa.float64()):
+        try:
+            numbers = cells.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+        plain = pc.replace_substring_regex(cells, r"\.0$", "")
+        if not flags(pc.not_equal(as_text(numbers), plain)).any():
+            return numbers
+    return cells
+
+
+def _arrow(cells: Cells) -> pa.Array:
+    if isinstance(cells, pa.Array):
+        return cells
+    values = to_values(cells)
+    types = set(map(type, values)) - {type(None)}
+    # Arrow would make one type of mixed cells, and change some; Parquet has no empty object.
+    if len(types) == 1 or types == {int, float}:
+        try:
+            array = pa.array(values)
+        except (pa.ArrowException, OverflowError, UnicodeError):
+            return as_text(cells)
+        if "struct<>" not in str(array.type):
+            return array
+    return as_text(cells)
+
+
+def _write_text(stream: IO[bytes], columns: Mapping[str, Cells], format: str, raw: bool) -> None:
+    if format in ("json", "jsonl"):
+        write_records(stream, columns, array=format == "json")
+        return
+    separator = "\t" if format == "tsv" else ","
+    stream.write(_lines([strings([name]) for name in columns], separator, raw))
+    for start in range(0, len(next(iter(columns.values()))), _BLOCK_ROWS):
+        block = [as_text(cells[start : start + _BLOCK_ROWS]) for cells in columns.values()]
+        stream.write(_lines(block, separator, raw))
+
+
+def _lines(columns: list[pa.Array], separator: str, raw: bool) -> bytes:
+    def joined(*parts: pa.Array | str, by: str = "") -> pa.Array:
+        texts = [pa.scalar(part, TEXT) if isinstance(part, str) else part for part in (*parts, by)]
+        return pc.binary_join_element_wise(*texts)
+
+    cells = []
+    for text in columns:
+        text = text if raw else guarded(text)
+        # A spreadsheet may split at `;` or a tab, and then run what follows.
+        needs_quotes = matches(text, rf'["\r\n\t{separator}]|[;,] *[=+\-@]')
+        if needs_quotes.any():
+            quoted = joined('"', pc.replace_substring(text, '"', '""'), '"')
+            text = pc.if_else(needs_quotes, quoted, text)
+        cells.append(text)
+    lines = joined(joined(*cells, by=separator), "\n")
+    _, offsets, data = lines.buffers()
+    return data[: np.frombuffer(offsets, np.int64)[len(lines)]].to_pybytes()

@@ -1,0 +1,139 @@
+"""Lay out an evaluation as a page."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from ruleout import __version__
+from ruleout._estimates.evaluation import Evaluation
+from ruleout._io.atomic import atomic_write
+from ruleout._report import words
+from ruleout._report.curves import curve_picture
+
+MOST_IN_MATRIX = 26
+MOST_CLASSES = 100
+MOST_LISTED = 20
+MOST_COLUMNS = 6
+MOST_CURVES = 6
+
+
+def write_report(
+    path: Path,
+    found: Evaluation,
+    model: Any,
+    cells: pd.DataFrame,
+    *,
+    title: str,
+    cautions: Sequence[str] = (),
+    comparison: str | None = None,
+) -> None:
+    """Write the report on a fitted classifier.
+
+    Args:
+        path: The HTML file.
+        found: The figures.
+        model: Gives the summary, the selection matrix and the training curves.
+        cells: The rows that were judged, as typed, indexed by the names that they go by.
+        title: Which model on which rows.
+        cautions: Warnings to show under the verdict.
+        comparison: A sentence on how the model compares with another.
+    """
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ruleout._report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"percent": _percent, "count": "{:,}".format}
+    curves = [(name, curve) for name, curve in model.history_.items() if len(curve["step"]) > 1]
+    html = environment.get_template("report.html").render(
+        title=title,
+        version=__version__,
+        found=found,
+        estimate=found.estimate,
+        headline=words.headline(found.estimate),
+        findings=[*words.findings(found), *filter(None, [comparison])],
+        next_step=words.next_step(found.estimate),
+        cautions=cautions,
+        summary=model.summary_,
+        classes=_classes(found),
+        confusion=_confusion(found),
+        selection=_selection(model),
+        curves=[(name, curve_picture(curve)) for name, curve in curves[:MOST_CURVES]],
+        doubts=_doubts(found, cells),
+    )
+    with atomic_write(path) as temporary:
+        temporary.write_text(html, encoding="utf-8", errors="replace")
+
+
+def _percent(share: float | None, digits: int = 1) -> str:
+    return "–" if share is None or math.isnan(share) else f"{100 * share:.{digits}f}"
+
+
+def _classes(found: Evaluation) -> list[dict[str, Any]]:
+    """The classes, most predicted first."""
+    tables = found.classes
+    return [
+        {
+            "name": tables.share.index[at],
+            "predicted": found.predicted[at],
+            **{key: getattr(tables, key).iloc[at] for key in ("share", "recall", "precision")},
+        }
+        for at in np.argsort(-found.predicted, kind="stable")[:MOST_CLASSES]
+    ]
+
+
+def _confusion(found: Evaluation) -> dict[str, Any]:
+    """The whole matrix where it can be read, and else the mistakes that are surely made."""
+    table, names = found.classes.confusion, found.classes.share.index.tolist()
+    if table is None:
+        return {"names": names, "rows": None, "mistakes": None}
+    k = len(names)
+    if k > MOST_IN_MATRIX:
+        wrong = table[~np.eye(k, dtype=bool).ravel() & (table["low"] > 0)]
+        return {
+            "names": names,
+            "rows": None,
+            "mistakes": list(wrong.nlargest(MOST_LISTED, "low").itertuples()),
+        }
+    size = table["value"].fillna(table["low"]).where(table["low"] > 0, 0)
+    cells = table.assign(shade=np.sqrt(size / max(size.max(), 1e-9))).to_dict("records")
+    return {"names": names, "rows": [cells[at * k : (at + 1) * k] for at in range(k)]}
+
+
+def _selection(model: Any) -> dict[str, Any]:
+    """The model's Q: whole where it can be read, and else its greatest entries."""
+    names, q = model.classes_.tolist(), model.selection_matrix_
+    shown: dict[str, Any] = {"kind": model.selection_, "names": names, "rows": None, "top": None}
+    if q is None or model.selection_ not in ("given", "learned"):
+        return shown
+    q = np.asarray(q)
+    if len(q) <= MOST_IN_MATRIX:
+        return shown | {"rows": [[{"value": p, "shade": p / q.max()} for p in row] for row in q]}
+    greatest = zip(*np.unravel_index(np.argsort(-q, axis=None)[:MOST_LISTED], q.shape), strict=True)
+    return shown | {"top": [(names[y], names[j], q[y, j]) for y, j in greatest]}
+
+
+def _doubts(found: Evaluation, cells: pd.DataFrame) -> dict[str, Any]:
+    y, columns = found.judgement.evidence.y, found.judgement.columns
+    cells = cells.iloc[:, :MOST_COLUMNS]
+    return {
+        "total": len(found.doubted),
+        "columns": cells.columns.tolist(),
+        "rows": [
+            {
+                "name": cells.index[row],
+                "label": words.statement(y, row),
+                "prediction": y.classes[columns[row]],
+                "confidence": found.confidence[row],
+                "cells": ["" if pd.isna(cell) is True else str(cell) for cell in cells.iloc[row]],
+            }
+            for row in found.doubted[:MOST_LISTED]
+        ],
+    }

@@ -1,0 +1,60 @@
+"""The verdict, in plain words."""
+
+from ruleout._estimates.accuracy import MARGIN, WIDEST_USEFUL, Estimate
+from ruleout._estimates.evaluation import Evaluation
+from ruleout._labels.form import Labels
+from ruleout._messages import shown
+
+_MOST_NAMED = 3
+
+
+def headline(estimate: Estimate) -> str:
+    """The one thing to know."""
+    low, high = (round(100 * end) for end in (estimate.low, estimate.high))
+    if estimate.high - estimate.low > WIDEST_USEFUL:
+        return "These labels can't tell how good the model is."
+    if estimate.value is None:
+        return f"The model is right on between {low} and {high} of 100 rows."
+    if estimate.value > 0.99:
+        return "The model seems right on nearly every row."
+    return f"The model is right on about {100 * estimate.value:.0f} of 100 rows."
+
+
+def next_step(estimate: Estimate) -> str | None:
+    """What would make the figure sharper; None where it is sharp."""
+    if estimate.more_rows is None:
+        return "To measure accuracy, answer a random audit: ruleout ask --audit."
+    if estimate.more_rows == 0:
+        return None
+    digits = max(len(str(estimate.more_rows)) - 2, 0)
+    return (
+        f"About {round(estimate.more_rows, -digits):,} more rows, labelled the same way, would "
+        f"narrow the interval to ±{100 * MARGIN:.0f} points."
+    )
+
+
+def findings(found: Evaluation) -> list[str]:
+    """What else the intervals leave no doubt about."""
+    estimate, share, said = found.estimate, found.classes.share, []
+    if estimate.low > share["high"].max():
+        said.append("That is clearly better than always naming the commonest class.")
+    elif estimate.high < share["low"].max():
+        said.append(f"Always naming {shown(share['low'].idxmax())} would do better.")
+    recall = found.classes.recall
+    weak = recall[(recall["high"] < min(0.5, estimate.low)) & (share["low"] > 0)]
+    if len(weak):
+        names = ", ".join(shown(name) for name in weak["high"].nsmallest(_MOST_NAMED).index)
+        more = f" and {len(weak) - _MOST_NAMED:,} more classes" * (len(weak) > _MOST_NAMED)
+        said.append(f"It misses most rows of {names}{more}.")
+    return said
+
+
+def statement(y: Labels, row: int) -> str:
+    """One row's label, the way a person would say it."""
+    mask = y[row]
+    kept, out = y.classes[~mask].tolist(), y.classes[mask].tolist()
+    if len(kept) == 1:
+        return f"is {kept[0]}"
+    word, names = ("one of", kept) if len(kept) < len(out) else ("not", out)
+    more = f" and {len(names) - 5:,} more" * (len(names) > 5)
+    return f"{word} {', '.join(map(str, names[:5]))}{more}"
