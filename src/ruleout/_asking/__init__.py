@@ -1,0 +1,1 @@
+"""Which questions to put to a person."""

@@ -1,0 +1,1 @@
+"""A local page on which a person answers yes/no questions."""
