@@ -1,0 +1,145 @@
+"""Images, from arrays or files, as pixels of one size."""
+
+import math
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from ruleout._arrays import Array, Floats
+from ruleout._features.parts import Parts
+from ruleout._io.model_records import stored
+from ruleout._progress import progress
+from ruleout.errors import InputError
+
+MOST_PIXELS = 120_000_000
+_LONGEST_SIDE = 64
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+
+
+def open_image(path: str, side: int) -> Image.Image:
+    """An upright grey or RGB image. A large JPEG is decoded at no less than `side` pixels."""
+    if not path:
+        raise InputError("A row has no image path. Fill it in, or leave the row out.")
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(path, formats=_FORMATS) as file,
+        ):
+            if file.width * file.height > MOST_PIXELS:
+                raise Image.DecompressionBombError
+            file.draft(None, (side, side))
+            image = ImageOps.exif_transpose(file)
+            assert image is not None
+            if image.mode.startswith("I"):
+                return Image.fromarray((np.asarray(image) / 257).clip(0, 255).astype(np.uint8))
+            mode = "L" if image.mode in ("1", "L", "LA", "F") else "RGB"
+            if image.has_transparency_data:
+                white = Image.new("RGBA", image.size, "white")
+                image = Image.alpha_composite(white, image.convert("RGBA"))
+            return image.convert(mode)
+    except Image.DecompressionBombError as error:
+        raise InputError(
+            f"The image {path} is past the limit of {MOST_PIXELS // 10**6} megapixels. Shrink it."
+        ) from error
+    except (OSError, SyntaxError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or "it is damaged, or no image of a known format"
+        raise InputError(f"Can't read the image {path}: {cause}. Correct the path.") from error
+
+
+@stored("pixels")
+@dataclass(frozen=True)
+class Pixels:
+    """Images as floats (n, C, H, W) of `shape`, with values from `low` to `high` mapped to 0–1.
+
+    `column` is None where the table's numbers are the pixels of a square, row by row.
+    """
+
+    column: int | None
+    shape: list[int]
+    low: float
+    high: float
+
+    @classmethod
+    def fit(cls, parts: Parts, column: int | None) -> "Pixels":
+        images = _source(parts, column)
+        if images.ndim == 1:
+            sample = [open_image(path, _LONGEST_SIDE) for path in images[:: len(images) // 50 + 1]]
+            width, height = np.median([image.size for image in sample], axis=0)
+            channels = 3 if any(image.mode == "RGB" for image in sample) else 1
+            low, high = 0.0, 255.0
+        else:
+            height, width, channels = images.shape[1:]
+            low, high = float(images.min()), float(images.max())
+            if channels > 4 and height <= 4:
+                raise InputError(
+                    f"The images have shape {images.shape}, with channels first. Pass them as "
+                    "(n, H, W, C): X.transpose(0, 2, 3, 1)."
+                )
+        shrink = min(1.0, _LONGEST_SIDE / math.sqrt(height * width))
+        shape = [channels, max(1, round(height * shrink)), max(1, round(width * shrink))]
+        return cls(column, shape, low, high if high > low else low + 1)
+
+    def __call__(self, parts: Parts) -> Floats:
+        images = _source(parts, self.column)
+        channels, height, width = self.shape
+        if images.shape[1:] == (height, width, channels):
+            out = images.astype(np.float32)
+        else:
+            out = np.empty((len(images), height, width, channels), dtype=np.float32)
+            with progress("Reading images", len(images), parts.verbose) as advance:
+                for row, image in enumerate(images):
+                    out[row] = self._resized(image)
+                    advance(1)
+        out -= self.low
+        out /= self.high - self.low
+        return out.transpose(0, 3, 1, 2)
+
+    def picture(self, image: Array | str, side: int) -> Image.Image:
+        """One image of the column in RGB, `side` pixels each way."""
+        if isinstance(image, str):
+            found = open_image(image, side)
+        else:
+            unit = (image.astype(np.float32) - self.low) / (self.high - self.low)
+            levels = (255 * unit).round().clip(0, 255).astype(np.uint8)
+            found = Image.fromarray(levels[..., :3] if levels.shape[2] > 2 else levels[..., 0])
+        return found.convert("RGB").resize((side, side), Image.Resampling.BICUBIC)
+
+    def _resized(self, image: Array | str) -> Array:
+        channels, height, width = self.shape
+        if isinstance(image, str):
+            found = open_image(image, max(height, width)).convert("RGB" if channels > 1 else "L")
+            planes = list(found.split())
+        else:
+            planes = [Image.fromarray(plane) for plane in np.moveaxis(image.astype("f4"), 2, 0)]
+        return np.dstack([plane.resize((width, height), Image.Resampling.BILINEAR) for plane in planes])
+
+
+def _source(parts: Parts, column: int | None) -> Array:
+    if column is not None:
+        return parts.images[column]
+    side = math.isqrt(parts.numbers.shape[1])
+    return np.nan_to_num(parts.numbers).reshape(-1, side, side, 1)
+
+
+def is_square(parts: Parts) -> bool:
+    """Whether the rows are numbers alone, as many as a square has pixels."""
+    width = parts.numbers.shape[1]
+    others = parts.categories or parts.texts or parts.images
+    return not others and width >= 16 and math.isqrt(width) ** 2 == width
+
+
+def looks_like_images(parts: Parts) -> bool:
+    """Whether a table's rows are flattened pictures: values resemble those above and beside."""
+    if not is_square(parts) or parts.numbers.shape[1] < 256 or len(parts) < 20:
+        return False
+    x = parts.numbers[:: len(parts) // 500 + 1].astype(np.float64)
+    x -= x.mean(axis=0)
+    side = math.isqrt(x.shape[1])
+
+    def likeness(lag: int) -> float:
+        return float((x[:, lag:] * x[:, :-lag]).mean() / max((x * x).mean(), 1e-300))
+
+    # In a smooth series, unlike a picture, likeness would only fall with the lag.
+    return min(likeness(1), likeness(side)) > max(0.3, likeness(side // 2) + 0.2)

@@ -1,0 +1,66 @@
+"""Tell what each column holds."""
+
+import os
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+import pandas as pd
+from pandas.api import types
+
+from ruleout._messages import check_choice, did_you_mean, shown
+from ruleout.errors import InputError
+
+KINDS = ("number", "category", "date", "text", "image")
+_IMAGE_NAME = r"(?i)(?!\w+://).*\.(?:png|jpe?g|bmp|gif|tiff?|webp)"
+_ISO_DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]*(?:Z|[+-][\d:]+)?)?"
+_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_SAMPLE = 2000
+
+
+def column_kinds(frame: pd.DataFrame, given: Mapping[Any, str] | None = None) -> dict[str, str]:
+    """Each column's kind, by name. `given` overrides what the values suggest."""
+    names = [str(name) for name in frame.columns]
+    chosen = {str(name): kind for name, kind in (given or {}).items()}
+    for name, kind in chosen.items():
+        check_choice("kind of column", kind, KINDS)
+        if name not in names:
+            raise InputError(f"X has no column {shown(name)}.{did_you_mean(name, names)}")
+    return {
+        name: chosen.get(name)
+        or ("number" if types.is_numeric_dtype(dtype) else _kind(frame.iloc[:, at]))
+        for at, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True))
+    }
+
+
+def _kind(column: pd.Series) -> str:
+    if types.is_datetime64_any_dtype(column):
+        return "date"
+    if types.is_timedelta64_dtype(column):
+        return "number"
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "category"
+    values = column.dropna()
+    found = types.infer_dtype(values)
+    if found in _NUMERIC:
+        return "number"
+    if found in ("date", "datetime", "datetime64"):
+        return "date"
+    values = values.iloc[:: max(1, len(values) // _SAMPLE)]
+    text = values.astype(str)
+    text = text[text != ""]
+    if text.empty:
+        return "category"
+    if text.str.fullmatch(_ISO_DATE).all():
+        return "date"
+    if text.str.fullmatch(_IMAGE_NAME).all() and _are_files(values):
+        return "image"
+    # Scripts without spaces pack a sentence into a few characters.
+    wordy = (text.str.count(r"\S+") + text.str.count("[\u0e00-\u0e7f\u3040-\u9fff]") / 2).mean()
+    varied = text.nunique() > min(100, len(text) / 2)
+    return "text" if varied and wordy >= 2 else "category"
+
+
+def _are_files(values: pd.Series) -> bool:
+    paths = [value for value in values.iloc[:20] if isinstance(value, str | PurePath)]
+    return any(os.path.isfile(path) for path in paths)  # noqa: PTH113 (never raises)

@@ -1,0 +1,86 @@
+"""`Parts`: rows sorted by kind of column, and the blocks of features made from them."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ruleout._arrays import Array, Ints
+
+Matrix: TypeAlias = Array | sparse.csr_array
+
+
+class Block(Protocol):
+    """Makes features from rows, with whatever it learned from the training rows."""
+
+    def __call__(self, parts: "Parts") -> Matrix: ...
+
+
+@dataclass
+class Parts:
+    """The columns of n rows.
+
+    Attributes:
+        numbers: (n, d), with NaN for a gap. A date is several of these.
+        categories: A column each, whose levels are text.
+        texts: A column of strings each.
+        images: For each column, pixels (n, H, W, C) or paths (n,).
+        wide: A sparse matrix with too many columns to make dense.
+    """
+
+    numbers: Array
+    categories: list[pd.Categorical] = field(default_factory=list)
+    texts: list[Array] = field(default_factory=list)
+    images: list[Array] = field(default_factory=list)
+    wide: sparse.csr_array | None = None
+    device: str = "auto"
+    verbose: bool = False
+    _made: dict[int, tuple[Block, Any]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: Ints | slice) -> "Parts":
+        if isinstance(rows, np.ndarray) and np.array_equal(rows, np.arange(len(self))):
+            return self
+        return Parts(
+            self.numbers[rows],
+            [column[rows] for column in self.categories],
+            [column[rows] for column in self.texts],
+            [column[rows] for column in self.images],
+            None if self.wide is None else self.wide[rows],
+            self.device,
+            self.verbose,
+        )
+
+    def through(self, block: Block) -> Any:
+        """The block's features of these rows. They are made once."""
+        if id(block) not in self._made:
+            self.keep(block, block(self))
+        return self._made[id(block)][1]
+
+    def keep(self, block: Block, features: Matrix) -> None:
+        """Remember features that came out of fitting the block."""
+        self._made[id(block)] = block, features
+
+    def hashes(self) -> Array:
+        """A number for each row that equal rows share. It is the same in every process."""
+        total = np.zeros(len(self), dtype=np.uint64)
+        arrays = [self.numbers, *(column for column in self.images if column.ndim > 1)]
+        for array in arrays:
+            flat = array.reshape(len(array), -1)
+            columns = np.unique(np.linspace(0, flat.shape[1], 256, endpoint=False).astype(int))
+            for at in columns if flat.shape[1] else ():
+                values = np.nan_to_num(flat[:, at].astype(np.float32), nan=-1e-30) + 0
+                total = total * np.uint64(1_000_003) + pd.util.hash_array(values)
+        paths = [column for column in self.images if column.ndim == 1]
+        for column in (*self.categories, *self.texts, *paths):
+            words = np.array(column, dtype=object)
+            words[pd.isna(words)] = ""
+            total = total * np.uint64(1_000_003) + pd.util.hash_array(words)
+        if self.wide is not None:
+            sums = self.wide.astype(np.float64) @ np.sqrt(np.arange(2.0, self.wide.shape[1] + 2))
+            total += pd.util.hash_array(sums)
+        return total

@@ -1,0 +1,139 @@
+"""Blocks for numbers and categories."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ruleout._arrays import Array, Floats, Ints
+from ruleout._features.parts import Matrix, Parts
+from ruleout._io.model_records import stored
+
+_SAMPLE = 10_000
+_CLIP = 12.0
+
+
+@stored("scaled")
+@dataclass(frozen=True)
+class Scaled:
+    """Numbers around 0 at a scale of 1, and a flag for each column that has gaps.
+
+    A column with a long tail first goes through asinh((x − middle) / knee); its `knee` is above 0.
+    """
+
+    middle: Floats
+    knee: Floats
+    mean: Floats
+    scale: Floats
+    gaps: Ints
+
+    @classmethod
+    def fit(cls, parts: Parts) -> "Scaled":
+        rows = np.random.default_rng(0).permutation(len(parts))[:_SAMPLE]
+        x = parts.numbers[np.sort(rows)].astype(np.float64)
+        middle, knee = np.array([_tail(column) for column in x.T]).T
+        x = _bent(x, middle, knee)
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            mean = np.nan_to_num(np.nanmean(x, axis=0))
+            # A column that is nearly constant would blow up if scaled by its deviation alone.
+            scale = np.fmax(np.nanstd(x, axis=0), (np.nanmax(x, axis=0) - np.nanmin(x, axis=0)) / 6)
+        scale = np.where(scale > 1e-12 * np.abs(mean), scale, np.maximum(np.abs(mean), 1))
+        return cls(middle, knee, mean, scale, np.flatnonzero(np.isnan(x).any(axis=0)))
+
+    def __call__(self, parts: Parts) -> Floats:
+        width = len(self.mean)
+        out = np.empty((len(parts), width + len(self.gaps)), dtype=np.float32)
+        step = max(1, 2**17 // width)
+        for start in range(0, len(parts), step):
+            x = _bent(parts.numbers[start : start + step].astype(np.float64), self.middle, self.knee)
+            x -= self.mean
+            x /= self.scale
+            missing = np.isnan(x)
+            x[missing] = 0
+            out[start : start + step, :width] = x.clip(-_CLIP, _CLIP, out=x)
+            out[start : start + step, width:] = missing[:, self.gaps]
+        return out
+
+
+def _tail(column: Floats) -> tuple[float, float]:
+    """The middle and the knee of a column. The knee is 0 unless a few values dwarf the rest."""
+    values = np.unique(column[~np.isnan(column)])
+    if len(values) < 8:
+        return 0.0, 0.0
+    low, middle, high = values[[len(values) // 4, len(values) // 2, 3 * len(values) // 4]]
+    if values[-1] - values[0] <= 6 * (high - low):
+        return 0.0, 0.0
+    if values[0] >= 0 and values[-1] - high > 3 * (low - values[0]) and middle < 3 * (high - low):
+        return 0.0, values[len(values) // 10 + 1]
+    return middle, high - low
+
+
+def _bent(x: Floats, middle: Floats, knee: Floats) -> Floats:
+    at = np.flatnonzero(knee)
+    x[:, at] = np.arcsinh((x[:, at] - middle[at]) / knee[at])
+    return x
+
+
+def levels_of(parts: Parts, most: int) -> list[list[str]]:
+    """Each column's commonest levels. Past `most`, those seen only once are left out."""
+    found = []
+    for column in parts.categories:
+        counts = np.bincount(column.codes[column.codes >= 0], minlength=len(column.categories))
+        names = column.categories.tolist()
+        least = 2 if np.count_nonzero(counts) > min(most, 128) else 1
+        order = sorted(np.flatnonzero(counts >= least), key=lambda at: (-counts[at], names[at]))
+        found.append([names[at] for at in order[:most]])
+    return found
+
+
+def _codes(column: pd.Categorical, levels: list[str]) -> Ints:
+    """Each row's place among `levels`; −1 for any other level, and one past the end for a gap."""
+    places = pd.Index(levels, dtype=object).get_indexer(column.categories)
+    return np.append(places, len(levels))[column.codes]
+
+
+@stored("one-hot")
+@dataclass(frozen=True)
+class OneHot:
+    """A column for each level, and one for a gap. An unseen level sets none."""
+
+    levels: list[list[str]]
+    dense: bool
+
+    def __call__(self, parts: Parts) -> Matrix:
+        blocks = []
+        for column, levels in zip(parts.categories, self.levels, strict=True):
+            codes = _codes(column, levels)
+            rows = np.flatnonzero(codes >= 0)
+            ones = np.ones(len(rows), dtype=np.float32)
+            shape = len(codes), len(levels) + 1
+            blocks.append(sparse.csr_array((ones, (rows, codes[rows])), shape=shape))
+        joined = sparse.hstack(blocks, format="csr")
+        return joined.toarray() if self.dense else joined
+
+
+@stored("coded")
+@dataclass(frozen=True)
+class Coded:
+    """What trees take: each category as a whole number, then the numbers as they are."""
+
+    levels: list[list[str]]
+
+    def __call__(self, parts: Parts) -> Array:
+        pairs = zip(parts.categories, self.levels, strict=True)
+        codes = [_codes(column, levels) + 1.0 for column, levels in pairs]
+        return np.column_stack([*codes, parts.numbers]).astype(np.float64, copy=False)
+
+
+@stored("wide")
+@dataclass(frozen=True)
+class Wide:
+    """A sparse matrix. Where `damped`, its values go through asinh, which tames counts."""
+
+    damped: bool
+
+    def __call__(self, parts: Parts) -> Matrix:
+        assert parts.wide is not None
+        return parts.wide.arcsinh() if self.damped else parts.wide

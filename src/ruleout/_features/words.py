@@ -1,0 +1,74 @@
+"""Texts as tf-idf of words and of runs of characters."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.preprocessing import normalize
+
+from ruleout._arrays import Array, Floats
+from ruleout._features.parts import Parts
+from ruleout._io.model_records import stored
+
+_MOST_TERMS = {"word": 100_000, "char_wb": 30_000}
+# Runs of characters help with short texts and cost much on long ones, so they see only the start.
+_MOST_CHARACTERS = {"word": 50_000, "char_wb": 300}
+_SHORT_TEXT = 300
+
+
+@stored("tf-idf")
+@dataclass(frozen=True)
+class Tfidf:
+    """Sublinear tf-idf of one text column, each row of length 1."""
+
+    column: int
+    analyzer: str
+    sizes: list[int]
+    characters: int
+    terms: list[str]
+    idf: Floats
+
+    @classmethod
+    def fit(cls, parts: Parts, column: int, analyzer: str) -> "Tfidf":
+        texts = parts.texts[column]
+        short = np.mean([len(text) for text in texts]) <= _SHORT_TEXT
+        sizes = [2, 4] if analyzer == "char_wb" else [1, 2 if short else 1]
+        characters = _MOST_CHARACTERS[analyzer]
+        counter = _counter(analyzer, sizes, None)
+        try:
+            counts = sparse.csr_array(counter.fit_transform(_cut(texts, characters)))
+        except ValueError:  # No text holds a term.
+            return cls(column, analyzer, sizes, characters, [" "], np.ones(1, dtype=np.float32))
+        rows = np.bincount(counts.indices, minlength=counts.shape[1])
+        most = max(min(_MOST_TERMS[analyzer], np.count_nonzero(rows > 1)), min(len(rows), 5000))
+        kept = np.sort(np.argsort(-rows, kind="stable")[:most])
+        idf = (np.log((1 + len(texts)) / (1 + rows[kept])) + 1).astype(np.float32)
+        terms = counter.get_feature_names_out()[kept].tolist()
+        block = cls(column, analyzer, sizes, characters, terms, idf)
+        parts.keep(block, block._weighted(counts[:, kept]))
+        return block
+
+    def __call__(self, parts: Parts) -> sparse.csr_array:
+        counts = self._fitted.transform(_cut(parts.texts[self.column], self.characters))
+        return self._weighted(sparse.csr_array(counts))
+
+    @cached_property
+    def _fitted(self) -> CountVectorizer:
+        return _counter(self.analyzer, self.sizes, self.terms)
+
+    def _weighted(self, counts: sparse.csr_array) -> sparse.csr_array:
+        counts.data = (1 + np.log(counts.data)) * self.idf[counts.indices]
+        return normalize(counts, copy=False)
+
+
+def _counter(analyzer: str, sizes: list[int], terms: list[str] | None) -> CountVectorizer:
+    pattern = {"token_pattern": r"\w+"} if analyzer == "word" else {}
+    return CountVectorizer(
+        analyzer=analyzer, ngram_range=tuple(sizes), vocabulary=terms, dtype=np.float32, **pattern
+    )
+
+
+def _cut(texts: Array, characters: int) -> list[str]:
+    return [text[:characters] for text in texts]

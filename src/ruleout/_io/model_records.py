@@ -1,0 +1,68 @@
+"""Turn a model's parts into JSON and arrays, and back. Only registered records are ever built."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ruleout._arrays import Array
+
+T = TypeVar("T", bound=type)
+_TYPES: dict[str, type] = {}
+_NAMES: dict[type, str] = {}
+
+
+def stored(name: str) -> Callable[[T], T]:
+    """Let a dataclass into model files. The name and the fields become part of the format."""
+
+    def register(kind: T) -> T:
+        _TYPES[name], _NAMES[kind] = kind, name
+        return kind
+
+    return register
+
+
+def encode(root: Any) -> tuple[Any, dict[str, Array]]:
+    """JSON for `root`, and the arrays that it refers to. A shared record is written once."""
+    arrays: dict[str, Array] = {}
+    records: list[Any] = []
+    positions: dict[int, int] = {}
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            arrays[name := f"array{len(arrays)}"] = np.array(value, order="C", copy=True)
+            return {"array": name}
+        if type(value) in _NAMES:
+            if id(value) not in positions:
+                fields = {f.name: plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+                positions[id(value)] = len(records)
+                records.append({"type": _NAMES[type(value)], "fields": fields})
+            return {"record": positions[id(value)]}
+        if isinstance(value, dict):
+            return {"map": {key: plain(item) for key, item in value.items()}}
+        if isinstance(value, list | tuple):
+            return [plain(item) for item in value]
+        return value.item() if isinstance(value, np.generic) else value
+
+    return {"root": plain(root), "records": records}, arrays
+
+
+def decode(document: Any, arrays: dict[str, Array]) -> Any:
+    """What `encode` was given, with lists for tuples."""
+    records: list[Any] = []
+
+    def rich(value: Any) -> Any:
+        if isinstance(value, list):
+            return [rich(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if "array" in value:
+            return arrays[value["array"]]
+        if "record" in value:
+            return records[value["record"]]
+        return {key: rich(item) for key, item in value["map"].items()}
+
+    for record in document["records"]:
+        records.append(_TYPES[record["type"]](**rich({"map": record["fields"]})))
+    return rich(document["root"])
