@@ -163,17 +163,23 @@ def _expanded(cells: Mentions, parts: dict[str, list[str]]) -> Mentions:
     sizes = lengths[cells.codes]
     starts = (np.cumsum(lengths) - lengths)[cells.codes] - (np.cumsum(sizes) - sizes)
     codes = np.array(flat, dtype=np.int64)[np.repeat(starts, sizes) + np.arange(sizes.sum())]
-    return Mentions(cells.argument, cells.n_rows, np.repeat(cells.rows, sizes), codes, list(position))
+    return Mentions(
+        cells.argument, cells.n_rows, np.repeat(cells.rows, sizes), codes, list(position)
+    )
 
 
 def _over(said: Mentions, spelled: dict[str, str], position: dict[str, int]) -> Mentions:
     """Mentions whose codes are positions among the classes. A name without one is a gap."""
     moved: Ints = np.array([position[spelled[n]] if n in spelled else -1 for n in said.names], int)
     codes = moved[said.codes]
-    return Mentions(said.argument, said.n_rows, said.rows[codes >= 0], codes[codes >= 0], list(position))
+    return Mentions(
+        said.argument, said.n_rows, said.rows[codes >= 0], codes[codes >= 0], list(position)
+    )
 
 
-def _refuse_free_text(table: Table, column: LabelColumn, said: Mentions, counts: Counter[str]) -> None:
+def _refuse_free_text(
+    table: Table, column: LabelColumn, said: Mentions, counts: Counter[str]
+) -> None:
     n_names = len(said.names)
     opening = f"{table.file}: column {shown(said.argument)} names {n_names:,} different classes"
     fix = f"Give {column.flag} the column that holds the classes"
@@ -230,7 +236,8 @@ def _warn_of_doubts(
     doubtful = [
         name
         for name in totals
-        if ";" in name or (any(m in name for m in MARKS) and keys & {*re.split(f"[{MARKS}]", class_key(name))})
+        if ";" in name
+        or (any(m in name for m in MARKS) and keys & {*re.split(f"[{MARKS}]", class_key(name))})
     ]
     if doubtful:
         warn(

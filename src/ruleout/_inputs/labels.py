@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
 from ruleout._arrays import Array, Bools, Ints
 from ruleout._inputs.label_cells import NO, YES, LabelColumn, find_columns, read_mentions
+from ruleout._inputs.option_files import read_classes
+from ruleout._inputs.requests import LabelRequest
 from ruleout._inputs.spellings import as_classes
 from ruleout._io.cells import flags, strings
 from ruleout._io.forms import GAPS
@@ -21,60 +22,53 @@ from ruleout.errors import InputError
 
 _ANSWERS = {**dict.fromkeys(GAPS), **ANSWERS, "accepted": True, "rejected": False}
 _ANSWERS |= {"t": True, "f": False, "ignored": None, "skipped": None}
-_SOURCES = {"--not": Source.DRAWN, "--one-of": Source.SHORTLIST}
-
-
-@dataclass(frozen=True)
-class LabelRequest:
-    """The columns that hold each kind of statement, as the user named them."""
-
-    not_: Sequence[str] = ()
-    is_: Sequence[str] = ()
-    one_of: Sequence[str] = ()
-    suggested: str | None = None
-    answer: str | None = None
-    classes: Sequence[str] | None = None
-    skip_contradictions: bool = False
-
-    @property
-    def names(self) -> list[str]:
-        """Every column named."""
-        pair = [name for name in (self.suggested, self.answer) if name is not None]
-        return [*self.not_, *self.is_, *self.one_of, *pair]
 
 
 @dataclass(frozen=True)
 class TableLabels:
-    """Labels for a table's items, the items whose labels contradict, and the columns read."""
+    """Labels for a table's items.
+
+    Attributes:
+        contradicted: The items whose labels rule out every class.
+        columns: The columns that were read.
+        mentions: How many cells name each class.
+    """
 
     y: Labels
     contradicted: Bools
     columns: list[str]
+    mentions: Ints
 
 
 def read_labels(
-    table: Table, request: LabelRequest, items: Ints | None = None, classes: Array | None = None
+    table: Table,
+    request: LabelRequest,
+    items: Ints | None = None,
+    classes: Array | None = None,
+    may_be_blank: bool = False,
 ) -> TableLabels:
-    """Unite all statements on each item, over a model's `classes` where they are given."""
-    if (request.suggested is None) != (request.answer is None):
-        raise InputError("--suggested and --answer go together: name a column with each.")
-    options = {"--not": request.not_, "--one-of": request.one_of, "--is": request.is_}
-    columns = [c for flag, given in options.items() for c in find_columns(table, flag, given)]
-    if request.suggested is not None:
-        columns.append(LabelColumn("--suggested", [table.column(request.suggested, "--suggested")]))
-    if not columns:
+    """Unite all statements on each item, over a model's `classes` where they are given.
+
+    With `may_be_blank`, and classes that are known, the table may have no label at all.
+    """
+    given = _given_classes(request, classes)
+    may_be_blank = may_be_blank and given is not None
+    columns = _label_columns(table, request)
+    if not columns and not may_be_blank:
         raise InputError(
             "Name the column that holds the labels, with --not, --is, --one-of, or --suggested "
             f"and --answer. {table.file} has {listed(table.columns, 30)}."
         )
     used = [name for column in columns for name in column.names]
-    given = request.classes if classes is None else [str(name) for name in classes]
     named, names = read_mentions(table, columns, given)
-    _check_classes(table, used, names, named)
+    if not may_be_blank:
+        _check_classes(table, used, names, named)
     order = class_array(as_classes(names)) if classes is None else classes
-    parts, shortlists = [], []
+    nothing = np.zeros(0, dtype=np.int64)
+    parts = [statements(nothing, nothing, len(table), order, Source.NONE, keeps=False)]
+    shortlists = []
     for column, said in zip(columns, named, strict=True):
-        if column.flag not in _SOURCES:
+        if column.flag in ("--is", "--suggested"):
             _refuse_several(table, said, column.flag)
         if column.flag == "--suggested":
             answer = table.column(request.answer or "", "--answer")
@@ -83,29 +77,31 @@ def read_labels(
         elif column.flag == "--one-of":
             shortlists.append(said)
         else:
-            source = _SOURCES.get(column.flag, Source.TRUE)
-            parts.append(statements(said.rows, said.codes, len(table), order, source, source > 1))
+            true = column.flag == "--is"
+            source = Source.TRUE if true else Source.DRAWN
+            parts.append(statements(said.rows, said.codes, len(table), order, source, keeps=true))
     if shortlists:
         # Several columns of candidates, such as a first and a second choice, make one shortlist.
         rows = np.concatenate([said.rows for said in shortlists])
         codes = np.concatenate([said.codes for said in shortlists])
         parts.append(statements(rows, codes, len(table), order, Source.SHORTLIST, keeps=True))
     y = unite(parts, items)
+    codes = np.concatenate([nothing, *(said.codes for said in named)])
     contradicted = y.sizes == len(order)
     if contradicted.any():
         rows = np.flatnonzero(contradicted if items is None else contradicted[items])
         _tell_of_contradictions(table, rows, order, request.skip_contradictions)
-    if not y.sizes[~contradicted].any():
+    if not y.sizes[~contradicted].any() and not may_be_blank:
         raise InputError(
             f"{table.file} has no usable label: no row rules out some classes and leaves others. "
             f"Fill in {listed(used)} for some rows."
         )
-    return TableLabels(y, contradicted, used)
+    return TableLabels(y, contradicted, used, np.bincount(codes, minlength=len(order)))
 
 
 def read_truth(
     table: Table, name: str, classes: Sequence[str] | None, open_ended: bool = False
-) -> tuple[Ints, list[Any], list[str]]:
+) -> tuple[Ints, list[str], list[str]]:
     """Each row's true class as a position or -1, the classes, and the columns read."""
     columns = find_columns(table, "--truth", [name])
     if len(columns) > 1:
@@ -116,6 +112,22 @@ def read_truth(
     truth = np.full(len(table), -1)
     truth[said.rows] = said.codes
     return truth, names, columns[0].names
+
+
+def _given_classes(request: LabelRequest, classes: Array | None) -> list[str] | None:
+    if classes is not None:
+        return [str(name) for name in classes]
+    return None if request.classes is None else read_classes(request.classes)
+
+
+def _label_columns(table: Table, request: LabelRequest) -> list[LabelColumn]:
+    if (request.suggested is None) != (request.answer is None):
+        raise InputError("--suggested and --answer go together: name a column with each.")
+    options = {"--not": request.not_, "--one-of": request.one_of, "--is": request.is_}
+    columns = [c for flag, given in options.items() for c in find_columns(table, flag, given)]
+    if request.suggested is not None:
+        columns.append(LabelColumn("--suggested", [table.column(request.suggested, "--suggested")]))
+    return columns
 
 
 def _check_classes(table: Table, used: list[str], names: list[str], named: list[Mentions]) -> None:

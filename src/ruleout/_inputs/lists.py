@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
 from ruleout._inputs.spellings import class_key
@@ -134,3 +134,12 @@ def _by_evidence(tally: Counter[str], mark: str, certain: Collection[str]) -> di
         for text, parts in units.items()
         if len(parts) < 2 or all(class_key(part) in alone for part in parts)
     }
+
+
+def joined_cells(lists: Sequence[Sequence[str]]) -> list[str]:
+    """A cell for each list of names: `cat;dog`, or JSON where that would be read another way."""
+    cells = [";".join(names) for names in lists]
+    meant = {cell: list(names) for cell, names in zip(cells, lists, strict=True) if cell}
+    if split_cells(Counter(filter(None, cells))) == meant:
+        return cells
+    return [json.dumps(list(names), ensure_ascii=False) if names else "" for names in lists]

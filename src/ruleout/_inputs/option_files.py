@@ -57,11 +57,13 @@ def _from_file(path: str) -> list[str]:
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     if len(lines) == 1 or written_list(text) is not None:
         return _from_line(text)
-    if path.lower().endswith((".csv", ".tsv")) and lines and lines[0].strip('"').lower() in _HEADINGS:
+    if (
+        path.lower().endswith((".csv", ".tsv"))
+        and lines
+        and lines[0].strip('"').lower() in _HEADINGS
+    ):
         del lines[0]
-    return [
-        line[1:-1].replace('""', '"') if line[0] + line[-1] == '""' else line for line in lines
-    ]
+    return [line[1:-1].replace('""', '"') if line[0] + line[-1] == '""' else line for line in lines]
 
 
 def read_selection(value: str, words: tuple[str, ...], classes: Array) -> str | Floats:
@@ -85,7 +87,11 @@ def _read_matrix(path: str, classes: list[str]) -> Any:
     table = read_table(path, expect=None)
     header = list(table.columns) if table.named else None
     first = [table.text(name)[0].as_py() for name in table.columns]
-    if header is None and len(table) > 1 and (len(table) > len(classes) or not _are_numbers(first[1:])):
+    if (
+        header is None
+        and len(table) > 1
+        and (len(table) > len(classes) or not _are_numbers(first[1:]))
+    ):
         header, table = first, table.take(np.arange(1, len(table)))
     names, index = list(table.columns), None
     if len(names) == len(table) + 1:
@@ -100,7 +106,9 @@ def _read_matrix(path: str, classes: list[str]) -> Any:
     if matrix.shape[0] != matrix.shape[1]:
         return matrix
     spelled = match_spellings(path, {*(header or ()), *(index or ())}, classes)
-    rows, columns = ([spelled.get(n, n) for n in side or ()] for side in (index or header, header or index))
+    rows, columns = (
+        [spelled.get(n, n) for n in side or ()] for side in (index or header, header or index)
+    )
     return pd.DataFrame(matrix, index=rows, columns=columns)
 
 

@@ -33,7 +33,9 @@ def read_parquet(file: str, data: bytes) -> Table:
         # Text stays in its dictionary until its size is known.
         leaves = [about.schema.column(at) for at in range(about.num_columns)]
         texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
-        table = parquet.ParquetFile(pa.BufferReader(data), read_dictionary=texts).read(use_threads=False)
+        table = parquet.ParquetFile(pa.BufferReader(data), read_dictionary=texts).read(
+            use_threads=False
+        )
         table.validate(full=True)
         size = sum(_decoded_size(chunk) for column in table.columns for chunk in column.chunks)
         check_unpacked(file, size // _PARQUET_ALLOWANCE, len(data))
@@ -47,7 +49,10 @@ def read_parquet(file: str, data: bytes) -> Table:
 
 
 def _decoded_size(cells: pa.Array) -> int:
-    if isinstance(cells, pa.DictionaryArray) and cells.type.value_type in (pa.string(), pa.binary()):
+    if isinstance(cells, pa.DictionaryArray) and cells.type.value_type in (
+        pa.string(),
+        pa.binary(),
+    ):
         lengths = pc.binary_length(cells.dictionary).take(cells.indices)
         return pc.sum(lengths).as_py() or 0
     return cells.nbytes
@@ -97,7 +102,9 @@ def load_array(file: str, data: bytes) -> Array:
     stream = io.BytesIO(data)
     try:
         first = npy.read_magic(stream) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(stream)
+        shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(
+            stream
+        )
         if dtype.hasobject:
             raise InputError(
                 f"{file} holds pickled Python objects, which could run code if they were loaded. "

@@ -49,7 +49,9 @@ def read_dates(text: pa.Array, day_first: bool) -> Array:
 
 def order_votes(text: pa.Array) -> dict[bool, int]:
     """Cells that show the day to come first (True) or second (False), such as 31/01/2024."""
-    found = pc.extract_regex(text, r"^(?P<first>\d\d?)[-/.] ?(?P<next>\d\d?)[-/.] ?\d\d").drop_null()
+    found = pc.extract_regex(
+        text, r"^(?P<first>\d\d?)[-/.] ?(?P<next>\d\d?)[-/.] ?\d\d"
+    ).drop_null()
     first, second = _number(found, "first"), _number(found, "next")
     return {
         True: int(((first > 12) & (second <= 12)).sum()),
@@ -71,7 +73,9 @@ def _number(found: pa.StructArray, name: str, default: float = 0) -> Floats:
     if found.type.get_field_index(name) < 0:
         return np.full(len(found), default, dtype=np.float64)
     text = found.field(name)
-    return pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64()).fill_null(default).to_numpy()
+    return (
+        pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64()).fill_null(default).to_numpy()
+    )
 
 
 def _moments(found: pa.StructArray, day_first: bool) -> Array:
@@ -79,7 +83,9 @@ def _moments(found: pa.StructArray, day_first: bool) -> Array:
     short = flags(pc.equal(pc.binary_length(found.field("year")), 2))
     year = year + short * np.where(year < 69, 2000, 1900)
     if found.type.get_field_index("name") >= 0:
-        month = pc.index_in(found.field("name"), pa.array(_MONTHS, pa.large_string())).to_numpy() + 1
+        month = (
+            pc.index_in(found.field("name"), pa.array(_MONTHS, pa.large_string())).to_numpy() + 1
+        )
     elif found.type.get_field_index("first") >= 0:
         first, second = _number(found, "first"), _number(found, "next")
         leads = (first > 12) | (day_first & (second <= 12))

@@ -206,7 +206,9 @@ def _parse_typed(file: str, body: bytes, layout: Layout) -> tuple[list[pa.Array]
         )
     if stray:
         warn(f"{file}, {places.rows(stray)}: a quote never closes, and is read as a character.")
-    columns = [strings(row[at] if at < len(row) else "" for row in rows[:end]) for at in range(width)]
+    columns = [
+        strings(row[at] if at < len(row) else "" for row in rows[:end]) for at in range(width)
+    ]
     return columns, places.numbers[:end], np.array(lines[:end], np.int64)
 
 

@@ -75,7 +75,9 @@ def values(written: Written, decimal: str, unit: str) -> Floats:
     other = "." if decimal == "," else ","
     if (strays := ~fits & matches(written.digits, _FORMS[other])).any():
         digits = pc.if_else(strays, _bare(written.digits, other), digits)
-    usable = (fits | strays) & flags(pc.is_in(written.unit, pa.array(["", unit], written.unit.type)))
+    usable = (fits | strays) & flags(
+        pc.is_in(written.unit, pa.array(["", unit], written.unit.type))
+    )
     # Dividing by 100 would give 0.07 and 7% different last bits.
     shifts = pc.and_(written.percent, pc.equal(written.power, ""))
     power = pc.if_else(shifts, pa.scalar("e-2", digits.type), written.power)
@@ -86,4 +88,6 @@ def values(written: Written, decimal: str, unit: str) -> Floats:
 
 
 def _bare(digits: pa.Array, decimal: str) -> pa.Array:
-    return pc.replace_substring(pc.replace_substring_regex(digits, rf"[^\d{decimal}]", ""), ",", ".")
+    return pc.replace_substring(
+        pc.replace_substring_regex(digits, rf"[^\d{decimal}]", ""), ",", "."
+    )

@@ -54,7 +54,9 @@ def read_table(
     return replace(table, folder=Path(path).parent)
 
 
-def _by_content(file: str, data: bytes, sheet: str | None, expected: Collection[str] | None) -> Table:
+def _by_content(
+    file: str, data: bytes, sheet: str | None, expected: Collection[str] | None
+) -> Table:
     if re.match(rb"PAR1[\x00-\x08\x15]", data):
         return read_parquet(file, data)
     if data.startswith(b"\x93NUMPY"):
@@ -65,7 +67,9 @@ def _by_content(file: str, data: bytes, sheet: str | None, expected: Collection[
             return read_npz(file, archive)
         if any(name.lower().endswith("workbook.xml") for name in archive.namelist()):
             return read_workbook(file, data, archive, sheet, expected)
-        raise InputError(f"{file} is an archive, but not xlsx or npz. Unpack it, or save it as xlsx.")
+        raise InputError(
+            f"{file} is an archive, but not xlsx or npz. Unpack it, or save it as xlsx."
+        )
     for start, what in _OTHER_FORMATS.items():
         if re.match(start, data):
             raise InputError(f"{file} is {what}.")

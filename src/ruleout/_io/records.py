@@ -75,7 +75,9 @@ def _rows_within(document: Any) -> list[Any] | None:
         return document
     if not isinstance(document, dict):
         return None
-    if isinstance(names := document.get("columns"), list) and isinstance(document.get("data"), list):
+    if isinstance(names := document.get("columns"), list) and isinstance(
+        document.get("data"), list
+    ):
         return [
             dict(zip(map(text_of, names), row, strict=False)) if isinstance(row, list) else row
             for row in document["data"]
@@ -86,7 +88,9 @@ def _rows_within(document: Any) -> list[Any] | None:
             return rows
     # pandas writes an object for each column, keyed by the row's index.
     columns = list(document.values())
-    if len(columns) > 1 and all(isinstance(c, dict) and c.keys() == columns[0].keys() for c in columns):
+    if len(columns) > 1 and all(
+        isinstance(c, dict) and c.keys() == columns[0].keys() for c in columns
+    ):
         return [{name: cells[row] for name, cells in document.items()} for row in columns[0]]
     if len(columns) > 1 and all(isinstance(c, list) and len(c) == len(columns[0]) for c in columns):
         return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]

@@ -21,12 +21,18 @@ from ruleout._messages import did_you_mean, listed, shown, warn
 from ruleout.errors import InputError
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_575, 16_384, 32_767
-_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]+)(\d{1,12})["'][^<>]*(?<!/)>""")
+_FILLED_CELL = re.compile(
+    rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]+)(\d{1,12})["'][^<>]*(?<!/)>"""
+)
 _SHARED_CELL = re.compile(rb"""\bt=["']s["'][^<>]*>\s*<(?:\w+:)?v>(\d{1,12})<""")
 
 
 def read_workbook(
-    file: str, data: bytes, archive: zipfile.ZipFile, sheet: str | None, expected: Collection[str] | None
+    file: str,
+    data: bytes,
+    archive: zipfile.ZipFile,
+    sheet: str | None,
+    expected: Collection[str] | None,
 ) -> Table:
     """Read the sheet that is named, or else the first with most of the expected columns."""
     _check_size(file, archive, len(data))
@@ -98,7 +104,9 @@ def _choose_sheet(
                 scores[about.name] = found
     chosen = max(scores, key=scores.__getitem__, default=names[0])
     if len(scores) > 1:
-        warn(f"{file} has the sheets {listed(scores)}; {shown(chosen)} is read. --sheet picks another.")
+        warn(
+            f"{file} has the sheets {listed(scores)}; {shown(chosen)} is read. --sheet picks another."
+        )
     return chosen
 
 

@@ -29,7 +29,19 @@ _FORMATS = {
     ".json": "json",
     ".xlsx": "xlsx",
 }
-_NOT_WRITTEN = (".npy", ".npz", ".xls", ".xlsm", ".ods", ".feather", ".pkl", ".zip", ".bz2", ".xz", ".zst")
+_NOT_WRITTEN = (
+    ".npy",
+    ".npz",
+    ".xls",
+    ".xlsm",
+    ".ods",
+    ".feather",
+    ".pkl",
+    ".zip",
+    ".bz2",
+    ".xz",
+    ".zst",
+)
 _BLOCK_ROWS = 2**16
 
 

@@ -1,0 +1,59 @@
+"""`ruleout demo`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from ruleout._cli.output import say
+
+LABELS_A_ROW = 3
+TEST_ROWS = 400
+
+
+def demo(*, out: Annotated[str, Parameter(name=["--out", "-o"])] = "ruleout-demo") -> None:
+    """Learn to read handwritten digits from labels that only say which digits each is not.
+
+    It shows each command as it runs it, and leaves the files for you to run them again.
+
+    Args:
+        out: The folder for the files.
+    """
+    from ruleout._cli import run
+
+    folder = Path(out).absolute() if out.startswith("-") else Path(out)
+    names = ("digits.csv", "test.csv", "train.csv", "model.ruleout", "predictions.csv")
+    digits, test, train, model, predictions = (str(folder / name) for name in names)
+    _write_digits(digits, test)
+    steps = {
+        f"Hide each true digit, and name {LABELS_A_ROW} digits that it is not.": [
+            *("simulate", digits, "--truth", "digit", "--size", str(LABELS_A_ROW), "--out", train)
+        ],
+        "Train on those labels alone.": [
+            *("fit", train, "--not", "not", "--model", "kernel", "--out", model)
+        ],
+        "Predict new rows.": ["predict", model, test, "--out", predictions],
+        "Check the model against their true digits.": ["evaluate", model, test, "--truth", "digit"],
+    }
+    say("The data: 8×8 images of digits, by E. Alpaydin and C. Kaynak, from scikit-learn.")
+    for purpose, tokens in steps.items():
+        say("", f"# {purpose}", f"$ ruleout {shlex.join(tokens)}")
+        run(tokens)
+
+
+def _write_digits(train: str, test: str) -> None:
+    import numpy as np
+    import pyarrow as pa
+    from sklearn.datasets import load_digits
+
+    from ruleout._io.table import Table, counted
+    from ruleout._io.write import write_table
+
+    digits = load_digits()
+    columns = dict(zip(digits.feature_names, map(pa.array, digits.data.T), strict=True))
+    columns["digit"] = pa.array(digits.target)
+    table = Table("digits", "numpy", columns, counted(len(digits.target)))
+    order = np.random.default_rng(0).permutation(len(table))
+    write_table(train, table.take(order[TEST_ROWS:]))
+    write_table(test, table.take(order[:TEST_ROWS]))

@@ -1,0 +1,105 @@
+"""`ruleout fit`."""
+
+from dataclasses import asdict, dataclass
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from ruleout._cli import options
+from ruleout._cli.output import estimate_fields, estimate_lines, say, say_json
+from ruleout.errors import InputError
+
+HOLDOUT = 0.2
+SELECTIONS = ("auto", "uniform", "learn", "unknown")
+
+
+@dataclass(frozen=True)
+class Training:
+    """The options that go to the classifier.
+
+    Args:
+        model: auto, linear, kernel, mlp, trees, cnn, resnet32 or densenet22.
+        loss: auto, or a method's name, such as likelihood, log or l-w.
+        selection: How the --not labels were picked: auto, uniform, learn, unknown, or a file
+            that holds the selection matrix.
+        decompose: For losses that take one label at a time: split a row's labels before or
+            after shuffling.
+        encoder: A pretrained model for text or images, by name or folder; or auto, or none.
+        time_limit: About how many seconds training may take.
+        epochs: A network's passes over the rows.
+        learning_rate: A network's learning rate.
+        weight_decay: A network's weight decay.
+        batch_size: A network's rows a step.
+        device: auto, cpu, cuda or mps.
+        holdout: The share of rows that is kept from training to estimate the accuracy.
+    """
+
+    model: str = "auto"
+    loss: str = "auto"
+    selection: str = "auto"
+    decompose: str = "after"
+    encoder: str = "auto"
+    time_limit: float | None = None
+    epochs: int | None = None
+    learning_rate: float | None = None
+    weight_decay: float | None = None
+    batch_size: int | None = None
+    device: str = "auto"
+    holdout: float = HOLDOUT
+
+
+DEFAULTS = Training()
+
+
+def fit(
+    data: options.Data,
+    /,
+    *,
+    out: Annotated[str, Parameter(name=["--out", "-o"], allow_leading_hyphen=True)],
+    labels: options.LabelOptions = options.NO_LABELS,
+    columns: options.ColumnOptions = options.NO_COLUMNS,
+    training: Annotated[Training, Parameter(name="*", group=options.TRAINING)] = DEFAULTS,
+    seed: options.Seed = 0,
+    sheet: options.Sheet = None,
+    json: options.Json = False,
+) -> None:
+    """Train a classifier, and estimate its accuracy on rows that neither trained nor chose it.
+
+    Every column that no option names is a feature. `ruleout check` shows how they are read.
+
+    Args:
+        out: The model file to write.
+    """
+    from ruleout._cli.tables import read_data
+    from ruleout._cli.understood import understood_fields, understood_lines
+    from ruleout._inputs.option_files import read_selection
+    from ruleout._inputs.training_set import training_set
+    from ruleout._io.write import check_output
+
+    if out == "-":
+        raise InputError("A model can't go to standard output. Give --out the name of a file.")
+    check_output(out, [data, labels.classes, training.selection, *labels.names])
+    table = read_data(data, sheet, labels.names + columns.names)
+    found = training_set(table, labels, columns, training.encoder not in ("auto", "none"))
+    selection = read_selection(training.selection, SELECTIONS, found.y.classes)
+    if not json:
+        say(*understood_lines(found, most=10), "")
+
+    from ruleout._classifier import RuleOutClassifier
+
+    model = RuleOutClassifier(
+        **{**asdict(training), "selection": selection},
+        kinds=None if found.notes["array"] else found.kinds,
+        random_state=seed,
+        verbose=True,
+    )
+    model.fit(found.X, found.y, groups=found.groups)
+    model._notes = found.notes
+    model.save(out)
+    if json:
+        estimate = model.estimate_ and estimate_fields(model.estimate_)
+        result = {"summary": model.summary_, "estimate": estimate, "out": out}
+        say_json(understood_fields(found) | result)
+    else:
+        verdict = estimate_lines(model.estimate_) if model.estimate_ else []
+        say(*model.summary_, *verdict, f"Saved the model to {out}.")

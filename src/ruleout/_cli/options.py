@@ -1,0 +1,37 @@
+"""The options that several commands share."""
+
+from typing import Annotated
+
+from cyclopts import Group, Parameter
+
+from ruleout._inputs.requests import ColumnRequest, LabelRequest
+
+LABELS = Group("Labels", sort_key=1)
+COLUMNS = Group("Columns", sort_key=2)
+TRAINING = Group("Training", sort_key=3)
+
+Model = Annotated[str, Parameter(help="A model file that `ruleout fit` wrote.")]
+Data = Annotated[
+    str,
+    Parameter(
+        help="A table: CSV, TSV, xlsx, Parquet, JSON, JSON Lines, npy or npz. `-` is standard input.",
+        allow_leading_hyphen=True,
+    ),
+]
+OutTable = Annotated[
+    str,
+    Parameter(
+        name=["--out", "-o"],
+        help="The file to write, in the format that its name ends with. `-` is standard output.",
+        allow_leading_hyphen=True,
+    ),
+]
+Sheet = Annotated[str | None, Parameter(help="The workbook's sheet, by name or number.")]
+Raw = Annotated[bool, Parameter(help="In CSV, put no `'` before text that looks like a formula.")]
+Json = Annotated[bool, Parameter(help="Print one JSON object, and nothing else.")]
+Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
+LabelOptions = Annotated[LabelRequest, Parameter(name="*", group=LABELS)]
+ColumnOptions = Annotated[ColumnRequest, Parameter(name="*", group=COLUMNS)]
+
+NO_LABELS = LabelRequest()
+NO_COLUMNS = ColumnRequest()

@@ -1,0 +1,80 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import json
+import re
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TextIO
+
+from ruleout.errors import RuleOutWarning
+
+if TYPE_CHECKING:
+    from ruleout._estimates.accuracy import Estimate
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_warnings: list[str] = []
+
+
+def say(*lines: str) -> None:
+    """Print part of the result."""
+    _write(sys.stdout, lines)
+
+
+def tell(*lines: str) -> None:
+    """Print a note beside the result."""
+    _write(sys.stderr, lines)
+
+
+def say_json(result: Mapping[str, Any]) -> None:
+    """Print the result as one object, with the warnings that the command gave."""
+    whole = {**result, "warnings": _warnings}
+    say(json.dumps(whole, indent=2, allow_nan=False, default=lambda value: value.tolist()))
+
+
+def warnings_so_far() -> list[str]:
+    """The warnings that this command has given."""
+    return list(_warnings)
+
+
+def estimate_fields(estimate: "Estimate") -> dict[str, Any]:
+    """An estimate as `--json` gives it."""
+    return {
+        "rows": estimate.rows,
+        "accuracy": estimate.value,
+        "interval": [estimate.low, estimate.high],
+        "basis": estimate.basis,
+        "notes": list(estimate.notes),
+    }
+
+
+def estimate_lines(estimate: "Estimate") -> list[str]:
+    """An estimate and its notes, as people read it."""
+    return [str(estimate), *(f"  {note}" for note in estimate.notes)]
+
+
+@contextmanager
+def showing_warnings() -> Iterator[None]:
+    """Print each of our warnings once, as a plain line."""
+    _warnings.clear()
+    with warnings.catch_warnings():
+        show_others = warnings.showwarning
+
+        def show(message: Warning | str, category: type[Warning], *where: Any) -> None:
+            if not issubclass(category, RuleOutWarning):
+                show_others(message, category, *where)
+            elif str(message) not in _warnings:
+                _warnings.append(str(message))
+                tell(f"warning: {message}")
+
+        warnings.simplefilter("always", RuleOutWarning)
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
+
+
+def _write(stream: TextIO, lines: Iterable[str]) -> None:
+    """Names from a file can neither steer the terminal nor fail in its encoding."""
+    text = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], "\n".join(lines))
+    encoding = stream.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)

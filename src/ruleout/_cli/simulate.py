@@ -1,0 +1,65 @@
+"""`ruleout simulate`."""
+
+from dataclasses import replace
+
+from ruleout._cli import options
+
+
+def simulate(
+    data: options.Data,
+    /,
+    *,
+    truth: str,
+    out: options.OutTable,
+    size: str = "1",
+    selection: str = "uniform",
+    classes: str | None = None,
+    keep_truth: bool = False,
+    seed: options.Seed = 0,
+    raw: options.Raw = False,
+    sheet: options.Sheet = None,
+    json: options.Json = False,
+) -> None:
+    """Swap a column of true classes for one named `not`, of classes that each row is not.
+
+    Args:
+        truth: The column of true classes.
+        size: How many classes to rule out in each row, or random.
+        selection: How to pick them: uniform, propose, propose-no, set1, set2, set3, or a file that
+            holds a selection matrix.
+        classes: All classes, as a,b,c or a file of names, where the truth doesn't hold them all.
+        keep_truth: Keep the true classes too. `fit` then needs --drop for them.
+    """
+    import numpy as np
+
+    from ruleout._cli.tables import check_table_output, read_data, report_written, with_columns
+    from ruleout._inputs.labels import read_truth
+    from ruleout._inputs.lists import joined_cells
+    from ruleout._inputs.option_files import read_classes, read_selection
+    from ruleout._io.cells import strings
+    from ruleout._io.write import write_table
+    from ruleout._labels import simulation
+    from ruleout._messages import listed, warn
+
+    check_table_output(out, [data, selection, classes, truth], json)
+    table = read_data(data, sheet, [truth])
+    given = None if classes is None else read_classes(classes)
+    codes, names, truth_columns = read_truth(table, truth, given)
+    y = simulation.simulate(
+        np.array([*names, None], dtype=object)[codes],
+        int(size) if size.isdecimal() else size,
+        read_selection(selection, simulation.PROCESSES, np.array(names)),
+        seed,
+        classes=names,
+    )
+    ruled_out = [[names[at] for at in row] for row in y._named.tolil().rows]
+    used = {name for row in ruled_out for name in row}
+    if unused := [name for name in names if name not in used]:
+        warn(f"No row rules out {listed(unused)}, so `fit` will need --classes.")
+    if not keep_truth:
+        others = {name: cells for name, cells in table.columns.items() if name not in truth_columns}
+        table = replace(table, columns=others)
+    table, (column,) = with_columns(table, {"not": strings(joined_cells(ruled_out))})
+    write_table(out, table, raw)
+    sentence = f"{len(table):,} rows with simulated labels in the column {column!r}"
+    report_written(out, sentence, {"rows": len(table), "classes": names, "column": column}, json)

@@ -1,0 +1,67 @@
+"""What the commands share in reading and writing tables."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from ruleout._cli.output import say, say_json, tell
+from ruleout._io.binary import array_cells, load_array
+from ruleout._io.cells import Cells
+from ruleout._io.read import read_table
+from ruleout._io.source import STANDARD_STREAM, read_bytes
+from ruleout._io.table import Table
+from ruleout._io.write import check_output, output_format
+from ruleout._messages import shown, warn
+from ruleout.errors import InputError
+
+
+def read_data(path: str, sheet: str | None, names: Iterable[str]) -> Table:
+    """Read a table that should have these columns. A name may also be a .npy file beside it."""
+    names = list(names)
+    table = read_table(path, names, sheet)
+    for name in names:
+        if name.lower().endswith(".npy") and table.find(name) is None:
+            cells = array_cells(name, load_array(name, read_bytes(name)))
+            if len(cells) != len(table):
+                raise InputError(
+                    f"The lengths differ: {name} has {len(cells):,} rows, and {table.file} has "
+                    f"{len(table):,}. Give one entry a row."
+                )
+            table = replace(table, columns={**table.columns, name: cells})
+    return table
+
+
+def check_table_output(out: str, inputs: Iterable[str | Path | None], json: bool) -> None:
+    """Refuse, before any work, a table that can't or mustn't be written there."""
+    if json and out == STANDARD_STREAM:
+        raise InputError("--json and --out - both use standard output. Give --out a file.")
+    check_output(out, inputs)
+    output_format(out)
+
+
+def with_columns(table: Table, added: Mapping[str, Cells]) -> tuple[Table, list[str]]:
+    """The table with our columns after its own, and the names that ours got."""
+    columns, names, renamed = dict(table.columns), [], []
+    taken = {name.casefold() for name in columns}
+    for wanted, cells in added.items():
+        name = wanted
+        while name.casefold() in taken:
+            name = f"ruleout_{name}"
+        if name != wanted:
+            renamed.append(f"{shown(wanted)}, which is kept; ours is {shown(name)}")
+        columns[name] = cells
+        names.append(name)
+    if renamed:
+        more = f" So it is with {len(renamed) - 1:,} more." if renamed[1:] else ""
+        warn(f"{table.file} has its own column {renamed[0]}.{more}")
+    return replace(table, columns=columns), names
+
+
+def report_written(out: str, sentence: str, fields: Mapping[str, object], json: bool) -> None:
+    """Say what was written, and keep out of the way of a table on standard output."""
+    if json:
+        say_json({**fields, "out": out})
+    elif out == STANDARD_STREAM:
+        tell(f"Wrote {sentence}.")
+    else:
+        say(f"Wrote {sentence} to {out}.")

@@ -1,0 +1,70 @@
+"""The rows of a table that a fitted model is judged on, or asked about."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ruleout._arrays import Array, Ints
+from ruleout._inputs.features import features_for
+from ruleout._inputs.items import items_by, one_row_each
+from ruleout._inputs.labels import read_labels, read_truth
+from ruleout._inputs.requests import LabelRequest
+from ruleout._io.table import Table
+from ruleout._labels.classes import class_array
+from ruleout._labels.form import Labels, Source, statements, unite
+from ruleout._messages import listed, warn
+from ruleout.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class JudgedSet:
+    """Items as the model takes them, their labels, and each one's first row in the table."""
+
+    table: Table
+    rows: Ints
+    X: pd.DataFrame | Array
+    y: Labels
+
+
+def judged_set(
+    model: Any,
+    table: Table,
+    labels: LabelRequest,
+    truth: str | None = None,
+    id: str | None = None,
+    may_be_blank: bool = False,
+) -> JudgedSet:
+    """Read labels, or a column of true classes, over a model's classes.
+
+    Rows that share an id are one item. The column is `id`, or else the one that `fit` was given.
+    """
+    id_column = table.find(model._notes.get("id") or "") if id is None else table.column(id, "--id")
+    items = items_by(table, id_column)
+    if truth is None:
+        read = read_labels(table, labels, items.of_row, model.classes_, may_be_blank)
+        y, kept = read.y, np.flatnonzero(~read.contradicted)
+    else:
+        y = unite([_true_labels(table, truth, model.classes_)], items.of_row)
+        kept = np.arange(len(y))
+        if (rows := np.flatnonzero((y.sizes == len(y.classes))[items.of_row])).size:
+            raise InputError(
+                f"{table.file}, {table.rows(rows)}: rows with one id have different true classes. "
+                "Correct them."
+            )
+    cells = one_row_each(table, items)[0]
+    cells = cells if len(kept) == len(cells) else cells.take(kept)
+    return JudgedSet(table, items.first_rows[kept], features_for(model, cells), y[kept])
+
+
+def _true_labels(table: Table, column: str, classes: Array) -> Labels:
+    truth, names, _ = read_truth(table, column, [str(name) for name in classes], open_ended=True)
+    if unknown := names[len(classes) :]:
+        warn(
+            f"{table.file}, {table.rows(np.flatnonzero(truth >= len(classes)), 5)}: the model "
+            f"doesn't know {listed(unknown)}, so its predictions there count as wrong."
+        )
+        classes = class_array([*classes.tolist(), *unknown])
+    rows = np.flatnonzero(truth >= 0)
+    return statements(rows, truth[rows], len(table), classes, Source.TRUE, keeps=True)

@@ -1,0 +1,174 @@
+"""Everything that `fit` takes from a table, and that `check` shows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from ruleout._arrays import Array, Ints
+from ruleout._features.kinds import column_kinds
+from ruleout._inputs.cautions import warn_of_weak_labels
+from ruleout._inputs.features import feature_frame, image_array, reading_notes
+from ruleout._inputs.images import holds_images
+from ruleout._inputs.items import items_by, one_row_each
+from ruleout._inputs.label_cells import named_by
+from ruleout._inputs.labels import read_labels
+from ruleout._inputs.nested import flattened
+from ruleout._inputs.requests import ColumnRequest, LabelRequest
+from ruleout._inputs.suspects import gives_label_away, has_id_name, identifier, is_bookkeeping
+from ruleout._io.table import Table
+from ruleout._labels.form import Labels
+from ruleout._messages import listed, shown, warn
+from ruleout.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """A table's items, as a classifier takes them.
+
+    Attributes:
+        table: The file's cells.
+        rows: Each item's first row in the table.
+        kinds: Each feature's kind.
+        left_out: Why each column that holds no labels is no feature.
+        set_aside: How many items were dropped because their labels contradict.
+        notes: What the model must remember of the file, as its `_notes`.
+    """
+
+    table: Table
+    rows: Ints
+    X: pd.DataFrame | Array
+    y: Labels
+    groups: Ints | None
+    kinds: dict[str, str]
+    left_out: dict[str, str]
+    set_aside: int
+    notes: dict[str, Any]
+
+
+def training_set(
+    table: Table, labels: LabelRequest, columns: ColumnRequest, may_be_blank: bool = False
+) -> TrainingSet:
+    """Read the labels and the features, and warn of whatever looks wrong in them."""
+    id_column = None if columns.id is None else table.column(columns.id, "--id")
+    items = items_by(table, id_column)
+    read = read_labels(table, labels, items.of_row, may_be_blank=may_be_blank)
+    group = None if columns.group is None else table.column(columns.group, "--group")
+    candidates, left_out = _candidates(table, read.columns, labels, columns)
+    for name, role in ((group, "--group"), (id_column, "--id")):
+        if name is not None:
+            left_out[name] = f"named by {role}"
+    kinds = _given_kinds(candidates, columns)
+    insisted = {*kinds, *_named(candidates, "--keep", columns.keep)}
+    if taken := [name for name in insisted if name in read.columns]:
+        raise InputError(f"{shown(taken[0])} holds labels, so it can't be a feature too.")
+    names = [
+        name
+        for name in candidates.columns
+        if name in insisted or (name not in left_out and name not in read.columns)
+    ]
+    kept = np.flatnonzero(~read.contradicted)
+    cells, disagreeing = one_row_each(_only(candidates, names), items)
+    cells, y = (cells.take(kept), read.y[kept]) if read.contradicted.any() else (cells, read.y)
+    X, kinds, notes = _features(cells, kinds, insisted, left_out)
+    for name in [name for name in disagreeing if name in kinds][:3]:
+        warn(
+            f"{table.at(disagreeing[name], name)}: an earlier row with this id has another value, "
+            "and that one is used. If these rows are different items, use --group and not --id."
+        )
+    if isinstance(X, pd.DataFrame):
+        _warn_of_leaks(table.file, X, y, insisted)
+    warn_of_weak_labels(table.file, y, read.mentions)
+    groups = None
+    if group is not None:
+        groups = items_by(one_row_each(_only(table, [group]), items)[0], group).of_row[kept]
+    left_out = {name: why for name, why in left_out.items() if name not in kinds}
+    notes |= {"id": id_column, "group": group}
+    set_aside = len(read.y) - len(kept)
+    return TrainingSet(
+        table, items.first_rows[kept], X, y, groups, kinds, left_out, set_aside, notes
+    )
+
+
+def _only(table: Table, names: list[str]) -> Table:
+    return replace(table, columns={name: table.columns[name] for name in names})
+
+
+def _named(table: Table, flag: str, given: tuple[str, ...]) -> list[str]:
+    return [name for text in given for name in named_by(table, text, flag)]
+
+
+def _candidates(
+    table: Table, used: list[str], labels: LabelRequest, columns: ColumnRequest
+) -> tuple[Table, dict[str, str]]:
+    """The table with nested cells spread over columns, and the columns that are set aside."""
+    left_out = {}
+    if labels.suggested is not None:
+        for name in table.columns:
+            if name not in used and is_bookkeeping(table, name, labels.suggested):
+                left_out[name] = "the review's bookkeeping"
+    whole = {*used, *left_out, *(table.find(name) for name in (*columns.drop, *columns.text))}
+    whole -= {table.find(name) for name in columns.keep}
+    spread = {}
+    for name, cells in table.columns.items():
+        parts = {name: cells} if name in whole else flattened(_only(table, [name])).columns
+        spread |= {name: cells} if (parts.keys() - {name}) & table.columns.keys() else parts
+    table = replace(table, columns=spread)
+    return table, left_out | dict.fromkeys(_named(table, "--drop", columns.drop), "named by --drop")
+
+
+def _given_kinds(table: Table, columns: ColumnRequest) -> dict[str, str]:
+    options = {"text": columns.text, "category": columns.category, "image": columns.image}
+    return {
+        name: kind for kind, given in options.items() for name in _named(table, f"--{kind}", given)
+    }
+
+
+def _features(
+    table: Table, given: dict[str, str], insisted: set[str], left_out: dict[str, str]
+) -> tuple[pd.DataFrame | Array, dict[str, str], dict[str, Any]]:
+    """The features, their kinds, and notes for the model. `left_out` grows."""
+    if (array := image_array(table)) is not None:
+        left_out |= dict.fromkeys(table.columns, f"the images in {shown(array)} are used alone")
+        return table.columns[array], {array: "image"}, reading_notes({}, array)  # type: ignore[return-value]
+    given = {name: "image" for name in table.columns if holds_images(table, name)} | given
+    frame, forms = feature_frame(table, {name: given.get(name) for name in table.columns}, {})
+    for at, name in enumerate(list(frame.columns)):
+        values = frame[name].to_numpy()
+        if pd.isna(values).all():
+            left_out[name] = "empty"
+        elif name in insisted or name in given:
+            continue
+        elif len(frame.columns) > 1 and (what := identifier(name, values, at == 0 and table.named)):
+            left_out[name] = what
+            warn(
+                f"{table.file}: column {shown(name)} looks like {what}, and is left out: a model "
+                "would learn the file's order from it. --keep makes it a feature."
+            )
+        elif has_id_name(name) and len(pc.unique(table.text(name))) > 20:
+            warn(
+                f"{table.file}: column {shown(name)} looks like IDs, and is a feature. If rows "
+                "that share one belong together, pass it as --id or --group; or --drop it."
+            )
+    names = [
+        name
+        for name in frame
+        if name not in left_out or (name in insisted and left_out[name] != "empty")
+    ]
+    if not names:
+        why = f" Left out: {listed(left_out)}." if left_out else ""
+        raise InputError(f"{table.file} has no column to learn from, besides the labels.{why}")
+    frame = frame[names]
+    kinds = column_kinds(frame, {name: given[name] for name in names if name in given})
+    return frame, kinds, reading_notes({n: forms[n] for n in names if n in forms}, None)
+
+
+def _warn_of_leaks(file: str, frame: pd.DataFrame, y: Labels, insisted: set[str]) -> None:
+    for name in frame.columns:
+        if name not in insisted and (how := gives_label_away(frame[name].to_numpy(), y)):
+            warn(
+                f"{file}: column {shown(name)} gives the label away: {how}. If new rows won't have "
+                "it, leave it out with --drop; --keep silences this."
+            )
