@@ -1,0 +1,93 @@
+"""The routes, and who may use them."""
+
+import re
+from typing import Any
+
+from flask import Flask, Response, abort, request
+from werkzeug.exceptions import HTTPException
+
+from ruleout._review.answers import VERDICTS
+from ruleout._review.session import Session, StaleTurnError
+from ruleout.errors import InputError
+
+# Any port, so that a forwarded one works. Another name would be a site that points itself here.
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": (
+        "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+MOST_REQUEST_BYTES = 4096
+
+
+def create_app(session: Session) -> Flask:
+    """The page and its JSON routes."""
+    app = Flask(__name__)
+    app.config["MAX_CONTENT_LENGTH"] = MOST_REQUEST_BYTES
+
+    @app.before_request
+    def only_our_own_page() -> None:
+        host = request.headers.get("Host", "")
+        if not _LOOPBACK.fullmatch(host):
+            abort(403, "The review answers only to 127.0.0.1 and localhost.")
+        if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
+            abort(403, "The review answers only to its own page.")
+
+    @app.after_request
+    def guard(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        return response
+
+    @app.get("/")
+    def page() -> Response:
+        return app.send_static_file("index.html")
+
+    @app.get("/state")
+    def state() -> dict[str, Any]:
+        return session.state()
+
+    @app.post("/answer")
+    def answer() -> dict[str, Any]:
+        if (verdict := _field("answer")) not in VERDICTS:
+            abort(400, "The answer must be yes, no or skip.")
+        session.answer(_field("turn"), verdict)
+        return session.state()
+
+    @app.post("/undo")
+    def undo() -> dict[str, Any]:
+        session.undo(_field("turn"))
+        return session.state()
+
+    @app.get("/image/<int:row>/<int:column>")
+    def image(row: int, column: int) -> Response:
+        if (picture := session.view.picture(row, column)) is None:
+            abort(404, "The table lists no such picture.")
+        return Response(picture, mimetype="image/jpeg")
+
+    @app.errorhandler(StaleTurnError)
+    def stale(error: StaleTurnError) -> tuple[dict[str, Any], int]:
+        return {"error": "That question was no longer open. Here is the current one."}, 409
+
+    @app.errorhandler(OSError)
+    @app.errorhandler(InputError)
+    def not_saved(error: Exception) -> tuple[dict[str, Any], int]:
+        return {"error": f"That wasn't saved. {error}"}, 507
+
+    @app.errorhandler(HTTPException)
+    def refused(error: HTTPException) -> tuple[dict[str, Any], int]:
+        return {"error": error.description}, error.code or 400
+
+    return app
+
+
+def _field(name: str) -> str:
+    try:
+        body = request.get_json()
+    except RecursionError:
+        body = None
+    if not isinstance(body, dict) or not isinstance(body.get(name), str):
+        abort(400, f"Send a JSON object with {name!r} as text.")
+    return body[name]

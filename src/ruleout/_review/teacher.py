@@ -1,0 +1,70 @@
+"""The slow work behind the page: fitting, predicting and ranking."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import ruleout
+from ruleout._arrays import Array, Bools, Ints
+from ruleout._asking.candidates import among_candidates
+from ruleout._asking.choice import best_questions
+from ruleout._labels.form import Labels
+from ruleout.errors import InputError
+
+PLANNED = 300
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """The rows' features, and how to make a model of them."""
+
+    features: pd.DataFrame
+    kinds: dict[str, str]
+    encoder: str = "auto"
+    seed: int = 0
+
+    def plan(self, rows: Ints, y: Labels, allowed: Bools) -> list[tuple[int, int]]:
+        """Fit on these rows, and give the best questions on the allowed ones as (row, class)."""
+        X = self.features.iloc[rows]
+        try:
+            model = self._fit(X, y)
+        except InputError:
+            if y.sizes.any():
+                raise
+            return []  # Only the classes' names with an encoder make a model of no labels.
+        probabilities = among_candidates(model.predict_proba(X), y)
+        rng = np.random.default_rng([self.seed, int(y.sizes.sum())])
+        at, columns = best_questions(probabilities, allowed, PLANNED, rng)
+        return list(zip(rows[at].tolist(), columns.tolist(), strict=True))
+
+    def fitted_predictions(self, rows: Ints, y: Labels, asked: Ints) -> list[tuple[int, int]]:
+        """Fit on `rows`, and give the prediction for each of `asked` as (row, class)."""
+        model = self._fit(self.features.iloc[rows], y)
+        columns = model.predict_proba(self.features.iloc[asked]).argmax(axis=1)
+        return list(zip(asked.tolist(), columns.tolist(), strict=True))
+
+    def _fit(self, X: pd.DataFrame, y: Labels) -> Any:
+        model = ruleout.RuleOutClassifier(
+            "linear", selection="uniform", random_state=self.seed, encoder=self.encoder
+        )
+        return model.set_params(kinds=self.kinds).fit(X, y)
+
+    def __call__(self, task: str, *arguments: Any) -> Any:
+        return getattr(self, task)(*arguments)
+
+
+def saved_predictions(
+    model: Any, features: pd.DataFrame, asked: Ints, classes: Array
+) -> list[tuple[int, int]]:
+    """A saved model's prediction, as (row, class), for each of `asked` that it wasn't trained on."""
+    unseen = asked[~model._trained_on(features.iloc[asked])]
+    if not len(unseen):
+        raise InputError(
+            "The model was trained on all these rows, so an audit of them would flatter it. "
+            "Audit it on new rows."
+        )
+    position = {str(name): at for at, name in enumerate(classes)}
+    names = model.predict(features.iloc[unseen])
+    return [(row, position[str(name)]) for row, name in zip(unseen.tolist(), names, strict=True)]
