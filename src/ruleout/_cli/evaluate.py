@@ -46,8 +46,8 @@ def evaluate(
     found = judged_set(fitted, read_data(data, sheet, names), labels, truth, id)
     if seen := int(fitted._trained_on(found.X).sum()):
         warn(
-            f"{found.table.file}: the model was trained on {seen:,} of these {len(found.y):,} rows, "
-            "or on rows just like them, so the figure may flatter it."
+            f"{found.table.file}: the model was trained on {seen:,} of these {len(found.y):,} "
+            "rows, or on rows just like them, so the figure may flatter it."
         )
     predictions = fitted.predict(found.X)
     if selection in ("auto", "learn") and truth is None:

@@ -14,7 +14,8 @@ Model = Annotated[str, Parameter(help="A model file that `ruleout fit` wrote.")]
 Data = Annotated[
     str,
     Parameter(
-        help="A table: CSV, TSV, xlsx, Parquet, JSON, JSON Lines, npy or npz. `-` is standard input.",
+        help="A table: CSV, TSV, xlsx, Parquet, JSON, JSON Lines, npy or npz. "
+        "`-` is standard input.",
         allow_leading_hyphen=True,
     ),
 ]
@@ -30,8 +31,8 @@ Sheet = Annotated[str | None, Parameter(help="The workbook's sheet, by name or n
 Raw = Annotated[bool, Parameter(help="In CSV, put no `'` before text that looks like a formula.")]
 Json = Annotated[bool, Parameter(help="Print one JSON object, and nothing else.")]
 Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
-LabelOptions = Annotated[LabelRequest, Parameter(name="*", group=LABELS)]
-ColumnOptions = Annotated[ColumnRequest, Parameter(name="*", group=COLUMNS)]
+LabelOptions = Annotated[LabelRequest, Parameter(name="*", group=LABELS, show_default=False)]
+ColumnOptions = Annotated[ColumnRequest, Parameter(name="*", group=COLUMNS, show_default=False)]
 
 NO_LABELS = LabelRequest()
 NO_COLUMNS = ColumnRequest()

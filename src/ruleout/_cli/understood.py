@@ -1,5 +1,6 @@
 """Say what was understood of a table."""
 
+import textwrap
 from collections import Counter
 from typing import Any
 
@@ -15,6 +16,7 @@ _LABEL_KINDS = {
     "none": "with no label",
 }
 _MOST_NAMED = 30
+_WIDTH = 100
 
 
 def understood_fields(found: TrainingSet) -> dict[str, Any]:
@@ -53,7 +55,14 @@ def understood_lines(found: TrainingSet, most: int = _MOST_NAMED) -> list[str]:
         ],
     }
     return [
-        f"{title * (at == 0):<10}{line}"
+        textwrap.fill(
+            line,
+            _WIDTH,
+            initial_indent=f"{title * (at == 0):<10}",
+            subsequent_indent=" " * 12,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
         for title, lines in sections.items()
         for at, line in enumerate(lines)
     ]

@@ -10,7 +10,6 @@ import pandas as pd
 from ruleout._arrays import Array
 from ruleout._inputs.images import image_paths
 from ruleout._inputs.nested import flattened
-from ruleout._io.cells import column_key
 from ruleout._io.forms import Form, type_columns
 from ruleout._io.table import Table
 from ruleout._messages import did_you_mean, listed, shown, warn
@@ -55,32 +54,34 @@ def expected_columns(model: Any) -> list[str]:
 def features_for(model: Any, table: Table) -> pd.DataFrame | Array:
     """A table's rows as a fitted model takes them. Extra columns, and the order, don't matter."""
     kinds = {str(name): kind for name, kind in model.feature_kinds_.items()}
-    if any(table.find(name) is None for name in kinds):
-        table = flattened(table)
-    found = {name: table.find(name) for name in kinds}
+    table = flattened(table, {table.find(name) for name, kind in kinds.items() if kind != "image"})
     if list(kinds.values()) == ["image"] and (array := image_array(table)):
-        return table.columns[table.find(model._notes.get("array") or array) or array]  # type: ignore[return-value]
-    by_name = hasattr(model, "feature_names_in_")
-    if len(table.columns) == len(kinds) and not (by_name and (table.named or all(found.values()))):
-        if by_name:
-            warn(f"{table.file} has no header, so its columns are read as {listed(kinds)}.")
-        found = dict(zip(kinds, table.columns, strict=True))
-    elif not by_name:
-        raise InputError(
-            f"{table.file} has {len(table.columns):,} columns, but the model was fitted on "
-            f"{len(kinds):,} without names. Give it just those, in the same order."
-        )
-    if missing := [name for name, column in found.items() if column is None]:
-        raise _lacking(table, missing, {column_key(name) for name in kinds})
-    table = replace(table, columns={name: table.columns[str(found[name])] for name in kinds})
+        return table.columns[table.find(model._notes.get("array") or array) or array]
+    found = _find_features(table, list(kinds))
+    table = replace(table, columns={name: table.columns[found[name]] for name in kinds})
     forms = {name: Form(**form) for name, form in model._notes.get("forms", {}).items()}
     return feature_frame(table, kinds, forms)[0]
 
 
-def _lacking(table: Table, missing: list[str], needed: set[str]) -> InputError:
-    spare = [name for name in table.columns if column_key(name) not in needed]
+def _find_features(table: Table, names: list[str]) -> dict[str, str]:
+    """Each feature's column: by name, or by position where the model or the file has no names."""
+    found = {name: column for name in names if (column := table.find(name)) is not None}
+    if len(found) == len(names):
+        return found
+    numbered = names == [str(at) for at in range(len(names))]
+    if len(table.columns) == len(names) and (numbered or not table.named):
+        if not numbered:
+            warn(f"{table.file} has no header, so its columns are read as {listed(names)}.")
+        return dict(zip(names, table.columns, strict=True))
+    if numbered:
+        raise InputError(
+            f"{table.file} has {len(table.columns):,} columns, but the model was fitted on "
+            f"{len(names):,} without names. Give it just those, in the same order."
+        )
+    missing = [name for name in names if name not in found]
+    spare = table.columns.keys() - found.values()
     what = f"column {shown(missing[0])}" if len(missing) == 1 else f"columns {listed(missing)}"
-    return InputError(
+    raise InputError(
         f"{table.file} lacks the {what}, which the model needs.{did_you_mean(missing[0], spare)} "
         "Add what is missing; empty cells will do."
     )

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -16,14 +17,14 @@ from ruleout._io.table import Table
 _NUMBERS = re.compile(r"\[[-+\d\s.,eE\[\]]*\]")
 
 
-def flattened(table: Table) -> Table:
+def flattened(table: Table, whole: Collection[str | None]) -> Table:
     """Give each field of an object a column, `size.width`, and each number in a list, `vector_1`.
 
-    A column of lists of lists becomes one array, as images are.
+    A column of lists of lists becomes one array, as images are. Columns in `whole` stay so.
     """
     columns: dict[str, Cells] = {}
     for name, cells in table.columns.items():
-        parts = _parts(table.file, name, cells)
+        parts = {name: cells} if name in whole else _parts(table.file, name, cells)
         clashes = name not in parts and any(part in table.columns for part in parts)
         columns |= {name: cells} if clashes else parts
         check_columns(table.file, len(columns))

@@ -57,7 +57,7 @@ def merge_spellings(file: str, counts: Mapping[str, int]) -> dict[str, str]:
     for name, count in counts.items():
         groups[class_key(name)][plain_name(name)] += count
     usual = [sum(group.values()) for group in groups.values() if len(_rivals(group)) < 2]
-    merged = {}
+    merged: dict[str, str] = {}
     for key, group in groups.items():
         first = min(group, key=lambda name: (-group[name], name))
         # Two spellings of one class share its count; two classes each have a whole one.

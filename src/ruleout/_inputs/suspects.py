@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Array, Ints
+from ruleout._features.kinds import column_kinds
 from ruleout._inputs.spellings import class_key
 from ruleout._io.cells import text_of
 from ruleout._io.table import Table
@@ -48,19 +49,16 @@ def identifier(name: str, values: Array, first: bool) -> str | None:
     if len(filled) < len(values) / 2:
         return None
     distinct = len(pd.unique(filled))
-    if distinct < (0.9 if named else 1) * len(filled):
+    if distinct < 0.9 * len(filled):
         return None
-    if values.dtype.kind == "f":
-        if np.ptp(filled) == len(filled) - 1 and (named or first or (np.diff(filled) == 1).all()):
-            return "row numbers"
-        # A table that was saved with its index has no heading there.
-        return (
-            "IDs"
-            if named or (first and name == "column_1" and np.ptp(filled) < 20 * distinct)
-            else None
-        )
-    codes = all(re.fullmatch(r"(?=\S*\d)\S+", cell) for cell in filled[:200])
-    return "IDs" if named or codes else None
+    if values.dtype.kind != "f":
+        is_category = column_kinds(pd.DataFrame({name: values}))[name] == "category"
+        return "IDs" if named or is_category else None
+    counts_up = distinct == len(filled) == np.ptp(filled) + 1
+    if counts_up and (named or first or (np.diff(filled) == 1).all()):
+        return "row numbers"
+    # A table that was saved with its index has no heading there.
+    return "IDs" if named or (first and name == "column_1") else None
 
 
 def gives_label_away(values: Array, y: Labels) -> str | None:

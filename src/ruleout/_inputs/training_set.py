@@ -111,11 +111,7 @@ def _candidates(
                 left_out[name] = "the review's bookkeeping"
     whole = {*used, *left_out, *(table.find(name) for name in (*columns.drop, *columns.text))}
     whole -= {table.find(name) for name in columns.keep}
-    spread = {}
-    for name, cells in table.columns.items():
-        parts = {name: cells} if name in whole else flattened(_only(table, [name])).columns
-        spread |= {name: cells} if (parts.keys() - {name}) & table.columns.keys() else parts
-    table = replace(table, columns=spread)
+    table = flattened(table, whole)
     return table, left_out | dict.fromkeys(_named(table, "--drop", columns.drop), "named by --drop")
 
 
@@ -132,7 +128,7 @@ def _features(
     """The features, their kinds, and notes for the model. `left_out` grows."""
     if (array := image_array(table)) is not None:
         left_out |= dict.fromkeys(table.columns, f"the images in {shown(array)} are used alone")
-        return table.columns[array], {array: "image"}, reading_notes({}, array)  # type: ignore[return-value]
+        return table.columns[array], {array: "image"}, reading_notes({}, array)
     given = {name: "image" for name in table.columns if holds_images(table, name)} | given
     frame, forms = feature_frame(table, {name: given.get(name) for name in table.columns}, {})
     for at, name in enumerate(list(frame.columns)):
@@ -144,8 +140,9 @@ def _features(
         elif len(frame.columns) > 1 and (what := identifier(name, values, at == 0 and table.named)):
             left_out[name] = what
             warn(
-                f"{table.file}: column {shown(name)} looks like {what}, and is left out: a model "
-                "would learn the file's order from it. --keep makes it a feature."
+                f"{table.file}: column {shown(name)} looks like {what}, and is left out: it says "
+                "nothing of new rows, and can give the class away in a sorted file. --keep or "
+                "--text makes it a feature."
             )
         elif has_id_name(name) and len(pc.unique(table.text(name))) > 20:
             warn(

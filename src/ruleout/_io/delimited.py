@@ -151,7 +151,9 @@ def _parse_regular(body: bytes, layout: Layout) -> tuple[list[pa.Array], Ints, I
         table = csv.read_csv(
             pa.BufferReader(body),
             csv.ReadOptions(column_names=names, block_size=2**24, use_threads=False),
-            csv.ParseOptions(layout.separator, newlines_in_values=quoted, ignore_empty_lines=False),
+            csv.ParseOptions(
+                delimiter=layout.separator, newlines_in_values=quoted, ignore_empty_lines=False
+            ),
             csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
         )
     except pa.ArrowException:
@@ -175,7 +177,8 @@ def _well_quoted(body: bytes, separator: str) -> bool:
 
 def _parse_typed(file: str, body: bytes, layout: Layout) -> tuple[list[pa.Array], Ints, Ints]:
     """The same for any file. Short rows are filled with gaps, and notes below the table go."""
-    width, rows, numbers, lines, stray = layout.width, [], [], [], []
+    rows: list[list[str]] = []
+    width, numbers, lines, stray = layout.width, [], [], []
     for number, record in enumerate(_records(body.decode(), layout.separator), layout.row):
         if not "".join(record.cells).strip():
             continue

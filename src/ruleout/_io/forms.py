@@ -145,13 +145,15 @@ def _numbers(
     if own_mark and (values := numbers.plain_numbers(text, own_mark)) is not None:
         return values, replace(form, decimal=own_mark), None
     if not own_mark and not matches(text, "[.,]").any():
-        if (values := numbers.plain_numbers(text)) is not None:
+        values = numbers.plain_numbers(text)
+        if values is not None:
             return values, form, None
     written = numbers.take_apart(text)
     mark = _winner(numbers.decimal_votes(written)) or files_mark
     mark = mark or _likely_mark(table, name, written.digits, form)
     values = numbers.values(written, mark, form.unit or "")
     values[matches(text, r"(?i)^[-+]?(?:inf|infinity|∞)$")] = np.inf
+    values[matches(text, "(?i)^true$")], values[matches(text, "(?i)^false$")] = 1, 0
     if isinstance(cells, list):
         # A sheet's or JSON's own numbers are never in doubt, whatever text stands among them.
         own = [at for at, cell in enumerate(cells) if isinstance(cell, float)]

@@ -101,7 +101,8 @@ def as_utf8(file: str, data: bytes) -> bytes:
         data.decode()
     except UnicodeDecodeError:
         warn(
-            f"{file} isn't UTF-8, and is read as Windows-1252. If letters look wrong, save it as UTF-8."
+            f"{file} isn't UTF-8, and is read as Windows-1252. If letters look wrong, save it as "
+            "UTF-8."
         )
         # Rows that were joined from two files may be in both encodings.
         return data.decode(errors="surrogateescape").translate(_UNDECODED).encode()

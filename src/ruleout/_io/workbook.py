@@ -105,7 +105,8 @@ def _choose_sheet(
     chosen = max(scores, key=scores.__getitem__, default=names[0])
     if len(scores) > 1:
         warn(
-            f"{file} has the sheets {listed(scores)}; {shown(chosen)} is read. --sheet picks another."
+            f"{file} has the sheets {listed(scores)}; {shown(chosen)} is read. "
+            "--sheet picks another."
         )
     return chosen
 
