@@ -28,6 +28,7 @@ class Parts:
         texts: A column of strings each.
         images: For each column, pixels (n, H, W, C) or paths (n,).
         wide: A sparse matrix with too many columns to make dense.
+        encoder: Where to find the encoder, if not where the model says.
     """
 
     numbers: Array
@@ -37,6 +38,7 @@ class Parts:
     wide: sparse.csr_array | None = None
     device: str = "auto"
     verbose: bool = False
+    encoder: str | None = None
     _made: dict[int, tuple[Block, Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -53,6 +55,7 @@ class Parts:
             None if self.wide is None else self.wide[rows],
             self.device,
             self.verbose,
+            self.encoder,
         )
 
     def through(self, block: Block) -> Any:

@@ -5,7 +5,7 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
-from ruleout._training.devices import half_precision
+from ruleout._devices import half_precision
 from ruleout.errors import InputError
 
 

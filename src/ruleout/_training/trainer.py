@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from ruleout._arrays import Floats, Ints
+from ruleout._devices import seeded
 from ruleout._progress import progress
 from ruleout._training.adam import Adam
-from ruleout._training.devices import seeded
 from ruleout._training.objective import Objective
 from ruleout._training.stack import Stack
 from ruleout.errors import TrainingError

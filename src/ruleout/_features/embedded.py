@@ -1,0 +1,118 @@
+"""The block that a pretrained encoder makes of a text or image column."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ruleout._arrays import Floats
+from ruleout._features.embedding_cache import recall, remember
+from ruleout._features.images import Pixels
+from ruleout._features.parts import Parts
+from ruleout._io.model_records import stored
+from ruleout._messages import shown, warn
+from ruleout._progress import progress
+from ruleout.errors import InputError
+
+TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+IMAGE_ENCODER = "facebook/dinov2-small"
+# Past these, the default encoders would take over ten minutes on a small CPU.
+_MOST_CHARACTERS = 4_000_000
+_MOST_IMAGES = 20_000
+_CHUNK, _BATCH = 1024, 32
+
+
+@stored("embedded")
+@dataclass(frozen=True)
+class Embedded:
+    """A column through the encoder of that name and fingerprint. Images come with `pixels`."""
+
+    name: str
+    fingerprint: str
+    column: int
+    pixels: Pixels | None
+
+    def __call__(self, parts: Parts) -> Floats:
+        columns = parts.texts if self.pixels is None else parts.images
+        return self.of(columns[self.column], parts)
+
+    def of(self, items: Any, parts: Parts) -> Floats:
+        """The vectors of any texts or images, made with the settings of `parts`."""
+        from ruleout._features.encoders import load_encoder
+
+        encoder = load_encoder(name := parts.encoder or self.name, parts.device)
+        if encoder.fingerprint != self.fingerprint:
+            raise InputError(
+                f"The weights of {shown(name, 200)} aren't those of the encoder that the model was "
+                f"trained with, {shown(self.name, 200)}. Name a folder with those, or fit anew."
+            )
+        vectors: list[Floats] = []
+        with progress("Embedding", len(items), parts.verbose) as advance:
+            for start in range(0, len(items), _CHUNK):
+                chunk = list(items[start : start + _CHUNK])
+                if self.pixels is not None:
+                    chunk = [np.asarray(self.pixels.picture(one, encoder.side)) for one in chunk]
+                vectors += self._cached(chunk, encoder)
+                advance(len(chunk))
+        return np.stack(vectors)
+
+    def _cached(self, items: Sequence[Any], encoder: Any) -> list[Floats]:
+        keys = [
+            hashlib.sha256(item if self.pixels else item.encode(errors="replace")).digest()
+            for item in items
+        ]
+        known = recall(encoder.fingerprint, keys)
+        wanted = {key: item for key, item in zip(keys, items, strict=True) if key not in known}
+        order = sorted(wanted, key=lambda key: len(wanted[key]))  # Like lengths need less padding.
+        for start in range(0, len(order), _BATCH):
+            batch = order[start : start + _BATCH]
+            known.update(zip(batch, encoder([wanted[key] for key in batch]), strict=True))
+        if order:
+            remember(encoder.fingerprint, {key: known[key] for key in order})
+        return [known[key] for key in keys]
+
+
+def embedded_blocks(parts: Parts, pixels: list[Pixels], encoder: str) -> list[Embedded]:
+    """A block for each column that `encoder` suits. "auto" picks encoders where they should pay."""
+    if encoder == "none":
+        return []
+    if encoder != "auto":
+        if not (parts.texts or parts.images):
+            raise InputError("An encoder needs a column of text or of images, and there is none.")
+        return _blocks(parts, pixels, encoder)
+    if find_spec("transformers") is None:
+        return []
+    names = []
+    characters = sum(min(len(text), 1000) for column in parts.texts for text in column)
+    if parts.texts and characters <= _MOST_CHARACTERS:
+        names.append(TEXT_ENCODER)
+    photos = [one for one in pixels if one.shape[0] == 3 and min(one.shape[1:]) >= 32]
+    if photos and len(parts) <= _MOST_IMAGES:
+        names.append(IMAGE_ENCODER)
+    blocks = []
+    for name in names:
+        try:
+            blocks += _blocks(parts, photos, name)
+        except InputError:
+            warn(f"The encoder {name} can't be downloaded, so the model is trained without it.")
+    return blocks
+
+
+def _blocks(parts: Parts, pixels: list[Pixels], name: str) -> list[Embedded]:
+    from ruleout._features.encoders import load_encoder
+
+    name = str(Path(name).resolve()) if Path(name).is_dir() else name
+    encoder = load_encoder(name, parts.device)
+    if encoder.kind == "text":
+        columns: list[tuple[int, Pixels | None]] = [(at, None) for at in range(len(parts.texts))]
+    else:
+        columns = [(one.column, one) for one in pixels if one.column is not None]
+    if not columns:
+        raise InputError(
+            f"The encoder {shown(name, 200)} takes {encoder.kind}s, and no column holds any."
+        )
+    return [Embedded(name, encoder.fingerprint, at, source) for at, source in columns]

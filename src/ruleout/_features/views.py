@@ -1,0 +1,173 @@
+"""The same rows as each family of learners wants them."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from ruleout._features.combined import Joined, Reduced, sample, spread
+from ruleout._features.embedded import Embedded, embedded_blocks
+from ruleout._features.images import Pixels, is_square, looks_like_images
+from ruleout._features.parts import Block, Parts
+from ruleout._features.tabular import Coded, OneHot, Scaled, Wide, levels_of
+from ruleout.errors import InputError
+
+_DENSE_LEVELS = 128
+_ALL_LEVELS = 100_000
+_COMPONENTS = 100
+_MOST_DENSE_COLUMNS = 1024
+
+
+class Views:
+    """Blocks fitted to the training rows, each when first asked for. No label is looked at."""
+
+    def __init__(self, parts: Parts, encoder: str) -> None:
+        self.parts = parts
+        self._encoder = encoder
+
+    @cached_property
+    def embedded(self) -> list[Embedded]:
+        """The columns that a pretrained encoder reads."""
+        return embedded_blocks(self.parts, self._pixels, self._encoder)
+
+    @cached_property
+    def is_images(self) -> bool:
+        """Whether each row is one image and nothing else."""
+        parts = self.parts
+        alone = len(parts.images) == 1 and not (self.has_table or parts.texts)
+        return alone or looks_like_images(parts)
+
+    @property
+    def has_table(self) -> bool:
+        """Whether there are numbers or categories."""
+        return bool(self.parts.numbers.shape[1] or self.parts.categories)
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        """Whether `sparse` holds anything that `dense` leaves out."""
+        many = any(len(levels) > _DENSE_LEVELS for levels in self._levels)
+        return many or bool(self.parts.texts) or self.parts.wide is not None
+
+    @cached_property
+    def images(self) -> Block:
+        """The first image column, for convolutional networks."""
+        if self.parts.images:
+            return self._pixels[0]
+        if not is_square(self.parts):
+            raise InputError(
+                "A convolutional network needs images: an array (n, H, W[, C]) or a column of "
+                "paths. For other data, choose the model auto, linear, mlp or trees."
+            )
+        return Pixels.fit(self.parts, None)
+
+    @cached_property
+    def sparse(self) -> Block:
+        """Every term and level, for a linear model."""
+        table = self._table([OneHot(self._levels, dense=False)])
+        return self._joined(table, self._terms + self._seen)
+
+    @cached_property
+    def full(self) -> Block:
+        """Every number and pixel, for a linear model."""
+        width = self.parts.numbers.shape[1] + sum(math.prod(one.shape) for one in self._pixels)
+        if self.embedded or self.is_sparse or width > _MOST_DENSE_COLUMNS:
+            return self.dense
+        return self._joined(self._table([self._one_hot]), list(self._pixels))
+
+    @cached_property
+    def dense(self) -> Block:
+        """At most some hundreds of columns, for kernels and networks."""
+        if self.is_images and not self.embedded:
+            return Reduced.fit(self.parts, self.images, _COMPONENTS)
+        table = self._table([self._one_hot])
+        if table and (width := self.parts.through(table).shape[1]) > 2 * _COMPONENTS:
+            reduced = Reduced.fit(self.parts, table, _COMPONENTS)
+            kept = (self._spread(reduced) / self._spread(table)) ** 2
+            if kept >= 0.75:
+                table = reduced
+            elif width > _MOST_DENSE_COLUMNS:
+                table = Reduced.fit(self.parts, table, _MOST_DENSE_COLUMNS // 2)
+        return self._joined(table, self._summaries)
+
+    @cached_property
+    def coded(self) -> Block:
+        """Numbers as they are and categories as codes, for trees."""
+        blocks: list[Block] = [Coded(self.tree_levels)] if self.has_table else []
+        count = 32 if self.has_table else _COMPONENTS
+        blocks += [Reduced.fit(self.parts, block, count) for block in self._summaries]
+        return Joined(blocks, [1.0] * len(blocks))
+
+    @cached_property
+    def tree_levels(self) -> list[list[str]]:
+        """The levels of the columns that open `coded`."""
+        return [levels[:250] for levels in self._levels]
+
+    @cached_property
+    def _levels(self) -> list[list[str]]:
+        return levels_of(self.parts, _ALL_LEVELS)
+
+    @cached_property
+    def _one_hot(self) -> Block:
+        return OneHot([levels[:_DENSE_LEVELS] for levels in self._levels], dense=True)
+
+    @cached_property
+    def _scaled(self) -> Block:
+        return Scaled.fit(self.parts)
+
+    @cached_property
+    def _pixels(self) -> list[Pixels]:
+        return [Pixels.fit(self.parts, at) for at in range(len(self.parts.images))]
+
+    @cached_property
+    def _terms(self) -> list[Block]:
+        if self.parts.wide is not None:
+            return [Wide(damped=bool(np.abs(sample(self.parts.wide).data).max(initial=0) > 10))]
+        if not self.parts.texts:
+            return []
+        from ruleout._features.words import Tfidf
+
+        pairs = [
+            [Tfidf.fit(self.parts, at, analyzer) for analyzer in ("word", "char_wb")]
+            for at in range(len(self.parts.texts))
+        ]
+        return [Joined(list(pair), [1.0, 0.7]) for pair in pairs]
+
+    @cached_property
+    def _seen(self) -> list[Block]:
+        """Each image column, in few numbers."""
+        read = {block.column: block for block in self.embedded if block.pixels}
+        return [
+            read.get(at) or Reduced.fit(self.parts, pixels, _COMPONENTS)
+            for at, pixels in enumerate(self._pixels)
+        ]
+
+    @cached_property
+    def _summaries(self) -> list[Block]:
+        """Each text, image and sparse column, in few numbers."""
+        read: list[Block] = [block for block in self.embedded if not block.pixels]
+        texts = read or [Reduced.fit(self.parts, block, 2 * _COMPONENTS) for block in self._terms]
+        return texts + self._seen
+
+    def _table(self, one_hot: list[Block]) -> Block | None:
+        blocks = [self._scaled] if self.parts.numbers.shape[1] else []
+        weights = [1.0] * len(blocks)
+        if self.parts.categories:
+            blocks, weights = blocks + one_hot, [*weights, 1.0]
+        if len(blocks) < 2:
+            return blocks[0] if blocks else None
+        return Joined(blocks, weights)
+
+    def _joined(self, table: Block | None, others: list[Block]) -> Block:
+        """A text or an image weighs as much as the whole table, and as four columns at least."""
+        if table is None and len(others) == 1:
+            return others[0]
+        if table is not None and not others:
+            return table
+        size = 2.0 if table is None else max(2.0, self._spread(table))
+        weights = [size / self._spread(block) for block in others]
+        if table is None:
+            return Joined(others, weights)
+        return Joined([table, *others], [1.0, *weights])
+
+    def _spread(self, block: Block) -> float:
+        return spread(self.parts.through(block))

@@ -1,0 +1,54 @@
+"""A Gaussian kernel model: the linear learner on Nyström features."""
+
+import numpy as np
+from scipy import linalg
+
+from ruleout._arrays import Array, Floats
+from ruleout._features.combined import spread
+from ruleout._features.parts import Matrix
+from ruleout._learners.linear import PENALTIES, Best, fit_at, follow_path
+from ruleout._learners.predictors import Kernel, Layers, similarities
+from ruleout._learners.task import Task, Trial
+
+_CENTRES = 600
+_MOST_CELLS = 2**26
+_FIRST_WIDTH, _FACTOR, _MOST_TRIES = 0.6, 3.0, 4
+
+
+class _Features:
+    """Rows mapped so that their inner products are close to the kernel's values."""
+
+    def __init__(self, task: Task, x: Array, sharpness: float) -> None:
+        count = min(len(x), _CENTRES, max(50, _MOST_CELLS // len(x)))
+        self._centres = x[np.random.default_rng(task.options.seed).permutation(len(x))[:count]]
+        self._gamma = sharpness / spread(x) ** 2
+        among = similarities(self._centres, self._centres, self._gamma).astype(np.float64)
+        values, vectors = linalg.eigh(among, driver="evd")
+        kept = values > max(1e-3, 1e-6 * values[-1])
+        self._map: Floats = (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
+        self.rows = similarities(x, self._centres, self._gamma) @ self._map
+
+    def predictor(self, model: Layers) -> Kernel:
+        linear = Layers([self._map @ model.weights[0]], model.biases)
+        return Kernel(self._centres, self._gamma, linear)
+
+
+def kernel(task: Task, x: Matrix) -> Trial:
+    """The kernel family. It climbs towards the width with the best held-out likelihood."""
+    tried: dict[int, tuple[Best, Kernel]] = {}
+    at = best = 0
+    while at not in tried and len(tried) < _MOST_TRIES:
+        features = _Features(task, x, _FIRST_WIDTH * _FACTOR**at)
+        found = follow_path(task, features.rows, 10.1 * tried[best][0].penalty if tried else PENALTIES[1])
+        tried[at] = found, features.predictor(found.predictor)
+        best = min(tried, key=lambda step: tried[step][0].score)
+        at = best + 1 if best + 1 not in tried else best - 1
+        if not (task.deadline.left and task.checked.size):
+            break
+    found, predictor = tried[best]
+
+    def refit(task: Task, x: Matrix) -> Kernel:
+        features = _Features(task, x, _FIRST_WIDTH * _FACTOR**best)
+        return features.predictor(fit_at(task, features.rows, found.penalty))
+
+    return Trial(found.logits, predictor, refit, found.history)

@@ -1,0 +1,55 @@
+"""The likelihood of labels, in NumPy. Classes come first: logits and evidence are (..., K, n)."""
+
+import numpy as np
+
+from ruleout._arrays import Floats
+from ruleout._labels.form import Labels, Source
+
+# Any label is allowed this chance of being a slip, so that a wrong one can't cost without bound.
+SLIP = 1e-3
+
+
+def evidence(y: Labels, matrix: Floats | None) -> Floats:
+    """The chance of each row's label under each true class, up to a factor for each row.
+
+    A selection matrix applies to drawn labels alone. Answers, shortlists and true labels are
+    taken to be as likely under one candidate as under another.
+    """
+    mask = np.asarray(y)
+    chances = (~mask).astype(np.float32)
+    if matrix is not None:
+        drawn = y._origin == Source.DRAWN
+        logs = mask[drawn] @ np.log(matrix.clip(1e-6)).T
+        chances[drawn] = np.exp(logs - logs.max(axis=1, keepdims=True))
+    chances += SLIP * chances.mean(axis=1, keepdims=True)
+    return np.ascontiguousarray(chances.T)
+
+
+def softmax(z: Floats) -> Floats:
+    """Probabilities from logits."""
+    p = z - z.max(axis=-2, keepdims=True)
+    np.exp(np.maximum(p, -50, out=p), out=p)
+    p /= p.sum(axis=-2, keepdims=True)
+    return p
+
+
+def losses(z: Floats, chances: Floats) -> Floats:
+    """Each row's negative log-likelihood (..., n)."""
+    return -np.log((softmax(z) * chances).sum(axis=-2))
+
+
+def losses_and_gradient(z: Floats, chances: Floats) -> tuple[Floats, Floats]:
+    """`losses`, and their gradient: the probabilities less those that the label leaves."""
+    p = softmax(z)
+    left = p * chances
+    total = left.sum(axis=-2, keepdims=True)
+    left /= total
+    p -= left
+    return -np.log(total[..., 0, :]), p
+
+
+def information(chances: Floats) -> float:
+    """Roughly how much a row's label tells, where a true label tells 1."""
+    shares = chances / chances.sum(axis=0)
+    k = len(chances)
+    return float(max((k * (shares * shares).sum(axis=0).mean() - 1) / (k - 1), 1e-4)) ** 0.5

@@ -1,0 +1,160 @@
+"""Trained models, as they are stored. Each maps features to logits (n, K)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+from scipy import spatial, special
+
+from ruleout._arrays import Array, Floats
+from ruleout._features.combined import flat
+from ruleout._features.parts import Block, Matrix, Parts
+from ruleout._io.model_records import stored
+from ruleout.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+class Predictor(Protocol):
+    def __call__(self, x: Matrix, device: str) -> Floats: ...
+
+
+@stored("layers")
+@dataclass(frozen=True)
+class Layers:
+    """A linear model or an MLP: x @ weights + bias for each layer, with ReLU in between."""
+
+    weights: list[Floats]
+    biases: list[Floats]
+
+    def __call__(self, x: Matrix, device: str) -> Floats:
+        z = flat(x) @ self.weights[0] + self.biases[0]
+        for weights, bias in zip(self.weights[1:], self.biases[1:], strict=True):
+            z = np.maximum(z, 0, out=z) @ weights + bias
+        return z
+
+
+def similarities(x: Array, centres: Floats, gamma: float) -> Floats:
+    """exp(−gamma · the squared distance) from each row to each centre."""
+    z = x @ (2 * gamma * centres.T)
+    z -= gamma * np.einsum("ij,ij->i", x, x)[:, None]
+    z -= gamma * np.einsum("ij,ij->i", centres, centres)
+    # Far below zero, exp gives denormal numbers, on which arithmetic is slow.
+    return np.exp(z.clip(-30, 0, out=z), out=z)
+
+
+@stored("kernel")
+@dataclass(frozen=True)
+class Kernel:
+    """A linear model of the Gaussian similarities to some rows."""
+
+    centres: Floats
+    gamma: float
+    linear: Layers
+
+    def __call__(self, x: Matrix, device: str) -> Floats:
+        return self.linear(similarities(x, self.centres, self.gamma), device)
+
+
+@stored("trees")
+@dataclass(frozen=True)
+class Trees:
+    """The mean of some LightGBM models, each in that library's text format, plus a bias."""
+
+    models: list[str]
+    bias: Floats
+
+    def __call__(self, x: Matrix, device: str) -> Floats:
+        each = [booster.predict(x, raw_score=True) for booster in self._boosters]
+        return np.mean(each, axis=0) + self.bias
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"models": self.models, "bias": self.bias}
+
+    @cached_property
+    def _boosters(self) -> list[Any]:
+        import lightgbm
+
+        return [lightgbm.Booster(model_str=model) for model in self.models]
+
+
+@stored("network")
+@dataclass(frozen=True)
+class Network:
+    """A convolutional network of ours, or with the architecture "own", the user's module."""
+
+    architecture: str
+    shape: list[int]
+    n_classes: int
+    state: dict[str, Array]
+
+    def __call__(self, x: Matrix, device: str) -> Floats:
+        import torch
+
+        from ruleout._devices import pick_device
+        from ruleout._training.stack import ModuleStack
+
+        stack = ModuleStack(self.module, self.n_classes, place := pick_device(device))
+        return stack.logits(torch.tensor(x, device=place))[0].T.cpu().numpy()
+
+    @cached_property
+    def module(self) -> "nn.Module":
+        """The network with its weights."""
+        if self.architecture == "own":
+            raise InputError(
+                "This model is a module of your own, and its file holds only the weights. Load it "
+                "with ruleout.load(path, module=YourModule())."
+            )
+        from ruleout._devices import seeded
+        from ruleout._networks.table import build
+
+        with seeded(0):
+            return self._filled(build(self.architecture, self.shape, self.n_classes))
+
+    def attach(self, module: "nn.Module") -> None:
+        """Put the weights into the user's module, and predict with it."""
+        vars(self)["module"] = self._filled(module)
+
+    def _filled(self, module: "nn.Module") -> "nn.Module":
+        import torch
+
+        try:
+            module.load_state_dict({key: torch.tensor(value) for key, value in self.state.items()})
+        except RuntimeError as error:
+            raise InputError(f"The module doesn't fit the stored weights. {error}") from error
+        return module
+
+
+@stored("nearest-row")
+@dataclass(frozen=True)
+class NearestRow:
+    """Decodes a `cpe` model: minus the L1 distance from its softmax to each row of `matrix`."""
+
+    inner: Predictor
+    matrix: Floats
+
+    def __call__(self, x: Matrix, device: str) -> Floats:
+        return self.decoded(self.inner(x, device))
+
+    def decoded(self, z: Floats) -> Floats:
+        """The scores for the inner model's logits."""
+        return -spatial.distance.cdist(special.softmax(z, axis=1), self.matrix, "cityblock")
+
+
+@stored("member")
+@dataclass(frozen=True)
+class Member:
+    """One model of an ensemble, whose logits are the weighted sum of its members'."""
+
+    name: str
+    view: Block
+    predictor: Predictor
+    weight: float
+
+
+def ensemble_logits(members: list[Member], parts: Parts) -> Floats:
+    """The logits (n, K) of the rows."""
+    each = (one.weight * one.predictor(parts.through(one.view), parts.device) for one in members)
+    return np.asarray(sum(each), dtype=np.float64)

@@ -1,0 +1,132 @@
+"""Boosted trees: LightGBM, with the labels' likelihood as its objective."""
+
+from typing import Any
+
+import lightgbm
+import numpy as np
+
+from ruleout._arrays import Array, Floats, Ints
+from ruleout._features.parts import Matrix
+from ruleout._learners.likelihood import information, losses_and_gradient, softmax
+from ruleout._learners.predictors import Trees
+from ruleout._learners.task import Task, Trial
+
+_STRIDE = 10
+_MOST_ROUNDS = 600
+_ROUNDS_UNCHECKED = 50
+_MOST_TREES = 4000
+TUNE = dict(leaves=16, rate=0.1, leaf=10, l2=1.0, ff=0.6, extra=False, bag=0.8)
+
+
+class _Booster:
+    """One fold's model, grown a few rounds at a time."""
+
+    def __init__(self, task: Task, x: Array, rows: Ints, bias: Floats) -> None:
+        self._chances = np.ascontiguousarray(task.chances[:, rows])
+        self._start = bias[:, None] + (0 if task.offset is None else task.offset[:, rows])
+        self._information = information(task.chances)
+        settings = _settings(task, len(rows), self._information)
+        data = lightgbm.Dataset(
+            x[rows],
+            np.zeros(len(rows)),
+            categorical_feature=list(range(task.n_categories)),
+            params=settings,
+        )
+        self.model = lightgbm.Booster(settings, data)
+        self.loss = 0.0
+
+    def grow(self, rounds: int) -> None:
+        for _ in range(rounds):
+            self.model.update(fobj=self._objective)
+
+    def _objective(self, scores: Floats, data: Any) -> tuple[Floats, Floats]:
+        z = scores.T.astype(np.float32) + self._start
+        values, gradient = losses_and_gradient(z, self._chances)
+        self.loss = float(values.mean())
+        # The true curvature can be negative. That of a true label, scaled down, stands in for it.
+        p = softmax(z)
+        return gradient.T, (self._information * p * (1 - p) + 1e-6).T
+
+
+def _settings(task: Task, n_rows: int, told: float) -> dict[str, Any]:
+    return {
+        "objective": "none",
+        "num_class": task.n_classes,
+        "num_leaves": TUNE["leaves"],
+        "learning_rate": TUNE["rate"],
+        "min_data_in_leaf": max(1, min(round(TUNE["leaf"] / told), n_rows // 10)),
+        "min_data_in_bin": 1,
+        "min_data_per_group": 20,
+        "lambda_l2": TUNE["l2"],
+        "max_delta_step": 2.0,
+        "feature_fraction_bynode": TUNE["ff"],
+        "extra_trees": TUNE["extra"],
+        "bagging_fraction": TUNE["bag"] if n_rows >= 50 else 1.0,
+        "bagging_freq": 1,
+        "max_bin": 127,
+        "feature_pre_filter": False,
+        "force_col_wise": True,
+        "deterministic": True,
+        "seed": task.options.seed % 2**31,
+        # On few rows, threads spend longer meeting than working.
+        "num_threads": 1 if n_rows < 50_000 else 0,
+        "verbosity": -1,
+    }
+
+
+def _bias(task: Task) -> Floats:
+    """The logs of the classes' shares, by a few steps of EM."""
+    shares = np.full((task.n_classes, 1), 1 / task.n_classes, dtype=np.float32)
+    for _ in range(0 if task.offset is not None else 10):
+        left = shares * task.chances
+        shares = ((left / left.sum(axis=0)).sum(axis=1, keepdims=True) + 1) / len(task.y)
+    return np.log(shares[:, 0] / shares.sum())
+
+
+def _usable(x: Array) -> Array:
+    """LightGBM refuses a table in which no column varies, so such a one gets a first row that does."""
+    if (np.fmax.reduce(x, axis=0) > np.fmin.reduce(x, axis=0)).any():
+        return x
+    varied = np.zeros_like(x)
+    varied[::2, -1] = 1
+    return varied
+
+
+def _grown(task: Task, x: Array, rounds: int) -> Trees:
+    bias = _bias(task)
+    booster = _Booster(task, _usable(x), np.arange(len(x)), bias)
+    booster.grow(rounds)
+    return Trees([booster.model.model_to_string()], bias)
+
+
+def trees(task: Task, x: Matrix) -> Trial:
+    """The tree family. The folds grow in step, and stop when the held-out likelihood does."""
+    if not task.checked.size:
+        return Trial(np.empty((task.n_classes, 0)), _grown(task, x, _ROUNDS_UNCHECKED))
+    bias, x = _bias(task), _usable(x)
+    boosters = [_Booster(task, x, np.flatnonzero(seen), bias) for seen in task.seen]
+    z = np.repeat(bias[:, None], len(task.checked), axis=1)
+    best = np.inf, 0, z
+    history: dict[str, list[float]] = {"step": [], "train": [], "validation": []}
+    most = max(5 * _STRIDE, min(_MOST_ROUNDS, _MOST_TREES // task.n_classes))
+    for rounds in range(_STRIDE, most + 1, _STRIDE):
+        added = []
+        for booster, fold in zip(boosters, task.folds, strict=True):
+            done = booster.model.current_iteration()
+            booster.grow(_STRIDE)
+            added.append(
+                booster.model.predict(x[fold], start_iteration=done, raw_score=True, num_threads=1)
+                * (booster.model.current_iteration() > done)
+            )
+        z = z + np.vstack(added).T.astype(np.float32)
+        score = task.score(z)
+        history["step"].append(rounds)
+        history["train"].append(boosters[0].loss)
+        history["validation"].append(score)
+        if score < best[0]:
+            best = score, rounds, z
+        if rounds >= 1.3 * best[1] + 2 * _STRIDE or not task.deadline.left:
+            break
+    _, rounds, z = best
+    models = [booster.model.model_to_string(num_iteration=rounds) for booster in boosters]
+    return Trial(z, Trees(models, bias), lambda task, x: _grown(task, x, rounds), history)
