@@ -13,6 +13,7 @@ from ruleout.papers._results import Results
 from ruleout.papers._runs import MODELS, AnyLoss, label_process
 from ruleout.papers._settings import Settings
 from ruleout.papers._sweep import run_experiment
+from ruleout.papers._trend import run_trend
 
 Names = str | Iterable[str]
 
@@ -30,7 +31,7 @@ def reproduce(
     """Run one of the papers' tables or figures, or the part of it that the filters name.
 
     Args:
-        table: Such as "gao2021-table1" or "feng2020-main".
+        table: Such as "gao2021-table1", "feng2020-main" or "bounds".
         dataset, model, labels, loss, decompose: Filters; each is one value or several.
         **settings: `data`: a folder with the data sets; by default they are downloaded.
             `out`: a folder for the results, from which a stopped sweep also goes on.
@@ -42,10 +43,14 @@ def reproduce(
     """
     check_choice("table", table, EXPERIMENTS)
     given = Settings.of(settings)
+    if table == "bounds":
+        dataset = dataset or "fashion-mnist"
     experiment = EXPERIMENTS[table].narrowed(
         {"dataset": dataset, "model": model, "labels": labels, "loss": loss, "decompose": decompose}
     )
     experiment = replace(experiment, protocol=given.applied(experiment.protocol))
+    if table == "bounds":
+        return run_trend(experiment, given)
     return run_experiment(experiment, given, {}, {})
 
 

@@ -167,6 +167,17 @@ _MAIN = Experiment(
         Plot("feng2020-figure2", "train_accuracy", losses=_UNBIASED),
     ),
 )
+BOUNDS = Experiment(
+    "bounds",
+    "The risk of linear `mae` by rows and set size, beside both papers' error bounds",
+    cells(
+        [dataset for dataset, model in FENG_BEST if model == "linear"],
+        ["linear"],
+        ["size=1", "size=2", "size=4", "size=8"],
+        _whole("mae"),
+    ),
+    Protocol((1e-3,), (1e-5,), epochs=50, trials=3, last=1),
+)
 
 TABLES = {table.table: table for table in (_TABLE1, _TABLE4, _TABLE6, _TABLE7, _MAIN)}
 
@@ -183,6 +194,7 @@ EXPERIMENTS = {
     "feng2020-figure2": _MAIN.narrowed(
         {"dataset": [*_DIGITS, "20news", "cifar10"], "loss": _UNBIASED}
     ),
+    "bounds": BOUNDS,
 }
 
 

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ruleout._io.atomic import atomic_write
+from ruleout.papers._bounds import MAE_MOST
 from ruleout.papers._experiments import CELL, Plot
 from ruleout.papers._tables import methods
 
@@ -33,7 +34,7 @@ def draw(curves: pd.DataFrame, table: pd.DataFrame, plot: Plot, path: Path) -> b
     order = list(curves["method"].unique())
     panels = curves.groupby(["model", "labels", "dataset"], sort=False)
     places = sorted((place for place, _ in panels), key=lambda place: place[:2])
-    figure, axes = panel_grid(len(places), 4 if curves["dataset"].nunique() > 3 else 3)
+    figure, axes = _panel_grid(len(places), 4 if curves["dataset"].nunique() > 3 else 3)
     lines = {}
     for place, panel in zip(places, axes, strict=True):
         part = panels.get_group(place)
@@ -55,11 +56,31 @@ def draw(curves: pd.DataFrame, table: pd.DataFrame, plot: Plot, path: Path) -> b
     )
     for text, method in zip(legend.get_texts(), lines, strict=True):
         text.set(text=method, parse_math=False)
-    save(figure, path)
+    _save(figure, path)
     return True
 
 
-def panel_grid(count: int, most_across: int) -> tuple[Figure, list[Axes]]:
+def draw_trend(table: pd.DataFrame, path: Path) -> None:
+    """For each data set, the measured risk and the bounds by rows: a line for each set size."""
+    figure, axes = _panel_grid(2 * table["dataset"].nunique(), 2)
+    for number, (name, part) in enumerate(table.groupby("dataset", sort=False)):
+        risks, bounds = axes[2 * number : 2 * number + 2]
+        for size, line in part.groupby("size"):
+            risks.plot(line["rows"], line["test_risk"], "o-", ms=3, label=f"size {size}")
+            bounds.plot(line["rows"], line["feng2020_bound"], "o-", ms=3)
+        single = part[part["size"] == 1]
+        bounds.plot(single["rows"], single["gao2021_bound"], "k--", label="Gao and Zhang, size 1")
+        bounds.axhline(MAE_MOST, color="grey", ls=":", label="largest possible risk")
+        bounds.set_yscale("log")
+        for panel, title in ((risks, f"{name}: test risk"), (bounds, "bounds; Feng et al. solid")):
+            panel.set_xscale("log")
+            panel.set_title(title, fontsize=9)
+            panel.legend(fontsize=8)
+    figure.supxlabel("training rows", fontsize=10)
+    _save(figure, path)
+
+
+def _panel_grid(count: int, most_across: int) -> tuple[Figure, list[Axes]]:
     """A figure with `count` panels."""
     across = min(count, most_across)
     down = math.ceil(count / across)
@@ -72,7 +93,7 @@ def panel_grid(count: int, most_across: int) -> tuple[Figure, list[Axes]]:
     return figure, axes
 
 
-def save(figure: Figure, path: Path) -> None:
+def _save(figure: Figure, path: Path) -> None:
     """Write the figure as a PNG file."""
     with atomic_write(path) as temporary:
         figure.savefig(temporary, dpi=_DOTS_AN_INCH)

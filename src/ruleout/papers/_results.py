@@ -14,7 +14,7 @@ from ruleout.papers._experiments import CELL, PROTOCOLS, Cell, Experiment, Proto
 from ruleout.papers._runs import Curves, Run
 from ruleout.papers._settings import PICKERS
 
-_PICKED_BY = {"truth": "true validation labels", "ruled-out": "ruled-out validation labels"}
+PICKED_BY = {"truth": "true validation labels", "ruled-out": "ruled-out validation labels"}
 _PERCENT = ("test_accuracy", "train_accuracy", *PICKERS.values())
 _TRIAL = [*CELL, "trial", "learning_rate", "weight_decay", "epoch", "validation", "accuracy"]
 
@@ -79,7 +79,7 @@ def summarize(
         by_trial.groupby(CELL, sort=False, as_index=False)["accuracy"]
         .agg(mean="mean", std="std", trials="size", least="min", most="max")
         .round(2)
-        .assign(picked_by=pick_by, epochs=protocol.epochs, grid=_grid_text(protocol))
+        .assign(picked_by=pick_by, epochs=protocol.epochs, grid=grid_text(protocol))
     )
     table["note"] = [_note(protocol, partial.get(name)) for name in table["dataset"]]
     table = _tables.beside_published(experiment, table)
@@ -122,11 +122,12 @@ def method_text(table: pd.DataFrame, protocol: Protocol) -> str:
             f"- {model} on {names}: {trials:.0f} trial{'s' * (trials > 1)} of {epochs:.0f} "
             f"epoch{'s' * (epochs > 1)}; {grid}{note and f'. **{note}**'}."
         )
-    pickers = " or ".join(_PICKED_BY[name] for name in done["picked_by"].unique())
+    pickers = " or ".join(PICKED_BY[name] for name in done["picked_by"].unique())
     return "\n".join([f"Each trial reports {what}. Any choice is made by {pickers}.\n", *lines])
 
 
-def _grid_text(protocol: Protocol) -> str:
+def grid_text(protocol: Protocol) -> str:
+    """The settings that are searched, in words."""
     rates, decays = (
         " / ".join(f"{value:g}" for value in values)
         for values in (protocol.learning_rates, protocol.weight_decays)
@@ -144,6 +145,14 @@ def save(results: Results, experiment: Experiment, folder: Path) -> None:
     """Write the tables and figures, and remove those that an earlier sweep left and this lacks."""
     from ruleout.papers._figures import draw
 
+    write_tables(results, folder)
+    for plot in experiment.plots:
+        if not draw(results.curves, results.table, plot, folder / f"{plot.name}.png"):
+            (folder / f"{plot.name}.png").unlink(missing_ok=True)
+
+
+def write_tables(results: Results, folder: Path) -> None:
+    """Write all but the figures."""
     write_csv(results.table, folder / "results.csv")
     write_csv(results.trials, folder / "trials.csv")
     write_csv(results.curves.round(4), folder / "curves.csv")
@@ -152,9 +161,6 @@ def save(results: Results, experiment: Experiment, folder: Path) -> None:
         write_csv(results.wins, folder / "wins.csv")
     else:
         (folder / "wins.csv").unlink(missing_ok=True)
-    for plot in experiment.plots:
-        if not draw(results.curves, results.table, plot, folder / f"{plot.name}.png"):
-            (folder / f"{plot.name}.png").unlink(missing_ok=True)
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+from ruleout._devices import pick_device
 from ruleout._messages import import_extra, shown
-from ruleout._training.devices import pick_device
 from ruleout.errors import InputError, RuleOutError
 from ruleout.papers._dataset import Dataset
 from ruleout.papers._runs import AnyLoss, Curves, Run
