@@ -72,7 +72,7 @@ def read_labels(
             _refuse_several(table, said, column.flag)
         if column.flag == "--suggested":
             answer = table.column(request.answer or "", "--answer")
-            used += [answer, *filter(None, [table.find("audit")])]
+            used += [answer, *filter(None, [audit_column(table)])]
             parts += _answers(table, said, answer, order)
         elif column.flag == "--one-of":
             shortlists.append(said)
@@ -178,9 +178,14 @@ def _answers(table: Table, suggested: Mentions, answer: str, classes: Array) -> 
     return parts
 
 
+def audit_column(table: Table) -> str | None:
+    """The column that marks audits. `ask` prefixes its name where the table has its own `audit`."""
+    return table.find("ruleout_audit") or table.find("audit")
+
+
 def _audited(table: Table) -> Bools:
     """The rows that were drawn at random to measure a model."""
-    if (name := table.find("audit")) is None:
+    if (name := audit_column(table)) is None:
         return np.zeros(len(table), dtype=bool)
     text = pc.utf8_lower(table.text(name))
     if not (clear := flags(pc.is_in(text, strings([*YES, *NO])))).all():

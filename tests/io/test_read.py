@@ -1,0 +1,123 @@
+import io
+import json
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from ruleout._io.cells import to_values
+from ruleout._io.read import read_table
+from ruleout.errors import InputError, RuleOutWarning
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(data, expect=(), sheet=None):
+        (tmp_path / "data").write_bytes(data.encode() if isinstance(data, str) else data)
+        table = read_table(tmp_path / "data", expect, sheet)
+        return {name: to_values(cells) for name, cells in table.columns.items()}
+
+    return read
+
+
+def saved(save, *arguments, **options):
+    save(stream := io.BytesIO(), *arguments, **options)
+    return stream.getvalue()
+
+
+def test_cells_stay_as_typed(read):
+    assert read("a,b\nNA,01\nNone,3.0\n") == {"a": ["NA", "None"], "b": ["01", "3.0"]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["sep=;\na;b\n1;x\n2;y", 'a, b\n1, "x"\n2, "y"\n', "a  b\n1  x\n2  y\n", "a,b,\n1,x,\n2,y,\n"],
+)
+def test_layouts(read, text):
+    assert read(text) == {"a": ["1", "2"], "b": ["x", "y"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("a,b\n1,x\na,b\n2,y\n3,z", "row 3: this holds the header again"),
+        ("Report\n\na,b\n1,x\n2,y\n3,z", "starts at row 3"),
+        ("a,b\nkg,\n1,x\n2,y\n3,z", "row 2: this holds units"),
+        ("a,b\n1,x\n2,y\n3,z\n# end", "row 5: a remark"),
+    ],
+)
+def test_rows_that_are_no_data_go_with_a_warning(read, text, said):
+    with pytest.warns(RuleOutWarning, match=said):
+        assert read(text) == {"a": ["1", "2", "3"], "b": ["x", "y", "z"]}
+
+
+def test_a_stray_quote_swallows_no_rows(read):
+    with pytest.warns(RuleOutWarning, match="row 2: a quote never closes"):
+        assert read('a,b\n"5 inch,x\n2,y\n"3",z\n')["b"] == ["x", "y", "z"]
+
+
+def test_a_file_without_a_header_keeps_its_first_row(read):
+    assert read("1,2,x\n3,4,y\n")["column_3"] == ["x", "y"]
+
+
+def test_columns_that_share_a_name(read):
+    with pytest.warns(RuleOutWarning, match="'a_2'"):
+        assert read("a,a\nx,y\n") == {"a": ["x"], "a_2": ["y"]}
+
+
+@pytest.mark.parametrize("orient", ["records", "columns", "split", "table"])
+def test_json_as_pandas_writes_it(read, orient):
+    text = pd.DataFrame({"a": [1, 2], "b": ["x", None]}).to_json(orient=orient)
+    found = read(text)
+    assert (found["a"], found["b"]) == ([1, 2], ["x", None])
+
+
+def test_sheets(read):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me"])
+    for title in ("Old", "New"):
+        sheet = book.create_sheet(title)
+        sheet.append(["size", "not"])
+        sheet.append([1, title])
+    data = saved(book.save)
+    with pytest.warns(RuleOutWarning, match="'Old' is read"):
+        assert read(data, ["not"])["not"] == ["Old"]
+    assert read(data, sheet="new")["not"] == read(data, sheet="3")["not"] == ["New"]
+    with pytest.raises(InputError, match="no sheet 'Neww'. Did you mean 'New'"):
+        read(data, sheet="Neww")
+
+
+def test_numpy(read):
+    matrix = np.array([[1.5, 2], [3, 4]], dtype=">f8")
+    assert read(saved(np.save, matrix)) == {"column_1": [1.5, 3], "column_2": [2, 4]}
+    packed = saved(np.savez_compressed, X=matrix, y=np.array(["a", "b"]))
+    assert read(packed) == {"X": [[1.5, 2], [3, 4]], "y": ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    ("data", "said"),
+    [
+        ("", "is empty"),
+        ("a,b\n", "no rows of data"),
+        ("[]", "no rows of data"),
+        ('a,b\n"x\ny",1\n2,3,4\n', "line 4: the row has 3 cells, but the header has 2"),
+        (json.dumps({"a": 1}) + '\n{"a": ', "line 2: this isn't valid JSON"),
+        ("<!DOCTYPE html><p>Sign in", "a web page"),
+        (b"\x80\x04\x95", "a pickle"),
+        (saved(np.save, np.array([{}], dtype=object)), "pickled Python objects"),
+        (saved(np.save, np.zeros(100))[:-8], "cut or damaged NumPy"),
+        (pd.DataFrame({"a": [1]}).to_parquet()[:-8], "cut or damaged Parquet"),
+        (saved(openpyxl.Workbook().save)[:-30], "cut or damaged xlsx"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "bytes",
+)
+def test_refusals_name_the_cause(read, data, said):
+    with pytest.raises(InputError, match=said):
+        read(data)
+
+
+def test_a_mistyped_file_name(tmp_path):
+    (tmp_path / "tickets.csv").touch()
+    with pytest.raises(InputError, match=r"Did you mean 'tickets\.csv'"):
+        read_table(tmp_path / "ticket.csv")
