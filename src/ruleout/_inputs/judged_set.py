@@ -26,6 +26,7 @@ class JudgedSet:
     rows: Ints
     X: pd.DataFrame | Array
     y: Labels
+    label_columns: list[str]
 
 
 def judged_set(
@@ -44,10 +45,10 @@ def judged_set(
     items = items_by(table, id_column)
     if truth is None:
         read = read_labels(table, labels, items.of_row, model.classes_, may_be_blank)
-        y, kept = read.y, np.flatnonzero(~read.contradicted)
+        y, kept, used = read.y, np.flatnonzero(~read.contradicted), read.columns
     else:
         y = unite([_true_labels(table, truth, model.classes_)], items.of_row)
-        kept = np.arange(len(y))
+        kept, used = np.arange(len(y)), [table.find(truth) or truth]
         if (rows := np.flatnonzero((y.sizes == len(y.classes))[items.of_row])).size:
             raise InputError(
                 f"{table.file}, {table.rows(rows)}: rows with one id have different true classes. "
@@ -55,7 +56,7 @@ def judged_set(
             )
     cells = one_row_each(table, items)[0]
     cells = cells if len(kept) == len(cells) else cells.take(kept)
-    return JudgedSet(table, items.first_rows[kept], features_for(model, cells), y[kept])
+    return JudgedSet(table, items.first_rows[kept], features_for(model, cells), y[kept], used)
 
 
 def _true_labels(table: Table, column: str, classes: Array) -> Labels:

@@ -45,16 +45,18 @@ _NOT_WRITTEN = (
 _BLOCK_ROWS = 2**16
 
 
-def check_output(path: str | Path, inputs: Iterable[str | Path | None]) -> None:
+def check_output(
+    path: str | Path, inputs: Iterable[str | Path | None], flag: str = "--out"
+) -> None:
     """Refuse, before any work, an output that is one of the inputs or can't be written."""
     if str(path) == STANDARD_STREAM:
         return
     target = Path(path)
     if target.is_dir():
-        raise InputError(f"{path} is a folder. Give --out the name of a file.")
+        raise InputError(f"{path} is a folder. Give {flag} the name of a file.")
     for given in inputs:
         if given is not None and target.is_file() and _is_same(target, given):
-            raise InputError(f"--out {path} would overwrite the input {given}. Name another file.")
+            raise InputError(f"{flag} {path} would overwrite the input {given}. Name another file.")
     nearest = next(folder for folder in target.absolute().parents if folder.exists())
     if not nearest.is_dir() or not os.access(target if target.exists() else nearest, os.W_OK):
         raise InputError(f"{path} can't be written. Name a file in a folder that you may write to.")
