@@ -11,6 +11,7 @@ from ruleout._estimates.accuracy import Estimate, clipped
 from ruleout._estimates.intervals import mean_interval
 from ruleout._labels.simulation import _sizes
 from ruleout._review.answers import Answer, Answers, Mode, Question, training_labels
+from ruleout._review.pool import Pool
 
 MOST_CANDIDATES = 20_000
 MOST_GUESSES = 8
@@ -20,14 +21,14 @@ Job = Callable[[], Plan]
 
 
 class Asker:
-    """A way to ask. `order` has the rows in a random order, with the `reserved` ones first."""
+    """A way to ask. `plan` holds the latest model's questions, as (row, class)."""
 
     mode: Mode
 
-    def __init__(self, answers: Answers, order: Ints, reserved: int, seed: int) -> None:
+    def __init__(self, answers: Answers, pool: Pool, seed: int) -> None:
         self.answers = answers
-        self.order: list[int] = order.tolist()
-        self.reserved = reserved
+        self.order: list[int] = pool.order.tolist()
+        self.reserved = pool.reserved
         self.seed = seed
         self.plan: Plan | None = None
 
@@ -175,11 +176,11 @@ class Propose(Asker):
 
     mode: Mode = "propose"
 
-    def __init__(
-        self, answers: Answers, order: Ints, reserved: int, seed: int, size: int | str
-    ) -> None:
-        super().__init__(answers, order, reserved, seed)
-        self._sizes = _sizes(size, len(order), len(answers.classes), np.random.default_rng(seed))
+    def __init__(self, answers: Answers, pool: Pool, seed: int, size: int | str) -> None:
+        super().__init__(answers, pool, seed)
+        self._sizes = _sizes(
+            size, len(self.order), len(answers.classes), np.random.default_rng(seed)
+        )
 
     def next(self) -> Question | None:
         for at in reversed(range(len(self.order))):

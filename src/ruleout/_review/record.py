@@ -2,21 +2,22 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from ruleout._arrays import Array, Ints
-from ruleout._asking.sheet import free_names, moved_paths
-from ruleout._io.cells import as_text, strings
-from ruleout._io.table import Table
+from ruleout._arrays import Ints
+from ruleout._asking.sheet import moved
+from ruleout._io.cells import as_text, take
 from ruleout._labels.build import ANSWERS
 from ruleout._messages import did_you_mean, shown, warn
 from ruleout._review.answers import Answer, Answers, Mode, Question
 from ruleout._review.log import AnswerLog
+from ruleout._review.pool import Pool, cell_text
 from ruleout.errors import InputError
 
+OUR_COLUMNS = ("suggested", "answer", "audit", "ruled_out")
 _VERDICTS = {True: "yes", False: "no", None: "skip"}
 
 
@@ -24,37 +25,24 @@ class Record:
     """The answers and their file, kept in step.
 
     A line holds the row's own cells, and then `suggested`, `answer` and `audit`, or for a proposal
-    `ruled_out`. A line finds its row again by the `keys` columns, so the table may be reordered or
+    `ruled_out`. A line finds its row again by the features and id, so the table may be reordered or
     grow between two reviews.
     """
 
-    def __init__(
-        self,
-        path: Path,
-        table: Table,
-        keys: Sequence[str],
-        images: Collection[str],
-        classes: Array,
-        order: Ints,
-    ) -> None:
-        self.answers = Answers(classes)
-        self.names = free_names(
-            ("suggested", "answer", "audit", "ruled_out"), table.columns, table.file
-        )
-        self._classes = [str(name) for name in classes]
-        self._cells = {name: as_text(cells) for name, cells in table.columns.items()}
-        for name in images:
-            paths = moved_paths(self._cells[name].to_pylist(), table.folder, path.parent)
-            self._cells[name] = strings(paths)
-        self.log = AnswerLog(path, keys)
+    def __init__(self, path: Path, pool: Pool, names: Sequence[str]) -> None:
+        """Read the answers so far. `names` are what `OUR_COLUMNS` are called in this file."""
+        self.answers = Answers(pool.classes)
+        self.names = dict(zip(OUR_COLUMNS, names, strict=True))
+        self._classes = [str(name) for name in pool.classes]
+        self._cells = moved(pool.table, pool.kinds, path.parent).columns
+        self.log = AnswerLog(path, pool.keys)
         # The lines at the end of the file that stand for the last answers, one for one.
         self._undoable = 0
-        if self.log.header and not {self.names["answer"], self.names["ruled_out"]} & {
-            *self.log.header
-        }:
+        header = set(self.log.header)
+        if header and not header & {self.names["answer"], self.names["ruled_out"]}:
             raise InputError(f"{path} exists and holds no answers. Give --answers a new file.")
         if self.log.lines:
-            self._replay(table.file, keys, order)
+            self._replay(pool.table.file, pool.keys, pool.order)
 
     def open(self, mode: Mode) -> None:
         """Make the file ready for answers of this kind."""
@@ -76,7 +64,7 @@ class Record:
                 if answer.verdict == ("no" if column in question.classes else "yes")
             ]
             ours = {"ruled_out": json.dumps(out, ensure_ascii=False)}
-        own = {name: cells[question.row].as_py() for name, cells in self._cells.items()}
+        own = {name: cell_text(cells, question.row) for name, cells in self._cells.items()}
         self.log.append(own | {self.names[name]: cell for name, cell in ours.items()})
         self.answers.add(answer)
         self._undoable += 1
@@ -96,7 +84,7 @@ class Record:
         wanted = {tuple(line[name] for name in keys) for line in lines}
         alike = defaultdict(list)
         for block in np.array_split(order, 1 + len(order) * len(keys) // 2**20):
-            columns = [self._cells[name].take(block).to_pylist() for name in keys]
+            columns = [as_text(take(self._cells[name], block)).to_pylist() for name in keys]
             for row, key in zip(block.tolist(), zip(*columns, strict=True), strict=True):
                 if key in wanted:
                     alike[key].append(row)

@@ -11,6 +11,7 @@ from ruleout._arrays import Array, Bools, Ints
 from ruleout._asking.candidates import among_candidates
 from ruleout._asking.choice import best_questions
 from ruleout._labels.form import Labels
+from ruleout._review.pool import Pool
 from ruleout.errors import InputError
 
 PLANNED = 300
@@ -20,14 +21,14 @@ PLANNED = 300
 class Teacher:
     """The rows' features, and how to make a model of them."""
 
-    features: pd.DataFrame
+    X: pd.DataFrame | Array
     kinds: dict[str, str]
     encoder: str = "auto"
     seed: int = 0
 
     def plan(self, rows: Ints, y: Labels, allowed: Bools) -> list[tuple[int, int]]:
         """Fit on these rows, and give the best questions on the allowed ones as (row, class)."""
-        X = self.features.iloc[rows]
+        X = self.X.take(rows, axis=0)
         try:
             model = self._fit(X, y)
         except InputError:
@@ -41,30 +42,27 @@ class Teacher:
 
     def fitted_predictions(self, rows: Ints, y: Labels, asked: Ints) -> list[tuple[int, int]]:
         """Fit on `rows`, and give the prediction for each of `asked` as (row, class)."""
-        model = self._fit(self.features.iloc[rows], y)
-        columns = model.predict_proba(self.features.iloc[asked]).argmax(axis=1)
+        model = self._fit(self.X.take(rows, axis=0), y)
+        columns = model.predict_proba(self.X.take(asked, axis=0)).argmax(axis=1)
         return list(zip(asked.tolist(), columns.tolist(), strict=True))
 
-    def _fit(self, X: pd.DataFrame, y: Labels) -> Any:
+    def _fit(self, X: pd.DataFrame | Array, y: Labels) -> Any:
         model = ruleout.RuleOutClassifier(
             "linear", selection="uniform", random_state=self.seed, encoder=self.encoder
         )
-        return model.set_params(kinds=self.kinds).fit(X, y)
+        return model.set_params(kinds=self.kinds if isinstance(X, pd.DataFrame) else None).fit(X, y)
 
     def __call__(self, task: str, *arguments: Any) -> Any:
         return getattr(self, task)(*arguments)
 
 
-def saved_predictions(
-    model: Any, features: pd.DataFrame, asked: Ints, classes: Array
-) -> list[tuple[int, int]]:
-    """A saved model's prediction, as (row, class), for each of `asked` that it wasn't trained on."""
-    unseen = asked[~model._trained_on(features.iloc[asked])]
+def saved_predictions(model: Any, pool: Pool, asked: Ints) -> list[tuple[int, int]]:
+    """A saved model's (row, predicted class) for each of `asked` that it wasn't trained on."""
+    unseen = asked[~model._trained_on(pool.X.take(asked, axis=0))]
     if not len(unseen):
         raise InputError(
             "The model was trained on all these rows, so an audit of them would flatter it. "
             "Audit it on new rows."
         )
-    position = {str(name): at for at, name in enumerate(classes)}
-    names = model.predict(features.iloc[unseen])
-    return [(row, position[str(name)]) for row, name in zip(unseen.tolist(), names, strict=True)]
+    columns = model.predict_proba(pool.X.take(unseen, axis=0)).argmax(axis=1)
+    return list(zip(unseen.tolist(), columns.tolist(), strict=True))

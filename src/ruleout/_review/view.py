@@ -1,68 +1,71 @@
 """A row as the page shows it."""
 
 import io
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
-from PIL import Image, ImageOps
+import numpy as np
+from PIL import Image
 
-from ruleout._io.cells import as_text
-from ruleout._io.table import Table
+from ruleout._features.images import open_image
+from ruleout._inputs.nested import flattened
+from ruleout._review.pool import Pool, cell_text
+from ruleout.errors import InputError
 
 MOST_FIELDS = 200
 MOST_CHARACTERS = 20_000
 MOST_PIXELS_A_SIDE = 1024
 
 
-@dataclass(frozen=True)
 class RowView:
-    """A table, and the kind of each column to show."""
+    """The features of each row, as typed: pictures first, then texts, then the rest."""
 
-    table: Table
-    kinds: Mapping[str, str]
+    def __init__(self, pool: Pool) -> None:
+        self.table, self._pool = pool.table, pool
+        names = [pool.table.find(name) for name in pool.kinds]
+        cells = pool.table if all(names) else flattened(pool.table)
+        # A model that was fitted without names takes the columns by position.
+        columns = [
+            cells.find(name) or list(cells.columns)[at] for at, name in enumerate(pool.kinds)
+        ]
+        self._fields = sorted(
+            zip(columns, pool.kinds.values(), pool.kinds, strict=True),
+            key=lambda field: {"image": 0, "text": 1}.get(field[1], 2),
+        )
+        self._cells = cells.columns
 
     def row(self, row: int) -> dict[str, Any]:
-        """The row's place in its file, and its cells: pictures first, then texts, then the rest."""
-        names = list(self.kinds)
-        ranked = sorted(names, key=lambda name: {"image": 0, "text": 1}.get(self.kinds[name], 2))
+        """The row's place in its file, and its cells."""
         fields = []
-        for name in ranked[:MOST_FIELDS]:
-            text = self._cell(name, row)
+        for at, (name, kind, _) in enumerate(self._fields[:MOST_FIELDS]):
+            cells = self._cells[name]
+            text = name if isinstance(cells, np.ndarray) else cell_text(cells, row)
             if len(text) > MOST_CHARACTERS:
                 text = text[:MOST_CHARACTERS] + "…"
-            field = {"name": name, "kind": self.kinds[name], "text": text}
-            if self.kinds[name] == "image" and text.strip():
-                field["image"] = f"image/{row}/{names.index(name)}"
+            field = {"name": name, "kind": kind, "text": text}
+            if kind == "image" and text.strip():
+                field["image"] = f"image/{row}/{at}"
             fields.append(field)
-        return {
-            "place": self.table.rows([row]),
-            "fields": fields,
-            "more_fields": len(names) - len(fields),
-        }
+        more = len(self._fields) - len(fields)
+        return {"place": self.table.rows([row]), "fields": fields, "more_fields": more}
 
-    def picture(self, row: int, column: int) -> bytes | None:
-        """The picture that a cell names, as a new JPEG; None where there is none.
+    def picture(self, row: int, at: int) -> bytes | None:
+        """The picture in a row's field, as a new JPEG; None where there is none.
 
-        The file is decoded and never sent as it is, so a cell that names any other file gives
-        nothing of it away.
+        A file is decoded and never sent as it is, so a cell that names any other kind of file
+        gives nothing of it away.
         """
-        names = list(self.kinds)
-        if row >= len(self.table) or column >= len(names) or self.kinds[names[column]] != "image":
+        if row >= len(self.table) or at >= len(self._fields) or self._fields[at][1] != "image":
             return None
-        try:
-            path = self.table.folder / self._cell(names[column], row).strip()
-            if not path.is_file():
+        X, out = self._pool.X, io.BytesIO()
+        if isinstance(X, np.ndarray):
+            pixels = np.atleast_3d(X[row]).astype(np.float64)
+            levels = (255 * (pixels - pixels.min()) / (np.ptp(pixels) or 1)).astype(np.uint8)
+            image = Image.fromarray(levels[..., :3] if levels.shape[2] > 2 else levels[..., 0])
+        else:
+            try:
+                image = open_image(X[self._fields[at][2]].iloc[row], MOST_PIXELS_A_SIDE)
+            except InputError:
                 return None
-            with Image.open(path) as opened:
-                opened.thumbnail((MOST_PIXELS_A_SIDE, MOST_PIXELS_A_SIDE))
-                image = ImageOps.exif_transpose(opened).convert("RGBA")
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-            return None
-        page, out = Image.new("RGB", image.size, "white"), io.BytesIO()
-        page.paste(image, mask=image)
-        page.save(out, "JPEG", quality=92, subsampling=0)
+        image.thumbnail((MOST_PIXELS_A_SIDE, MOST_PIXELS_A_SIDE))
+        image.save(out, "JPEG", quality=92, subsampling=0)
         return out.getvalue()
-
-    def _cell(self, name: str, row: int) -> str:
-        return as_text(self.table.columns[name][row : row + 1])[0].as_py()

@@ -18,8 +18,11 @@ class Worker:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._process: Any = None
+        self._closed = False
 
     def __call__(self, *arguments: Any) -> Any:
+        if self._closed:
+            raise TrainingError("The review has stopped.")
         try:
             if self._process is None or not self._process.is_alive():
                 self._start()
@@ -35,6 +38,7 @@ class Worker:
 
     def close(self) -> None:
         """End the child."""
+        self._closed = True
         if self._process is not None:
             self._process.kill()
             self._process.join()

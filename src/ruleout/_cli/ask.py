@@ -1,0 +1,131 @@
+"""`ruleout ask`."""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from ruleout._cli import options
+from ruleout._cli.output import tell
+from ruleout.errors import InputError
+
+if TYPE_CHECKING:
+    from ruleout._inputs.requests import LabelRequest
+    from ruleout._io.table import Table
+
+OUR_ID = "ruleout_id"
+
+
+def ask(
+    model: options.Model,
+    data: options.Data,
+    /,
+    *,
+    out: options.OutTable,
+    number: Annotated[int, Parameter(name=["--number", "-n"])] = 100,
+    audit: bool = False,
+    all_rows: bool = False,
+    labels: options.LabelOptions = options.NO_LABELS,
+    id: str | None = None,
+    seed: options.Seed = 0,
+    raw: options.Raw = False,
+    sheet: options.Sheet = None,
+    json: options.Json = False,
+) -> None:
+    """Write the questions most worth answering: rows, each with a class to say yes or no to.
+
+    Name the file's labels as for `fit`, and nothing that they settle is asked again.
+
+    Args:
+        number: How many questions.
+        audit: Draw the rows at random, so that the answers measure the model.
+        all_rows: Keep all other rows and their labels below the questions, so that one file
+            carries everything from round to round.
+        id: Rows that share a value in this column are one item. By default, as in `fit`.
+    """
+    if number < 1 or seed < 0:
+        raise InputError("-n must be 1 or more, and --seed 0 or more.")
+
+    import numpy as np
+    import pyarrow as pa
+
+    from ruleout._asking.questions import passed_over, question_sheet, to_audit, to_teach
+    from ruleout._asking.sheet import feature_columns, moved
+    from ruleout._classifier import load
+    from ruleout._cli.tables import check_table_output, read_data, report_written
+    from ruleout._inputs.features import expected_columns
+    from ruleout._inputs.items import items_by
+    from ruleout._inputs.judged_set import judged_set
+    from ruleout._io.write import write_table
+    from ruleout._messages import warn
+
+    check_table_output(out, [model, data, labels.classes, *labels.names], json)
+    fitted = load(model)
+    table = read_data(data, sheet, [*labels.names, *filter(None, [id]), *expected_columns(fitted)])
+    id = table.column(id, "--id") if id else table.find(fitted._notes.get("id") or "")
+    id = id or table.find(OUR_ID)
+    found = judged_set(fitted, table, labels, id=id, may_be_blank=True)
+    features = feature_columns(table, fitted.feature_kinds_)
+    table, (suggested, answer, marked) = _with_question_columns(table, labels)
+    if audit:
+        items, columns = to_audit(fitted, found, number, seed)
+    else:
+        item = items_by(table, id).of_row
+        passed = np.isin(item[found.rows], item[passed_over(table, answer)])
+        items, columns = to_teach(fitted, found, passed, number, seed)
+    if len(items) < number:
+        warn(f"{table.file} has only {len(items):,} rows to ask about.")
+    if all_rows and id is None:
+        id = OUR_ID
+        table = replace(table, columns={**table.columns, id: pa.array(table.numbers)})
+    elif labels.answer and not (all_rows or audit):
+        warn(f"The earlier answers stay in {table.file} only. --all-rows carries them along.")
+    filled = {
+        suggested: [str(name) for name in fitted.classes_[columns]],
+        answer: [""] * len(items),
+        marked: [str(audit).lower()] * len(items),
+    }
+    questions = question_sheet(table, found.rows[items], filled, answer, all_rows)
+    write_table(out, moved(questions, fitted.feature_kinds_, Path(out).parent), raw)
+
+    flags = ["--suggested", suggested, "--answer", answer, *(["--id", id] if id else [])]
+    command = ["evaluate", model, out, *flags]
+    if not audit:
+        for flag, names in (("not", labels.not_), ("is", labels.is_), ("one-of", labels.one_of)):
+            flags += [word for name in names for word in (f"--{flag}", name)]
+        group = table.find(fitted._notes.get("group") or "")
+        used = {*features, *found.label_columns, *filled, id, group}
+        flags += ["--group", group] if group else []
+        flags += [word for name in table.columns if name not in used for word in ("--drop", name)]
+        if len(set(columns.tolist())) < len(fitted.classes_):
+            flags += ["--classes", _classes_option([str(name) for name in fitted.classes_])]
+        command = ["fit", out, *flags, "--out", model]
+    fields = {"questions": len(items), "audit": audit, "columns": list(filled)}
+    report_written(out, f"{len(items):,} question{'s' * (len(items) != 1)}", fields, json)
+    if out != "-":
+        tell(f"Write yes or no under {answer!r}, and then run:", f"  ruleout {shlex.join(command)}")
+
+
+def _classes_option(names: list[str]) -> str:
+    """The value of `--classes` that lists these names."""
+    import json
+
+    plain = all(name.replace("_", "").replace(" ", "").isalnum() for name in names)
+    return ",".join(names) if plain else json.dumps(names, ensure_ascii=False)
+
+
+def _with_question_columns(table: "Table", labels: "LabelRequest") -> tuple["Table", list[str]]:
+    """The table with `suggested`, `answer` and `audit`, or their stand-ins, and those names."""
+    from ruleout._cli.tables import with_columns
+    from ruleout._inputs.labels import audit_column
+    from ruleout._io.cells import strings
+
+    blank = strings([""] * len(table))
+    if labels.suggested is None or labels.answer is None:
+        return with_columns(table, dict.fromkeys(("suggested", "answer", "audit"), blank))
+    names = [table.column(labels.suggested, "--suggested"), table.column(labels.answer, "--answer")]
+    if (audit := audit_column(table)) is None:
+        table, (audit,) = with_columns(table, {"audit": blank})
+    return table, [*names, audit]
