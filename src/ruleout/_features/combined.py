@@ -31,6 +31,21 @@ def spread(x: Matrix) -> float:
     return variance**0.5 if variance > 1e-12 else 1.0
 
 
+def principal_axes(x: Matrix, count: int) -> tuple[Floats, Floats]:
+    """The leading axes (d, count), and where the rows' mean lies along them."""
+    x = sample(x)
+    count = min(count, *x.shape)
+    # Subspace iteration: the exact decomposition of a wide matrix would cost far more.
+    mean = np.asarray(x.mean(axis=0), dtype=np.float32)
+    rng = np.random.default_rng(0)
+    axes = rng.standard_normal((x.shape[1], min(count + 20, *x.shape)), dtype=np.float32)
+    for _ in range(3):
+        left = linalg.qr(x @ axes - mean @ axes, mode="economic", check_finite=False)[0]
+        axes = x.T @ left - np.outer(mean, left.sum(axis=0))
+    axes = linalg.svd(axes, full_matrices=False, check_finite=False)[0][:, :count]
+    return np.ascontiguousarray(axes), mean @ axes
+
+
 @stored("joined")
 @dataclass(frozen=True)
 class Joined:
@@ -58,17 +73,7 @@ class Reduced:
 
     @classmethod
     def fit(cls, parts: Parts, block: Block, count: int) -> "Reduced":
-        x = sample(flat(parts.through(block)))
-        count = min(count, *x.shape)
-        # Subspace iteration: the exact decomposition of a wide matrix would cost far more.
-        mean = np.asarray(x.mean(axis=0), dtype=np.float32)
-        rng = np.random.default_rng(0)
-        axes = rng.standard_normal((x.shape[1], min(count + 20, *x.shape)), dtype=np.float32)
-        for _ in range(3):
-            left = linalg.qr(x @ axes - mean @ axes, mode="economic", check_finite=False)[0]
-            axes = x.T @ left - np.outer(mean, left.sum(axis=0))
-        axes = linalg.svd(axes, full_matrices=False, check_finite=False)[0][:, :count]
-        return cls(block, np.ascontiguousarray(axes), mean @ axes)
+        return cls(block, *principal_axes(flat(parts.through(block)), count))
 
     def __call__(self, parts: Parts) -> Floats:
         return flat(parts.through(self.block)) @ self.axes - self.shift

@@ -73,8 +73,9 @@ class Encoder:
     def __call__(self, items: Sequence[Any]) -> Floats:
         """A vector of length 1 for each string, or each RGB image of `side` pixels."""
         mixed = half_precision(self._device)
-        with torch.inference_mode(), torch.autocast(
-            self._device.type if mixed else "cpu", torch.bfloat16, enabled=mixed
+        with (
+            torch.inference_mode(),
+            torch.autocast(self._device.type if mixed else "cpu", torch.bfloat16, enabled=mixed),
         ):
             vectors = self._texts(items) if self.kind == "text" else self._images(items)
         return torch.nn.functional.normalize(vectors.float(), dim=1).cpu().numpy()

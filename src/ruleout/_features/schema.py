@@ -143,7 +143,9 @@ def _array(x: Any) -> Array:
         first = x[0] if isinstance(x, list | tuple) and x else np.empty(0)
         array = np.asarray(x, dtype=None if hasattr(first, "__array_interface__") else object)
     except ValueError as error:
-        raise InputError("The rows of X differ in shape. Pass images of mixed sizes as paths.") from error
+        raise InputError(
+            "The rows of X differ in shape. Pass images of mixed sizes as paths."
+        ) from error
     if array.ndim == 1:
         if len(array) and (array.dtype.kind in "biuf" or _holds_numbers(array)):
             raise InputError(

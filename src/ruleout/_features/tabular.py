@@ -47,7 +47,9 @@ class Scaled:
         out = np.empty((len(parts), width + len(self.gaps)), dtype=np.float32)
         step = max(1, 2**17 // width)
         for start in range(0, len(parts), step):
-            x = _bent(parts.numbers[start : start + step].astype(np.float64), self.middle, self.knee)
+            x = _bent(
+                parts.numbers[start : start + step].astype(np.float64), self.middle, self.knee
+            )
             x -= self.mean
             x /= self.scale
             missing = np.isnan(x)

@@ -39,7 +39,9 @@ def kernel(task: Task, x: Matrix) -> Trial:
     at = best = 0
     while at not in tried and len(tried) < _MOST_TRIES:
         features = _Features(task, x, _FIRST_WIDTH * _FACTOR**at)
-        found = follow_path(task, features.rows, 10.1 * tried[best][0].penalty if tried else PENALTIES[1])
+        found = follow_path(
+            task, features.rows, 10.1 * tried[best][0].penalty if tried else PENALTIES[1]
+        )
         tried[at] = found, features.predictor(found.predictor)
         best = min(tried, key=lambda step: tried[step][0].score)
         at = best + 1 if best + 1 not in tried else best - 1

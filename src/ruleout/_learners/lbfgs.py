@@ -47,7 +47,9 @@ def minimise(
     return x
 
 
-def _direction(gradient: Floats, past: deque[tuple[Floats, Floats, float]], scale: Floats) -> Floats:
+def _direction(
+    gradient: Floats, past: deque[tuple[Floats, Floats, float]], scale: Floats
+) -> Floats:
     q = gradient.flatten()
     shares = []
     for step, change, curvature in reversed(past):

@@ -1,0 +1,113 @@
+"""Train the candidates, pool them by held-out likelihood, and refit those that count."""
+
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ruleout._arrays import Ints
+from ruleout._features.parts import Matrix
+from ruleout._features.views import Views
+from ruleout._learners.plan import Candidate
+from ruleout._learners.pooling import pooled
+from ruleout._learners.predictors import Member
+from ruleout._learners.task import Deadline, Task, Trial
+from ruleout._progress import progress
+
+# Under a time limit, a later candidate starts only if it can have this part of its usual time.
+_LEAST_PART = 0.15
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A trained candidate. Its `share` of the say is 0 where pooling left it out."""
+
+    candidate: Candidate
+    trial: Trial
+    seconds: float
+    weight: float = 1.0
+    share: float = 1.0
+
+
+def features(candidate: Candidate, views: Views, rows: Ints) -> Matrix:
+    """The candidate's view of some of the views' rows."""
+    x = views.parts.through(candidate.view(views))
+    return x if len(rows) == x.shape[0] else x[rows]
+
+
+def within(candidates: list[Candidate], deadline: Deadline) -> list[Candidate]:
+    """The first candidate, and each later one that there is time for."""
+    kept = candidates[:1]
+    for candidate in candidates[1:]:
+        if (
+            kept[0].seconds + _LEAST_PART * sum(c.seconds for c in [*kept[1:], candidate])
+            < deadline.left
+        ):
+            kept.append(candidate)
+    return kept
+
+
+def compete(candidates: list[Candidate], views: Views, rows: Ints, task: Task) -> list[Entry]:
+    """Train each candidate on `task`, whose rows are those of the views at `rows`."""
+    entries: list[Entry] = []
+    title, total = "Comparing models", sum(candidate.seconds for candidate in candidates)
+    several = len(candidates) > 1
+    quiet = replace(task.options, verbose=task.options.verbose and not several)
+    with progress(
+        title, total, task.options.verbose and several and not any(c.split for c in candidates)
+    ) as advance:
+        for at, candidate in enumerate(candidates):
+            if entries and task.deadline.left < _LEAST_PART * candidate.seconds:
+                continue
+            started = time.monotonic()
+            x = features(candidate, views, rows)
+            part = candidate.seconds / sum(later.seconds for later in candidates[at:])
+            own = replace(
+                task,
+                deadline=task.deadline.share(min(0.95, 2 * part)),
+                options=task.options if any(c.split for c in candidates) else quiet,
+            )
+            entries.append(Entry(candidate, candidate.train(own, x), time.monotonic() - started))
+            advance(candidate.seconds)
+    return entries
+
+
+def weighed(entries: list[Entry], task: Task) -> list[Entry]:
+    """The entries with the weights under which their sum best explains the held-out labels."""
+    if not task.checked.size:
+        return [
+            replace(entry, weight=1 / len(entries), share=1 / len(entries)) for entry in entries
+        ]
+    logits = [task.shifted(entry.trial.logits) for entry in entries]
+    weights = pooled(logits, task.checked_chances)
+    sizes = weights * [max(float(z.std(axis=0).mean()), 1e-9) for z in logits]
+    return [
+        replace(entry, weight=float(weight), share=float(share))
+        for entry, weight, share in zip(entries, weights, sizes / np.sum(sizes), strict=True)
+    ]
+
+
+def members_of(entries: list[Entry], views: Views, prior: Member | None) -> list[Member]:
+    """The entries that have a say. Each was trained on top of the prior, so that joins them."""
+    members = [
+        Member(
+            entry.candidate.name, entry.candidate.view(views), entry.trial.predictor, entry.weight
+        )
+        for entry in entries
+        if entry.weight
+    ]
+    if prior is None:
+        return members
+    return [*members, replace(prior, weight=sum(member.weight for member in members) or 1.0)]
+
+
+def refitted(
+    members: list[Member], entries: list[Entry], views: Views, rows: Ints, task: Task
+) -> list[Member]:
+    """The members trained anew on `task`, with the settings that they chose, where they can be."""
+    result = list(members)
+    for at, entry in enumerate(entry for entry in entries if entry.weight):
+        if entry.trial.refit is not None:
+            predictor = entry.trial.refit(task, features(entry.candidate, views, rows))
+            result[at] = replace(members[at], view=entry.candidate.view(views), predictor=predictor)
+    return result

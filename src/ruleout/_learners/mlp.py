@@ -1,0 +1,117 @@
+"""An MLP by likelihood. Every fold at every weight decay trains in one stack."""
+
+import math
+
+import numpy as np
+import torch
+
+from ruleout._arrays import Array, Floats
+from ruleout._devices import pick_device
+from ruleout._features.combined import spread
+from ruleout._features.parts import Matrix
+from ruleout._learners.objectives import Likelihood, with_true_repeated
+from ruleout._learners.predictors import Layers
+from ruleout._learners.task import Task, Trial
+from ruleout._training.dense import DenseStack
+from ruleout._training.trainer import Schedule, Trainer, check_finite
+
+TUNE = dict(hidden=256, dropout=0.2, noise=0.1, rate=0.01, steps=1500, decays=(1.0, 4.0, 16.0))
+_REFIT_SEEDS = 3
+_MOST_REFIT_ROWS = 25_000
+
+
+class Inputs:
+    """Rows centred and scaled for a network, and the way back for its first layer."""
+
+    def __init__(self, x: Array, device: torch.device) -> None:
+        self._mean = x.mean(axis=0, dtype=np.float64).astype(np.float32)
+        self._factor = np.float32(math.sqrt(min(x.shape[1], 32)) / spread(x))
+        self.rows = torch.from_numpy((x.astype(np.float32) - self._mean) * self._factor).to(device)
+        self.typical = math.sqrt(min(x.shape[1], 32) / x.shape[1])
+
+    def predictor(self, runs: list[list[tuple[Floats, Floats]]]) -> Layers:
+        """One network for unscaled rows, whose logits are the mean of the runs'."""
+        weights = np.hstack([run[0][0] for run in runs]) * self._factor
+        bias = np.hstack([run[0][1] for run in runs]) - self._mean @ weights
+        if len(runs[0]) == 1:
+            return Layers([weights], [bias])
+        last = np.vstack([run[1][0] for run in runs]) / len(runs)
+        return Layers([weights, last], [bias, np.mean([run[1][1] for run in runs], axis=0)])
+
+
+def schedule_for(task: Task, examples: int, decays: list[float]) -> Schedule:
+    """A cycle whose length suits the rows. A decay is in units of one over the cycle's length."""
+    options = task.options
+    batch = options.batch_size or (256 if examples > 5000 else 128)
+    steps = min(TUNE["steps"], 100 + examples) * max(1, examples / 10_000) ** 0.6
+    epochs = options.epochs or max(2, round(steps / math.ceil(examples / batch)))
+    rate = options.learning_rate or TUNE["rate"]
+    length = rate * epochs * math.ceil(examples / batch) / 2
+    given = options.weight_decay
+    return Schedule(
+        epochs,
+        batch,
+        rate,
+        [min(decay / length, 0.5 / rate) for decay in decays] if given is None else given,
+        options.seed,
+        one_cycle=True,
+        seconds=task.deadline.seconds,
+    )
+
+
+def new_stack(task: Task, inputs: Inputs, runs: int) -> DenseStack:
+    """Untrained networks with dropout and input noise."""
+    seeds = np.random.SeedSequence([task.options.seed, 2]).generate_state(runs).tolist()
+    width, device = inputs.rows.shape[1], inputs.rows.device
+    noise = TUNE["noise"] * inputs.typical
+    return DenseStack(width, task.n_classes, seeds, TUNE["hidden"], device, TUNE["dropout"], noise)
+
+
+def _trained(
+    task: Task, inputs: Inputs, decays: list[float], seen: Floats | None
+) -> tuple[DenseStack, list[Floats]]:
+    rows = np.flatnonzero(task.seen.any(axis=0))
+    rows = rows if task.matrix is None else with_true_repeated(task, rows)
+    stack = new_stack(task, inputs, len(decays))
+    objective = Likelihood(task, rows, inputs.rows.device, seen)
+    trainer = Trainer(stack, objective, schedule_for(task, len(rows), decays))
+    curve = list(trainer.epochs(inputs.rows, rows, "MLP" if task.options.verbose else None))
+    for epoch, values in enumerate(curve, 1):
+        check_finite(values, epoch)
+    return stack, curve
+
+
+def mlp(task: Task, x: Matrix) -> Trial:
+    """The MLP family."""
+    inputs = Inputs(x, pick_device(task.options.device))
+    decays, folds = list(TUNE["decays"]), len(task.folds)
+    hurried = task.deadline.left < 30
+    if task.options.weight_decay is not None or hurried or not task.checked.size:
+        decays = [decays[len(decays) // 2]]
+    each_run = [decay for decay in decays for _ in task.folds]
+    stack, curve = _trained(task, inputs, each_run, np.tile(task.seen, (len(decays), 1)))
+    if task.checked.size:
+        by_fold = [
+            stack.logits(inputs.rows[fold])[at::folds].cpu().numpy()
+            for at, fold in enumerate(task.folds)
+        ]
+        logits = np.concatenate(by_fold, axis=-1)
+        check_finite(logits, len(curve))
+    else:
+        logits = np.empty((1, task.n_classes, 0))
+    scores = [task.score(z) for z in logits]
+    best = int(np.argmin(scores))
+    predictor = inputs.predictor([stack.layers(best * folds + at) for at in range(folds)])
+    history = {
+        "step": list(map(float, range(1, len(curve) + 1))),
+        "train": [float(values[best * folds]) for values in curve],
+        "validation": [],
+    }
+
+    def refit(task: Task, x: Matrix) -> Layers:
+        inputs = Inputs(x, pick_device(task.options.device))
+        count = _REFIT_SEEDS if len(x) <= _MOST_REFIT_ROWS else 1
+        stack, _ = _trained(task, inputs, [decays[best]] * count, None)
+        return inputs.predictor([stack.layers(run) for run in range(count)])
+
+    return Trial(logits[best], predictor, refit, history)

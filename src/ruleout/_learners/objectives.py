@@ -1,0 +1,89 @@
+"""What a network minimises: the labels' likelihood, or a loss that the user names."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ruleout import losses
+from ruleout._arrays import Floats, Ints
+from ruleout._labels.form import Source
+from ruleout._learners.likelihood import evidence
+from ruleout._learners.task import MOST_CELLS, Task
+from ruleout._training.objective import LossObjective, Objective, Pool, decomposed
+from ruleout.losses._batch import sum_rows
+from ruleout.losses._table import option_names
+
+# Under a selection matrix, true labels fill at least this share of the examples.
+_TRUE_SHARE = 0.05
+
+
+class Likelihood:
+    """The mean negative log-likelihood of the labels of `rows`, which are the examples.
+
+    With `seen` (runs, n), each run counts only the rows that are 1 there.
+    """
+
+    def __init__(
+        self, task: Task, rows: Ints, device: torch.device, seen: Floats | None = None
+    ) -> None:
+        self.parameters: list[Tensor] = []
+        self._task, self._device = task, device
+        self._rows = torch.as_tensor(rows, device=device)
+        self._seen = self._by_row(seen)
+        self._offset = self._by_row(task.offset)
+        held = len(task.y) * task.n_classes <= 8 * MOST_CELLS
+        self._chances = self._by_row(task.chances if held else None)
+
+    def __call__(self, z: Tensor, examples: Tensor, pool: Pool = sum_rows) -> Tensor:
+        rows = self._rows[examples]
+        if self._offset is not None:
+            z = z + self._offset[rows].T
+        values = self._row_losses(z.softmax(-2), rows)
+        counts = torch.ones_like(values) if self._seen is None else self._seen[rows].T
+        return pool(values * counts) / pool(counts).clamp(min=1)
+
+    def _row_losses(self, p: Tensor, rows: Tensor) -> Tensor:
+        if self._chances is not None:
+            chances = self._chances[rows].T.contiguous()
+        else:
+            found = evidence(self._task.y[rows.cpu().numpy()], self._task.matrix)
+            chances = torch.from_numpy(found).to(self._device)
+        return -(p * chances).sum(-2).log()
+
+    def _by_row(self, values: Floats | None) -> Tensor | None:
+        if values is None:
+            return None
+        return torch.tensor(np.ascontiguousarray(values.T, np.float32), device=self._device)
+
+
+def with_true_repeated(task: Task, rows: Ints) -> Ints:
+    """The rows, with true labels repeated where they are too few to steer a biased fit."""
+    true = rows[task.y._origin[rows] == Source.TRUE]
+    copies = min(int(_TRUE_SHARE * len(rows) / max(len(true), 1)), 100)
+    return np.concatenate([rows, np.tile(true, copies)])
+
+
+def named_loss(task: Task) -> Any:
+    """The user's loss, with the task's selection matrix where it takes one; None for ours."""
+    loss = task.options.loss
+    if not isinstance(loss, str):
+        return loss
+    if loss in ("auto", "likelihood"):
+        return None
+    given: dict[str, Any] = {"Q": task.matrix} if "Q" in option_names(loss) else {}
+    return losses.get(loss, decompose=task.options.decompose, **given)
+
+
+def objective_for(task: Task, runs: int, device: torch.device) -> tuple[Objective, Ints]:
+    """The objective of runs that all leave out the first fold, and each example's row."""
+    rows = np.flatnonzero(task.seen[0])
+    if (loss := named_loss(task)) is None:
+        rows = rows if task.matrix is None else with_true_repeated(task, rows)
+        return Likelihood(task, rows, device), rows
+    y = task.y[rows]
+    if getattr(loss, "decompose", None) == "before":
+        owners, y = decomposed(y)
+        rows = rows[owners]
+    return LossObjective([loss] * runs, [y] * runs, device), rows

@@ -1,0 +1,65 @@
+"""`Model`: everything that a fitted classifier keeps, and that its file holds."""
+
+import copy
+import os
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any
+
+from ruleout._arrays import Array, Floats
+from ruleout._estimates.accuracy import Estimate
+from ruleout._features.schema import Schema
+from ruleout._io.model_file import damaged, read_model, write_model
+from ruleout._io.model_records import stored
+from ruleout._labels.classes import class_array
+from ruleout._learners.predictors import Member, Network
+from ruleout.errors import InputError
+
+stored("estimate")(Estimate)
+_BLOCK_MODULES = ("combined", "embedded", "images", "raw", "tabular", "words")
+
+
+@stored("model")
+@dataclass(frozen=True)
+class Model:
+    """docs/model-format.md describes the fields."""
+
+    parameters: dict[str, Any]
+    schema: Schema
+    classes: list[Any]
+    members: list[Member]
+    selection: str
+    matrix: Floats | None
+    summary: list[str]
+    history: dict[str, dict[str, list[float]]]
+    estimate: Estimate | None
+    hashes: Array
+    notes: dict[str, Any]
+
+    @property
+    def class_array(self) -> Array:
+        return class_array(self.classes)
+
+    def write(self, path: str | os.PathLike[str], notes: dict[str, Any]) -> None:
+        write_model(path, replace(self, notes=notes))
+
+    def attach(self, module: Any) -> Any:
+        """Predict with a copy of the user's module, and return it as it was given."""
+        predictor = self.members[0].predictor
+        network = getattr(predictor, "inner", predictor)
+        if not isinstance(network, Network) or network.architecture != "own":
+            raise InputError("This model isn't a module of your own. Load it without one.")
+        network.attach(copy.deepcopy(module))
+        return module
+
+
+def read(path: str | os.PathLike[str]) -> Model:
+    """The model in a file."""
+    for name in _BLOCK_MODULES:  # Importing a module registers its records.
+        import_module(f"ruleout._features.{name}")
+    model = read_model(path)
+    if not (isinstance(model, Model) and isinstance(model.schema, Schema) and model.members):
+        raise damaged(path, "its contents aren't a model's")
+    if model.estimate is not None:
+        model = replace(model, estimate=replace(model.estimate, notes=tuple(model.estimate.notes)))
+    return model

@@ -1,0 +1,81 @@
+"""Check the classifier's parameters, and put them in the form that a model file holds."""
+
+import math
+import os
+from collections.abc import Mapping
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ruleout._learners.plan import MODELS, check_options
+from ruleout._learners.selection import SELECTIONS
+from ruleout._learners.task import Options
+from ruleout._messages import check_choice, shown
+from ruleout.errors import InputError
+
+_NUMBERS: dict[str, tuple[type, str, Any]] = {
+    "epochs": (Integral, "a whole number from 1", lambda value: value >= 1),
+    "batch_size": (Integral, "a whole number from 2", lambda value: value >= 2),
+    "learning_rate": (Real, "above 0", lambda value: value > 0),
+    "weight_decay": (Real, "0 or more", lambda value: value >= 0),
+    "time_limit": (Real, "a number of seconds above 0", lambda value: value > 0),
+    "holdout": (Real, "a share from 0 to below 1", lambda value: 0 <= value < 1),
+    "random_state": (Integral, "a whole number from 0", lambda value: 0 <= value < 2**63),
+}
+
+
+def checked_options(given: dict[str, Any]) -> Options:
+    """The learners' options, from the classifier's parameters."""
+    if isinstance(given["random_state"], np.random.RandomState):
+        given = given | {"random_state": int(given["random_state"].randint(2**31))}
+    for name, (kind, wanted, holds) in _NUMBERS.items():
+        value: Any = given[name]
+        if value is None and name != "holdout":
+            continue
+        if not (isinstance(value, kind) and math.isfinite(given[name]) and holds(value)):
+            raise InputError(f"{name} must be {wanted}, not {shown(value)}.")
+    if not hasattr(given["model"], "state_dict"):
+        check_choice("model", given["model"], MODELS)
+    if given["loss"] not in ("auto", "likelihood") and not callable(given["loss"]):
+        from ruleout import losses
+
+        check_choice("loss", given["loss"], ["auto", *losses.names()])
+    if isinstance(given["selection"], str) or given["selection"] is None:
+        check_choice("selection", given["selection"], SELECTIONS)
+    check_choice("decomposition", given["decompose"], ["after", "before"])
+    if not isinstance(given["encoder"], str | os.PathLike):
+        raise InputError(
+            f'encoder must be a name, a folder, "auto" or "none", not {shown(given["encoder"])}.'
+        )
+    if not isinstance(given["kinds"], Mapping | None):
+        raise InputError(f"kinds must map columns to their kinds, but is {shown(given['kinds'])}.")
+    if given["device"] not in ("auto", "cpu"):
+        from ruleout._devices import pick_device
+
+        pick_device(given["device"])
+    seed = given["random_state"]
+    same = given.keys() & Options.__dataclass_fields__.keys() - {"encoder"}
+    options = Options(
+        seed=int(np.random.default_rng().integers(2**31) if seed is None else seed),
+        encoder=os.fspath(given["encoder"]),
+        **{name: given[name] for name in same},
+    )
+    check_options(options)
+    return options
+
+
+def stored_parameters(given: dict[str, Any]) -> dict[str, Any]:
+    """The parameters that are plain values and don't belong to one machine."""
+    plain = dict(given, loss=getattr(given["loss"], "name", given["loss"]))
+    if given["kinds"]:
+        plain["kinds"] = {str(name): kind for name, kind in given["kinds"].items()}
+    if given["encoder"] not in ("auto", "none"):
+        folder = Path(given["encoder"])
+        plain["encoder"] = str(folder.resolve()) if folder.is_dir() else given["encoder"]
+    return {
+        name: value
+        for name, value in plain.items()
+        if isinstance(value, str | Real | dict | None) and name not in ("device", "verbose")
+    }
