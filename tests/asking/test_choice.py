@@ -1,0 +1,76 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ruleout
+from ruleout._asking.candidates import among_candidates
+from ruleout._asking.choice import choose_questions
+from ruleout._asking.reserve import RESERVED, lots
+from ruleout.errors import InputError
+
+
+def model_of(k):
+    """A model whose features are its probabilities."""
+    return SimpleNamespace(classes_=np.array(list("abcdefg"[:k])), predict_proba=np.asarray)
+
+
+def test_probability_moves_onto_the_candidates():
+    p = np.array([[0.5, 0.3, 0.2], [1, 0, 0], [0.5, 0.3, 0.2]], dtype=np.float32)
+    y = ruleout.labels(["a", "a", None], classes=list("abc"))
+    assert among_candidates(p, y) == pytest.approx(
+        np.array([[0, 0.6, 0.4], [0, 0.5, 0.5], [0.5, 0.3, 0.2]])
+    )
+    assert p[0, 0] == 0.5
+
+
+def test_even_chances_are_asked_before_sure_things():
+    p = np.tile([0.99, 0.005, 0.005], (500, 1))
+    p[::50] = [0.5, 0.5, 0]
+    found = choose_questions(model_of(3), p, n=10)
+    assert sorted(found["row"]) == list(range(0, 500, 50))
+    assert set(found["suggested"]) == {"a", "b"}
+    assert (found["probability"] == 0.5).all()
+
+
+def test_a_class_that_is_never_predicted_gets_its_turn():
+    p = np.tile([0.5, 0.49, 0.01], (300, 1))
+    p[7] = [0.45, 0.45, 0.1]
+    found = choose_questions(model_of(3), p, n=100).set_index("row")
+    assert (found["suggested"] == "c").any()
+
+
+@given(st.integers(1, 40), st.integers(2, 6), st.integers(1, 50), st.integers(0, 99))
+def test_every_question_is_news_and_no_row_is_asked_twice(rows, k, n, seed):
+    rng = np.random.default_rng(seed)
+    p = np.eye(k)[rng.integers(k, size=rows)] if seed % 2 else rng.dirichlet(np.ones(k), rows)
+    mask = rng.permuted(np.arange(k) < rng.integers(k, size=(rows, 1)), axis=1)
+    model = model_of(k)
+    found = choose_questions(model, p, ruleout.labels(mask, classes=model.classes_), n, seed)
+    unsettled = np.flatnonzero(mask.sum(axis=1) < k - 1)
+    assert len(found) == len(set(found["row"]) & set(unsettled)) == min(n, len(unsettled))
+    assert not mask[found["row"], np.searchsorted(model.classes_, found["suggested"])].any()
+
+
+@pytest.mark.parametrize(
+    ("y", "n", "message"), [(None, 0, "from 1"), (None, 2.5, "whole"), (["a"], 1, "X has 2 rows")]
+)
+def test_bad_input(y, n, message):
+    with pytest.raises(InputError, match=message):
+        choose_questions(model_of(2), np.eye(2), y, n)
+
+
+def test_a_row_keeps_its_lot_wherever_it_stands():
+    frame = pd.DataFrame({"x": np.arange(5000.0), "photo": [f"old/{i}.png" for i in range(5000)]})
+    kinds = {"x": "number", "photo": "image"}
+    whole = lots(frame, kinds)
+    part = frame[["photo", "x"]].iloc[::-7].replace("old/", "../new/", regex=True)
+    assert (lots(part, kinds) == whole[::-7]).all()
+    assert (whole < RESERVED).mean() == pytest.approx(0.1, abs=0.015)
+
+
+def test_rows_that_are_alike_are_reserved_one_by_one():
+    assert (lots(np.zeros((5000, 2, 2)), {}) < RESERVED).mean() == pytest.approx(0.1, abs=0.015)
