@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from ruleout.losses._batch import Batch, log_matrix, log_not
+from ruleout.losses._batch import Batch, log_left, log_matrix, log_not
 
 
 def pc(z: Tensor, batch: Batch) -> Tensor:
@@ -26,6 +26,8 @@ def ova(z: Tensor, batch: Batch) -> Tensor:
 
 def forward(z: Tensor, batch: Batch, *, Q: Tensor | None = None) -> Tensor:
     """Forward correction: −log (Qᵀp)_ȳ, with a uniform Q unless given. Yu et al. 2018."""
+    if Q is None and batch.largest == 1:  # 1 − p_ȳ is then S, which costs half as much.
+        return batch.row_mean(math.log(batch.n_classes - 1) - log_left(z, batch.mask))
     if Q is None:
         return batch.label_mean(math.log(batch.n_classes - 1) - log_not(z))
     slots = batch.slots()
