@@ -25,7 +25,7 @@ from ruleout.papers._runs import HIDDEN, AnyLoss, Curves, Run
 
 NETWORKS = {"resnet32": resnet32, "densenet22": densenet22}
 _CHECKPOINT_SECONDS = 10.0
-_BLOCK = 2048
+_BLOCK = 1024
 # Batch orders come from torch's global generator, which a cluster worker's threads share.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -145,7 +145,7 @@ class _Job:
 
 
 def _labels(runs: Sequence[Run], parts: Split, k: int) -> tuple[list[Labels], list[Labels]]:
-    """Each run's labels for the training rows and the validation rows. A trial's runs share them."""
+    """Each run's training labels and validation labels. A trial's runs share them."""
     truth, n = np.append(parts.train.y, parts.validation.y), len(parts.train.y)
     drawn = {}
     for key, run in {(run.labels, run.trial): run for run in runs}.items():

@@ -134,14 +134,15 @@ def _text(experiment: Experiment, table: pd.DataFrame, settings: Settings) -> st
     return (
         f"# {experiment.title}\n\n"
         f"Means of {protocol.trials} trial(s), after {protocol.epochs} epoch(s) at "
-        f"{grid_text(protocol)}. Any choice is made by {PICKED_BY[settings.pick_by]}.\n\n"
+        f"{grid_text(protocol)}. Any choice is made by {PICKED_BY[settings.pick_by]}. "
+        "Fewer rows also mean fewer steps, so a small data set needs more epochs.\n\n"
         f"{trend_text(table)}\n"
     )
 
 
 def trend_text(table: pd.DataFrame) -> str:
     """The table, and how loose its bounds are."""
-    row: Any
+    cells: Any = table.itertuples()
     rows = [
         [
             row.dataset,
@@ -151,7 +152,7 @@ def trend_text(table: pd.DataFrame) -> str:
             f"{row.test_accuracy:.2f}",
             *("" if np.isnan(b) else f"{b:,.0f}" for b in (row.feng2020_bound, row.gao2021_bound)),
         ]
-        for row in table.itertuples()
+        for row in cells
     ]
     header = ["data set", "rows", "set size", "test risk", "test accuracy (%)"]
     least = table[["feng2020_bound", "gao2021_bound"]].min().min()

@@ -1,0 +1,84 @@
+"""Picking, the published cells, and the counts."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ruleout import papers
+from ruleout.papers import _tables
+from ruleout.papers._experiments import CELL, FENG, TABLES
+from ruleout.papers._results import Finished, pick
+from ruleout.papers._settings import Settings
+
+CANDIDATES = [
+    Finished(name, {"validation_accuracy": np.array(truth), "validation_estimate": np.array(guess)})
+    for name, truth, guess in [
+        ("peaks", [0.1, 0.9, 0.9, 0.2], [0.1, 0.2, 0.3, 0.4]),
+        ("steady", [0.5, 0.6, 0.7, 0.7], [0.8, 0.1, 0.1, 0.1]),
+        ("diverged", [np.nan] * 4, [np.nan] * 4),
+    ]
+]
+
+
+@pytest.mark.parametrize(
+    ("last", "pick_by", "run", "epochs"),
+    [
+        (None, "truth", "peaks", slice(1, 2)),
+        (None, "ruled-out", "steady", slice(0, 1)),
+        (2, "truth", "steady", slice(2, 4)),
+        (2, "ruled-out", "peaks", slice(2, 4)),
+        (10, "truth", "steady", slice(0, 4)),
+    ],
+)
+def test_picking(last, pick_by, run, epochs):
+    found = pick(CANDIDATES, last, pick_by)
+    assert (found[0].run, found[1]) == (run, epochs)
+
+
+def test_the_experiments_cover_exactly_the_published_cells():
+    for name, part in papers.published().groupby("table"):
+        assert sorted(TABLES[name].cells) == sorted(part[CELL].itertuples(index=False, name=None))
+        assert set(part.trials) == {TABLES[name].protocol.trials}
+    main = TABLES["feng2020-main"].cells
+    assert (len({cell.dataset for cell in main}), len(main)) == (9, 14 * 17)
+
+
+def test_the_grids():
+    assert {1e-4, 1e-5} <= {*FENG.learning_rates}
+    full = Settings(full_grid=True).applied(FENG)
+    assert full.learning_rates == full.weight_decays == (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
+
+
+@pytest.mark.parametrize(
+    ("name", "wins", "cells"),
+    [  # Tables 2 and 3 of Gao and Zhang.
+        ("gao2021-table1", [6, 4, 4, 5, 6, 5, 4, 6], 6),
+        ("gao2021-table4", [14, 13, 15, 15, 16, 15], 18),
+    ],
+)
+def test_counting_the_published_means_gives_the_published_counts(name, wins, cells):
+    ours = papers.published().query("table == @name")[[*CELL, "mean", "std", "trials"]]
+    counts = _tables.wins(_tables.beside_published(TABLES[name], ours), ["l-uw", "l-w"])
+    assert counts.wins.tolist() == counts.published_wins.tolist() == wins
+    assert set(counts.wins + counts.losses) == {cells}
+
+
+def test_far_means_past_two_points_and_two_deviations():
+    table = pd.DataFrame(
+        {"mean": [52, 47.9, 55, 57, np.nan], "published_mean": 50, "published_std": [0, 0, 3, 3, 0]}
+    )
+    assert _tables.is_far(table).tolist() == [False, True, False, True, False]
+
+
+def test_a_cell_that_was_not_run_says_so():
+    experiment = TABLES["gao2021-table1"].narrowed({"dataset": "mnist", "loss": "pc"})
+    ours = pd.DataFrame(experiment.cells[:1]).assign(mean=70.0, std=1.0, trials=2)
+    text = _tables.comparison(_tables.beside_published(experiment, ours))
+    assert "| linear | **70.00** ± 1.00 (82.31) |\n| mlp | not run (84.04) |" in text
+
+
+def test_fengs_protocol_reports_the_mean_of_the_last_ten_epochs(blobs):
+    results = papers.sweep(blobs, "exp", protocol="feng2020", trials=3, epochs=13)
+    late = results.curves.query("epoch > 3").groupby("trial").test_accuracy.mean()
+    (row,) = results.table.itertuples()
+    assert (row.mean, row.std) == pytest.approx((late.mean(), late.std()), abs=0.006)

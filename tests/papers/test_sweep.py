@@ -1,0 +1,214 @@
+"""Stacks, resuming, and the user's own losses."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from ruleout import losses, papers
+from ruleout._training.dense import DenseStack
+from ruleout.errors import InputError
+from ruleout.papers import _experiments, _stack, _sweep, _workers
+from ruleout.papers._dataset import split
+
+QUICK = {"trials": 2, "epochs": 4, "learning_rates": 0.05}
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """The runs that are trained from here on."""
+    runs = []
+
+    def recorded(data, stack, *rest):
+        runs.extend(stack)
+        return _stack.train_stack(data, stack, *rest)
+
+    monkeypatch.setattr(_workers, "train_stack", recorded)
+    return runs
+
+
+@pytest.fixture(autouse=True)
+def no_figures(monkeypatch):
+    monkeypatch.setattr("ruleout.papers._figures.draw", lambda *arguments: False)
+
+
+def planned(data, model, labels, methods, **protocol):
+    cells = _experiments.cells([data.name], [model], labels, methods)
+    protocol = _experiments.Protocol(**{"epochs": 3, "last": None} | protocol)
+    wanted = _sweep.plan(_experiments.Experiment("test", "", cells, protocol), data, 0, {})
+    return [run for runs in wanted.values() for run in runs]
+
+
+@pytest.mark.parametrize("model", ["linear", "mlp"])
+@pytest.mark.parametrize("way", ["before", "after"])
+def test_a_run_in_a_stack_gives_what_it_gives_alone(blobs, model, way):
+    labels = ["size=2"] if way == "before" else ["uniform", "size=random"]
+    methods = [(loss, way) for loss in ("forward", "pc", "free")]
+    runs = planned(
+        blobs, model, labels, methods, learning_rates=(1e-3, 1e-2), weight_decays=(0.01,), trials=2
+    )
+    by_name = {run.loss: losses.get(run.loss) for run in runs}
+    together = _stack.train_stack(blobs, runs, [by_name[run.loss] for run in runs], "cpu")
+    assert len({curves["train_loss"][-1] for curves in together}) == len(runs)
+    for run, curves in list(zip(runs, together, strict=True))[::5]:
+        (alone,) = _stack.train_stack(blobs, [run], [by_name[run.loss]], "cpu")
+        assert curves["train_loss"] == pytest.approx(alone["train_loss"], abs=1e-4)
+        assert curves["test_accuracy"] == pytest.approx(alone["test_accuracy"], abs=0.0051)
+
+
+def test_a_run_follows_a_plain_torch_loop(blobs):
+    settings = {"learning_rates": (0.05,), "weight_decays": (0.01,), "batch_size": 1000}
+    (run,) = planned(blobs, "linear", ["uniform"], [("forward", "")], trials=1, **settings)
+    (curves,) = _stack.train_stack(blobs, [run], [losses.get("forward")], "cpu")
+
+    parts = split(blobs, run.split_seed(blobs))
+    mask = run.draw_labels(np.append(parts.train.y, parts.validation.y), 4).mask
+    label, held_out = np.split(mask.argmax(1), [len(parts.train.y)])
+    weights, bias = DenseStack(6, 4, [run.seed_of("weights")]).layers(0)[0]
+    weights, bias = (torch.tensor(part, requires_grad=True) for part in (weights, bias))
+    adam = torch.optim.Adam([weights, bias], lr=0.05, weight_decay=0.01)
+
+    def logits(part):
+        return torch.from_numpy(part.x) @ weights + bias
+
+    for epoch in range(3):
+        p = logits(parts.train).softmax(1)[np.arange(len(label)), label]
+        loss = -((1 - p) / 3).log().mean()
+        adam.zero_grad()
+        loss.backward()
+        adam.step()
+        test, validation = (logits(x).argmax(1).numpy() for x in (parts.test, parts.validation))
+        assert {name: curve[epoch] for name, curve in curves.items()} == pytest.approx(
+            {
+                "train_loss": loss.item(),
+                "test_accuracy": np.mean(test == parts.test.y),
+                "validation_accuracy": np.mean(validation == parts.validation.y),
+                "validation_estimate": 1 - 3 * np.mean(validation == held_out),
+            },
+            abs=1e-5,
+        )
+
+
+def test_test_rows_choose_nothing(blobs):
+    wrong = papers.Dataset("blobs", blobs.x, blobs.y, blobs.x_test, (blobs.y_test + 1) % 4)
+    options = {"trials": 2, "epochs": 8, "learning_rates": [1e-3, 0.2]}
+    right, misled = (papers.sweep(data, "log", **options).trials for data in (blobs, wrong))
+    pd.testing.assert_frame_equal(right.drop(columns="accuracy"), misled.drop(columns="accuracy"))
+    assert right.accuracy.min() > 90 > 10 > misled.accuracy.max()
+
+
+def test_a_repeated_sweep_trains_only_what_is_new(blobs, tmp_path, trained):
+    first = papers.sweep(blobs, "log", out=tmp_path, **QUICK)
+    trained.clear()
+    pd.testing.assert_frame_equal(
+        papers.sweep(blobs, "log", out=tmp_path, **QUICK).curves, first.curves
+    )
+    papers.sweep(blobs, "log", out=tmp_path, pick_by="ruled-out", **QUICK)
+    assert not trained
+    papers.sweep(blobs, ["log", "exp"], out=tmp_path, **QUICK | {"trials": 3})
+    assert sorted((run.loss, run.trial) for run in trained) == [
+        *(("exp", trial) for trial in range(3)),
+        ("log", 2),
+    ]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"epochs": 5}, {"seed": 1}, {"learning_rates": 0.04}, {"weight_decays": 0}, {"model": "mlp"}],
+)
+def test_other_settings_never_reuse_a_run(blobs, tmp_path, trained, change):
+    papers.sweep(blobs, "log", out=tmp_path, **QUICK)
+    papers.sweep(blobs, "log", out=tmp_path, **QUICK | change)
+    assert len(trained) == 4
+
+
+def test_changed_data_or_a_changed_loss_never_reuses_a_run(blobs, tmp_path, trained):
+    scale = 1
+
+    def mine(logits, ruled_out):
+        return (scale * logits.softmax(1)[ruled_out]).exp().mean()
+
+    papers.sweep(blobs, mine, out=tmp_path, **QUICK)
+    scale = 2
+    papers.sweep(blobs, mine, out=tmp_path, **QUICK)
+    x = blobs.x.copy()
+    x[5, 5] += 1
+    changed = papers.Dataset("blobs", x, blobs.y, blobs.x_test, blobs.y_test)
+    papers.sweep(changed, mine, out=tmp_path, **QUICK)
+    assert len(trained) == 6
+
+
+def test_a_damaged_run_is_trained_again(blobs, tmp_path, trained):
+    first = papers.sweep(blobs, "log", out=tmp_path, **QUICK)
+    path = next((tmp_path / "runs").iterdir())
+    path.write_bytes(path.read_bytes()[:-20])
+    again = papers.sweep(blobs, "log", out=tmp_path, **QUICK)
+    pd.testing.assert_frame_equal(again.table, first.table)
+    assert len(trained) == 3
+
+
+@pytest.mark.parametrize(("damaged", "epochs_left"), [(False, 2), (True, 4)])
+def test_a_stopped_stack_goes_on_from_its_epoch(blobs, tmp_path, monkeypatch, damaged, epochs_left):
+    whole = papers.sweep(blobs, ["ga", "log"], **QUICK)
+    measure, epochs = _stack._Job._measure, []
+
+    def stopping(job):
+        epochs.append(job.trainer._epoch)
+        if len(epochs) == 3:
+            raise KeyboardInterrupt
+        return measure(job)
+
+    monkeypatch.setattr(_stack._Job, "_measure", stopping)
+    monkeypatch.setattr(_stack, "_CHECKPOINT_SECONDS", 0)
+    with pytest.raises(KeyboardInterrupt):
+        papers.sweep(blobs, ["ga", "log"], out=tmp_path, **QUICK)
+    (checkpoint,) = (tmp_path / "runs").iterdir()
+    if damaged:
+        checkpoint.write_bytes(checkpoint.read_bytes()[:100])
+    resumed = papers.sweep(blobs, ["ga", "log"], out=tmp_path, **QUICK)
+    pd.testing.assert_frame_equal(resumed.curves, whole.curves, check_exact=True)
+    assert len(epochs) - 3 == epochs_left
+    assert not checkpoint.exists()
+
+
+def test_an_own_loss_goes_through_the_same_protocol(blobs):
+    def mine(logits, ruled_out):
+        return logits.softmax(1)[ruled_out].exp().mean()
+
+    curves = papers.sweep(blobs, [mine, "scl-exp"], **QUICK).curves.set_index("loss").train_loss
+    assert curves["mine"].tolist() == pytest.approx(curves["scl-exp"].tolist(), abs=1e-5)
+
+
+def test_a_diverged_setting_is_not_picked(blobs):
+    trials = papers.sweep(blobs, "cce", trials=1, epochs=8, learning_rates=[0.2, 1e38]).trials
+    assert trials.learning_rate.tolist() == [0.2]
+
+
+def test_names_stay_text(blobs, tmp_path):
+    papers.sweep(blobs, {"=1+1|<b>": "log"}, out=tmp_path, **QUICK)
+    for name in ("results.csv", "trials.csv", "curves.csv"):
+        assert set(pd.read_csv(tmp_path / name).loss) == {"'=1+1|<b>"}
+    assert r"=1+1\|\<b\>" in (tmp_path / "table.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"loss": "lw"}, "Did you mean 'l-w'"),
+        ({"loss": lambda logits, mask: logits}, "scalar"),
+        ({"loss": ["log", "log"]}, "twice"),
+        ({"dataset": np.ones((30, 2))}, "Dataset"),
+        ({"labels": "size=4"}, "from 1 to 3"),
+        ({"labels": "set1"}, "10 classes"),
+        ({"model": "resnet32"}, "needs images"),
+        ({"epoch": 3}, "Did you mean 'epochs'"),
+        ({"trials": 0}, "trials"),
+        ({"learning_rates": -1}, "above 0"),
+        ({"learning_rates": 0.1, "full_grid": True}, "not both"),
+        ({"pick_by": "test"}, "truth, ruled-out"),
+    ],
+)
+def test_bad_requests_are_refused_before_training(blobs, trained, change, message):
+    with pytest.raises(InputError, match=message):
+        papers.sweep(**{"dataset": blobs, "loss": "log"} | change)
+    assert not trained
