@@ -6,9 +6,6 @@ from pathlib import Path
 
 import pytest
 
-for module in ("flask", "waitress", "filelock"):
-    pytest.importorskip(module, reason="the review extra isn't installed")
-
 from ruleout._cli.review import _pool
 from ruleout._cli.tables import with_columns
 from ruleout._inputs.requests import ColumnRequest

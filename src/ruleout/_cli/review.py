@@ -165,6 +165,6 @@ def _fit_command(
     flags += [("category", name) for name in columns.category]
     flags += [("keep", name) for name in columns.keep]
     flags += [("encoder", encoder)] * (encoder != "auto")
-    flags += [("classes", classes)]
+    flags += [("classes", str(classes))]
     words = [word for flag, value in flags for word in (f"--{flag}", str(value))]
     return ["fit", str(record.log.path), *words, "--out", "model.ruleout"]

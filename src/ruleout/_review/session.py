@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from ruleout._review.answers import VERDICTS, Answer
+from ruleout._review.answers import VERDICTS, Answer, Question
 from ruleout._review.modes import Asker, Plan
 from ruleout._review.record import Record
 from ruleout._review.view import RowView
@@ -28,6 +28,8 @@ class Session:
         self._changed = threading.Condition()
         self._problem: str | None = None
         self._closed = False
+        self._question: Question | None = None
+        self._turn = ""
         self._advance()
 
     def state(self) -> dict[str, Any]:
@@ -87,6 +89,7 @@ class Session:
                     self._changed.wait()
                 if self._closed or job is None:
                     return
+            plan: Plan | None
             try:
                 plan, problem = job(), None
             except RuleOutError as error:

@@ -22,7 +22,7 @@ class RowView:
     def __init__(self, pool: Pool) -> None:
         self.table, self._pool = pool.table, pool
         names = [pool.table.find(name) for name in pool.kinds]
-        cells = pool.table if all(names) else flattened(pool.table)
+        cells = pool.table if all(names) else flattened(pool.table, names)
         # A model that was fitted without names takes the columns by position.
         columns = [
             cells.find(name) or list(cells.columns)[at] for at, name in enumerate(pool.kinds)
