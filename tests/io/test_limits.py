@@ -59,7 +59,7 @@ CASES = {
     "larger than the limit of 8 MB": lambda: b"a,not\n1,x\n" + b"x" * 9 * 2**20 + b",y\n",
     "deeper than the limit of 64": lambda: b'{"not": ' + b"[" * 100_000 + b"]" * 100_000 + b"}",
     "limit of 64 levels": lambda: b'{"not": "a", "b": ' + b"[" * 70 + b"]" * 70 + b"}",
-    "unpacks to more than 256 MB": lambda: gzip.compress(bytes(2**24)) * 1000,
+    "unpacks to more than 256 MB": lambda: gzip.compress(bytes(2**24)) * 20,
     "the limit for a file of its size": zeros_npz,
     "unpacks to more than": repeated_parquet,
     "spans 1,048,576 rows and 16,384 columns": far_cell,

@@ -61,6 +61,15 @@ def test_a_file_without_a_header_keeps_its_first_row(read):
     assert read("1,2,x\n3,4,y\n")["column_3"] == ["x", "y"]
 
 
+@pytest.mark.parametrize("text", ["a,b\n1,ham\n2,spam\n3,ham", "a,b\nx,spam\ny,ham\nz,spam"])
+def test_a_class_given_for_a_column_doesnt_make_its_row_the_header(read, text):
+    assert list(read(text, ["spam"])) == ["a", "b"]
+
+
+def test_json_in_a_fence_or_with_comments(read):
+    assert read('```json\n{"a": 1}\n# checked\n{"a": 2}\n```\n') == {"a": [1, 2]}
+
+
 def test_columns_that_share_a_name(read):
     with pytest.warns(RuleOutWarning, match="'a_2'"):
         assert read("a,a\nx,y\n") == {"a": ["x"], "a_2": ["y"]}

@@ -48,12 +48,13 @@ def reading_notes(forms: Mapping[str, Form], array: str | None) -> dict[str, Any
 
 def expected_columns(model: Any) -> list[str]:
     """The columns that a file for this model is likely to have."""
-    return [str(name) for name in model.feature_kinds_]
+    names = list(model.feature_kinds_)
+    return [] if _are_positions(names) else names
 
 
 def features_for(model: Any, table: Table) -> pd.DataFrame | Array:
     """A table's rows as a fitted model takes them. Extra columns, and the order, don't matter."""
-    kinds = {str(name): kind for name, kind in model.feature_kinds_.items()}
+    kinds = model.feature_kinds_
     table = flattened(table, {table.find(name) for name, kind in kinds.items() if kind != "image"})
     if list(kinds.values()) == ["image"] and (array := image_array(table)):
         return table.columns[table.find(model._notes.get("array") or array) or array]
@@ -63,12 +64,16 @@ def features_for(model: Any, table: Table) -> pd.DataFrame | Array:
     return feature_frame(table, kinds, forms)[0]
 
 
+def _are_positions(names: list[str]) -> bool:
+    return names == [str(at) for at in range(len(names))]
+
+
 def _find_features(table: Table, names: list[str]) -> dict[str, str]:
     """Each feature's column: by name, or by position where the model or the file has no names."""
     found = {name: column for name in names if (column := table.find(name)) is not None}
     if len(found) == len(names):
         return found
-    numbered = names == [str(at) for at in range(len(names))]
+    numbered = _are_positions(names)
     if len(table.columns) == len(names) and (numbered or not table.named):
         if not numbered:
             warn(f"{table.file} has no header, so its columns are read as {listed(names)}.")

@@ -27,7 +27,8 @@ def is_bookkeeping(table: Table, name: str, suggested: str) -> bool:
     """Whether a column of a review log tells of the review, and not of the item."""
     if suggested.endswith("prediction") and re.match(r"(ruleout_)?(confidence$|p_)", name):
         return True
-    return name.startswith("_") or (table.format.startswith("json") and name.lower() in _LOG_FIELDS)
+    field = name.lower().partition(".")[0]
+    return name.startswith("_") or (table.format.startswith("json") and field in _LOG_FIELDS)
 
 
 def has_id_name(name: str) -> bool:

@@ -104,14 +104,15 @@ def _candidates(
     table: Table, used: list[str], labels: LabelRequest, columns: ColumnRequest
 ) -> tuple[Table, dict[str, str]]:
     """The table with nested cells spread over columns, and the columns that are set aside."""
-    left_out = {}
-    if labels.suggested is not None:
-        for name in table.columns:
-            if name not in used and is_bookkeeping(table, name, labels.suggested):
-                left_out[name] = "the review's bookkeeping"
-    whole = {*used, *left_out, *(table.find(name) for name in (*columns.drop, *columns.text))}
-    whole -= {table.find(name) for name in columns.keep}
-    table = flattened(table, whole)
+
+    def bookkeeping(table: Table) -> list[str]:
+        suggested = labels.suggested
+        return [n for n in table.columns if suggested and is_bookkeeping(table, n, suggested)]
+
+    named = {table.find(name) for name in (*columns.drop, *columns.text, *columns.category)}
+    opened = {name.partition(".")[0] for name in columns.keep}
+    table = flattened(table, {*used, *named, *(set(bookkeeping(table)) - opened)})
+    left_out = {name: "the review's bookkeeping" for name in bookkeeping(table) if name not in used}
     return table, left_out | dict.fromkeys(_named(table, "--drop", columns.drop), "named by --drop")
 
 

@@ -6,6 +6,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -132,6 +133,7 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFKC", tidy(name)).casefold()
 
 
+@lru_cache(maxsize=2**16)
 def column_key(name: str) -> str:
     """What two spellings of one column's name share."""
     return re.sub(r"(?<=[^_ ])[_ ]+", " ", folded(name))

@@ -116,6 +116,9 @@ def _survey(table: Table, name: str, form: Form | None) -> _Survey:
     if not len(sample) or (form is None and _are_codes(sample)):
         return _Survey(form or Form("words"))
     if form is None or form.type == "number":
+        if (marks := numbers.plain_votes(sample)) is not None:
+            form = form or Form("number")
+            return _Survey(replace(form, unit=form.unit or ""), marks=marks)
         written = numbers.take_apart(sample)
         unit = Counter(written.unit.drop_null().to_pylist() or [""]).most_common(1)[0][0]
         if form or np.isfinite(numbers.values(written, ".", unit)).mean() >= 0.5:

@@ -30,16 +30,29 @@ def find_header(head: Sequence[Sequence[str]], expected: Collection[str]) -> tup
     """
     filled = [sum(bool(cell.strip()) for cell in row) for row in head]
     scores = [hits(row, expected) for row in head]
+    usual = np.median([count for count in filled if count] or [0])
+    full = next((at for at, count in enumerate(filled) if count >= usual), 0)
+    for at in range(full + 1, len(head)):
+        if scores[at] and _is_data(head[at], head[full:], expected):
+            scores[at] = 0
     best = max(scores, default=0)
     rows = [at for at, count in enumerate(filled) if count and scores[at] == best]
     if not rows:
         return 0, True
-    usual = np.median([count for count in filled if count])
     start = next((at for at in rows if filled[at] > usual / 2), rows[0])
     cells = [cell.strip() for cell in head[start] if cell.strip()]
-    numbers = sum(map(_is_number, cells))
-    counts_up = cells == [str(at) for at in range(len(cells))]
-    return start, bool(best) or counts_up or numbers <= len(cells) / 2
+    numbers = list(filter(_is_number, cells))
+    counts_up = numbers == [str(at) for at in range(len(numbers))]
+    numbered = counts_up and (numbers == cells or len(numbers) > 2)
+    return start, bool(best) or numbered or len(numbers) <= len(cells) / 2
+
+
+def _is_data(row: Sequence[str], table: Sequence[Sequence[str]], expected: Collection[str]) -> bool:
+    """Whether a row has an expected name by chance, as when an option names a class by mistake."""
+    if hits(row, expected) > 1:
+        return False
+    others = [other for other in table if other != row and hits(other, expected)]
+    return bool(others) or sum(_is_number(cell) for cell in row) > sum(map(_is_number, table[0]))
 
 
 def grid_table(body: Table, header: Sequence[str] | None) -> Table:

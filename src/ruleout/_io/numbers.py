@@ -10,10 +10,12 @@ from ruleout._arrays import Floats
 from ruleout._io.cells import flags, matches
 
 _MONEY = r"(?:(?:US|R|A|C|NZ|HK)?\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|kr\.?)"
+# Ranges, since RE2 is slow to compile its own class of letters.
+_LETTERS = r"A-Za-z°\x{b5}-\x{1fff}\x{3040}-\x{d7ff}"
 _PARTS = (
     rf"^(?P<open>\()?(?P<sign>[-+])?(?:{_MONEY} ?)?(?P<inner>[-+(])?"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<power>[eE][-+]?\d+)?(?P<minus>-)?"
-    rf" ?(?:(?P<percent>%)|{_MONEY}|(?P<unit>[\pL°][\pL°/23]{{0,7}}))?(?P<close>\))?$"
+    rf" ?(?:(?P<percent>%)|{_MONEY}|(?P<unit>[{_LETTERS}][{_LETTERS}/23]{{0,7}}))?(?P<close>\))?$"
 )
 _FORMS = {
     ".": r"^(?:\d*|[1-9]\d{0,2}(?:[,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?$",
@@ -65,6 +67,16 @@ def decimal_votes(written: Written) -> dict[str, int]:
     """For each decimal mark, the cells that can be read with it alone. `1,234` counts for none."""
     point, comma = (matches(written.digits, _FORMS[mark]) for mark in ".,")
     return {".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())}
+
+
+def plain_votes(text: pa.Array) -> dict[str, int] | None:
+    """`decimal_votes`, if every cell is a number as a program writes it. Quick."""
+    if plain_numbers(text) is None:
+        return None
+    pointed = text.filter(pc.match_substring(text, "."))
+    if len(pointed):
+        pointed = pointed.filter(~matches(pointed, r"^[-+]?[1-9]\d{0,2}\.\d{3}(?:$|[eE])"))
+    return {".": len(pointed), ",": 0}
 
 
 def values(written: Written, decimal: str, unit: str) -> Floats:

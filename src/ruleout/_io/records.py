@@ -14,8 +14,10 @@ from ruleout._io.table import Table, counted, distinct_names
 from ruleout._messages import shown
 from ruleout.errors import InputError
 
-JSON_START = re.compile(rb'\s*(?:\{\s*["}]|\[\s*(?:[{\[]|\]\s*$))')
-_BETWEEN = re.compile(r"[\s,\ufeff]*")
+# Comments, and the fence that a chat or a README puts around JSON.
+_ASIDE = r"(?:#|//|```)[^\r\n]*+"
+JSON_START = re.compile(rf'(?:\s|{_ASIDE})*+(?:\{{\s*["}}]|\[\s*(?:[{{\[]|\]\s*$))'.encode())
+_BETWEEN = re.compile(rf"(?:[\s,\ufeff]|{_ASIDE})*+")
 
 
 def read_records(file: str, data: bytes) -> Table:

@@ -135,7 +135,7 @@ def write_workbook(path: Path, file: str, columns: Mapping[str, Cells]) -> None:
                 timed = isinstance(cell, datetime.datetime)
                 sheet.write_datetime(row, column, cell, moment if timed else day)
                 sheet.set_column(column, column, 19)
-            elif len(text := text_of(cell)) > _MOST_CHARACTERS:
+            elif len(text := text_of(cell).encode(errors="replace").decode()) > _MOST_CHARACTERS:
                 raise InputError(
                     f"{file} can't hold row {row + 1} of column {shown(name)}: a sheet's cell ends "
                     f"at {_MOST_CHARACTERS:,} characters. Write a .csv or .parquet file."
