@@ -19,6 +19,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_caches(tmp_path_factory):
+    """No test reads or fills the user's caches."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RULEOUT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("hub")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def data_folder():
     """The real data sets: RULEOUT_TEST_DATA, or `shared/data` beside the checkout."""

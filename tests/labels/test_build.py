@@ -1,0 +1,119 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.model_selection import train_test_split
+
+import ruleout
+from ruleout.errors import InputError
+
+
+def ruled_out(y):
+    return ["".join(y.classes[row]) for row in np.asarray(y)]
+
+
+@pytest.fixture
+def mixed():
+    return ruleout.labels(
+        not_=["a", ["a", "b"], None, None, None, None, None, "b"],
+        is_=[None, None, "c", None, None, None, None, None],
+        one_of=[None, None, None, ["a", "d"], None, None, None, ["a", "b", "c"]],
+        suggested=[None, None, None, None, "b", "b", "b", None],
+        answer=[None, None, None, None, "no", True, "skip", None],
+    )
+
+
+def test_every_kind_of_statement_mixes(mixed):
+    assert ruled_out(mixed) == ["a", "ab", "abd", "bc", "b", "acd", "", "bd"]
+    assert " ".join(mixed.source) == "drawn drawn true shortlist answer answer none shortlist"
+    assert mixed.sizes.tolist() == [1, 2, 3, 2, 1, 3, 0, 2]
+
+
+def test_the_source_survives_indexing_and_splitters(mixed):
+    assert mixed[[4, 0]].source.tolist() == ["answer", "drawn"]
+    assert mixed[mixed.sizes == 3].source.tolist() == ["true", "answer"]
+    rows, _, part, _ = train_test_split(np.arange(8), mixed, random_state=0)
+    assert part.source.tolist() == mixed.source[rows].tolist()
+    assert (np.asarray(part) == np.asarray(mixed)[rows]).all()
+
+
+MASK = np.array([[True, False, False], [False, True, True], [False, False, False]])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        MASK,
+        MASK.astype(int),
+        MASK.tolist(),
+        sparse.csr_matrix(MASK),
+        pd.DataFrame(MASK),
+        [0, {1, 2}, None],
+        pd.Series([0.0, (1, 2), np.nan]),
+    ],
+)
+def test_forms_of_y_agree(form):
+    y = ruleout.labels(form)
+    assert y.classes.tolist() == [0, 1, 2]
+    assert (np.asarray(y) == MASK).all()
+
+
+def test_a_frame_names_the_classes_in_its_order():
+    assert ruled_out(ruleout.labels(pd.DataFrame(MASK, columns=["z", "x", "y"]))) == ["z", "xy", ""]
+
+
+def test_a_class_may_never_be_named():
+    assert ruled_out(ruleout.labels(is_=["a"], classes=["c", "b", "a"])) == ["cb"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"not_": ["a", ["a", "b"]]}, "Every class is ruled out in row 1"),
+        ({"not_": ["a", "b"], "is_": ["b", "b"]}, "Every class is ruled out in row 1"),
+        ({"not_": ["cat", "dgo"], "classes": ["cat", "dog"]}, "Row 1 .*'dgo'.*Did you mean 'dog'"),
+        ({"not_": ["a", "b"], "is_": ["b"]}, "not_ has 2, is_ has 1"),
+        ({"not_": [None, ""]}, "no usable label"),
+        ({"not_": ["a", "a"]}, "only one class"),
+        ({"not_": [0.5, 1]}, "Row 0 .* continuous"),
+        ({"is_": [["a", "b"]]}, "Row 0 of is_ names several"),
+        ({"suggested": ["a", "b"], "answer": ["no", "maybe"]}, "Row 1 of answer is 'maybe'"),
+        ({"suggested": ["a", None], "answer": ["no", "no"]}, "Row 1 has an answer but no"),
+        ({"suggested": ["a"]}, "go together"),
+        ({"not_": MASK, "classes": ["a", "b"]}, "3 columns, but there are 2 classes"),
+    ],
+)
+def test_bad_labels_name_the_row_and_cause(arguments, message):
+    with pytest.raises(InputError, match=message):
+        ruleout.labels(**arguments)
+
+
+def test_shortlists_among_many_classes_take_little_memory():
+    lists = np.random.default_rng(0).integers(10_000, size=(20_000, 3)).tolist()
+    tracemalloc.start()
+    y = ruleout.labels(one_of=lists, classes=range(10_000))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6  # The dense mask would take 200 MB.
+    assert set(np.flatnonzero(~y[7])) == set(lists[7])
+    assert sparse.issparse(y[:5].mask)
+
+
+some = st.frozensets(st.integers(0, 4), max_size=4)
+
+
+@given(st.lists(st.tuples(some, some), min_size=1, max_size=8))
+def test_statements_unite_as_sets_do(rows):
+    every = set(range(5))
+    expected = [not_ | (every - one_of if one_of else set()) for not_, one_of in rows]
+    arguments = {"not_": [r[0] for r in rows], "one_of": [r[1] for r in rows], "classes": range(5)}
+    if every in expected:
+        with pytest.raises(InputError, match="Every class"):
+            ruleout.labels(**arguments)
+    else:
+        mask = np.asarray(ruleout.labels(**arguments))
+        assert [set(np.flatnonzero(row)) for row in mask] == expected
