@@ -7,6 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from ruleout._cli.output import say
+from ruleout.errors import InputError
 
 LABELS_A_ROW = 3
 TEST_ROWS = 400
@@ -25,6 +26,8 @@ def demo(*, out: Annotated[str, Parameter(name=["--out", "-o"])] = "ruleout-demo
     folder = Path(out).absolute() if out.startswith("-") else Path(out)
     names = ("digits.csv", "test.csv", "train.csv", "model.ruleout", "predictions.csv")
     digits, test, train, model, predictions = (str(folder / name) for name in names)
+    if not _is_ours(Path(digits)) and (taken := [n for n in names if (folder / n).exists()]):
+        raise InputError(f"The demo would overwrite {folder / taken[0]}. Give --out a new folder.")
     _write_digits(digits, test)
     steps = {
         f"Hide each true digit, and name {LABELS_A_ROW} digits that it is not.": [
@@ -40,6 +43,11 @@ def demo(*, out: Annotated[str, Parameter(name=["--out", "-o"])] = "ruleout-demo
     for purpose, tokens in steps.items():
         say("", f"# {purpose}", f"$ ruleout {shlex.join(tokens)}")
         run(tokens)
+
+
+def _is_ours(digits: Path) -> bool:
+    """Whether an earlier demo wrote this file, and so those beside it."""
+    return digits.is_file() and digits.read_bytes().startswith(b"pixel_0_0,pixel_0_1,")
 
 
 def _write_digits(train: str, test: str) -> None:

@@ -15,6 +15,7 @@ def evaluate(
     labels: options.LabelOptions = options.NO_LABELS,
     selection: str = "auto",
     id: str | None = None,
+    encoder: options.MovedEncoder = None,
     sheet: options.Sheet = None,
     json: options.Json = False,
 ) -> None:
@@ -40,7 +41,7 @@ def evaluate(
     from ruleout._inputs.option_files import read_selection
     from ruleout._messages import warn
 
-    fitted = load(model)
+    fitted = load(model, encoder=encoder)
     chosen = read_selection(selection, SELECTIONS, fitted.classes_)
     names = [*labels.names, *filter(None, [truth, id]), *expected_columns(fitted)]
     found = judged_set(fitted, read_data(data, sheet, names), labels, truth, id)

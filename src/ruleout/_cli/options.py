@@ -28,6 +28,9 @@ OutTable = Annotated[
     ),
 ]
 Sheet = Annotated[str | None, Parameter(help="The workbook's sheet, by name or number.")]
+MovedEncoder = Annotated[
+    str | None, Parameter(help="Where the model's pretrained encoder is now, if it has moved.")
+]
 Raw = Annotated[bool, Parameter(help="In CSV, put no `'` before text that looks like a formula.")]
 Json = Annotated[bool, Parameter(help="Print one JSON object, and nothing else.")]
 Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]

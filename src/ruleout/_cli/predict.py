@@ -11,6 +11,7 @@ def predict(
     out: options.OutTable,
     proba: bool = False,
     raw: options.Raw = False,
+    encoder: options.MovedEncoder = None,
     sheet: options.Sheet = None,
     json: options.Json = False,
 ) -> None:
@@ -28,7 +29,7 @@ def predict(
     from ruleout._io.write import write_table
 
     check_table_output(out, [model, data], json)
-    fitted = load(model)
+    fitted = load(model, encoder=encoder)
     table = read_data(data, sheet, expected_columns(fitted))
     chances = fitted.predict_proba(features_for(fitted, table)).astype(float)
     classes = fitted.classes_.tolist()

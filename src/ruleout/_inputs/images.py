@@ -23,10 +23,10 @@ def holds_images(table: Table, name: str) -> bool:
 
 
 def image_paths(table: Table, name: str) -> Array:
-    """Paths that open from the working directory, with None for a gap."""
+    """Paths that open from the working directory."""
     written = table.text(name).to_pylist()
-    paths = [_located(table, path) if path else None for path in written]
-    if lost := [row for row, path in enumerate(paths) if written[row] and path is None]:
+    paths = [_located(table, path) for path in written]
+    if lost := [row for row, path in enumerate(paths) if path is None]:
         others = f" The same goes for {table.rows(lost[1:], 5)}." if lost[1:] else ""
         raise InputError(
             f"{table.at(lost[0], name)}: there is no image {shown(written[lost[0]], 200)}. Paths "

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from ruleout._arrays import Array, Bools, Floats
 from ruleout._io import dates, numbers
 from ruleout._io.cells import flags, is_numeric, matches, spread, strings
+from ruleout._io.limits import LARGEST_NUMBER
 from ruleout._io.table import Table
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
@@ -234,8 +235,8 @@ def _accept_strays(
 
 
 def _refuse_infinity(table: Table, name: str, values: Array) -> None:
-    if values.dtype.kind == "f" and (endless := np.isinf(values)).any():
+    if values.dtype.kind == "f" and (endless := np.abs(values) > LARGEST_NUMBER).any():
         raise InputError(
-            f"{table.at(int(np.argmax(endless)), name)}: the number is infinite. Put a finite one "
-            "there, or leave the cell empty."
+            f"{table.at(int(np.argmax(endless)), name)}: the number is infinite, or past the "
+            f"limit of {LARGEST_NUMBER:g}. Correct it, or leave the cell empty."
         )
