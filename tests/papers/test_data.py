@@ -73,7 +73,7 @@ def test_texture_from_openml_is_checked(monkeypatch):
     monkeypatch.setattr("sklearn.datasets.fetch_openml", lambda **options: reply)
     assert len(papers.load_dataset("texture").classes) == 11
     reply[0] = reply[0][:, 1:]
-    with pytest.raises(InputError, match="OpenML.*40 features"):
+    with pytest.raises(InputError, match=r"OpenML.*40 features"):
         papers.load_dataset("texture")
 
 

@@ -32,7 +32,7 @@ def test_a_cluster_outlives_a_worker_that_is_killed_midway(blobs, tmp_path):
         return logits.softmax(1)[ruled_out].mean()
 
     with distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as cluster:
         spread = papers.sweep(blobs, [fatal, "log"], scheduler=cluster.scheduler_address, **QUICK)
     assert int(killed.read_text()) != parent

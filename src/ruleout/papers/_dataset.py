@@ -42,9 +42,10 @@ class Dataset:
             raise InputError(f"{name}: give both x_test and y_test, or neither.")
         self.name, self.standardize, self.partial = name, standardize, partial
         self.x, self.y = self._checked(x, y, "")
-        self.x_test, self.y_test = (
-            (None, None) if x_test is None else self._checked(x_test, y_test, "_test")
-        )
+        self.x_test: Floats | None = None
+        self.y_test: Array | None = None
+        if x_test is not None:
+            self.x_test, self.y_test = self._checked(x_test, y_test, "_test")
         if len(self.x) < _FEWEST_ROWS:
             raise InputError(
                 f"{name} has {len(self.x)} rows, and splitting them needs {_FEWEST_ROWS} or more."
@@ -54,7 +55,7 @@ class Dataset:
                 f"{name}: a row of x has shape {self.x.shape[1:]}, but a row of x_test "
                 f"{self.x_test.shape[1:]}. Give both the same features."
             )
-        self.classes = np.unique(self.y if y_test is None else np.append(self.y, self.y_test))
+        self.classes = np.unique(self.y if self.y_test is None else np.append(self.y, self.y_test))
         if len(self.classes) < 2:
             raise InputError(f"{name} has one class, and ruling out needs two or more.")
 
@@ -85,7 +86,7 @@ class Dataset:
     def _fingerprint(self) -> str:
         """Changes with any value, so that stored runs never pass for runs on other data."""
         parts = [part for part in (self.x, self.y, self.x_test, self.y_test) if part is not None]
-        sums = [zlib.crc32(np.ascontiguousarray(part).view(np.uint8)) for part in parts]
+        sums = [zlib.crc32(np.ascontiguousarray(part).view(np.uint8).data) for part in parts]
         return f"{self.x.shape} {self.standardize} {sums}"
 
 

@@ -80,7 +80,7 @@ def cells(
 ) -> tuple[Cell, ...]:
     """Every combination. A method is a loss and its decomposition."""
     combinations = itertools.product(datasets, models, labels, methods)
-    return tuple(Cell(*place, *method) for *place, method in combinations)
+    return tuple(Cell(data, model, kind, *method) for data, model, kind, method in combinations)
 
 
 def _whole(*losses: str) -> list[tuple[str, str]]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ruleout._io.atomic import atomic_write
@@ -99,10 +100,10 @@ def _save(figure: Figure, path: Path) -> None:
         figure.savefig(temporary, dpi=_DOTS_AN_INCH)
 
 
-def _line(panel: Axes, curve: pd.DataFrame, measure: str, number: int) -> object:
+def _line(panel: Axes, curve: pd.DataFrame, measure: str, number: int) -> Line2D:
     by_epoch = curve.groupby("epoch")[measure]
     mean, spread = by_epoch.mean(), by_epoch.std().fillna(0)
     colour = f"C{number % 10}"
     panel.fill_between(mean.index, mean - spread, mean + spread, color=colour, alpha=0.2, lw=0)
-    style = {"ls": "-" if number < 10 else "--", "marker": "o" if len(mean) < 10 else ""}
-    return panel.plot(mean.index, mean, color=colour, lw=1.2, ms=3, **style)[0]
+    style = ("o" if len(mean) < 10 else "") + ("-" if number < 10 else "--")
+    return panel.plot(mean.index, mean, style, color=colour, lw=1.2, ms=3)[0]

@@ -120,6 +120,10 @@ def method_text(table: pd.DataFrame, protocol: Protocol) -> str:
     for key, part in done.groupby(["model", "trials", "epochs", "grid", "note"], sort=False):
         model, trials, epochs, grid, note = key
         names = _tables.escaped(", ".join(part["dataset"].unique()))
+        alike = done[(done["model"] == model) & done["dataset"].isin(part["dataset"])]
+        for field in ("labels", "loss", "decompose"):
+            if part[field].nunique() < alike[field].nunique() and all(part[field]):
+                names += f", {_tables.escaped(' / '.join(part[field].unique()))}"
         lines.append(
             f"- {model} on {names}: {trials:.0f} trial{'s' * (trials > 1)} of {epochs:.0f} "
             f"epoch{'s' * (epochs > 1)}; {grid}{note and f'. **{note}**'}."

@@ -33,7 +33,8 @@ def run_experiment(
         if name not in own_data:
             files_of(name, settings.data)
     store = open_store(settings)
-    finished, partial = {}, {}
+    finished: dict[tuple[Cell, int], list[Finished]] = {}
+    partial = {}
     with workers(settings) as pool:
         for name in names:
             data = own_data.get(name) or load_dataset(name, settings.data)

@@ -82,7 +82,10 @@ def escaped(text: str) -> str:
 
 
 def comparison(table: pd.DataFrame, spread: bool = False) -> str:
-    """The table as the papers lay it out. `spread` shows the least and the best trial."""
+    """The table as the papers lay it out. `spread` shows the least and the best trial.
+
+    Where the table has a column `marked`, those cells get a dagger.
+    """
     table = table.assign(method=methods(table).map(escaped), far=is_far(table))
     table["text"] = [_cell_text(row, spread) for row in table.itertuples()]
     table["place"] = _places(table)
@@ -103,6 +106,8 @@ def _cell_text(row: Any, spread: bool) -> str:
     text = "not run" if np.isnan(row.mean) else f"{row.mean:.2f}"
     if row.far:
         text = f"**{text}**"
+    if getattr(row, "marked", False):
+        text += "†"
     if row.trials > 1:
         text += f", {row.least:.0f}–{row.most:.0f}" if spread else f" ± {row.std:.2f}"
     return text if np.isnan(row.published_mean) else f"{text} ({row.published_mean:.2f})"

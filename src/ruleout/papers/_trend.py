@@ -35,7 +35,7 @@ _PLACE = ["dataset", "rows", "size"]
 def run_trend(experiment: Experiment, settings: Settings) -> Results:
     """Train on growing shares of the rows, for each set size that the classes allow."""
     store = open_store(settings)
-    curves = []
+    curves: list[pd.DataFrame] = []
     with workers(settings) as pool:
         for name in dict.fromkeys(cell.dataset for cell in experiment.cells):
             data = load_dataset(name, settings.data)

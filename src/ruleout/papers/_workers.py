@@ -49,7 +49,9 @@ def workers(settings: Settings) -> Iterator[Workers]:
         return
     distributed = import_extra("distributed", "dask", "A sweep on a cluster")
     try:
-        client = distributed.Client(settings.scheduler, _CONNECT_SECONDS, set_as_default=False)
+        client = distributed.Client(
+            settings.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False
+        )
     except (OSError, ValueError) as error:
         raise InputError(
             f"No Dask scheduler answers at {shown(settings.scheduler)}: {error}. Start one with "
