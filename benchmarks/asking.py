@@ -96,7 +96,7 @@ def banking77(data, seeds):
 
 
 def page(data, seeds):
-    """Time each answer's request, from sending it to having the next question, as a model trains."""
+    """Time each answer, from sending it to having the next question, while a model trains."""
     path = data / "tables/dry_bean.csv"
     truth = pd.read_csv(path, sep=";")["Class"]
     with tempfile.TemporaryDirectory() as folder:

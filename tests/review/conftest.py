@@ -1,10 +1,12 @@
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from selenium import webdriver
 
 from ruleout._cli.review import _pool
 from ruleout._cli.tables import with_columns
@@ -80,9 +82,8 @@ def start(tmp_path):
     started = []
 
     def start(*arguments, port=0):
-        main = "import sys; from ruleout._cli import main; sys.exit(main())"
         process = subprocess.Popen(
-            [sys.executable, "-c", main, "review", *map(str, arguments), "--port", str(port)],
+            [sys.executable, "-m", "ruleout", "review", *map(str, arguments), "--port", str(port)],
             stdout=subprocess.PIPE,
             text=True,
             cwd=tmp_path,
@@ -95,3 +96,19 @@ def start(tmp_path):
     for process in started:
         process.kill()
         process.communicate()
+
+
+@pytest.fixture(scope="session")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    driver = shutil.which("chromedriver")
+    if not (chromium and driver):
+        pytest.skip("Chromium and its driver aren't installed")
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync" + " no-sandbox" * (os.geteuid() == 0)
+    for flag in flags.split():
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
+        yield opened

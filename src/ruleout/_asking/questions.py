@@ -48,7 +48,8 @@ def to_audit(model: Any, found: JudgedSet, n: int, seed: int) -> tuple[Ints, Int
         if min(n, len(items)) > reserved.sum():
             warn(
                 f"The audit leaves out the {seen.sum():,} rows of {file} that the model was "
-                "trained on. If those were the hard ones, as chosen questions are, the figure flatters."
+                "trained on. If those were the hard ones, as chosen questions are, it may "
+                "flatter the model."
             )
     items = items[:n]
     return items, model.predict_proba(found.X.take(items, axis=0)).argmax(axis=1)
