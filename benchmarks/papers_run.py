@@ -18,6 +18,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from ruleout._io.atomic import atomic_write
+from ruleout.papers import reproduce
 from ruleout.papers._experiments import CELL, TABLES
 from ruleout.papers._results import write_csv
 from ruleout.papers._settings import Settings
@@ -71,8 +72,9 @@ SWEEPS = [
     # One trial of every linear cell. Decomposing before the shuffle multiplies an epoch's steps
     # by the set size, so those cells start short.
     table6(loss=SET_LOSSES),
-    *(tables_1_and_4(name) for name in DIGITS),
     main_table(UCI, trials=5),
+    *(tables_1_and_4(name) for name in DIGITS),
+    table4("fashion-mnist", loss="l-w", trials=5),
     table6(decompose="after"),
     table6(decompose="before", labels="size=1"),
     main_table("20news", rates=[1e-3, 1e-2]),
@@ -136,6 +138,11 @@ def main():
     parser.add_argument("--data", help="a folder with the data sets; by default they download")
     parser.add_argument("--out", type=Path, default=RESULTS)
     arguments = parser.parse_args()
+    (arguments.out / "work").mkdir(parents=True, exist_ok=True)
+    with FileLock(arguments.out / "work" / "bounds.lock"):
+        if not (arguments.out / "bounds.csv").exists():
+            trend = reproduce("bounds", data=arguments.data, out=arguments.out / "work")
+            write_csv(trend.table, arguments.out / "bounds.csv")
     for number, experiment in enumerate(SWEEPS, 1):
         try:
             with FileLock(arguments.out / "work" / f"sweep-{number}.lock", timeout=0):
