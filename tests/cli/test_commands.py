@@ -2,6 +2,7 @@ import io
 import re
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -60,7 +61,11 @@ def test_predict_keeps_every_row_as_typed(ruleout, plants):
 
 @pytest.mark.parametrize(
     ("name", "read"),
-    [("out.xlsx", pd.read_excel), ("out.parquet", pd.read_parquet), ("out.json", pd.read_json)],
+    [
+        ("out.xlsx", partial(pd.read_excel, engine="openpyxl")),
+        ("out.parquet", pd.read_parquet),
+        ("out.json", pd.read_json),
+    ],
 )
 def test_predict_writes_other_formats(ruleout, plants, name, read):
     ruleout("predict", plants.model, plants.test, "--out", name)

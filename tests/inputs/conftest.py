@@ -36,7 +36,7 @@ def understand(tmp_path_factory):
         return SimpleNamespace(
             **vars(found),
             classes=found.y.classes.tolist(),
-            ruled_out=[set(found.y.classes[row].tolist()) for row in np.asarray(found.y[:100])],
+            ruled_out=[set(found.y.classes[row].tolist()) for row in np.asarray(found.y[:30])],
             said="\n".join(str(warning.message) for warning in caught),
         )
 

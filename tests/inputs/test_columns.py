@@ -96,6 +96,19 @@ def test_a_review_logs_bookkeeping_is_no_feature(understand):
     assert list(kept.kinds) == ["text", "meta.source"]
 
 
+def test_a_text_that_repeats_stays_on_one_side_of_a_split(understand):
+    log = [
+        {"text": f"message number {at}", "not": name}
+        for at, name in zip("0120", "abab", strict=True)
+    ]
+    assert understand(log, not_=["not"]).groups.tolist() == [0, 1, 2, 0]
+
+
+def test_single_words_with_nothing_beside_them_are_text(understand):
+    records = [{"host": f"shop{at}.example", "not": name} for at, name in enumerate(NOT)]
+    assert understand(records, not_=["not"]).kinds == {"host": "text"}
+
+
 def test_objects_and_vectors_spread_over_columns(understand):
     records = [
         {"v": [1, 2.5], "box": {"w": 3}, "not": "p"},

@@ -166,13 +166,13 @@ def test_weak_labels_get_warnings(understand):
 
 
 def test_shortlists_among_10_000_classes_take_little_memory(understand):
-    picks = (np.arange(20_000)[:, None] + [0, 17, 4001]) % 10_000
+    picks = (np.arange(10_000)[:, None] + [0, 17, 4001]) % 10_000
     cells = {"among": [";".join(f"c{at}" for at in row) for row in picks]}
     understand({"among": ["a", "b"]}, one_of=["among"])
     tracemalloc.start()
     found = understand(cells, one_of=["among"])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert found.y.shape == (20_000, 10_000)
+    assert found.y.shape == (10_000, 10_000)
     assert set(found.classes) - found.ruled_out[1] == {"c1", "c18", "c4002"}
-    assert peak < 20_000 * 10_000 * 0.75  # The mask alone would take a byte a cell.
+    assert peak < 10_000 * 10_000 / 2  # The mask alone would take a byte a cell.

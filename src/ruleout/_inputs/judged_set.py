@@ -54,7 +54,10 @@ def judged_set(
                 f"{table.file}, {table.rows(rows)}: rows with one id have different true classes. "
                 "Correct them."
             )
-    cells = one_row_each(table, items)[0]
+    # A model whose columns have no names takes all that are left.
+    spare = {*used, id_column} - set(map(table.find, model.feature_kinds_))
+    cells = table.only([name for name in table.columns if name not in spare])
+    cells = one_row_each(cells, items)[0]
     cells = cells if len(kept) == len(cells) else cells.take(kept)
     return JudgedSet(table, items.first_rows[kept], features_for(model, cells), y[kept], used)
 

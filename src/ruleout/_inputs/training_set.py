@@ -1,6 +1,6 @@
 """Everything that `fit` takes from a table, and that `check` shows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -70,7 +70,7 @@ def training_set(
         if name in insisted or (name not in left_out and name not in read.columns)
     ]
     kept = np.flatnonzero(~read.contradicted)
-    cells, disagreeing = one_row_each(_only(candidates, names), items)
+    cells, disagreeing = one_row_each(candidates.only(names), items)
     cells, y = (cells.take(kept), read.y[kept]) if read.contradicted.any() else (cells, read.y)
     X, kinds, notes = _features(cells, kinds, insisted, left_out)
     for name in [name for name in disagreeing if name in kinds][:3]:
@@ -81,19 +81,15 @@ def training_set(
     if isinstance(X, pd.DataFrame):
         _warn_of_leaks(table.file, X, y, insisted)
     warn_of_weak_labels(table.file, y, read.mentions)
-    groups = None
+    groups = _repeats(X, kinds)
     if group is not None:
-        groups = items_by(one_row_each(_only(table, [group]), items)[0], group).of_row[kept]
+        groups = items_by(one_row_each(table.only([group]), items)[0], group).of_row[kept]
     left_out = {name: why for name, why in left_out.items() if name not in kinds}
     notes |= {"id": id_column, "group": group}
     set_aside = len(read.y) - len(kept)
     return TrainingSet(
         table, items.first_rows[kept], X, y, groups, kinds, left_out, set_aside, notes
     )
-
-
-def _only(table: Table, names: list[str]) -> Table:
-    return replace(table, columns={name: table.columns[name] for name in names})
 
 
 def _named(table: Table, flag: str, given: tuple[str, ...]) -> list[str]:
@@ -138,7 +134,11 @@ def _features(
             left_out[name] = "empty"
         elif name in insisted or name in given:
             continue
-        elif len(frame.columns) > 1 and (what := identifier(name, values, at == 0 and table.named)):
+        elif what := identifier(name, values, at == 0 and table.named):
+            if len(frame.columns) == 1:
+                # With nothing else to learn from, single words such as names are meant as text.
+                given |= {name: "text"} if values.dtype == object else {}
+                continue
             left_out[name] = what
             warn(
                 f"{table.file}: column {shown(name)} looks like {what}, and is left out: it says "
@@ -161,6 +161,14 @@ def _features(
     frame = frame[names]
     kinds = column_kinds(frame, {name: given[name] for name in names if name in given})
     return frame, kinds, reading_notes({n: forms[n] for n in names if n in forms}, None)
+
+
+def _repeats(X: pd.DataFrame | Array, kinds: dict[str, str]) -> Ints | None:
+    """Groups of equal rows, where a text or an image makes it plain that they are one item."""
+    if not isinstance(X, pd.DataFrame) or not {"text", "image"} & {*kinds.values()}:
+        return None
+    groups, found = pd.factorize(pd.util.hash_pandas_object(X, index=False))
+    return groups if len(found) < len(X) else None
 
 
 def _warn_of_leaks(file: str, frame: pd.DataFrame, y: Labels, insisted: set[str]) -> None:

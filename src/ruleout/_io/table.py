@@ -52,6 +52,10 @@ class Table:
             lines=None if self.lines is None else self.lines[rows],
         )
 
+    def only(self, names: Iterable[str]) -> "Table":
+        """These columns."""
+        return replace(self, columns={name: self.columns[name] for name in names})
+
     def find(self, name: str) -> str | None:
         """The column of this name, whatever its case and spacing; None if there isn't just one."""
         if name in self.columns:
