@@ -126,7 +126,7 @@ def test_the_rows_asked_for_do_narrow_the_interval_to_two_points():
     assert estimate_accuracy(y, predictions, "unknown").more_rows is None
 
 
-def test_thresholds_and_doubts_by_hand():
+def test_thresholds_by_hand():
     y = ruleout.labels(is_=["a", "b", "a", "b", None])
     found = evaluation(judge(y, list("aabba"), "auto"), np.array([0.97, 0.55, 0.65, 0.75, 1]))
     assert [(one.confidence, one.coverage, one.estimate.value) for one in found.thresholds] == [
@@ -135,5 +135,4 @@ def test_thresholds_and_doubts_by_hand():
         (0.7, 0.6, 1),
         (0.8, 0.4, 1),
     ]
-    assert found.doubted.tolist() == [2, 1]
     assert found.predicted.tolist() == [0.6, 0.4]

@@ -30,6 +30,7 @@ def ask(
     labels: options.LabelOptions = options.NO_LABELS,
     id: str | None = None,
     seed: options.Seed = 0,
+    encoder: options.MovedEncoder = None,
     raw: options.Raw = False,
     sheet: options.Sheet = None,
     json: options.Json = False,
@@ -62,7 +63,7 @@ def ask(
     from ruleout._messages import warn
 
     check_table_output(out, [model, data, labels.classes, *labels.names], json)
-    fitted = load(model)
+    fitted = load(model, encoder=encoder)
     table = read_data(data, sheet, [*labels.names, *filter(None, [id]), *expected_columns(fitted)])
     id = table.column(id, "--id") if id else table.find(fitted._notes.get("id") or "")
     id = id or table.find(OUR_ID)

@@ -24,8 +24,9 @@ def demo(*, out: Annotated[str, Parameter(name=["--out", "-o"])] = "ruleout-demo
     from ruleout._cli import run
 
     folder = Path(out).absolute() if out.startswith("-") else Path(out)
-    names = ("digits.csv", "test.csv", "train.csv", "model.ruleout", "predictions.csv")
-    digits, test, train, model, predictions = (str(folder / name) for name in names)
+    names = ["digits.csv", "test.csv", "train.csv", "model.ruleout", "predictions.csv"]
+    names += ["report.html"]
+    digits, test, train, model, predictions, report = (str(folder / name) for name in names)
     if not _is_ours(Path(digits)) and (taken := [n for n in names if (folder / n).exists()]):
         raise InputError(f"The demo would overwrite {folder / taken[0]}. Give --out a new folder.")
     _write_digits(digits, test)
@@ -34,7 +35,8 @@ def demo(*, out: Annotated[str, Parameter(name=["--out", "-o"])] = "ruleout-demo
             *("simulate", digits, "--truth", "digit", "--size", str(LABELS_A_ROW), "--out", train)
         ],
         "Train on those labels alone.": [
-            *("fit", train, "--not", "not", "--model", "kernel", "--out", model)
+            *("fit", train, "--not", "not", "--model", "kernel", "--out", model),
+            *("--report", report),
         ],
         "Predict new rows.": ["predict", model, test, "--out", predictions],
         "Check the model against their true digits.": ["evaluate", model, test, "--truth", "digit"],

@@ -1,8 +1,11 @@
 """`ruleout evaluate`."""
 
+from typing import Any
+
 from ruleout._cli import options
 from ruleout._cli.fit import SELECTIONS
-from ruleout._cli.output import estimate_fields, estimate_lines, say, say_json
+from ruleout._cli.output import say, say_json
+from ruleout._messages import warn
 from ruleout.errors import InputError
 
 
@@ -15,6 +18,8 @@ def evaluate(
     labels: options.LabelOptions = options.NO_LABELS,
     selection: str = "auto",
     id: str | None = None,
+    compare: str | None = None,
+    report: options.Report = None,
     encoder: options.MovedEncoder = None,
     sheet: options.Sheet = None,
     json: options.Json = False,
@@ -26,6 +31,7 @@ def evaluate(
         selection: How the --not labels were picked: auto (as when the model was fitted), uniform,
             learn, unknown, or a file that holds the selection matrix.
         id: Rows that share a value in this column are one item. By default, as in `fit`.
+        compare: A second model file, to compare with the first on the same rows.
     """
     if (truth is None) == (not labels.names):
         raise InputError(
@@ -34,29 +40,51 @@ def evaluate(
         )
 
     from ruleout._classifier import load
-    from ruleout._cli.tables import read_data
-    from ruleout._estimates.accuracy import judge, judge_for
-    from ruleout._inputs.features import expected_columns
+    from ruleout._cli import figures
+    from ruleout._cli.tables import check_report, read_data
+    from ruleout._estimates import difference
+    from ruleout._estimates.accuracy import assumed_by, judge
+    from ruleout._estimates.evaluation import evaluation
+    from ruleout._inputs.features import expected_columns, features_for
     from ruleout._inputs.judged_set import judged_set
     from ruleout._inputs.option_files import read_selection
-    from ruleout._messages import warn
 
+    check_report(report, [model, data, compare])
     fitted = load(model, encoder=encoder)
+    other = None if compare is None else load(compare)
     chosen = read_selection(selection, SELECTIONS, fitted.classes_)
     names = [*labels.names, *filter(None, [truth, id]), *expected_columns(fitted)]
     found = judged_set(fitted, read_data(data, sheet, names), labels, truth, id)
-    if seen := int(fitted._trained_on(found.X).sum()):
-        warn(
-            f"{found.table.file}: the model was trained on {seen:,} of these {len(found.y):,} "
-            "rows, or on rows just like them, so the figure may flatter it."
-        )
-    predictions = fitted.predict(found.X)
+    assumed = ("unknown" if truth else chosen), True
     if selection in ("auto", "learn") and truth is None:
         way = fitted.selection_ if selection == "auto" else "learned"
-        judgement = judge_for(found.y, predictions, way, fitted.selection_matrix_)
-    else:
-        judgement = judge(found.y, predictions, "unknown" if truth else chosen)
+        assumed = assumed_by(way, fitted.selection_matrix_)
+    chances = fitted.predict_proba(found.X)
+    predictions = fitted.classes_[chances.argmax(axis=1)]
+    judgement = judge(found.y, predictions, *assumed)
+    _warn_if_trained(found.table.file, "the model", fitted._trained_on(found.X)[judgement.used])
+    result = evaluation(judgement, chances.max(axis=1))
+    fields, lines, comparison = figures.evaluation_fields(result), [], None
+    if other is not None:
+        X = features_for(other, found.cells)
+        _warn_if_trained(found.table.file, str(compare), other._trained_on(X)[judgement.used])
+        gap = difference.compare(found.y, predictions, other.predict(X), *assumed)
+        fields["comparison"] = figures.difference_fields(gap)
+        comparison = f"Compared with {compare}, the second model here. {gap}"
+        lines += ["", comparison]
+    if report is not None:
+        title, rows = f"{model}, judged on {found.table.file}", (found.cells, found.y, chances)
+        figures.report_on(report, title, fitted, result, rows, comparison)
+        lines += ["", f"Wrote the report to {report}."]
     if json:
-        say_json(estimate_fields(judgement.estimate))
+        say_json(fields)
     else:
-        say(*estimate_lines(judgement.estimate))
+        say(*figures.evaluation_lines(result), *lines)
+
+
+def _warn_if_trained(file: str, model: str, seen: Any) -> None:
+    if seen.any():
+        warn(
+            f"{file}: {model} was trained on {seen.sum():,} of these {len(seen):,} rows, or on "
+            "rows just like them, so the figure may flatter it."
+        )

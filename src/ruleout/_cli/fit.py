@@ -59,6 +59,7 @@ def fit(
     labels: options.LabelOptions = options.NO_LABELS,
     columns: options.ColumnOptions = options.NO_COLUMNS,
     training: Annotated[Training, Parameter(name="*", group=options.TRAINING)] = DEFAULTS,
+    report: options.Report = None,
     seed: options.Seed = 0,
     sheet: options.Sheet = None,
     json: options.Json = False,
@@ -70,7 +71,7 @@ def fit(
     Args:
         out: The model file to write.
     """
-    from ruleout._cli.tables import read_data
+    from ruleout._cli.tables import check_report, read_data
     from ruleout._cli.understood import understood_fields, understood_lines
     from ruleout._inputs.option_files import read_selection
     from ruleout._inputs.training_set import training_set
@@ -79,6 +80,7 @@ def fit(
     if out == "-":
         raise InputError("A model can't go to standard output. Give --out the name of a file.")
     check_output(out, [data, labels.classes, training.selection, *labels.names])
+    check_report(report, [data, out])
     table = read_data(data, sheet, labels.names + columns.names)
     found = training_set(table, labels, columns, training.encoder not in ("auto", "none"))
     selection = read_selection(training.selection, SELECTIONS, found.y.classes)
@@ -96,6 +98,10 @@ def fit(
     model.fit(found.X, found.y, groups=found.groups)
     model._notes = found.notes
     model.save(out)
+    if report is not None:
+        from ruleout._cli.figures import report_on_fit
+
+        report_on_fit(report, out, model, found)
     if json:
         estimate = model.estimate_ and estimate_fields(model.estimate_)
         result = {"summary": model.summary_, "estimate": estimate, "out": out}
@@ -103,3 +109,5 @@ def fit(
     else:
         verdict = estimate_lines(model.estimate_) if model.estimate_ else []
         say(*model.summary_, *verdict, f"Saved the model to {out}.")
+        if report is not None:
+            say(f"Wrote the report to {report}.")

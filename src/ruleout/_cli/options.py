@@ -33,6 +33,7 @@ MovedEncoder = Annotated[
 ]
 Raw = Annotated[bool, Parameter(help="In CSV, put no `'` before text that looks like a formula.")]
 Json = Annotated[bool, Parameter(help="Print one JSON object, and nothing else.")]
+Report = Annotated[str | None, Parameter(help="Also write a report, as one HTML file.")]
 Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
 LabelOptions = Annotated[LabelRequest, Parameter(name="*", group=LABELS, show_default=False)]
 ColumnOptions = Annotated[ColumnRequest, Parameter(name="*", group=COLUMNS, show_default=False)]

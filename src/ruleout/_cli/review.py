@@ -64,7 +64,7 @@ def review(
     from ruleout._review.view import RowView
 
     check_output(answers, [data, classes, model], "--answers")
-    pool, fitted = _pool(data, sheet, classes, columns, model)
+    pool, fitted = _pool(data, sheet, classes, columns, model, encoder)
     _, names = with_columns(pool.table, {name: [] for name in OUR_COLUMNS})
     with server.sole_use(Path(answers)), server.listener(port) as listening:
         record = Record(Path(answers), pool, names)
@@ -115,7 +115,12 @@ def _check(
 
 
 def _pool(
-    data: str, sheet: str | None, classes: str | None, columns: ColumnRequest, model: str | None
+    data: str,
+    sheet: str | None,
+    classes: str | None,
+    columns: ColumnRequest,
+    model: str | None,
+    encoder: str = "auto",
 ) -> tuple["Pool", Any]:
     """The items, read as `fit` would read them or as the saved model does, and that model."""
     from ruleout._cli.tables import read_data
@@ -134,7 +139,7 @@ def _pool(
     else:
         from ruleout._classifier import load
 
-        fitted = load(model)
+        fitted = load(model, encoder=None if encoder == "auto" else encoder)
         table = read_data(data, sheet, [*columns.names, *expected_columns(fitted)])
         found = judged_set(fitted, table, request, id=columns.id, may_be_blank=True)
         kinds, id = fitted.feature_kinds_, table.find(columns.id or fitted._notes.get("id") or "")

@@ -39,6 +39,18 @@ def check_table_output(out: str, inputs: Iterable[str | Path | None], json: bool
     output_format(out)
 
 
+def check_report(report: str | None, others: Iterable[str | None]) -> None:
+    """Refuse, before any work, a report that can't or mustn't be written there."""
+    if report is None:
+        return
+    if not report.lower().endswith((".html", ".htm")):
+        raise InputError(f"The report is an HTML file, so end the name {report} in .html.")
+    others = list(others)
+    if Path(report).resolve() in [Path(other).resolve() for other in others if other]:
+        raise InputError(f"--report {report} is another of this command's files. Name a new one.")
+    check_output(report, others, "--report")
+
+
 def with_columns(table: Table, added: Mapping[str, Cells]) -> tuple[Table, list[str]]:
     """The table with our columns after its own, and the names that ours got."""
     columns, names, renamed = dict(table.columns), [], []

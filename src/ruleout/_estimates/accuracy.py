@@ -49,7 +49,7 @@ class Estimate:
         span = f"{self.low:.1%} to {self.high:.1%}"
         rows = f"{self.rows:,} row{'s' * (self.rows != 1)}"
         if self.value is None:
-            return f"The labels of {rows} give only bounds: accuracy lies within {span}."
+            return f"The labels of {rows} give only bounds: accuracy on such rows is from {span}."
         text = f"Accuracy is {self.value:.1%} (95% interval {span}), checked on {rows}"
         if self.basis == "estimate":
             text = f"Estimated accuracy is {self.value:.1%} (95% interval {span}), from {rows}"
@@ -95,10 +95,15 @@ def estimate_for(y: Any, predictions: Any, selection: str, matrix: Floats | None
 
 def judge_for(y: Any, predictions: Any, selection: str, matrix: Floats | None) -> Judgement:
     """`judge` under a model's `selection_` and `selection_matrix_`."""
+    return judge(y, predictions, *assumed_by(selection, matrix))
+
+
+def assumed_by(selection: str, matrix: Floats | None) -> tuple[Any, bool]:
+    """The selection to judge a model under, and whether to trust it."""
     if selection == "learned":
         # Q was fitted together with the model, so its inverse would vouch for the model's errors.
-        return judge(y, predictions, matrix, trusted=False)
-    return judge(y, predictions, {"uniform": "auto", "given": matrix}.get(selection, selection))
+        return matrix, False
+    return {"uniform": "auto", "given": matrix}.get(selection, selection), True
 
 
 def judge(y: Any, predictions: Any, selection: Any, trusted: bool = True) -> Judgement:

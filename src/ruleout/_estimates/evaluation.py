@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ruleout._arrays import Floats, Ints
+from ruleout._arrays import Floats
 from ruleout._estimates.accuracy import Estimate, Judgement, narrowest
 from ruleout._estimates.classes import ClassEstimates, by_class
 
@@ -22,14 +22,12 @@ class Threshold:
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """The figures, each class's share of the predictions, and the doubted rows, surest first."""
+    """The figures, and each class's share of the predictions."""
 
     judgement: Judgement
-    confidence: Floats
     classes: ClassEstimates
     predicted: Floats
     thresholds: list[Threshold]
-    doubted: Ints
 
     @property
     def estimate(self) -> Estimate:
@@ -40,14 +38,11 @@ class Evaluation:
 def evaluation(judgement: Judgement, confidence: Floats) -> Evaluation:
     """All figures for predictions that were made with this confidence."""
     y, columns = judgement.evidence.y, judgement.columns
-    doubted = np.flatnonzero(y._excludes(columns) & (columns >= 0))
     return Evaluation(
         judgement,
-        confidence,
         by_class(judgement),
         np.bincount(columns[columns >= 0], minlength=len(y.classes)) / len(y),
         by_threshold(judgement, confidence),
-        doubted[np.argsort(-confidence[doubted], kind="stable")],
     )
 
 

@@ -27,6 +27,7 @@ class JudgedSet:
     X: pd.DataFrame | Array
     y: Labels
     label_columns: list[str]
+    cells: Table
 
 
 def judged_set(
@@ -59,7 +60,9 @@ def judged_set(
     cells = table.only([name for name in table.columns if name not in spare])
     cells = one_row_each(cells, items)[0]
     cells = cells if len(kept) == len(cells) else cells.take(kept)
-    return JudgedSet(table, items.first_rows[kept], features_for(model, cells), y[kept], used)
+    return JudgedSet(
+        table, items.first_rows[kept], features_for(model, cells), y[kept], used, cells
+    )
 
 
 def _true_labels(table: Table, column: str, classes: Array) -> Labels:

@@ -7,27 +7,25 @@ from typing import Any
 
 import jinja2
 import numpy as np
-import pandas as pd
 
 from ruleout import __version__
 from ruleout._estimates.evaluation import Evaluation
 from ruleout._io.atomic import atomic_write
 from ruleout._report import words
 from ruleout._report.curves import curve_picture
+from ruleout._report.doubts import Doubts
 
 MOST_IN_MATRIX = 26
 MOST_CLASSES = 100
 MOST_LISTED = 20
-MOST_COLUMNS = 6
 MOST_CURVES = 6
 
 
 def write_report(
     path: Path,
-    found: Evaluation,
+    found: Evaluation | None,
     model: Any,
-    cells: pd.DataFrame,
-    *,
+    doubts: Doubts,
     title: str,
     cautions: Sequence[str] = (),
     comparison: str | None = None,
@@ -36,9 +34,9 @@ def write_report(
 
     Args:
         path: The HTML file.
-        found: The figures.
+        found: The figures; None where no rows were there to judge by.
         model: Gives the summary, the selection matrix and the training curves.
-        cells: The rows that were judged, as typed, indexed by the names that they go by.
+        doubts: The labels to check.
         title: Which model on which rows.
         cautions: Warnings to show under the verdict.
         comparison: A sentence on how the model compares with another.
@@ -56,17 +54,15 @@ def write_report(
         title=title,
         version=__version__,
         found=found,
-        estimate=found.estimate,
-        headline=words.headline(found.estimate),
-        findings=[*words.findings(found), *filter(None, [comparison])],
-        next_step=words.next_step(found.estimate),
+        words=words,
+        comparison=comparison,
         cautions=cautions,
         summary=model.summary_,
-        classes=_classes(found),
-        confusion=_confusion(found),
+        classes=found and _classes(found),
+        confusion=found and _confusion(found),
         selection=_selection(model),
         curves=[(name, curve_picture(curve)) for name, curve in curves[:MOST_CURVES]],
-        doubts=_doubts(found, cells),
+        doubts=doubts,
     )
     with atomic_write(path) as temporary:
         temporary.write_text(html, encoding="utf-8", errors="replace")
@@ -118,22 +114,3 @@ def _selection(model: Any) -> dict[str, Any]:
         return shown | {"rows": [[{"value": p, "shade": p / q.max()} for p in row] for row in q]}
     greatest = zip(*np.unravel_index(np.argsort(-q, axis=None)[:MOST_LISTED], q.shape), strict=True)
     return shown | {"top": [(names[y], names[j], q[y, j]) for y, j in greatest]}
-
-
-def _doubts(found: Evaluation, cells: pd.DataFrame) -> dict[str, Any]:
-    y, columns = found.judgement.evidence.y, found.judgement.columns
-    cells = cells.iloc[:, :MOST_COLUMNS]
-    return {
-        "total": len(found.doubted),
-        "columns": cells.columns.tolist(),
-        "rows": [
-            {
-                "name": cells.index[row],
-                "label": words.statement(y, row),
-                "prediction": y.classes[columns[row]],
-                "confidence": found.confidence[row],
-                "cells": ["" if pd.isna(cell) is True else str(cell) for cell in cells.iloc[row]],
-            }
-            for row in found.doubted[:MOST_LISTED]
-        ],
-    }

@@ -14,7 +14,7 @@ def headline(estimate: Estimate) -> str:
     if estimate.high - estimate.low > WIDEST_USEFUL:
         return "These labels can't tell how good the model is."
     if estimate.value is None:
-        return f"The model is right on between {low} and {high} of 100 rows."
+        return f"On rows like these, the model is right on between {low} and {high} of 100."
     if estimate.value > 0.99:
         return "The model seems right on nearly every row."
     return f"The model is right on about {100 * estimate.value:.0f} of 100 rows."

@@ -1,0 +1,52 @@
+"""The rows whose label rules out the model's prediction."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ruleout._arrays import Floats
+from ruleout._io.cells import as_text
+from ruleout._io.table import Table
+from ruleout._labels.form import Labels
+from ruleout._report.words import statement
+
+MOST_ROWS = 20
+MOST_COLUMNS = 6
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """How many there are, and the surest of them with the cells of a few `columns`."""
+
+    total: int
+    columns: list[str]
+    rows: list[dict[str, Any]]
+
+
+def doubts(table: Table, y: Labels, probabilities: Floats, kinds: Mapping[str, str]) -> Doubts:
+    """The doubted rows, with the least probability left for their label first."""
+    predicted = probabilities.argmax(axis=1)
+    doubted = np.flatnonzero(y._excludes(predicted))
+    left = np.zeros(len(doubted))
+    for rows, mask in y[doubted]._blocks():
+        # True labels may name further classes, which the model doesn't know.
+        left[rows] = (probabilities[doubted[rows]] * ~mask[:, : probabilities.shape[1]]).sum(axis=1)
+    surest = doubted[np.argsort(left, kind="stable")[:MOST_ROWS]]
+    telling = sorted(kinds, key=lambda name: kinds[name] not in ("text", "image"))
+    found = filter(None, map(table.find, telling))
+    columns = [name for name in found if not isinstance(table.columns[name], np.ndarray)]
+    shown = table.take(surest)
+    cells = [as_text(shown.columns[name]).to_pylist() for name in columns[:MOST_COLUMNS]]
+    listed = [
+        {
+            "name": shown.numbers[at],
+            "label": statement(y, row),
+            "prediction": y.classes[predicted[row]],
+            "confidence": probabilities[row, predicted[row]],
+            "cells": [column[at] for column in cells],
+        }
+        for at, row in enumerate(surest)
+    ]
+    return Doubts(len(doubted), columns[:MOST_COLUMNS], listed)
