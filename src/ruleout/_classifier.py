@@ -12,9 +12,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ruleout._arrays import Array, Bools, Floats, Ints
-from ruleout._estimates.accuracy import estimate_for
+from ruleout._estimates.accuracy import estimate_accuracy, estimate_for
 from ruleout._features.parts import Parts
 from ruleout._features.schema import Schema, as_rows
+from ruleout._io.model_file import damaged
 from ruleout._labels.build import as_labels
 from ruleout._learners.predictors import ensemble_logits
 from ruleout._learners.task import Deadline
@@ -154,11 +155,14 @@ class RuleOutClassifier(ClassifierMixin, BaseEstimator):
         Where the labels only bound the accuracy, this is the middle of the bounds.
         """
         predictions = self.predict(X)
-        found = estimate_for(y, predictions, self.selection_, self.selection_matrix_)
+        if self.selection_ == "uniform":
+            found = estimate_accuracy(y, predictions)
+        else:
+            found = estimate_for(y, predictions, self.selection_, self.selection_matrix_)
         return (found.low + found.high) / 2 if found.value is None else found.value
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model and its preprocessing to one file. A failure leaves any old file whole."""
+        """Write the model and its preprocessing to one file. A failure leaves an old one whole."""
         check_is_fitted(self)
         self._model.write(path, self._notes)
 
@@ -211,7 +215,10 @@ def load(
         encoder: Where the model's pretrained encoder is now, if it has moved.
     """
     model = read(path)
-    classifier = RuleOutClassifier(**model.parameters)
+    try:
+        classifier = RuleOutClassifier(**model.parameters)
+    except TypeError as error:
+        raise damaged(path, "its parameters aren't a model's") from error
     if model.selection == "given":
         classifier.selection = model.matrix
     if module is not None:

@@ -58,8 +58,13 @@ def read(path: str | os.PathLike[str]) -> Model:
     for name in _BLOCK_MODULES:  # Importing a module registers its records.
         import_module(f"ruleout._features.{name}")
     model = read_model(path)
-    if not (isinstance(model, Model) and isinstance(model.schema, Schema) and model.members):
+    if not (isinstance(model, Model) and model.members and _are_classes(model.classes)):
         raise damaged(path, "its contents aren't a model's")
     if model.estimate is not None:
         model = replace(model, estimate=replace(model.estimate, notes=tuple(model.estimate.notes)))
     return model
+
+
+def _are_classes(names: list[Any]) -> bool:
+    plain = all(isinstance(name, str | int) for name in names)
+    return plain and len(set(names)) == len(names) >= 2

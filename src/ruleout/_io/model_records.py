@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, TypeVar
+from types import UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 import numpy as np
 
@@ -64,5 +65,26 @@ def decode(document: Any, arrays: dict[str, Array]) -> Any:
         return {key: rich(item) for key, item in value["map"].items()}
 
     for record in document["records"]:
-        records.append(_TYPES[record["type"]](**rich({"map": record["fields"]})))
+        kind, fields = _TYPES[record["type"]], rich({"map": record["fields"]})
+        for field in dataclasses.fields(kind):
+            if not _conforms(fields[field.name], field.type):
+                raise TypeError(f"{record['type']}.{field.name} holds the wrong type")
+        records.append(kind(**fields))
     return rich(document["root"])
+
+
+def _conforms(value: Any, hint: Any) -> bool:
+    """Whether a decoded value is of the type that its field declares."""
+    hint = getattr(hint, "__value__", hint)
+    origin, arguments = get_origin(hint) or hint, get_args(hint)
+    if origin in (Union, UnionType):
+        return any(_conforms(value, option) for option in arguments)
+    if origin in (list, tuple):
+        return isinstance(value, list) and all(_conforms(item, arguments[0]) for item in value)
+    if origin is dict:
+        return isinstance(value, dict) and all(_conforms(v, arguments[1]) for v in value.values())
+    if origin is Literal:
+        return value in arguments
+    if getattr(origin, "_is_protocol", False):
+        return type(value) in _NAMES and callable(value)
+    return origin is Any or isinstance(value, int | float if origin is float else origin)
