@@ -116,6 +116,7 @@ def test_numpy(read):
         (b"\x80\x04\x95", "a pickle"),
         (saved(np.save, np.array([{}], dtype=object)), "pickled Python objects"),
         (saved(np.save, np.zeros(100))[:-8], "cut or damaged NumPy"),
+        (saved(np.save, np.array(["a"]))[:-1] + b"\x7f", "isn't Unicode"),
         (pd.DataFrame({"a": [1]}).to_parquet()[:-8], "cut or damaged Parquet"),
         (saved(openpyxl.Workbook().save)[:-30], "cut or damaged xlsx"),
     ],

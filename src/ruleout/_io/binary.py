@@ -2,6 +2,7 @@
 
 import io
 import math
+import sys
 import zipfile
 
 import numpy as np
@@ -129,6 +130,10 @@ def array_cells(file: str, array: Array) -> Cells:
         array = array[:, 0]
     if array.dtype.kind == "S":
         array = np.char.decode(array, "utf-8", "replace")
+    if array.dtype.kind == "U":
+        array = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
+        if array.nbytes and array.view(np.uint32).max() > sys.maxunicode:
+            raise damaged(file, "NumPy", ValueError("its text isn't Unicode"))
     if array.ndim > 1:
         return array
     if array.dtype.kind == "U":
