@@ -28,19 +28,21 @@ def test_probability_moves_onto_the_candidates():
 
 
 def test_even_chances_are_asked_before_sure_things():
-    p = np.tile([0.99, 0.005, 0.005], (500, 1))
+    p = np.tile(0.97 * np.eye(3) + 0.01, (200, 1))
     p[::50] = [0.5, 0.5, 0]
-    found = choose_questions(model_of(3), p, n=10)
-    assert sorted(found["row"]) == list(range(0, 500, 50))
+    found = choose_questions(model_of(3), p, n=12)
+    assert sorted(found["row"]) == list(range(0, 600, 50))
     assert set(found["suggested"]) == {"a", "b"}
-    assert (found["probability"] == 0.5).all()
+    assert found["probability"].tolist() == [0.5] * 12
 
 
-def test_a_class_that_is_never_predicted_gets_its_turn():
-    p = np.tile([0.5, 0.49, 0.01], (300, 1))
-    p[7] = [0.45, 0.45, 0.1]
-    found = choose_questions(model_of(3), p, n=100).set_index("row")
-    assert (found["suggested"] == "c").any()
+def test_a_class_that_no_answer_has_found_is_looked_for_where_it_is_likeliest():
+    p = np.tile([0.5, 0.5, 1e-6], (300, 1))
+    p[200:] = [0.5, 0.5, 1e-3]
+    y = ruleout.labels(is_=["a", "b"] * 20 + [None] * 260, classes=list("abc"))
+    found = choose_questions(model_of(3), p, y, n=10)
+    assert set(found["suggested"]) == {"c"}
+    assert (found["row"] >= 200).all()
 
 
 @given(st.integers(1, 40), st.integers(2, 6), st.integers(1, 50), st.integers(0, 99))

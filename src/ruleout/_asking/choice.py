@@ -9,14 +9,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+import ruleout
 from ruleout._arrays import Bools, Floats, Ints
 from ruleout._asking.candidates import among_candidates
-from ruleout._labels.build import as_labels
+from ruleout._labels.build import as_labels, labels
+from ruleout._labels.form import Labels
 from ruleout._messages import shown
 from ruleout.errors import InputError
 
 NOISE = 0.25
-CROWDING = 0.5
+FEW = 3
+BALANCING_STEPS = 5
 
 
 def choose_questions(
@@ -38,64 +41,91 @@ def choose_questions(
     if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
         raise InputError(f"The number of questions must be a whole number from 1, not {shown(n)}.")
     probabilities = model.predict_proba(X)
-    unsettled = np.ones(len(probabilities), dtype=bool)
-    if y is not None:
-        known = as_labels(y, model.classes_)
-        if len(known) != len(probabilities):
-            raise InputError(
-                f"X has {len(probabilities):,} rows and y has {len(known):,}. Give y one entry a "
-                "row; None is a gap."
-            )
-        probabilities = among_candidates(probabilities, known)
-        unsettled = known.sizes < len(known.classes) - 1
-    rows, columns = best_questions(probabilities, unsettled, n, np.random.default_rng(random_state))
+    blank = np.zeros(probabilities.shape, dtype=bool)
+    known = labels(blank, classes=model.classes_) if y is None else as_labels(y, model.classes_)
+    if len(known) != len(probabilities):
+        raise InputError(
+            f"X has {len(probabilities):,} rows and y has {len(known):,}. Give y one entry a row; "
+            "None is a gap."
+        )
+    chooser = Chooser(probabilities, known, rows_learned(model))
+    rows, columns = chooser.best(n, np.random.default_rng(random_state))
     return pd.DataFrame(
         {
             "row": rows,
             "suggested": model.classes_[columns],
-            "probability": probabilities[rows, columns],
+            "probability": chooser.probabilities[rows, columns],
         }
     )
 
 
-def best_questions(
-    probabilities: Floats, allowed: Bools, n: int, rng: np.random.Generator
-) -> tuple[Ints, Ints]:
-    """Rows and classes for up to `n` questions on the `allowed` rows. A 0 is never suggested."""
-    rows = np.flatnonzero(allowed)
-    pairs = list(islice(_ranked(probabilities[rows], n, rng), n))
-    at, columns = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
-    return rows[at], columns
+def rows_learned(model: Any) -> int:
+    """About how many rows a model was trained on; 0 where it doesn't say."""
+    return len(model._model.hashes) if isinstance(model, ruleout.RuleOutClassifier) else 0
 
 
-def _ranked(probabilities: Floats, n: int, rng: np.random.Generator) -> Iterator[tuple[int, int]]:
-    """Questions by worth, which is the entropy of the answer: greatest at an even chance.
+class Chooser:
+    """Ranks questions by the entropy of their answers, which is greatest at an even chance.
 
-    Noise keeps a batch from crowding on rows that are alike. Each question on a class lowers the
-    worth of the next on it, so that classes which the model never predicts get their turn.
+    A class that has had only noes gets no probability, would never be asked about again, and so
+    would never be found. Classes with few known rows are therefore lifted to an even share first,
+    and a question is worth less the more rows of its class are known or being asked about.
     """
-    noise = np.exp(NOISE * rng.gumbel(size=len(probabilities)))
-    queues = [_queue(chances, noise, n) for chances in probabilities.T]
-    asked, taken = [0] * len(queues), set()
-    heap: list[tuple[float, int, int]] = []
 
-    def offer(column: int) -> None:
-        for row, worth in islice(queues[column], 1):
-            heapq.heappush(heap, (-worth / (1 + asked[column]) ** CROWDING, row, column))
+    def __init__(self, probabilities: Floats, y: Labels, learned: int = 0) -> None:
+        self.probabilities = among_candidates(probabilities, y)
+        wrong = len(y.classes) - 1
+        self.unsettled = y.sizes < wrong
+        # Ruling out one class is worth 1/(K−1) of a true label, as is a training row not in `y`.
+        elsewhere = max(learned - np.count_nonzero(y.sizes), 0)
+        self._known = (y.sizes + elsewhere / len(y)) / wrong @ self.probabilities
 
-    for column in range(len(queues)):
-        offer(column)
-    while heap:
-        _, row, column = heapq.heappop(heap)
-        if row not in taken:
-            taken.add(row)
-            asked[column] += 1
-            yield row, column
-        offer(column)
+    def best(
+        self, n: int, rng: np.random.Generator, allowed: Bools | None = None
+    ) -> tuple[Ints, Ints]:
+        """Rows and classes for up to `n` questions, one a row, on the `allowed` rows."""
+        rows = np.flatnonzero(self.unsettled if allowed is None else self.unsettled & allowed)
+        pairs = list(islice(self._ranked(rows, n, rng), n))
+        at, columns = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+        return rows[at], columns
+
+    def _lifts(self) -> Floats:
+        """A factor for each class that moves its share toward 1/K, the less the better known."""
+        p, lifts = self.probabilities, np.ones(len(self._known))
+        for _ in range(BALANCING_STEPS):
+            shares = lifts * (1 / (p @ lifts) @ p) / len(p)
+            lifts /= (len(lifts) * shares.clip(1e-9)) ** (FEW / (FEW + self._known))
+        return lifts
+
+    def _ranked(self, rows: Ints, n: int, rng: np.random.Generator) -> Iterator[tuple[int, int]]:
+        lifts = self._lifts()
+        totals = (self.probabilities @ lifts)[rows]
+        # Noise keeps a batch from crowding on rows that are alike.
+        noise = np.exp(NOISE * rng.gumbel(size=len(rows)))
+        queues = [
+            _queue(chances[rows] * lift / totals, noise, n)
+            for chances, lift in zip(self.probabilities.T, lifts, strict=True)
+        ]
+        counts, taken = self._known.tolist(), set()
+        heap: list[tuple[float, int, int]] = []
+
+        def offer(column: int) -> None:
+            for row, worth in islice(queues[column], 1):
+                heapq.heappush(heap, (-worth / (1 + counts[column]) ** 0.5, row, column))
+
+        for column in range(len(queues)):
+            offer(column)
+        while heap:
+            _, row, column = heapq.heappop(heap)
+            if row not in taken:
+                taken.add(row)
+                counts[column] += 1
+                yield row, column
+            offer(column)
 
 
 def _queue(chances: Floats, noise: Floats, n: int) -> Iterator[tuple[int, float]]:
-    """One class's `n` best rows and their worth."""
+    """One class's `n` best rows and their worth. A chance of 0 is never asked about."""
     p = chances.astype(np.float64).clip(0, 1 - 1e-9)
     worth = (special.entr(p) + special.entr(1 - p)) * noise
     best = np.argsort(-worth, kind="stable")[: min(n, np.count_nonzero(worth))].copy()

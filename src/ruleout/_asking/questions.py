@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ruleout._arrays import Bools, Ints
-from ruleout._asking.candidates import among_candidates
-from ruleout._asking.choice import best_questions
+from ruleout._asking.choice import Chooser, rows_learned
 from ruleout._asking.reserve import RESERVED, lots
 from ruleout._inputs.judged_set import JudgedSet
 from ruleout._io.cells import flags, strings
@@ -22,16 +21,15 @@ _PASSED = ("skip", "skipped", "ignore", "ignored")
 
 def to_teach(model: Any, found: JudgedSet, passed: Bools, n: int, seed: int) -> tuple[Ints, Ints]:
     """The items and classes to learn most from. Reserved items come only when others run out."""
-    probabilities = among_candidates(model.predict_proba(found.X), found.y)
-    unsettled = (found.y.sizes < len(found.y.classes) - 1) & ~passed
-    if not unsettled.any():
+    chooser = Chooser(model.predict_proba(found.X), found.y, rows_learned(model))
+    if not (chooser.unsettled & ~passed).any():
         raise InputError(
             f"{found.table.file} leaves nothing to ask: every row's class is known or was skipped. "
             "Give rows without labels."
         )
     reserved, rng = lots(found.X, model.feature_kinds_) < RESERVED, np.random.default_rng(seed)
-    first = best_questions(probabilities, unsettled & ~reserved, n, rng)
-    rest = best_questions(probabilities, unsettled & reserved, n - len(first[0]), rng)
+    first = chooser.best(n, rng, ~passed & ~reserved)
+    rest = chooser.best(n - len(first[0]), rng, ~passed & reserved)
     return np.concatenate([first[0], rest[0]]), np.concatenate([first[1], rest[1]])
 
 

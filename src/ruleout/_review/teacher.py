@@ -8,8 +8,7 @@ import pandas as pd
 
 import ruleout
 from ruleout._arrays import Array, Bools, Ints
-from ruleout._asking.candidates import among_candidates
-from ruleout._asking.choice import best_questions
+from ruleout._asking.choice import Chooser
 from ruleout._labels.form import Labels
 from ruleout._review.pool import Pool
 from ruleout.errors import InputError
@@ -35,9 +34,8 @@ class Teacher:
             if y.sizes.any():
                 raise
             return []  # Only the classes' names with an encoder make a model of no labels.
-        probabilities = among_candidates(model.predict_proba(X), y)
         rng = np.random.default_rng([self.seed, int(y.sizes.sum())])
-        at, columns = best_questions(probabilities, allowed, PLANNED, rng)
+        at, columns = Chooser(model.predict_proba(X), y).best(PLANNED, rng, allowed)
         return list(zip(rows[at].tolist(), columns.tolist(), strict=True))
 
     def fitted_predictions(self, rows: Ints, y: Labels, asked: Ints) -> list[tuple[int, int]]:

@@ -29,6 +29,7 @@ class Worker:
             self._pipe.send(arguments)
             failed, result = self._pipe.recv()
         except (EOFError, OSError) as error:
+            self._end()
             raise TrainingError(
                 "The training process ended, perhaps for lack of memory."
             ) from error
@@ -39,6 +40,9 @@ class Worker:
     def close(self) -> None:
         """End the child."""
         self._closed = True
+        self._end()
+
+    def _end(self) -> None:
         if self._process is not None:
             self._process.kill()
             self._process.join()

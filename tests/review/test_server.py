@@ -1,0 +1,61 @@
+import json
+import operator
+import os
+import urllib.request
+
+import pandas as pd
+import pytest
+
+import ruleout
+from ruleout._review.server import listener, sole_use
+from ruleout._review.teacher import Teacher, saved_predictions
+from ruleout._review.worker import Worker
+from ruleout.errors import InputError, TrainingError
+
+
+def test_two_reviews_cannot_share_a_file_or_a_port(tmp_path):
+    with sole_use(tmp_path / "a.csv"), listener(0) as first:
+        host, port = first.getsockname()
+        assert host == "127.0.0.1"
+        with pytest.raises(InputError, match="Another review"), sole_use(tmp_path / "a.csv"):
+            pass
+        with pytest.raises(InputError, match="is taken"):
+            listener(port)
+    with sole_use(tmp_path / "a.csv"):
+        pass
+
+
+def test_a_worker_reports_failures_and_outlives_them():
+    worker = Worker(operator.call)
+    child = worker(os.getpid)
+    with pytest.raises(TrainingError, match="ZeroDivisionError"):
+        worker(divmod, 1, 0)
+    with pytest.raises(TrainingError, match="process ended"):
+        worker(os._exit, 1)
+    assert worker(os.getpid) not in (child, os.getpid())
+    worker.close()
+
+
+def test_the_model_of_the_answers_is_audited_on_other_rows(sit, table, truth, tmp_path):
+    sit(table, tmp_path / "answers.csv").answer_truly(truth, 60)
+    audit = sit(table, tmp_path / "answers.csv", mode="audit")
+    assert (audit.state["waiting"], audit.state["question"]) == (True, None)
+    teacher = Teacher(audit.pool.X, audit.pool.kinds)
+    audit.begin(audit.asker.job(teacher)()).answer_truly(truth)
+    assert audit.asker.job(teacher) is None
+    assert audit.asker.estimate().rows < 30
+    assert audit.asker.estimate().value > 0.7
+
+
+def test_a_saved_model_is_audited_on_rows_it_has_not_seen(sit, start, table, truth, tmp_path):
+    frame = pd.read_csv(table)
+    y = ruleout.labels(is_=frame.apply(truth, axis=1))
+    model = ruleout.RuleOutClassifier("linear").fit(frame[::2], y[::2])
+    pool = sit(table, tmp_path / "unused.csv").pool
+    assert {row for row, _ in saved_predictions(model, pool, pool.order)} == set(range(1, 60, 2))
+    model.save(tmp_path / "m.ruleout")
+    _, address = start(table, "--mode", "audit", "--model", "m.ruleout", "--answers", "audit.csv")
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    question = json.load(opener.open(address + "state"))["question"]
+    row = int(question["place"].split()[1]) - 2
+    assert (row % 2, question["classes"]) == (1, model.predict(frame[row : row + 1]).tolist())
