@@ -1,5 +1,6 @@
 """Learn a selection matrix together with a classifier."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,22 @@ from ruleout._learners.objectives import Likelihood, with_true_repeated
 from ruleout._learners.task import Task
 from ruleout._training.trainer import Trainer
 
-TUNE = dict(zero=3, free=0, entropy=0.02, decay=4.0, start=-1.0, balance=0.0)
+_HIDDEN, _DECAY = 64, 4.0
+_NEVER_WRONG, _MAY_BE_WRONG = -30.0, -1.0
+# Each start: the logit of Q's diagonal, and how hard classes are kept from emptying. A strong
+# push suits classes of like size, and a weak one suits skewed ones. The last run is the baseline.
+_STARTS = [
+    *[(_MAY_BE_WRONG, 0.02)] * 3,
+    (_MAY_BE_WRONG, 0.003),
+    (_NEVER_WRONG, 0.02),
+    (_NEVER_WRONG, 0.003),
+    (_NEVER_WRONG, 0.0),
+]
+# Blurred classes with a sharp matrix fit as well as the reverse. A cost on entropy breaks the tie.
+_ENTROPY_TO_PUSH = 0.25
+# In units of the uniform chance 1/(K−1): a naming must rule out true classes this much less often
+# than any other does. A true label counts as half of that.
+_CLEAR_LEAD = 0.3
 
 
 @dataclass(frozen=True)
@@ -29,70 +45,77 @@ class Found:
 
 
 class _JointLikelihood(Likelihood):
-    """Each run has a matrix of its own. The last run's stays uniform, as the baseline."""
+    """Each run has a matrix of its own. The last run's stays uniform."""
 
-    def __init__(
-        self, task: Task, rows: Ints, device: torch.device, diagonals: list[float]
-    ) -> None:
+    def __init__(self, task: Task, rows: Ints, device: torch.device) -> None:
         super().__init__(task, rows, device)
         k = task.n_classes
-        self._floor = torch.tensor(diagonals, device=device)[:, None, None] * torch.eye(
-            k, device=device
-        )
-        self._learns = (torch.arange(len(diagonals), device=device) < len(diagonals) - 1)[:, None]
-        self.parameters = [torch.zeros(len(diagonals), k, k, device=device, requires_grad=True)]
+        diagonals, self._push = torch.tensor(_STARTS, device=device).T[..., None]
+        self._start = diagonals[..., None] * torch.eye(k, device=device)
+        self._learns = (self._push > 0)[..., None]
+        self.parameters = [torch.zeros_like(self._start, requires_grad=True)]
+        self.strength = 1.0
         self._drawn = torch.tensor(task.y._origin == Source.DRAWN, device=device)
         self._mask = torch.tensor(np.asarray(task.y), dtype=torch.float32, device=device)
 
     def log_matrices(self) -> Tensor:
-        return (self.parameters[0] * self._learns[..., None] + self._floor).log_softmax(-1)
+        return (self._start + self.parameters[0] * self._learns).log_softmax(-1)
 
     def _row_losses(self, p: Tensor, rows: Tensor) -> Tensor:
         logs = self.log_matrices() @ self._mask[rows].T
         top = logs.amax(-2).detach()
         drawn = -((p * (logs - top[:, None]).exp()).sum(-2) + 1e-8).log() - top
         values = torch.where(self._drawn[rows], drawn, super()._row_losses(p, rows))
-        # Blurred classes with a sharp matrix fit as well as the reverse. Entropy breaks the tie.
         entropy = -(p * (p + 1e-8).log()).sum(-2)
-        mean = p.mean(-1, keepdim=True)
-        spread = -(mean * (mean + 1e-8).log()).sum(-2)
-        return values + self._learns * (TUNE["entropy"] * entropy - TUNE["balance"] * spread)
+        emptiness = -(p.mean(-1, keepdim=True) + 1e-8).log().mean(-2)
+        return values + self.strength * self._push * (emptiness + _ENTROPY_TO_PUSH * entropy)
 
 
 def learn_matrix(task: Task, x: Array) -> Found:
     """The best of several starts, with its classes named so that few labels are wrong."""
     inputs = Inputs(x, device := pick_device(task.options.device))
-    diagonals = [-30.0] * TUNE["zero"] + [TUNE["start"]] * TUNE["free"] + [-30.0]
     rows = with_true_repeated(task, np.flatnonzero(task.seen[0]))
-    stack = new_stack(task, inputs, len(diagonals))
-    objective = _JointLikelihood(task, rows, device, diagonals)
-    schedule = schedule_for(task, len(rows), [TUNE["decay"]] * len(diagonals))
+    stack = new_stack(task, inputs, len(_STARTS), _HIDDEN)
+    objective = _JointLikelihood(task, rows, device)
+    schedule = schedule_for(task, len(rows), [_DECAY] * len(_STARTS))
     title = "Learning the selection" if task.options.verbose else None
-    for _ in Trainer(stack, objective, schedule).epochs(inputs.rows, rows, title):
-        pass
+    for epoch, _ in enumerate(Trainer(stack, objective, schedule).epochs(inputs.rows, rows, title)):
+        # The push is needed early, and would distort the classes' shares if it stayed.
+        objective.strength = 0.6 + 0.4 * math.cos(math.pi * min(1.5 * epoch / schedule.epochs, 1))
     p = softmax(stack.logits(inputs.rows).cpu().numpy())
-    matrices = objective.log_matrices().detach().exp().cpu().numpy().astype(np.float64)
-    at = task.checked if task.checked.size else np.arange(len(x))
-    fits = [_fit(own[:, at], task.y[at], q) for own, q in zip(p, matrices, strict=True)]
-    best = int(np.argmax(fits[:-1]))
-    TUNE["debug"] = p, matrices, fits
-    matrix, doubtful = _named(p[best], task.y)
-    return Found(matrix, fits[best] > fits[-1], doubtful)
+    matrices = objective.log_matrices().detach().double().softmax(-1).cpu().numpy()
+    fits = np.array([_fits(own, task.y, q) for own, q in zip(p, matrices, strict=True)])
+    # The starts are alike in how far they can overfit, so all rows may choose among them.
+    best = int(fits[:-1].sum(axis=1).argmax())
+    gain = (fits[best] - fits[-1])[task.checked].sum()
+    true = np.asarray(task.y[task.y._origin == Source.TRUE])
+    learn_matrix.debug = p, matrices, fits
+    order, doubtful = naming(matrices[best], p[best], task.y, (~true).sum(axis=0))
+    return Found(matrices[best][order], bool(gain > 0), doubtful)
 
 
-def _fit(p: Floats, y: Labels, matrix: Floats) -> float:
-    """The log-likelihood of labels that are drawn one by one from the matrix, or aren't drawn."""
+def _fits(p: Floats, y: Labels, matrix: Floats) -> Floats:
+    """Each row's log-likelihood, where drawn labels come one by one from the matrix."""
     drawn = y._origin == Source.DRAWN
-    logs = np.log(matrix.clip(1e-4)) @ np.asarray(y[drawn]).T
-    rest = np.log((p[:, ~drawn] * evidence(y[~drawn], None)).sum(axis=0))
-    return float(special.logsumexp(logs, axis=0, b=p[:, drawn]).sum() + rest.sum())
+    logs = np.log(matrix.clip(1e-4)) @ np.asarray(y).T
+    others = np.log((p * evidence(y, None)).sum(axis=0))
+    return np.where(drawn, special.logsumexp(logs, axis=0, b=p), others)
 
 
-def _named(p: Floats, y: Labels) -> tuple[Floats, bool]:
-    """The matrix of the groups `p` (K, n), in the order of the classes that suit them best."""
+def naming(matrix: Floats, p: Floats, y: Labels, true_counts: Ints) -> tuple[Ints, bool]:
+    """Each class's group, and whether another naming does nearly as well.
+
+    The labels fit every naming of the groups alike. The one that makes fewest labels wrong wins.
+    """
     k, drawn = len(p), y._origin == Source.DRAWN
-    counts = p[:, drawn] @ np.asarray(y[drawn]) + 0.1
-    matrix = counts / counts.sum(axis=1, keepdims=True)
-    cost = matrix * (k - 1)
+    counts = p[:, drawn] @ np.asarray(y[drawn]) + 0.5
+    cost = (k - 1) * counts / counts.sum(axis=1, keepdims=True)
+    cost -= np.diag(true_counts * _CLEAR_LEAD / 2)
     groups, classes = optimize.linear_sum_assignment(cost)
-    return matrix[np.argsort(classes)], False
+    rivals = []
+    for group, name in zip(groups, classes, strict=True):
+        barred = cost.copy()
+        barred[group, name] = np.inf
+        rivals.append(barred[optimize.linear_sum_assignment(barred)].sum())
+    naming.lead = min(rivals) - cost[groups, classes].sum()
+    return np.argsort(classes), bool(min(rivals) - cost[groups, classes].sum() < _CLEAR_LEAD)

@@ -59,12 +59,12 @@ def schedule_for(task: Task, examples: int, decays: list[float]) -> Schedule:
     )
 
 
-def new_stack(task: Task, inputs: Inputs, runs: int) -> DenseStack:
+def new_stack(task: Task, inputs: Inputs, runs: int, hidden: int) -> DenseStack:
     """Untrained networks with dropout and input noise."""
     seeds = np.random.SeedSequence([task.options.seed, 2]).generate_state(runs).tolist()
     width, device = inputs.rows.shape[1], inputs.rows.device
     noise = TUNE["noise"] * inputs.typical
-    return DenseStack(width, task.n_classes, seeds, TUNE["hidden"], device, TUNE["dropout"], noise)
+    return DenseStack(width, task.n_classes, seeds, hidden, device, TUNE["dropout"], noise)
 
 
 def _trained(
@@ -72,7 +72,7 @@ def _trained(
 ) -> tuple[DenseStack, list[Floats]]:
     rows = np.flatnonzero(task.seen.any(axis=0))
     rows = rows if task.matrix is None else with_true_repeated(task, rows)
-    stack = new_stack(task, inputs, len(decays))
+    stack = new_stack(task, inputs, len(decays), TUNE["hidden"])
     objective = Likelihood(task, rows, inputs.rows.device, seen)
     trainer = Trainer(stack, objective, schedule_for(task, len(rows), decays))
     curve = list(trainer.epochs(inputs.rows, rows, "MLP" if task.options.verbose else None))
