@@ -61,7 +61,10 @@ def loop(way, pool, test, totals, seed, encoder):
         model = ruleout.RuleOutClassifier("linear", random_state=seed, encoder=encoder)
         with warnings.catch_warnings(action="ignore"):
             model.fit(X, labels())
-        yield total, np.mean(model.predict(test[0]) == test[1])
+        accuracy = np.mean(model.predict(test[0]) == test[1])
+        if encoder != "none":
+            print(f"{way}, seed {seed}: {accuracy:.1%} after {total}", file=sys.stderr)
+        yield total, accuracy
 
 
 def dry_bean(data, seeds):

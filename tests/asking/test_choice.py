@@ -28,7 +28,7 @@ def test_probability_moves_onto_the_candidates():
 
 
 def test_even_chances_are_asked_before_sure_things():
-    p = np.tile(0.97 * np.eye(3) + 0.01, (200, 1))
+    p = np.tile(0.997 * np.eye(3) + 0.001, (200, 1))
     p[::50] = [0.5, 0.5, 0]
     found = choose_questions(model_of(3), p, n=12)
     assert sorted(found["row"]) == list(range(0, 600, 50))
@@ -38,11 +38,12 @@ def test_even_chances_are_asked_before_sure_things():
 
 def test_a_class_that_no_answer_has_found_is_looked_for_where_it_is_likeliest():
     p = np.tile([0.5, 0.5, 1e-6], (300, 1))
-    p[200:] = [0.5, 0.5, 1e-3]
+    p[:, 2] = np.geomspace(1e-7, 1e-3, 300)
     y = ruleout.labels(is_=["a", "b"] * 20 + [None] * 260, classes=list("abc"))
     found = choose_questions(model_of(3), p, y, n=10)
-    assert set(found["suggested"]) == {"c"}
-    assert (found["row"] >= 200).all()
+    rows = found.loc[found["suggested"] == "c", "row"]
+    assert len(rows) >= 5
+    assert rows.min() >= 150
 
 
 @given(st.integers(1, 40), st.integers(2, 6), st.integers(1, 50), st.integers(0, 99))

@@ -1,6 +1,6 @@
 """The verdict, in plain words."""
 
-from ruleout._estimates.accuracy import MARGIN, WIDEST_USEFUL, Estimate
+from ruleout._estimates.accuracy import MARGIN, NOT_UNIFORM, WIDEST_USEFUL, Estimate
 from ruleout._estimates.evaluation import Evaluation
 from ruleout._labels.form import Labels
 from ruleout._messages import shown
@@ -11,7 +11,7 @@ _MOST_NAMED = 3
 def headline(estimate: Estimate) -> str:
     """The one thing to know."""
     low, high = (round(100 * end) for end in (estimate.low, estimate.high))
-    if estimate.high - estimate.low > WIDEST_USEFUL:
+    if estimate.high - estimate.low > WIDEST_USEFUL or NOT_UNIFORM in estimate.notes:
         return "These labels can't tell how good the model is."
     if estimate.value is None:
         return f"On rows like these, the model is right on between {low} and {high} of 100."

@@ -1,0 +1,29 @@
+import pytest
+
+import ruleout
+from ruleout._estimates.accuracy import NOT_UNIFORM, Estimate
+from ruleout._report import words
+
+
+@pytest.mark.parametrize(
+    ("estimate", "said"),
+    [
+        (Estimate(0.856, 0.83, 0.88, "estimate", 5000), "about 86 of 100"),
+        (Estimate(0.999, 0.99, 1, "truth", 5000), "nearly every row"),
+        (Estimate(None, 0.7, 0.9, "bounds", 5000), "between 70 and 90"),
+        (Estimate(0.9, 0.5, 1, "estimate", 50), "can't tell"),
+        (Estimate(0.9, 0.88, 0.92, "estimate", 5000, (NOT_UNIFORM,)), "can't tell"),
+    ],
+)
+def test_the_headline_is_no_surer_than_the_estimate(estimate, said):
+    assert said in words.headline(estimate)
+
+
+def test_a_label_is_said_the_short_way():
+    y = ruleout.labels(
+        ["b", None, None],
+        is_=[None, "c", None],
+        one_of=[None, None, ["a", "e"]],
+        classes=[*"abcde"],
+    )
+    assert [words.statement(y, row) for row in range(3)] == ["not b", "is c", "one of a, e"]
