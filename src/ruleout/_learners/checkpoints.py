@@ -36,13 +36,12 @@ def best_checkpoint(
 ) -> Kept[T]:
     """`copy` takes a run's weights. `decode` turns its outputs (K, n) into the classes' scores."""
     held, runs = x[task.checked], trainer.stack.runs
-    histories: list[dict[str, list[float]]] = [
-        {"step": [], "train": [], "validation": []} for _ in range(runs)
-    ]
-    best: tuple[float, Kept[T]] | None = None
+    notes = trainer.notes  # These outlive an interrupted fit.
+    histories: list[dict[str, list[float]]] = notes.setdefault(
+        "histories", [{"step": [], "train": [], "validation": []} for _ in range(runs)]
+    )
 
     def check(epoch: int, losses: Floats, bonus: float) -> None:
-        nonlocal best
         outputs = trainer.stack.logits(held if len(held) else x[:1]).cpu().numpy()
         sound = np.isfinite(losses) & np.isfinite(outputs).all(axis=(1, 2))
         check_finite(np.array(0.0 if sound.any() else np.nan), epoch)
@@ -52,15 +51,15 @@ def best_checkpoint(
             if epoch not in histories[run]["step"]:
                 for key, value in zip(histories[run], (epoch, losses[run], score), strict=True):
                     histories[run][key].append(float(value))
-            if best is None or score * len(held) - bonus < best[0]:
-                best = score * len(held) - bonus, Kept(copy(run), z, histories[run])
+            if "best" not in notes or score * len(held) - bonus < notes["best"][0]:
+                notes["best"] = score * len(held) - bonus, copy(run), z, run
 
     stride = -(-trainer.schedule.epochs // _MOST_CHECKS)
     epoch, losses = 0, np.zeros(runs)
     title = "Training" if task.options.verbose else None
     for epoch, losses in enumerate(trainer.epochs(x, rows, title), 1):
-        if epoch % stride == 0 and epoch < trainer.schedule.epochs:
+        if epoch % stride == 0 and trainer.resumed < epoch < trainer.schedule.epochs:
             check(epoch, losses, 0.0)
     check(epoch, losses, _MARGIN)
-    assert best is not None
-    return best[1]
+    _, weights, z, run = notes["best"]
+    return Kept(weights, z, histories[run])

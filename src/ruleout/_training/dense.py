@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ruleout._arrays import Floats
 from ruleout._training.matmul import product
+from ruleout._training.stack import Share
 
 
 class DenseStack:
@@ -33,18 +34,20 @@ class DenseStack:
         each = [_initial(widths, seed) for seed in seeds]
         self.runs = len(seeds)
         self.parameters = [torch.stack(parts).to(device) for parts in zip(*each, strict=True)]
+        self.buffers: list[Tensor] = []
         self._dropout, self._noise = dropout, noise
         self._pools: dict[tuple[str, int], Tensor] = {}
         self._x = self._hidden = torch.empty(0)
 
-    def forward(self, x: Tensor) -> Tensor:
-        self._x = x + self._random("noise", x) if self._noise else x
+    def forward(self, x: Tensor, share: Share = None) -> Tensor:
+        rows, n = share or (slice(None), len(x))
+        self._x = x + self._random("noise", (n, x.shape[1]), x)[rows] if self._noise else x
         first = self._first_layer(self._x)
         if len(self.parameters) == 2:
             return first
         self._hidden = first.relu_()
         if self._dropout:
-            self._hidden *= self._random("dropout", first[0])
+            self._hidden *= self._random("dropout", (first.shape[1], n), first)[:, rows]
         return self._second_layer(self._hidden)
 
     def backward(self, gradient: Tensor) -> list[Tensor]:
@@ -77,9 +80,9 @@ class DenseStack:
     def _second_layer(self, hidden: Tensor) -> Tensor:
         return torch.baddbmm(self.parameters[3], self.parameters[2], hidden)
 
-    def _random(self, kind: str, like: Tensor) -> Tensor:
+    def _random(self, kind: str, shape: tuple[int, int], like: Tensor) -> Tensor:
         """A window on numbers drawn once: drawing anew would cost more than the step itself."""
-        size, spare = like.numel(), 2**16
+        size, spare = math.prod(shape), 2**16
         if (kind, size) not in self._pools:
             generator = torch.Generator().manual_seed(size)
             if kind == "noise":
@@ -89,7 +92,7 @@ class DenseStack:
                 pool = kept / (1 - self._dropout)
             self._pools[kind, size] = pool.to(like)
         start = int(torch.randint(spare, ()))
-        return self._pools[kind, size][start : start + size].view_as(like)
+        return self._pools[kind, size][start : start + size].view(shape)
 
 
 def _initial(widths: list[int], seed: int) -> list[Tensor]:

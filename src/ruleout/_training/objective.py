@@ -76,6 +76,7 @@ class LossObjective:
             largest = max(int(distinct[index].sizes.max(initial=0)) for index in own)
             if isinstance(loss, Loss):
                 loss._check_classes(len(labels[0].classes))
+                loss = _on_device(loss, device)
             self._groups.append((loss, pick, shares[own].to(device), largest))
             self._counts.append(len(own))
 
@@ -97,6 +98,16 @@ class LossObjective:
         return torch.cat(
             [g[0]._scores(part) if isinstance(g[0], Loss) else part for part, g in parts]
         )
+
+
+def _on_device(loss: Loss, device: torch.device | None) -> Loss:
+    """Copying the loss's matrices from the host in each step would make a GPU wait."""
+    moved = {
+        name: value.to(device, torch.float32)
+        for name, value in loss._options.items()
+        if torch.is_tensor(value)
+    }
+    return Loss(loss.name, loss.decompose, loss._options | moved) if moved else loss
 
 
 def label_shares(y: Labels) -> Floats:

@@ -1,12 +1,17 @@
 """What the trainer needs of a model, and any `nn.Module` in that form."""
 
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 
 from ruleout._devices import half_precision
 from ruleout.errors import InputError
+
+Inputs: TypeAlias = Tensor | sparse.csr_array
+# The rows of a batch that one worker has, and how many rows the batch has in all.
+Share: TypeAlias = tuple[slice, int] | None
 
 
 class Stack(Protocol):
@@ -15,8 +20,12 @@ class Stack(Protocol):
     runs: int
     parameters: list[Tensor]
 
-    def forward(self, x: Tensor) -> Tensor:
-        """Logits (R, K, B) of a training batch."""
+    @property
+    def buffers(self) -> list[Tensor]:
+        """What changes in training without a gradient."""
+
+    def forward(self, x: Inputs, share: Share = None) -> Tensor:
+        """Logits (R, K, B) of a training batch, or of a share of one."""
 
     def backward(self, gradient: Tensor) -> list[Tensor]:
         """The parameters' gradients, from the gradient at the last `forward`'s logits."""
@@ -40,7 +49,11 @@ class ModuleStack:
         self._mixed = mixed and half_precision(device)
         self._last = torch.empty(0)
 
-    def forward(self, x: Tensor) -> Tensor:
+    @property
+    def buffers(self) -> list[Tensor]:
+        return list(self.module.buffers())
+
+    def forward(self, x: Tensor, share: Share = None) -> Tensor:
         if not self.module.training:
             self.module.train()
         self._last = self._call(x)

@@ -3,19 +3,26 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from ruleout._arrays import Floats, Ints
+from ruleout._arrays import Array, Floats, Ints
 from ruleout._devices import seeded
 from ruleout._progress import progress
 from ruleout._training.adam import Adam
+from ruleout._training.context import current
 from ruleout._training.objective import Objective
-from ruleout._training.stack import Stack
+from ruleout._training.resume import Checkpoints
+from ruleout._training.stack import Inputs, Stack
 from ruleout.errors import TrainingError
+
+if TYPE_CHECKING:
+    from ruleout._training.distributed import Workers
 
 
 @dataclass(frozen=True)
@@ -41,8 +48,30 @@ class Schedule:
     seconds: float | None = None
 
 
+@dataclass(frozen=True)
+class Piece:
+    """The examples of one epoch.
+
+    Attributes:
+        x: The inputs; or, given `rows`, a function that makes those of some sorted rows.
+        rows: The row of `x` for each of the objective's examples; by default, every row.
+    """
+
+    objective: Objective
+    x: Inputs | Callable[[Ints], Inputs]
+    rows: Ints | None = None
+
+
 class Trainer:
-    """Trains every run of a stack with Adam. The data stays on its device."""
+    """Trains every run of a stack with Adam. The data stays on its device.
+
+    Several workers each pass their share of a batch through the stack. They exchange the logits,
+    so each computes the loss of the whole batch, whatever its form, and they add their gradients.
+
+    Attributes:
+        notes: What the caller keeps from epoch to epoch. It is saved with each checkpoint.
+        resumed: How many epochs a checkpoint held. Their losses are yielded again, at once.
+    """
 
     def __init__(self, stack: Stack, objective: Objective, schedule: Schedule) -> None:
         self.stack, self.objective, self.schedule = stack, objective, schedule
@@ -51,8 +80,21 @@ class Trainer:
         settings = list(zip(rates, decays, strict=True))
         self._adam = Adam(stack.parameters, settings, schedule.one_cycle)
         self._objective_adam = Adam(objective.parameters, [(schedule.objective_rate, 0.0)], False)
-        self._epoch = 0
+        self._device = stack.parameters[0].device
+        self._epoch = self.resumed = 0
         self._started = time.monotonic()
+        self._curve: list[Floats] = []
+        self.notes: dict[str, Any] = {}
+        self._workers, self._checkpoints = current().workers, current().checkpoints
+        if self._workers is not None:
+            self._start_alike(self._workers)
+        if self._checkpoints is not None:
+            self._resume(self._checkpoints)
+
+    @property
+    def moments(self) -> list[Tensor]:
+        """The optimiser's state, which changes in place."""
+        return [*self._adam.state, *self._objective_adam.state]
 
     def epochs(
         self, x: Tensor, rows: Ints | None = None, title: str | None = None
@@ -64,54 +106,124 @@ class Trainer:
             rows: The row of `x` for each of the objective's examples; by default, every row.
             title: Shows a progress bar.
         """
-        at = None if rows is None else torch.as_tensor(rows, dtype=torch.int64, device=x.device)
+        return self.pieces(lambda _: Piece(self.objective, x, rows), title)
+
+    def pieces(self, piece: Callable[[int], Piece], title: str | None = None) -> Iterator[Floats]:
+        """As `epochs`, with other examples in each. `piece` gives those of an epoch."""
         with progress(title or "", self.schedule.epochs, title is not None) as advance:
-            while self._epoch < self.schedule.epochs and self._time_spent() < 1:
+            advance(self.resumed)
+            yield from self._curve[: self.resumed]
+            while not self._finished():
                 seed = np.random.SeedSequence([self.schedule.seed, self._epoch]).generate_state(1)
+                examples = piece(self._epoch)
                 # Weights that decay towards zero would otherwise slow the arithmetic manyfold.
                 torch.set_flush_denormal(True)
                 try:
                     with seeded(int(seed[0])), torch.enable_grad():
-                        losses = self._one_epoch(x, at, advance)
+                        losses = self._one_epoch(examples, advance).cpu().numpy()
                 finally:
                     torch.set_flush_denormal(False)
                 self._epoch += 1
+                self._curve.append(losses)
                 yield losses
+                if self._checkpoints is not None:
+                    self._checkpoints.save(self._key, self._state, self._finished())
 
-    def _one_epoch(
-        self, x: Tensor, rows: Tensor | None, advance: Callable[[float], None]
-    ) -> Floats:
-        order = torch.randperm(len(x if rows is None else rows)).to(x.device)
-        batches = list(order.split(self.schedule.batch_size))
-        if len(batches) > 1 and len(batches[-1]) == 1:
-            # Batch normalisation can't train on a single row.
-            batches[-2:] = [torch.cat(batches[-2:])]
-        total = torch.zeros(self.stack.runs, device=x.device)
-        for step, examples in enumerate(batches):
-            done = (self._epoch + (step + 0.5) / len(batches)) / self.schedule.epochs
+    def _one_epoch(self, piece: Piece, advance: Callable[[float], None]) -> Tensor:
+        rows = np.arange(piece.x.shape[0]) if piece.rows is None else piece.rows  # type: ignore[union-attr]
+        order = torch.randperm(len(rows))
+        sizes = _batch_sizes(len(rows), self.schedule.batch_size)
+        shares = [self._workers.share(size) if self._workers else None for size in sizes]
+        own = [b[share or slice(None)] for b, share in zip(order.split(sizes), shares, strict=True)]
+        x, at = piece.x, rows[torch.cat(own).numpy()]
+        if callable(x):
+            needed, at = np.unique(at, return_inverse=True)
+            x = x(needed)
+        places = torch.as_tensor(at, dtype=torch.int64).to(self._device)
+        batches = order.to(self._device).split(sizes)
+        total = torch.zeros(self.stack.runs, device=self._device)
+        for step, some in enumerate(places.split([len(part) for part in own])):
+            done = (self._epoch + (step + 0.5) / len(sizes)) / self.schedule.epochs
             done = max(done, self._time_spent())
             scale = _cycle(done) if self.schedule.one_cycle else 1.0
-            inputs = x.index_select(0, examples if rows is None else rows[examples])
-            total += self._step(inputs, examples, scale)
-            advance(1 / len(batches))
+            inputs = x.index_select(0, some) if isinstance(x, Tensor) else x[some.numpy()]
+            total += self._step(piece.objective, inputs, batches[step], shares[step], scale)
+            advance(1 / len(sizes))
             if done >= 1:
                 break
-        return total.cpu().numpy() / (step + 1)
+        if self._workers and (buffers := [b for b in self.stack.buffers if b.is_floating_point()]):
+            put(buffers, [part / self._workers.size for part in self._workers.total(buffers)])
+        return total / (step + 1)
 
-    def _step(self, inputs: Tensor, examples: Tensor, scale: float) -> Tensor:
-        z = self.stack.forward(inputs).requires_grad_()
-        losses = self.objective(z, examples)
-        gradient, *own = torch.autograd.grad(losses.sum(), [z, *self.objective.parameters])
-        self._adam.step(self.stack.backward(gradient), scale)
+    def _step(
+        self, objective: Objective, x: Inputs, examples: Tensor, share: slice | None, scale: float
+    ) -> Tensor:
+        workers = self._workers
+        z = self.stack.forward(x, (share, len(examples)) if share else None)
+        if workers and share:
+            z = workers.total([pad(z, (share.start, len(examples) - share.stop))])[0]
+        losses = objective(z.requires_grad_(), examples)
+        gradient, *own = torch.autograd.grad(losses.sum(), [z, *objective.parameters])
+        if workers:
+            gradient = gradient[..., share] if share else gradient / workers.size
+        gradients = self.stack.backward(gradient)
+        self._adam.step(workers.total(gradients) if workers else gradients, scale)
         if own:
             self._objective_adam.step([part.contiguous() for part in own], scale)
         return losses.detach()
+
+    def _finished(self) -> bool:
+        return self._epoch >= self.schedule.epochs or self._time_spent() >= 1
+
+    def _weights(self) -> list[Tensor]:
+        return [*self.stack.parameters, *self.stack.buffers, *self.objective.parameters]
+
+    def _start_alike(self, workers: "Workers") -> None:
+        """A module of the user's may have been drawn at random in each process."""
+        weights = [tensor.detach() for tensor in self._weights() if tensor.is_floating_point()]
+        workers.agree(f"{self.schedule} {[w.shape for w in weights]}", "the models that they chose")
+        put(weights, workers.total([w * 0 if workers.rank else w for w in weights]))
+
+    def _resume(self, checkpoints: Checkpoints) -> None:
+        start = b"".join(array.tobytes() for array in copies(self._weights()))
+        self._key = checkpoints.key(repr(replace(self.schedule, seconds=None)).encode() + start)
+        if (saved := checkpoints.load(self._key)) is not None:
+            put([*self._weights(), *self.moments], saved["tensors"])
+            self._curve, self.notes = list(saved["curve"]), saved["notes"]
+            self._epoch = self.resumed = len(self._curve)
+            self._started -= saved["spent"] * max(self.schedule.seconds or 0, 0.05)
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "tensors": copies([*self._weights(), *self.moments]),
+            "curve": np.array(self._curve),
+            "notes": self.notes,
+            "spent": self._time_spent(),
+        }
 
     def _time_spent(self) -> float:
         """The share of the allowed time that is gone."""
         if self.schedule.seconds is None:
             return 0.0
         return (time.monotonic() - self._started) / max(self.schedule.seconds, 0.05)
+
+
+def copies(tensors: list[Tensor]) -> list[Array]:
+    """The tensors' values, on the host."""
+    return [np.array(tensor.detach().cpu().numpy(), order="C") for tensor in tensors]
+
+
+def put(tensors: list[Tensor], values: Sequence[Array | Tensor]) -> None:
+    """Set the tensors in place."""
+    for tensor, value in zip(tensors, values, strict=True):
+        tensor.detach().copy_(value if isinstance(value, Tensor) else torch.tensor(value))
+
+
+def _batch_sizes(examples: int, size: int) -> list[int]:
+    sizes = [min(size, examples - start) for start in range(0, examples, size)]
+    if len(sizes) > 1 and sizes[-1] == 1:  # Batch normalisation can't train on a single row.
+        sizes[-2:] = [size + 1]
+    return sizes
 
 
 def _cycle(done: float, warm_up: float = 0.15) -> float:

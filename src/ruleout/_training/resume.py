@@ -1,0 +1,99 @@
+"""Checkpoints. A fit that is run again repeats its steps, and finds here what they had reached."""
+
+import hashlib
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ruleout._io.model_file import read_model, write_model
+from ruleout._messages import warn
+from ruleout.errors import ModelFileError
+
+if TYPE_CHECKING:
+    from ruleout._training.distributed import Workers
+
+SECONDS_BETWEEN = 30.0
+_ENDING = ".checkpoint"
+
+
+class Checkpoints:
+    """One fit's files in a folder. Of several workers, only the first reads and writes them.
+
+    Attributes:
+        resumed: Whether any was used.
+    """
+
+    def __init__(
+        self, folder: Path, fingerprint: Callable[[], str], workers: "Workers | None"
+    ) -> None:
+        """`fingerprint` describes the data and the options. A short fit never calls it."""
+        self._folder, self._fingerprint, self._workers = folder, fingerprint, workers
+        self._keeps = workers is None or workers.rank == 0
+        self._started = self._written = time.monotonic()
+        self._asked: Counter[str] = Counter()
+        self.resumed = False
+        if self._keeps and any(folder.glob(f"*{_ENDING}")) and not self._files():
+            warn(f"{folder} holds checkpoints of other data or options, so this fit starts afresh.")
+
+    def key(self, step: bytes) -> str:
+        """A name for the step that this describes. A step that recurs gets a new one each time."""
+        self._asked[digest := _digest(step)] += 1
+        return _digest(f"{digest} {self._asked[digest]}".encode())
+
+    def load(self, key: str) -> Any:
+        """What was saved under the key, or None."""
+        found = None
+        if self._keeps and self._folder.is_dir() and self._path(key).is_file():
+            try:
+                found = read_model(self._path(key))
+            except ModelFileError:
+                warn(f"{self._path(key)} is damaged, so that part of the fit starts afresh.")
+        if self._workers is not None:
+            sent = self._workers.from_first(b"" if found is None else self._path(key).read_bytes())
+            if sent and found is None:
+                with tempfile.TemporaryDirectory() as folder:
+                    (copy := Path(folder, key)).write_bytes(sent)
+                    found = read_model(copy)
+        self.resumed |= found is not None
+        return found
+
+    def save(self, key: str, state: Callable[[], Any], finished: bool) -> None:
+        """Write the state if it is time to. A finished step is kept once the fit is a long one."""
+        since = self._started if finished else self._written
+        if not self._keeps or time.monotonic() - since < SECONDS_BETWEEN:
+            return
+        try:
+            write_model(self._path(key), state())
+        except OSError as error:
+            warn(
+                f"No checkpoint can be written to {self._folder}: {error.strerror}. The fit goes "
+                "on without."
+            )
+        self._written = time.monotonic()
+
+    def clear(self) -> None:
+        """Remove this fit's files, and the folder if nothing else is in it."""
+        if self._keeps and self._folder.is_dir() and (files := self._files()):
+            with suppress(OSError):
+                for file in files:
+                    file.unlink()
+                self._folder.rmdir()
+
+    @cached_property
+    def _fit(self) -> str:
+        return _digest(self._fingerprint().encode(errors="replace"))
+
+    def _path(self, key: str) -> Path:
+        return self._folder / f"{self._fit}-{key}{_ENDING}"
+
+    def _files(self) -> list[Path]:
+        return list(self._folder.glob(f"*{self._fit}-*{_ENDING}"))
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
