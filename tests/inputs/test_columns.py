@@ -30,6 +30,13 @@ def test_ids_are_left_out_unless_kept(understand, name, cells, what):
     assert (list(kept.kinds), kept.left_out, kept.said) == ([name, "size"], {}, "")
 
 
+def test_an_id_that_repeats_gets_a_hint(understand):
+    assert (
+        "pass it as --id or --group"
+        in understand({"id": np.arange(N) // 2, "not": NOT}, not_=["not"]).said
+    )
+
+
 def test_honest_columns_raise_no_alarm(understand):
     cells = {
         "price": RNG.permutation(50 * N)[:N],

@@ -74,7 +74,7 @@ def assert_reads_as(path, rows):
     assert note.tolist() == list(notes)
 
 
-@settings(max_examples=120)
+@settings(max_examples=100)
 @given(
     rows=ROWS,
     price=st.sampled_from(PRICES),

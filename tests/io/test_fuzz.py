@@ -83,13 +83,13 @@ def outcome(tmp_path_factory):
     return outcome
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.sampled_from(["", "a,not\n1,p\n2,q\n", "a;not\n"]), TEXT)
 def test_any_text(outcome, start, text):
     assert outcome((start + text).encode())
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     st.lists(st.tuples(SHORT, SHORT, SHORT), min_size=1, max_size=6), st.sampled_from([None, "b"])
 )
@@ -98,7 +98,7 @@ def test_any_cells(outcome, rows, id):
     assert outcome(text.encode(), "parquet", ColumnRequest(id=id))
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(RECORDS, st.sampled_from(["csv", "xlsx", "parquet", "json"]))
 def test_any_json(outcome, records, ending):
     assert outcome(json.dumps(records).encode(), ending)

@@ -93,7 +93,7 @@ def test_sheets(read):
     with pytest.warns(RuleOutWarning, match="'Old' is read"):
         assert read(data, ["not"])["not"] == ["Old"]
     assert read(data, sheet="new")["not"] == read(data, sheet="3")["not"] == ["New"]
-    with pytest.raises(InputError, match="no sheet 'Neww'. Did you mean 'New'"):
+    with pytest.raises(InputError, match=r"no sheet 'Neww'\. Did you mean 'New'"):
         read(data, sheet="Neww")
 
 

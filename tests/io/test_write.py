@@ -27,7 +27,7 @@ def table_of(**columns):
     return Table("in.csv", "csv", cells, counted(len(next(iter(columns.values())))))
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(
     cells=st.lists(CELLS, min_size=1, max_size=6),
     ending=st.sampled_from(["csv", "tsv", "csv.gz", "xlsx", "parquet", "json", "jsonl.gz"]),

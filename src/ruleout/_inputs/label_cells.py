@@ -139,7 +139,10 @@ def _cells(table: Table, column: LabelColumn) -> Mentions:
     text = table.text(column.names[0])
     rows = np.flatnonzero(flags(pc.not_equal(text, "")))
     coded = text.take(rows).dictionary_encode()
-    if (long := matches(coded.dictionary, f"[^{MARKS}]{{{MOST_NAME_CHARACTERS + 1}}}")).any():
+    long = flags(pc.greater(pc.binary_length(coded.dictionary), MOST_NAME_CHARACTERS))
+    if long.any():  # The pattern is slow to compile.
+        long = matches(coded.dictionary, f"[^{MARKS}]{{{MOST_NAME_CHARACTERS + 1}}}")
+    if long.any():
         row = rows[np.argmax(long[coded.indices.to_numpy()])]
         raise InputError(
             f"{table.at(row, column.names[0])}: this looks like free text, and is longer than the "

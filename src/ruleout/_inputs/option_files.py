@@ -11,11 +11,12 @@ import pandas as pd
 
 from ruleout._arrays import Array, Floats
 from ruleout._inputs.lists import MARKS, written_list
-from ruleout._inputs.spellings import match_spellings, plain_name
+from ruleout._inputs.spellings import class_key, match_spellings, plain_name
 from ruleout._io.forms import Form, type_columns
 from ruleout._io.limits import MOST_CLASSES
 from ruleout._io.read import read_table
 from ruleout._io.source import as_utf8, read_bytes
+from ruleout._io.table import Table
 from ruleout._labels.selection import checked_matrix
 from ruleout._messages import did_you_mean, listed, shown
 from ruleout.errors import InputError
@@ -75,7 +76,12 @@ def read_selection(value: str, words: tuple[str, ...], classes: Array) -> str | 
             f"--selection {shown(value)} is neither a file nor one of: {', '.join(words)}."
             f"{did_you_mean(value, words)}"
         )
-    matrix = _read_matrix(value, [str(name) for name in classes])
+    names = [str(name) for name in classes]
+    try:
+        matrix = _read_matrix(value, names)
+    except InputError:
+        if (matrix := _find_matrix(value, names)) is None:
+            raise
     try:
         return checked_matrix(matrix, classes)
     except InputError as error:
@@ -97,8 +103,7 @@ def _read_matrix(path: str, classes: list[str]) -> Any:
     if len(names) == len(table) + 1:
         index = table.text(names.pop(0)).to_pylist()
         header = header and header[1:]
-    typed = type_columns(table, {name: Form("number") for name in names})
-    matrix = np.column_stack([values for values, _ in typed.values()])
+    matrix = _numbers(table, names)
     if header is None and index is None:
         return matrix
     if {*(header or ()), *(index or ())} == set(map(str, range(len(classes)))) != set(classes):
@@ -110,6 +115,23 @@ def _read_matrix(path: str, classes: list[str]) -> Any:
         [spelled.get(n, n) for n in side or ()] for side in (index or header, header or index)
     )
     return pd.DataFrame(matrix, index=rows, columns=columns)
+
+
+def _find_matrix(path: str, classes: list[str]) -> Floats | None:
+    """The cells under and beside the classes' names, in a table that holds more than those."""
+    table = read_table(path, expect=classes)
+    columns = [found for name in classes if (found := table.find(name)) is not None]
+    for name in table.columns if len(columns) == len(classes) else ():
+        keys = [class_key(cell) for cell in table.text(name).to_pylist()]
+        if all(keys.count(class_key(known)) == 1 for known in classes) and name not in columns:
+            rows = np.array([keys.index(class_key(known)) for known in classes])
+            return _numbers(table.take(rows), columns)
+    return None
+
+
+def _numbers(table: Table, names: list[str]) -> Floats:
+    typed = type_columns(table, {name: Form("number") for name in names})
+    return np.column_stack([values for values, _ in typed.values()])
 
 
 def _are_numbers(cells: list[str]) -> bool:

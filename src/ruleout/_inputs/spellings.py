@@ -57,11 +57,12 @@ def merge_spellings(file: str, counts: Mapping[str, int]) -> dict[str, str]:
     for name, count in counts.items():
         groups[class_key(name)][plain_name(name)] += count
     usual = [sum(group.values()) for group in groups.values() if len(_rivals(group)) < 2]
+    # Two spellings of one class share its count; two classes each have a whole one.
+    whole_count = 0.7 * statistics.median(usual) if usual else float("inf")
     merged: dict[str, str] = {}
     for key, group in groups.items():
         first = min(group, key=lambda name: (-group[name], name))
-        # Two spellings of one class share its count; two classes each have a whole one.
-        floor = 0.7 * statistics.median(usual) if usual else 0 if len(key) <= 2 else float("inf")
+        floor = 0 if not usual and len(key) <= 2 else whole_count
         real = [name for name in _rivals(group) if group[name] >= floor]
         if len(real) > 1:
             warn(

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
 from ruleout._arrays import Array, Ints
 from ruleout._features.kinds import column_kinds
@@ -145,7 +144,7 @@ def _features(
                 "nothing of new rows, and can give the class away in a sorted file. --keep or "
                 "--text makes it a feature."
             )
-        elif has_id_name(name) and len(pc.unique(table.text(name))) > 20:
+        elif name.lower() == "id" or (has_id_name(name) and len(pd.unique(values)) > 20):
             warn(
                 f"{table.file}: column {shown(name)} looks like IDs, and is a feature. If rows "
                 "that share one belong together, pass it as --id or --group; or --drop it."

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruleout._arrays import Array, Floats
-from ruleout._io.cells import flags
+from ruleout._io.cells import flags, matches
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NAME = rf"(?P<name>{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
@@ -37,8 +37,10 @@ def read_dates(text: pa.Array, day_first: bool) -> Array:
     """Each cell as a moment, in UTC where it names its zone; NaT where it is no date."""
     text = pc.ascii_lower(text)
     dates = np.full(len(text), _GAP)
-    left = np.flatnonzero(flags(text.is_valid()))
+    left = np.flatnonzero(matches(text, r"\d\d"))
     for form in _FORMS:
+        if not left.size:
+            break
         found = pc.extract_regex(text.take(left), _WEEKDAY + form + _TIME)
         fits = flags(found.is_valid())
         if fits.any():

@@ -223,7 +223,7 @@ def _accept_strays(
     if known and not few:
         raise InputError(
             f"{table.at(rows[0], name)}: {shown(text[rows[0]].as_py())} isn't a {form.type}"
-            f"{f' in {form.unit}' if form.unit else ''}, as the model needs there. Correct it, or "
+            f"{f' in {form.unit}' if form.unit else ''}, as that column needs. Correct it, or "
             "leave the cell empty."
         )
     warn(
