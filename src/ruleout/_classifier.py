@@ -3,31 +3,35 @@
 import os
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ruleout._arrays import Array, Bools, Floats, Ints
+from ruleout._arrays import Array, Floats, Ints
 from ruleout._estimates.accuracy import estimate_accuracy, estimate_for
-from ruleout._features.parts import Parts
-from ruleout._features.schema import Schema, as_rows
+from ruleout._features.schema import as_rows
+from ruleout._fitted import Fitted
 from ruleout._io.model_file import damaged
 from ruleout._labels.build import as_labels
-from ruleout._learners.predictors import ensemble_logits
+from ruleout._labels.classes import class_array
 from ruleout._learners.task import Deadline
+from ruleout._messages import listed
 from ruleout._model import Model, read
 from ruleout._parameters import checked_options, stored_parameters
+from ruleout._streaming.budget import rows_that_fit
+from ruleout._streaming.families import family, streams
+from ruleout._streaming.fitting import Job, run
 from ruleout.errors import InputError
 
 _MOST_HASHES = 200_000
-_CELLS_AT_ONCE = 2**22
+_UPDATED = "It has since learned from further rows, by partial_fit."
 
 
-class RuleOutClassifier(ClassifierMixin, BaseEstimator):
+class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
     """A classifier that learns from labels that say what a row is not.
 
     Args:
@@ -52,6 +56,10 @@ class RuleOutClassifier(ClassifierMixin, BaseEstimator):
         device: "auto", "cpu", "cuda" or "mps", for networks and encoders.
         holdout: The share of the labelled rows, up to 10,000 of them, that `estimate_` is taken
             from. They join the training rows afterwards where a refit costs little.
+        memory: About how many gigabytes of rows to work on at once. Past that, or past 250,000
+            labelled rows, `fit` chooses on a sample and then streams over the rest.
+        checkpoints: A folder in which a long fit keeps its progress until it ends. The same fit,
+            started again, resumes from there.
         verbose: Show progress bars.
 
     Attributes:
@@ -81,6 +89,8 @@ class RuleOutClassifier(ClassifierMixin, BaseEstimator):
         batch_size: int | None = None,
         device: str = "auto",
         holdout: float = 0.0,
+        memory: float = 2.0,
+        checkpoints: str | os.PathLike[str] | None = None,
         verbose: bool = False,
     ) -> None:
         self.model = model
@@ -97,6 +107,8 @@ class RuleOutClassifier(ClassifierMixin, BaseEstimator):
         self.batch_size = batch_size
         self.device = device
         self.holdout = holdout
+        self.memory = memory
+        self.checkpoints = checkpoints
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
@@ -104,50 +116,55 @@ class RuleOutClassifier(ClassifierMixin, BaseEstimator):
 
         Args:
             X: An array, sparse matrix, DataFrame, list of texts or of image paths, or images
-                (n, H, W[, C]).
+                (n, H, W[, C]). An array may be memory-mapped.
             y: What each row is not: a class or a collection of classes a row, a boolean n×K array
                 or DataFrame, or `Labels`.
             groups: A value a row. Rows that share one stay on one side of every split.
         """
-        started = time.monotonic()
-        options = checked_options(self.get_params(deep=False))
-        if y is None:
-            raise InputError("fit requires y to be passed, but the target y is None.")
-        rows = as_rows(X)
-        schema = Schema.of(rows, self.kinds)
-        parts, labels = self._read(schema, rows), as_labels(y)
-        _check_length(len(parts), len(labels), "y")
-        if groups is not None:
-            groups = _group_numbers(groups)
-            _check_length(len(parts), len(groups), "groups")
+        return self._fit(X, y, groups, self.get_params(deep=False))
 
-        from ruleout._learners.recipe import learn
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Learn from further rows, without those that came before. For linear models and networks.
 
-        deadline = Deadline(started + 0.95 * self.time_limit) if self.time_limit else Deadline()
-        found = learn(parts, labels, groups, options, self.selection, self.holdout, deadline)
-        model = Model(
-            stored_parameters(self.get_params(deep=False)),
-            schema,
-            labels.classes.tolist(),
-            found.members,
-            found.selection.name,
-            found.selection.matrix,
-            found.summary,
-            found.history,
-            found.estimate,
-            np.unique(parts.hashes()[found.trained])[:_MOST_HASHES],
-            {},
-        )
-        return self._adopt(model, found.held_out)
+        On a classifier that isn't fitted, this is `fit`, with "auto" standing for "linear", or for
+        "cnn" on an array of images. That call fixes the classes, the selection, and how features
+        are made: their scales, levels and words.
 
-    def predict(self, X: Any) -> Array:
-        """The likeliest class of each row."""
-        columns = np.concatenate([z.argmax(axis=1) for z in self._logits(X)])
-        return self.classes_[columns]
+        Args:
+            X: As for `fit`.
+            y: As for `fit`.
+            classes: All classes, where the first call's labels don't name them all.
+        """
+        given, fitted = self.get_params(deep=False), hasattr(self, "_model")
+        options = checked_options(given)
+        _check_labels_given(y)
+        classes = None if classes is None else class_array(classes)
+        if not fitted:
+            _check_streams([self.model] if self.model in ("trees", "kernel") else [])
+            if self.model == "auto":
+                given["model"] = "cnn" if as_rows(X).ndim > 2 else "linear"
+            return self._fit(X, as_labels(y, classes), None, given)
+        model = self._model
+        _check_streams([family(member) for member in model.members if not streams(member)])
+        if classes is not None and set(classes.tolist()) != set(model.classes):
+            raise InputError(
+                f"classes differs from the model's: {listed(model.classes)}. They can't change "
+                "after the first call; fit anew to add one."
+            )
+        rows, labels = self._rows(X, model.schema), as_labels(y, self.classes_)
+        _check_length(len(rows), len(labels), "y")
+        if not (labelled := np.flatnonzero(labels.sizes)).size:
+            return self
 
-    def predict_proba(self, X: Any) -> Floats:
-        """Each class's probability (n, K). A DataFrame's columns are found by name."""
-        return np.vstack([special.softmax(z, axis=1) for z in self._logits(X)])
+        from ruleout._streaming.updates import updated
+
+        most = rows_that_fit(rows, len(self.classes_), self.memory)
+        for some in np.array_split(labelled, -(-len(labelled) // most)):
+            parts = rows.take(some)
+            model = updated(model, parts, labels[some], options)
+            model = replace(model, hashes=_distinct(np.append(model.hashes, parts.hashes())))
+        summary = model.summary if _UPDATED in model.summary else [*model.summary, _UPDATED]
+        return self._adopt(replace(model, summary=summary, estimate=None, notes=self._notes))
 
     def score(self, X: Any, y: Any) -> float:
         """The estimated accuracy on rows whose labels `y` say what they are not.
@@ -173,35 +190,38 @@ class RuleOutClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.categorical = tags.input_tags.three_d_array = True
         return tags
 
-    def _adopt(self, model: Model, held_out: tuple[Ints, Floats] | None = None) -> Self:
-        self._model, self._held_out, self._notes = model, held_out, model.notes
-        self.classes_ = model.class_array
-        self.feature_kinds_ = model.schema.kinds
-        self.n_features_in_ = int(np.prod(model.schema.shape))
-        vars(self).pop("feature_names_in_", None)
-        if model.schema.named:
-            self.feature_names_in_ = np.array(list(model.schema.kinds), dtype=object)
-        self.summary_, self.history_, self.estimate_ = model.summary, model.history, model.estimate
-        self.selection_, self.selection_matrix_ = model.selection, model.matrix
-        return self
-
-    def _read(self, schema: Schema, rows: Any) -> Parts:
-        parts = schema.read(rows)
-        parts.device, parts.verbose = self.device, self.verbose
-        parts.encoder = None if self.encoder in ("auto", "none") else os.fspath(self.encoder)
-        return parts
+    def _fit(self, X: Any, y: Any, groups: Any, given: dict[str, Any]) -> Self:
+        started = time.monotonic()
+        options = checked_options(given)
+        _check_labels_given(y)
+        rows, labels = self._rows(X, None, self.kinds), as_labels(y)
+        _check_length(len(rows), len(labels), "y")
+        if groups is not None:
+            groups = _group_numbers(groups)
+            _check_length(len(rows), len(groups), "groups")
+        deadline = Deadline(started + 0.95 * self.time_limit) if self.time_limit else Deadline()
+        how = self.selection, self.holdout, self.memory, deadline, self.checkpoints
+        found, hashes = run(Job(rows, labels, groups, options, *how))
+        model = Model(
+            stored_parameters(given),
+            rows.schema,
+            labels.classes.tolist(),
+            found.members,
+            found.selection.name,
+            found.selection.matrix,
+            found.summary,
+            found.history,
+            found.estimate,
+            _distinct(hashes),
+            {},
+            seen=int(np.count_nonzero(labels.sizes)),
+        )
+        return self._adopt(model, found.held_out)
 
     def _logits(self, X: Any) -> Iterator[Floats]:
-        check_is_fitted(self)
-        parts = self._read(self._model.schema, as_rows(X))
-        step = max(1, min(8192, _CELLS_AT_ONCE // len(self.classes_)))
-        for start in range(0, len(parts), step):
-            some = parts if len(parts) <= step else parts[start : start + step]
-            yield ensemble_logits(self._model.members, some)
-
-    def _trained_on(self, X: Any) -> Bools:
-        """Whether each row equals one that the model was trained or chosen on."""
-        return np.isin(self._read(self._model.schema, as_rows(X)).hashes(), self._model.hashes)
+        if not hasattr(self, "_model"):
+            check_is_fitted(self)
+        return super()._logits(X)
 
 
 def load(
@@ -225,6 +245,23 @@ def load(
         classifier.model = model.attach(module)
     classifier.encoder = encoder or classifier.encoder
     return classifier._adopt(model)
+
+
+def _distinct(hashes: Array) -> Array:
+    return np.unique(hashes)[:_MOST_HASHES]
+
+
+def _check_labels_given(y: Any) -> None:
+    if y is None:
+        raise InputError("fit requires y to be passed, but the target y is None.")
+
+
+def _check_streams(others: list[str]) -> None:
+    if others:
+        raise InputError(
+            f"partial_fit takes linear models and networks, but this has a {others[0]} model, "
+            'which needs all rows at once. Use fit, or start from model="linear" or "mlp".'
+        )
 
 
 def _check_length(rows: int, length: int, name: str) -> None:

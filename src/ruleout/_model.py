@@ -35,6 +35,8 @@ class Model:
     estimate: Estimate | None
     hashes: Array
     notes: dict[str, Any]
+    seen: int = 0
+    moments: list[list[Array]] | None = None
 
     @property
     def class_array(self) -> Array:

@@ -21,9 +21,11 @@ _NUMBERS: dict[str, tuple[type, str, Any]] = {
     "learning_rate": (Real, "above 0", lambda value: value > 0),
     "weight_decay": (Real, "0 or more", lambda value: value >= 0),
     "time_limit": (Real, "a number of seconds above 0", lambda value: value > 0),
+    "memory": (Real, "a number of gigabytes above 0", lambda value: value > 0),
     "holdout": (Real, "a share from 0 to below 1", lambda value: 0 <= value < 1),
     "random_state": (Integral, "a whole number from 0", lambda value: 0 <= value < 2**63),
 }
+_OF_ONE_MACHINE = ("device", "memory", "checkpoints", "verbose")
 
 
 def checked_options(given: dict[str, Any]) -> Options:
@@ -32,7 +34,7 @@ def checked_options(given: dict[str, Any]) -> Options:
         given = given | {"random_state": int(given["random_state"].randint(2**31))}
     for name, (kind, wanted, holds) in _NUMBERS.items():
         value: Any = given[name]
-        if value is None and name != "holdout":
+        if value is None and name not in ("holdout", "memory"):
             continue
         if not (isinstance(value, kind) and math.isfinite(given[name]) and holds(value)):
             raise InputError(f"{name} must be {wanted}, not {shown(value)}.")
@@ -51,6 +53,10 @@ def checked_options(given: dict[str, Any]) -> Options:
         )
     if not isinstance(given["kinds"], Mapping | None):
         raise InputError(f"kinds must map columns to their kinds, but is {shown(given['kinds'])}.")
+    if (folder := given["checkpoints"]) is not None and (
+        not isinstance(folder, str | os.PathLike) or Path(folder).is_file()
+    ):
+        raise InputError(f"checkpoints must name a folder, but {shown(folder)} isn't one.")
     if given["device"] not in ("auto", "cpu"):
         from ruleout._devices import pick_device
 
@@ -77,5 +83,5 @@ def stored_parameters(given: dict[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in plain.items()
-        if isinstance(value, str | Real | dict | None) and name not in ("device", "verbose")
+        if isinstance(value, str | Real | dict | None) and name not in _OF_ONE_MACHINE
     }

@@ -67,7 +67,7 @@ def decode(document: Any, arrays: dict[str, Array]) -> Any:
     for record in document["records"]:
         kind, fields = _TYPES[record["type"]], rich({"map": record["fields"]})
         for field in dataclasses.fields(kind):
-            if not _conforms(fields[field.name], field.type):
+            if field.name in fields and not _conforms(fields[field.name], field.type):
                 raise TypeError(f"{record['type']}.{field.name} holds the wrong type")
         records.append(kind(**fields))
     return rich(document["root"])

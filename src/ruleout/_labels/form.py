@@ -80,7 +80,8 @@ class Labels:
             key = key[0]
         if isinstance(key, int | np.integer):
             return np.asarray(self[[key]])[0]
-        rows = key if isinstance(key, slice) else np.arange(len(self))[key]
+        direct = isinstance(key, slice) or (isinstance(key, np.ndarray) and key.dtype.kind == "i")
+        rows = key if direct else np.arange(len(self))[key]
         return Labels(self._named[rows], self._keeps[rows], self._origin[rows], self.classes)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:

@@ -50,9 +50,10 @@ def learn(
     selection: Any,
     holdout: float,
     deadline: Deadline,
+    refit: bool = True,
 ) -> Learned:
     """Fit a model. The `holdout` share of the labelled rows judges it and has no other say."""
-    held = _set_aside(y, groups, holdout, options.seed)
+    held = set_aside(y, groups, holdout, options.seed)
     kept = np.arange(len(y))
     if held.size:
         kept = np.setdiff1d(kept, held) if groups is None else kept[~np.isin(groups, groups[held])]
@@ -89,7 +90,7 @@ def learn(
 
     trained = kept[rows]
     cost = sum(entry.seconds for entry in entries if entry.weight and entry.trial.refit)
-    if (held.size or task.checked.size) and 0 < cost < deadline.left:
+    if refit and (held.size or task.checked.size) and 0 < cost < deadline.left:
         views = Views(parts, options.encoder) if held.size else views
         trained = np.flatnonzero(y.sizes)
         task = replace(task, y=y[trained], folds=no_folds(), offset=None)
@@ -101,7 +102,7 @@ def learn(
     return Learned(members, settled, summary, history, estimate, trained, held_out)
 
 
-def _set_aside(y: Labels, groups: Array | None, holdout: float, seed: int) -> Ints:
+def set_aside(y: Labels, groups: Array | None, holdout: float, seed: int) -> Ints:
     """A random share of the labelled rows, in whole groups. None where too few would be left."""
     labelled = np.flatnonzero(y.sizes)
     most = min(_MOST_HELD_OUT, _MOST_HELD_OUT_CELLS // len(y.classes))

@@ -97,7 +97,7 @@ class Trainer:
         return [*self._adam.state, *self._objective_adam.state]
 
     def epochs(
-        self, x: Tensor, rows: Ints | None = None, title: str | None = None
+        self, x: Inputs, rows: Ints | None = None, title: str | None = None
     ) -> Iterator[Floats]:
         """Train, and yield each run's mean loss after each epoch. A diverged run's isn't finite.
 

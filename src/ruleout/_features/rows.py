@@ -1,0 +1,82 @@
+"""`Rows`: an `X` of any size, read a part at a time."""
+
+import math
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ruleout._arrays import Ints
+from ruleout._features.parts import Parts
+from ruleout._features.schema import Schema, as_rows
+from ruleout.errors import InputError
+
+_CELLS_AT_ONCE = 2**22
+_MOST_ROWS_AT_ONCE = 8192
+_CELLS_OF_AN_IMAGE_FILE = 4096
+_PLACE = re.compile(r"^(Row|Image) (\d+)")
+
+
+class OnDisk(ABC):
+    """An `X` that stays on disk."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __getitem__(self, rows: Ints) -> Any:
+        """The rows at these sorted positions, as a DataFrame or an array."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`X` and how to read it. `settings` are the fields of `Parts` that hold no rows."""
+
+    x: Any
+    schema: Schema
+    settings: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, X: Any, schema: Schema | None, kinds: Any = None, **settings: Any) -> Self:
+        """Without a schema, one is worked out, with any `kinds` that are given."""
+        if isinstance(X, OnDisk):
+            return cls(X, schema or Schema.of(X[spread_rows(len(X), 2000)], kinds), settings)
+        x = as_rows(X)
+        return cls(x.tocsr() if sparse.issparse(x) else x, schema or Schema.of(x, kinds), settings)
+
+    def __len__(self) -> int:
+        return len(self.x) if isinstance(self.x, OnDisk) else self.x.shape[0]
+
+    def take(self, rows: Ints) -> Parts:
+        """The rows at these sorted, distinct positions."""
+        some = self.x
+        if isinstance(some, OnDisk):
+            some = some[rows]
+        elif len(rows) < len(self):
+            some = some.iloc[rows] if isinstance(some, pd.DataFrame) else some[rows]
+        try:
+            parts = self.schema.read(some)
+        except InputError as error:
+            message = _PLACE.sub(lambda at: f"{at[1]} {rows[int(at[2])]}", str(error))
+            raise InputError(message) from error.__cause__
+        vars(parts).update(self.settings)
+        return parts
+
+    def in_parts(self, n_classes: int = 1) -> Iterator[Parts]:
+        """Every row, in order, in parts that are small with their logits too."""
+        files = list(self.schema.kinds.values()).count("image") * (self.schema.form == "table")
+        cells = 0 if self.schema.form == "wide" else math.prod(self.schema.shape)
+        cells = max(cells + files * _CELLS_OF_AN_IMAGE_FILE, n_classes)
+        step = max(1, min(_MOST_ROWS_AT_ONCE, _CELLS_AT_ONCE // cells))
+        for start in range(0, len(self), step):
+            yield self.take(np.arange(start, min(start + step, len(self))))
+
+
+def spread_rows(n: int, most: int) -> Ints:
+    """At most so many of n positions, evenly spaced."""
+    return np.arange(0, n, math.ceil(n / most))

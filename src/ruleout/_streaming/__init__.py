@@ -1,0 +1,1 @@
+"""Learn from more rows than memory holds, and from rows that arrive bit by bit."""

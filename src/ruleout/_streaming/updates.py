@@ -1,0 +1,79 @@
+"""`partial_fit`: move a model towards new labels, the less the more it has seen."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from torch import Tensor
+
+from ruleout._arrays import Array
+from ruleout._features.parts import Parts
+from ruleout._labels.form import Labels
+from ruleout._learners.objectives import named_loss, objective_for
+from ruleout._learners.predictors import Member, ensemble_logits
+from ruleout._learners.task import Options, Task, no_folds
+from ruleout._model import Model
+from ruleout._streaming.families import apart_from_prior, family
+from ruleout._streaming.reopened import reopen
+from ruleout._training.objective import Objective
+from ruleout._training.trainer import Schedule, Trainer, check_finite, copies, put
+
+_RATES = {"linear": 0.1, "mlp": 0.01, "network": 0.003}
+_BATCH = 32
+_EPOCHS = 3
+_DECAY = 0.0
+
+
+class _Scaled:
+    """An objective of the logits as the model gives them, with its weight."""
+
+    def __init__(self, objective: Objective, weight: float) -> None:
+        self.parameters, self._objective, self._weight = objective.parameters, objective, weight
+
+    def __call__(self, z: Tensor, examples: Tensor, *pool: Any) -> Tensor:
+        return self._objective(z * self._weight, examples, *pool)
+
+
+def updated(model: Model, parts: Parts, y: Labels, options: Options) -> Model:
+    """The model after a few passes over these labelled rows."""
+    members, prior = apart_from_prior(model.members)
+    task = Task(y, no_folds(), options, model.matrix)
+    # A named loss trained the logits before they were calibrated.
+    weight = 1.0 if named_loss(task) else sum(member.weight for member in members)
+    if prior is not None:
+        task = replace(task, offset=weight * ensemble_logits([prior], parts).T)
+    seen = max(model.seen, len(model.hashes)) + len(y)
+    pairs = zip(members, model.moments or [[]] * len(members), strict=True)
+    results = [_updated(member, moments, parts, task, weight, seen) for member, moments in pairs]
+    return replace(
+        model,
+        members=[member for member, _ in results] + model.members[len(members) :],
+        moments=[moments for _, moments in results],
+        seen=seen,
+    )
+
+
+def _updated(
+    member: Member, moments: list[Array], parts: Parts, task: Task, weight: float, seen: int
+) -> tuple[Member, list[Array]]:
+    options, x = task.options, parts.through(member.view)
+    model = reopen(member.predictor, x, 1, options.device)
+    objective, rows = objective_for(task, 1, model.device)
+    batch = min(options.batch_size or max(_BATCH, len(rows) // 200), len(rows))
+    # Adam's steps are of one size whatever the batch, so few rows must take smaller ones.
+    rate = _RATES[family(member)] * math.sqrt(batch / (seen + _BATCH))
+    schedule = Schedule(
+        options.epochs or _EPOCHS,
+        batch,
+        options.learning_rate or rate / (weight if weight > 1 else 1),
+        options.weight_decay or _DECAY,
+        options.seed + seen,
+    )
+    trainer = Trainer(model.stack, _Scaled(objective, weight), schedule)
+    if moments:
+        put(trainer.moments, moments)
+    for epoch, losses in enumerate(trainer.epochs(model.inputs(x), rows), 1):
+        check_finite(losses, epoch)
+    for weights in copies(model.stack.parameters):
+        check_finite(weights, schedule.epochs)
+    return replace(member, predictor=model.predictor(0)), copies(trainer.moments)
