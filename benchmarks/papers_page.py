@@ -22,6 +22,19 @@ PICTURES = "../benchmarks/results/papers"
 
 # Why a cell is far from the published one. The first query that it matches gives its cause.
 CAUSES = {
+    "dataset == 'yeast'": (
+        "Mostly the drawn test rows, of which there are 149. With true labels, scikit-learn's "
+        "logistic regression scores 55.6 on our five splits, and from 55.6 to 61.7 on ten such "
+        "sets of five."
+    ),
+    "dataset == 'dermatology'": (
+        "The gap is less than one of the 37 test rows. With true labels, logistic regression "
+        "scores 97.3 on our splits too."
+    ),
+    "dataset == 'control'": (
+        "Ours is higher, by two of the 60 test rows, and our trials vary by as much. The paper "
+        "gives neither its splits nor its scaling."
+    ),
     "table == 'gao2021-table4' and least - 2 <= published_mean <= most + 2": (
         "The drawn matrix: the published figure is within 2 points of the range of our trials."
     ),
@@ -90,7 +103,10 @@ def section(experiment, table):
         )
     methods = _tables.methods(table)
     ran = methods.isin(methods[table["mean"].notna()])
-    parts.append(_tables.comparison(table[ran], spread=biased))
+    # Of the main tables, a row that wasn't run shows in the list of best figures.
+    begun = table.groupby(["dataset", "model"])["mean"].transform("count") > 0
+    shown = table[ran & (begun | table["published_mean"].notna())]
+    parts.append(_tables.comparison(shown, spread=biased))
     if not ran.all():
         parts.append(f"Not run: {', '.join(f'`{name}`' for name in methods[~ran].unique())}.")
     if experiment.table == "feng2020-main":

@@ -16,7 +16,7 @@ from ruleout.papers._tables import methods
 
 _AXES = {
     "test_accuracy": "test accuracy (%)",
-    "train_accuracy": "training accuracy, true labels (%)",
+    "train_accuracy": "training accuracy (%)",
     "train_loss": "empirical risk",
 }
 _PANEL_INCHES = (3.6, 2.6)
@@ -75,6 +75,8 @@ def draw_trend(table: pd.DataFrame, path: Path) -> None:
         bounds.set_yscale("log")
         for panel, title in ((risks, f"{name}: test risk"), (bounds, "bounds; Feng et al. solid")):
             panel.set_xscale("log")
+            panel.set_xticks(rows := part["rows"].unique(), [f"{count:,}" for count in rows])
+            panel.set_xticks([], minor=True)
             panel.set_title(title, fontsize=9)
             panel.legend(fontsize=8)
     figure.supxlabel("training rows", fontsize=10)

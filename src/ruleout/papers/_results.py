@@ -98,7 +98,8 @@ def assemble(
 ) -> Results:
     """Add the counts and the text to an experiment's three frames."""
     wins = _tables.wins(table, experiment.proposed)
-    parts = [f"# {experiment.title}", method_text(table, experiment.protocol), _tables.LEGEND]
+    legend = _tables.LEGEND if table["published_mean"].notna().any() else _tables.OURS
+    parts = [f"# {experiment.title}", method_text(table, experiment.protocol), legend]
     parts.append(_tables.comparison(table))
     if experiment.table == "feng2020-main":
         parts.append(_tables.best_text(table))

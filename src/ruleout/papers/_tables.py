@@ -10,10 +10,10 @@ from ruleout.papers._experiments import CELL, FENG_BEST, Experiment, published
 
 _PLACE = ["dataset", "model", "labels"]
 _FAR_POINTS = 2.0
+OURS = "Test accuracy in percent, as mean ± standard deviation over trials."
 LEGEND = (
-    "Test accuracy in percent: ours, as mean ± standard deviation over trials, and in brackets "
-    "the published figure. Bold marks a mean more than 2 points, and more than two published "
-    "standard deviations, away from it."
+    f"{OURS} The published figure is in brackets. Bold marks a mean more than 2 points, and more "
+    "than two published standard deviations, away from it."
 )
 
 

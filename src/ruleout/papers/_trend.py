@@ -164,7 +164,7 @@ def trend_text(table: pd.DataFrame) -> str:
     return (
         f"{markdown([*header, 'Feng bound', 'Gao bound'], rows)}\n\n"
         f"The `mae` risk lies between 0 and {MAE_MOST:g}, so no model can be further than that "
-        f"from the best one. The smallest bound here is {least / MAE_MOST:,.1f} times that whole "
+        f"from the best one. The smallest bound here is {least / MAE_MOST:,.0f} times that whole "
         f"range, {verdict}. What they predict is the trend: an error that falls as 1/√rows, and "
         "with the set size. Both hold with probability 0.95, over linear models whose weight norms "
         "are at most the largest that any run reached. Gao and Zhang's bound is on the "
