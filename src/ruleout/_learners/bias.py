@@ -1,6 +1,5 @@
 """Learn a selection matrix together with a classifier."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,11 +49,11 @@ class _JointLikelihood(Likelihood):
     def __init__(self, task: Task, rows: Ints, device: torch.device) -> None:
         super().__init__(task, rows, device)
         k = task.n_classes
-        diagonals, self._push = torch.tensor(_STARTS, device=device).T[..., None]
-        self._start = diagonals[..., None] * torch.eye(k, device=device)
-        self._learns = (self._push > 0)[..., None]
+        diagonals, self.first_push = torch.tensor(_STARTS, device=device).T
+        self._start = diagonals[:, None, None] * torch.eye(k, device=device)
+        self._learns = (self.first_push > 0)[:, None, None]
         self.parameters = [torch.zeros_like(self._start, requires_grad=True)]
-        self.strength = 1.0
+        self.push: Tensor = self.first_push
         self._drawn = torch.tensor(task.y._origin == Source.DRAWN, device=device)
         self._mask = torch.tensor(np.asarray(task.y), dtype=torch.float32, device=device)
 
@@ -67,8 +66,7 @@ class _JointLikelihood(Likelihood):
         drawn = -((p * (logs - top[:, None]).exp()).sum(-2) + 1e-8).log() - top
         values = torch.where(self._drawn[rows], drawn, super()._row_losses(p, rows))
         entropy = -(p * (p + 1e-8).log()).sum(-2)
-        emptiness = -(p.mean(-1, keepdim=True) + 1e-8).log().mean(-2)
-        return values + self.strength * self._push * (emptiness + _ENTROPY_TO_PUSH * entropy)
+        return values + _ENTROPY_TO_PUSH * self.push[:, None] * entropy
 
 
 def learn_matrix(task: Task, x: Array) -> Found:
@@ -81,7 +79,7 @@ def learn_matrix(task: Task, x: Array) -> Found:
     title = "Learning the selection" if task.options.verbose else None
     for epoch, _ in enumerate(Trainer(stack, objective, schedule).epochs(inputs.rows, rows, title)):
         # The push is needed early, and would distort the classes' shares if it stayed.
-        objective.strength = 0.6 + 0.4 * math.cos(math.pi * min(1.5 * epoch / schedule.epochs, 1))
+        objective.push = objective.first_push * max(1 - 1.2 * epoch / schedule.epochs, 0.2)
     p = softmax(stack.logits(inputs.rows).cpu().numpy())
     matrices = objective.log_matrices().detach().double().softmax(-1).cpu().numpy()
     fits = np.array([_fits(own, task.y, q) for own, q in zip(p, matrices, strict=True)])

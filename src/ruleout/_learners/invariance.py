@@ -44,7 +44,7 @@ def _probe(task: Task, images: Floats) -> Callable[[Array], Floats]:
     rows = np.flatnonzero(task.seen[0])[:: len(images) // most + 1]
     axes, shift = principal_axes(x := flat(images[rows]), 40)
     sample = Task(task.y[rows], no_folds(), task.options, task.matrix)
-    model = fit_at(sample, x @ axes - shift, 0.1)
+    model = fit_at(sample, x @ axes - shift)
     return lambda images: model(flat(images) @ axes - shift, "cpu")
 
 

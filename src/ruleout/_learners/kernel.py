@@ -6,7 +6,7 @@ from scipy import linalg
 from ruleout._arrays import Array, Floats
 from ruleout._features.combined import spread
 from ruleout._features.parts import Matrix
-from ruleout._learners.linear import PENALTIES, Best, fit_at, follow_path
+from ruleout._learners.linear import Best, fit_at, follow_path
 from ruleout._learners.predictors import Kernel, Layers, similarities
 from ruleout._learners.task import Task, Trial
 
@@ -39,9 +39,7 @@ def kernel(task: Task, x: Matrix) -> Trial:
     at = best = 0
     while at not in tried and len(tried) < _MOST_TRIES:
         features = _Features(task, x, _FIRST_WIDTH * _FACTOR**at)
-        found = follow_path(
-            task, features.rows, 10.1 * tried[best][0].penalty if tried else PENALTIES[1]
-        )
+        found = follow_path(task, features.rows, tried[best][0].step if tried else 1)
         tried[at] = found, features.predictor(found.predictor)
         best = min(tried, key=lambda step: tried[step][0].score)
         at = best + 1 if best + 1 not in tried else best - 1
@@ -51,6 +49,6 @@ def kernel(task: Task, x: Matrix) -> Trial:
 
     def refit(task: Task, x: Matrix) -> Kernel:
         features = _Features(task, x, _FIRST_WIDTH * _FACTOR**best)
-        return features.predictor(fit_at(task, features.rows, found.penalty))
+        return features.predictor(fit_at(task, features.rows, found.step))
 
     return Trial(found.logits, predictor, refit, found.history)

@@ -53,3 +53,31 @@ def information(chances: Floats) -> float:
     shares = chances / chances.sum(axis=0)
     k = len(chances)
     return float(max((k * (shares * shares).sum(axis=0).mean() - 1) / (k - 1), 1e-4)) ** 0.5
+
+
+def pseudo_labels(chances: Floats) -> float:
+    """The weight, in true labels, of the prior that every class has some rows.
+
+    Without it a class can die: once its probability is small everywhere, so is its gradient, and
+    weak labels never bring it back. It stays a small part of what the labels tell.
+    """
+    k, n = chances.shape
+    return min(10.0, 0.1 * n * information(chances) / k)
+
+
+def total_and_gradient(
+    z: Floats, chances: Floats, seen: Floats, pseudo: float
+) -> tuple[float, Floats, Floats]:
+    """The loss of the `seen` (..., n) rows with that prior, its gradient, and the probabilities."""
+    p = softmax(z)
+    left = p * chances
+    totals = left.sum(axis=-2, keepdims=True)
+    sizes = p @ seen[..., None] + 1e-6
+    value = -(np.log(totals[..., 0, :]) * seen).sum(dtype=np.float64) - pseudo * np.log(sizes).sum()
+    pull = pseudo / sizes
+    gradient = (1 + pull.swapaxes(-1, -2) @ p) - pull
+    gradient *= p
+    left /= totals
+    gradient -= left
+    gradient *= seen[..., None, :]
+    return float(value), gradient, p

@@ -9,13 +9,14 @@ from ruleout._arrays import Floats
 from ruleout._features.combined import flat, sample, spread
 from ruleout._features.parts import Matrix
 from ruleout._learners.lbfgs import minimise
-from ruleout._learners.likelihood import information, losses_and_gradient
+from ruleout._learners.likelihood import information, losses, pseudo_labels, total_and_gradient
 from ruleout._learners.predictors import Layers
 from ruleout._learners.task import Task, Trial
 
 # For rows at a mean distance of 1 from their centre, 1 / penalty is a logit's prior variance.
-PENALTIES = [10 ** (0.5 - step / 2) for step in range(10)]
-_PENALTY_UNCHECKED = 0.1
+# A step down divides the penalty by √10.
+_FIRST_PENALTY = 0.1
+_STEPS = range(-4, 8)
 _PENALTY_ON_BIAS = 0.5
 
 
@@ -55,30 +56,34 @@ class _Problem:
         z += (weights[-1] - self._mean @ weights[:-1])[:, None]
         return z.reshape(len(self.task.folds), self.task.n_classes, -1)
 
-    def solve(self, weights: Floats, penalty: float, steps: int) -> Floats:
-        task = self.task
+    def warmed(self) -> Floats:
+        """A start in which every class has its place. The loss isn't convex, so that matters."""
+        weights = self.solve(self.zeros(), -1, 12, prior=10)
+        return self.solve(weights, 0, 8, prior=4)
+
+    def solve(self, weights: Floats, step: int, iterations: int, prior: float = 1) -> Floats:
+        task, penalty = self.task, _FIRST_PENALTY / 10 ** (step / 2)
         pull = np.full((len(weights), 1), penalty, dtype=np.float32)
         pull[-1] = _PENALTY_ON_BIAS
+        pseudo = pseudo_labels(task.chances) * prior
 
         def function(weights: Floats) -> tuple[float, Floats]:
             z = self.logits(weights)
-            values, errors = losses_and_gradient(
-                z if task.offset is None else z + task.offset, task.chances
-            )
-            errors *= task.seen[:, None]
+            z = z if task.offset is None else z + task.offset
+            value, errors, _ = total_and_gradient(z, task.chances, task.seen, pseudo)
             errors = errors.reshape(-1, len(task.y))
             gradient = pull * weights
-            value = (values * task.seen).sum(dtype=np.float64) + np.vdot(gradient, weights) / 2
+            value += float(np.vdot(gradient, weights)) / 2
             sums = errors.sum(axis=1)
             gradient[:-1] += self._x.T @ errors.T
             if sparse.issparse(self._x):
                 gradient[:-1] -= np.outer(self._mean, sums)
             gradient[-1] += sums
-            return float(value), gradient
+            return value, gradient
 
         scale = 1 / (self._curvature + pull)
         tolerance = len(task.folds) * (0.01 + 1e-5 * len(task.y))
-        return minimise(function, weights, scale, steps, tolerance, task.deadline)
+        return minimise(function, weights, scale, iterations, tolerance, task.deadline)
 
     def predictor(self, weights: Floats) -> Layers:
         mean = weights.reshape(len(weights), len(self.task.folds), -1).mean(axis=1)
@@ -88,50 +93,53 @@ class _Problem:
 
 @dataclass(frozen=True)
 class Best:
-    """The best point on a path."""
+    """The best step on a path of penalties."""
 
     score: float
-    penalty: float
+    step: int
     logits: Floats
     predictor: Layers
     history: dict[str, list[float]]
 
 
-def follow_path(task: Task, x: Matrix, start: float = PENALTIES[0]) -> Best:
-    """Lower the penalty from `start` for as long as the held-out likelihood gains."""
+def follow_path(task: Task, x: Matrix, start: int = 0) -> Best:
+    """Lower the penalty from `start`, or else raise it, while the held-out likelihood gains."""
     problem = _Problem(task, x)
-    weights, best = problem.zeros(), None
-    history: dict[str, list[float]] = {"step": [], "train": [], "validation": []}
-    path = [penalty for penalty in PENALTIES if penalty <= start]
-    for step, penalty in enumerate(path if task.checked.size else [_PENALTY_UNCHECKED], 1):
-        weights = problem.solve(weights, penalty, 25)
+    curve: dict[int, tuple[float, float]] = {}
+    step, weights = start, problem.warmed()
+    best: tuple[int, Floats, Floats] | None = None
+    while step not in curve and step in _STEPS and (best is None or task.deadline.left):
+        weights = problem.solve(weights if best is None else best[1], step, 20)
         z = problem.logits(weights)
         held = np.hstack([part[:, fold] for part, fold in zip(z, task.folds, strict=True)])
-        score = task.score(held)
-        fit = losses_and_gradient(z[0] if task.offset is None else z[0] + task.offset, task.chances)
-        history["step"].append(step)
-        history["train"].append(float(np.average(fit[0], weights=task.seen[0])))
-        history["validation"].append(score)
-        if best is None or score < best.score:
-            best = Best(score, penalty, held, problem.predictor(weights), history)
-        elif penalty < best.penalty / 5 or (score - best.score) * len(task.checked) > 2:
-            break
-        if not task.deadline.left:
-            break
+        fit = losses(z[0] if task.offset is None else z[0] + task.offset, task.chances)
+        curve[step] = float(np.average(fit, weights=task.seen[0])), task.score(held)
+        if best is None or curve[step][1] < curve[best[0]][1]:
+            best = step, weights, held
+        if task.checked.size:
+            step = best[0] + 1 if best[0] + 1 not in curve else best[0] - 1
     assert best is not None
-    return best
+    steps = sorted(curve)
+    history = {
+        "step": [float(step - steps[0] + 1) for step in steps],
+        "train": [curve[step][0] for step in steps],
+        "validation": [curve[step][1] for step in steps],
+    }
+    return Best(curve[best[0]][1], best[0], best[2], problem.predictor(best[1]), history)
 
 
-def fit_at(task: Task, x: Matrix, penalty: float) -> Layers:
-    """The model at one penalty. A stronger one goes first: the loss isn't convex."""
+def fit_at(task: Task, x: Matrix, step: int = 0) -> Layers:
+    """The model at one step of the path."""
     problem = _Problem(task, x)
-    weights = problem.solve(problem.zeros(), 10 * penalty, 20)
-    return problem.predictor(problem.solve(weights, penalty, 50))
+    weights = problem.warmed()
+    for between in range(step % 2 or 2, step, 2):
+        weights = problem.solve(weights, between, 15)
+    return problem.predictor(problem.solve(weights, step, 40))
 
 
 def linear(task: Task, x: Matrix) -> Trial:
     """The linear family."""
     best = follow_path(task, x)
     return Trial(
-        best.logits, best.predictor, lambda task, x: fit_at(task, x, best.penalty), best.history
+        best.logits, best.predictor, lambda task, x: fit_at(task, x, best.step), best.history
     )

@@ -9,13 +9,14 @@ from ruleout._arrays import Array, Floats
 from ruleout._devices import pick_device
 from ruleout._features.combined import spread
 from ruleout._features.parts import Matrix
+from ruleout._learners.likelihood import information
 from ruleout._learners.objectives import Likelihood, with_true_repeated
 from ruleout._learners.predictors import Layers
 from ruleout._learners.task import Task, Trial
 from ruleout._training.dense import DenseStack
 from ruleout._training.trainer import Schedule, Trainer, check_finite
 
-TUNE = dict(hidden=256, dropout=0.2, noise=0.1, rate=0.01, steps=1500, decays=(1.0, 4.0, 16.0))
+TUNE = dict(push=0.3, hidden=256, dropout=0.2, noise=0.1, rate=0.01, steps=1500, decays=(1.0, 4.0, 16.0))
 _REFIT_SEEDS = 3
 _MOST_REFIT_ROWS = 25_000
 
@@ -75,9 +76,12 @@ def _trained(
     stack = new_stack(task, inputs, len(decays), TUNE["hidden"])
     objective = Likelihood(task, rows, inputs.rows.device, seen)
     trainer = Trainer(stack, objective, schedule_for(task, len(rows), decays))
-    curve = list(trainer.epochs(inputs.rows, rows, "MLP" if task.options.verbose else None))
-    for epoch, values in enumerate(curve, 1):
-        check_finite(values, epoch)
+    curve: list[Floats] = []
+    objective.push = first_push = TUNE["push"] * information(task.chances)
+    for values in trainer.epochs(inputs.rows, rows, "MLP" if task.options.verbose else None):
+        curve.append(values)
+        check_finite(values, len(curve))
+        objective.push = first_push * max(0.0, 1 - 2 * len(curve) / trainer.schedule.epochs)
     return stack, curve
 
 

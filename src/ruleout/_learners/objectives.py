@@ -22,13 +22,15 @@ _TRUE_SHARE = 0.05
 class Likelihood:
     """The mean negative log-likelihood of the labels of `rows`, which are the examples.
 
-    With `seen` (runs, n), each run counts only the rows that are 1 there.
+    With `seen` (runs, n), each run counts only the rows that are 1 there. `push` (a number, or one
+    a run) weighs a cost on classes that get next to no probability, which keeps them from dying.
     """
 
     def __init__(
         self, task: Task, rows: Ints, device: torch.device, seen: Floats | None = None
     ) -> None:
         self.parameters: list[Tensor] = []
+        self.push: float | Tensor = 0.0
         self._task, self._device = task, device
         self._rows = torch.as_tensor(rows, device=device)
         self._seen = self._by_row(seen)
@@ -40,9 +42,12 @@ class Likelihood:
         rows = self._rows[examples]
         if self._offset is not None:
             z = z + self._offset[rows].T
-        values = self._row_losses(z.softmax(-2), rows)
+        values = self._row_losses(p := z.softmax(-2), rows)
         counts = torch.ones_like(values) if self._seen is None else self._seen[rows].T
-        return pool(values * counts) / pool(counts).clamp(min=1)
+        mean = pool(values * counts) / pool(counts).clamp(min=1)
+        if isinstance(self.push, float) and not self.push:
+            return mean
+        return mean - self.push * (pool(p) + 1e-3).log().mean(-1)
 
     def _row_losses(self, p: Tensor, rows: Tensor) -> Tensor:
         if self._chances is not None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._features.parts import Matrix
-from ruleout._learners.likelihood import information, losses_and_gradient, softmax
+from ruleout._learners.likelihood import information, losses, pseudo_labels, total_and_gradient
 from ruleout._learners.predictors import Trees
 from ruleout._learners.task import Task, Trial
 
@@ -33,7 +33,12 @@ class _Booster:
             params=settings,
         )
         self.model = lightgbm.Booster(settings, data)
-        self.loss = 0.0
+        self._last, self._ones = self._start, np.ones(len(rows), dtype=np.float32)
+        self._pseudo = pseudo_labels(self._chances)
+
+    @property
+    def loss(self) -> float:
+        return float(losses(self._last, self._chances).mean())
 
     def grow(self, rounds: int) -> None:
         for _ in range(rounds):
@@ -41,10 +46,9 @@ class _Booster:
 
     def _objective(self, scores: Floats, data: Any) -> tuple[Floats, Floats]:
         z = scores.T.astype(np.float32) + self._start
-        values, gradient = losses_and_gradient(z, self._chances)
-        self.loss = float(values.mean())
+        _, gradient, p = total_and_gradient(z, self._chances, self._ones, self._pseudo)
+        self._last = z
         # The true curvature can be negative. That of a true label, scaled down, stands in for it.
-        p = softmax(z)
         return gradient.T, (self._information * p * (1 - p) + 1e-6).T
 
 
@@ -84,7 +88,7 @@ def _bias(task: Task) -> Floats:
 
 
 def _usable(x: Array) -> Array:
-    """LightGBM refuses a table in which no column varies, so such a one gets a first row that does."""
+    """LightGBM refuses a table in which no column varies, so there one is made to."""
     if (np.fmax.reduce(x, axis=0) > np.fmin.reduce(x, axis=0)).any():
         return x
     varied = np.zeros_like(x)
