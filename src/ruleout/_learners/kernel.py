@@ -12,7 +12,7 @@ from ruleout._learners.task import Task, Trial
 
 _CENTRES = 600
 _MOST_CELLS = 2**26
-_FIRST_WIDTH, _FACTOR, _MOST_TRIES = 0.6, 3.0, 4
+_FIRST_SHARPNESS, _FACTOR, _MOST_TRIES = 0.6, 3.0, 3
 
 
 class _Features:
@@ -38,8 +38,9 @@ def kernel(task: Task, x: Matrix) -> Trial:
     tried: dict[int, tuple[Best, Kernel]] = {}
     at = best = 0
     while at not in tried and len(tried) < _MOST_TRIES:
-        features = _Features(task, x, _FIRST_WIDTH * _FACTOR**at)
-        found = follow_path(task, features.rows, tried[best][0].step if tried else 1)
+        features = _Features(task, x, _FIRST_SHARPNESS * _FACTOR**at)
+        lead = (tried[best][0].step, tried[best][0].score) if tried else (1, np.inf)
+        found = follow_path(task, features.rows, *lead)
         tried[at] = found, features.predictor(found.predictor)
         best = min(tried, key=lambda step: tried[step][0].score)
         at = best + 1 if best + 1 not in tried else best - 1
@@ -48,7 +49,7 @@ def kernel(task: Task, x: Matrix) -> Trial:
     found, predictor = tried[best]
 
     def refit(task: Task, x: Matrix) -> Kernel:
-        features = _Features(task, x, _FIRST_WIDTH * _FACTOR**best)
+        features = _Features(task, x, _FIRST_SHARPNESS * _FACTOR**best)
         return features.predictor(fit_at(task, features.rows, found.step))
 
     return Trial(found.logits, predictor, refit, found.history)

@@ -102,8 +102,11 @@ class Best:
     history: dict[str, list[float]]
 
 
-def follow_path(task: Task, x: Matrix, start: int = 0) -> Best:
-    """Lower the penalty from `start`, or else raise it, while the held-out likelihood gains."""
+def follow_path(task: Task, x: Matrix, start: int = 0, rival: float = np.inf) -> Best:
+    """Lower the penalty from `start`, or else raise it, while the held-out likelihood gains.
+
+    It gives up at once if the score at `start` is no better than the `rival` one.
+    """
     problem = _Problem(task, x)
     curve: dict[int, tuple[float, float]] = {}
     step, weights = start, problem.warmed()
@@ -116,7 +119,7 @@ def follow_path(task: Task, x: Matrix, start: int = 0) -> Best:
         curve[step] = float(np.average(fit, weights=task.seen[0])), task.score(held)
         if best is None or curve[step][1] < curve[best[0]][1]:
             best = step, weights, held
-        if task.checked.size:
+        if task.checked.size and curve[start][1] < rival:
             step = best[0] + 1 if best[0] + 1 not in curve else best[0] - 1
     assert best is not None
     steps = sorted(curve)

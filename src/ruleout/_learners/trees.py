@@ -1,9 +1,11 @@
 """Boosted trees: LightGBM, with the labels' likelihood as its objective."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import lightgbm
 import numpy as np
+from threadpoolctl import threadpool_info
 
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._features.parts import Matrix
@@ -44,6 +46,13 @@ class _Booster:
         for _ in range(rounds):
             self.model.update(fobj=self._objective)
 
+    def gain(self, x: Array) -> Floats:
+        """Grow for one stride, and return what that adds to the logits (n, K) of `x`."""
+        done = self.model.current_iteration()
+        self.grow(_STRIDE)
+        added = self.model.predict(x, start_iteration=done, raw_score=True, num_threads=1)
+        return np.asarray(added) * (self.model.current_iteration() > done)
+
     def _objective(self, scores: Floats, data: Any) -> tuple[Floats, Floats]:
         z = scores.T.astype(np.float32) + self._start
         _, gradient, p = total_and_gradient(z, self._chances, self._ones, self._pseudo)
@@ -72,10 +81,16 @@ def _settings(task: Task, n_rows: int, told: float) -> dict[str, Any]:
         "force_col_wise": True,
         "deterministic": True,
         "seed": task.options.seed % 2**31,
-        # On few rows, threads spend longer meeting than working.
+        # On few rows, threads would spend longer meeting than working, so each takes a fold.
         "num_threads": 1 if n_rows < 50_000 else 0,
         "verbosity": -1,
     }
+
+
+def _cores() -> int:
+    """As many as OpenMP may use, so that OMP_NUM_THREADS and joblib's limits hold."""
+    pools = [pool for pool in threadpool_info() if pool["user_api"] == "openmp"]
+    return min((pool["num_threads"] for pool in pools), default=1)
 
 
 def _bias(task: Task) -> Floats:
@@ -109,19 +124,15 @@ def trees(task: Task, x: Matrix) -> Trial:
         return Trial(np.empty((task.n_classes, 0)), _grown(task, x, _ROUNDS_UNCHECKED))
     bias, x = _bias(task), _usable(x)
     boosters = [_Booster(task, x, np.flatnonzero(seen), bias) for seen in task.seen]
+    cores = _cores()
+    held = [x[fold] for fold in task.folds]
     z = np.repeat(bias[:, None], len(task.checked), axis=1)
     best = np.inf, 0, z
     history: dict[str, list[float]] = {"step": [], "train": [], "validation": []}
     most = max(5 * _STRIDE, min(_MOST_ROUNDS, _MOST_TREES // task.n_classes))
     for rounds in range(_STRIDE, most + 1, _STRIDE):
-        added = []
-        for booster, fold in zip(boosters, task.folds, strict=True):
-            done = booster.model.current_iteration()
-            booster.grow(_STRIDE)
-            added.append(
-                booster.model.predict(x[fold], start_iteration=done, raw_score=True, num_threads=1)
-                * (booster.model.current_iteration() > done)
-            )
+        with ThreadPoolExecutor(cores) as threads:
+            added = list(threads.map(_Booster.gain, boosters, held))
         z = z + np.vstack(added).T.astype(np.float32)
         score = task.score(z)
         history["step"].append(rounds)
