@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 import ruleout
-from ruleout._features.embedded import TEXT_ENCODER
-from ruleout._features.encoders import load_encoder
+from ruleout._features.embedded import TEXT_ENCODER, embedded_blocks
+from ruleout._features.parts import Parts
 from ruleout.papers import load_dataset
 
 
@@ -82,9 +82,9 @@ def drawn(x, truth, seed, folder, size=1, selection="uniform", true_each=0):
 
 def answered(x, truth, seed, folder):
     """A yes or no to the class whose name is nearest to the text."""
-    encoder, names = load_encoder(TEXT_ENCODER, "auto"), np.unique(truth)
-    directions = encoder([name.replace("_", " ") for name in names])
-    vectors = np.vstack([encoder(x[at : at + 64].tolist()) for at in range(0, len(x), 64)])
+    names, parts = np.unique(truth), Parts(np.empty((len(x), 0)), texts=[x.to_numpy(object)])
+    (block,) = embedded_blocks(parts, [], TEXT_ENCODER)
+    vectors, directions = block(parts), block.of([name.replace("_", " ") for name in names], parts)
     suggested = names[(vectors @ directions.T).argmax(axis=1)]
     return ruleout.labels(suggested=suggested, answer=suggested == truth, classes=names)
 
