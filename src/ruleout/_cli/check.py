@@ -14,11 +14,12 @@ def check(
     json: options.Json = False,
 ) -> None:
     """Show what `fit` would understand of a file, and give its warnings, without training."""
-    from ruleout._cli.tables import read_data
+    from ruleout._cli.tables import DataFile, read_training_set
     from ruleout._cli.understood import understood_fields, understood_lines
-    from ruleout._inputs.training_set import training_set
 
-    found = training_set(read_data(data, sheet, labels.names + columns.names), labels, columns)
+    most = options.MEMORY * 2**30 / options.GROWTH
+    file = DataFile(data, labels.names + columns.names, sheet, most)
+    found = read_training_set(file, labels, columns)
     if json:
         say_json(understood_fields(found))
     else:

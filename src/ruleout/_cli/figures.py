@@ -79,5 +79,6 @@ def report_on_fit(path: str, out: str, model: Any, read: TrainingSet) -> None:
         predictions = model.classes_[chances.argmax(axis=1)]
         judgement = judge_for(read.y[held], predictions, model.selection_, model.selection_matrix_)
         found = evaluation(judgement, chances.max(axis=1))
-    rows = read.table.take(read.rows), read.y, model.predict_proba(read.X)
+    some = read.sample or read
+    rows = some.table.take(some.rows), some.y, model.predict_proba(some.X)
     report_on(path, f"{out}, fitted on {read.table.file}", model, found, rows)

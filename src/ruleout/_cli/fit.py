@@ -1,5 +1,6 @@
 """`ruleout fit`."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Annotated
 
@@ -32,6 +33,7 @@ class Training:
         batch_size: A network's rows a step.
         device: auto, cpu, cuda or mps.
         holdout: The share of rows that is kept from training to estimate the accuracy.
+        memory: About how many gigabytes of rows to work on at once. Larger data is streamed.
     """
 
     model: str = "auto"
@@ -46,6 +48,7 @@ class Training:
     batch_size: int | None = None
     device: str = "auto"
     holdout: float = HOLDOUT
+    memory: float = options.MEMORY
 
 
 DEFAULTS = Training()
@@ -67,24 +70,31 @@ def fit(
     """Train a classifier, and estimate its accuracy on rows that neither trained nor chose it.
 
     Every column that no option names is a feature. `ruleout check` shows how they are read.
+    A long fit keeps checkpoints beside the model file, and the same command resumes from them.
 
     Args:
         out: The model file to write.
     """
-    from ruleout._cli.tables import check_report, read_data
+    from ruleout._cli.tables import DataFile, check_report, read_training_set
     from ruleout._cli.understood import understood_fields, understood_lines
+    from ruleout._inputs.chunks import with_all_features
     from ruleout._inputs.option_files import read_selection
-    from ruleout._inputs.training_set import training_set
     from ruleout._io.write import check_output
+    from ruleout._training.context import launched_rank
 
     if out == "-":
         raise InputError("A model can't go to standard output. Give --out the name of a file.")
     check_output(out, [data, labels.classes, training.selection, *labels.names])
     check_report(report, [data, out])
-    table = read_data(data, sheet, labels.names + columns.names)
-    found = training_set(table, labels, columns, training.encoder not in ("auto", "none"))
+    if not 0 < training.memory < math.inf:
+        raise InputError("--memory is in gigabytes, so give a number above 0.")
+    file = DataFile(
+        data, labels.names + columns.names, sheet, training.memory * 2**30 / options.GROWTH
+    )
+    found = read_training_set(file, labels, columns, training.encoder not in ("auto", "none"))
     selection = read_selection(training.selection, SELECTIONS, found.y.classes)
-    if not json:
+    follows = bool(launched_rank())  # Under torchrun, the first worker speaks and writes.
+    if not (json or follows):
         say(*understood_lines(found, most=10), "")
 
     from ruleout._classifier import RuleOutClassifier
@@ -93,9 +103,13 @@ def fit(
         **{**asdict(training), "selection": selection},
         kinds=None if found.notes["array"] else found.kinds,
         random_state=seed,
+        checkpoints=f"{out}.checkpoints",
         verbose=True,
     )
-    model.fit(found.X, found.y, groups=found.groups)
+    X, groups = with_all_features(found, file) if file.is_large else (found.X, found.groups)
+    model.fit(X, found.y, groups=groups)
+    if follows:
+        return
     model._notes = found.notes
     model.save(out)
     if report is not None:

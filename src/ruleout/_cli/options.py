@@ -14,7 +14,7 @@ Model = Annotated[str, Parameter(help="A model file that `ruleout fit` wrote.")]
 Data = Annotated[
     str,
     Parameter(
-        help="A table: CSV, TSV, xlsx, Parquet, JSON, JSON Lines, npy or npz. "
+        help="A table: CSV, TSV, xlsx, Parquet or a folder of it, JSON, JSON Lines, npy or npz. "
         "`-` is standard input.",
         allow_leading_hyphen=True,
     ),
@@ -38,5 +38,8 @@ Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
 LabelOptions = Annotated[LabelRequest, Parameter(name="*", group=LABELS, show_default=False)]
 ColumnOptions = Annotated[ColumnRequest, Parameter(name="*", group=COLUMNS, show_default=False)]
 
+MEMORY = 2.0
+# A file takes about this many times its size while it is read whole.
+GROWTH = 16
 NO_LABELS = LabelRequest()
 NO_COLUMNS = ColumnRequest()

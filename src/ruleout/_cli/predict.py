@@ -1,7 +1,20 @@
 """`ruleout predict`."""
 
+from collections.abc import Iterator
+from itertools import starmap
+from typing import TYPE_CHECKING, Any
+
 from ruleout._cli import options
+from ruleout._inputs.requests import LabelRequest
 from ruleout.errors import InputError
+
+if TYPE_CHECKING:
+    from ruleout._arrays import Floats
+    from ruleout._cli.tables import DataFile
+    from ruleout._fitted import Fitted
+    from ruleout._io.table import Table
+
+_MOST_CELLS = 2**23
 
 
 def predict(
@@ -32,36 +45,65 @@ def predict(
     import numpy as np
     import pyarrow as pa
 
-    from ruleout._asking.candidates import among_candidates
-    from ruleout._classifier import load
-    from ruleout._cli.tables import check_table_output, read_data, report_written, with_columns
-    from ruleout._inputs.features import expected_columns, features_for
-    from ruleout._inputs.items import items_by
-    from ruleout._inputs.labels import read_labels
+    from ruleout._cli.tables import DataFile, check_table_output, report_written, with_columns
+    from ruleout._fitted import load_fitted
+    from ruleout._inputs.features import expected_columns
     from ruleout._io.cells import from_values, take
     from ruleout._io.write import write_table
 
     check_table_output(out, [model, data, labels.classes, *labels.names], json)
-    fitted = load(model, encoder=encoder)
-    table = read_data(data, sheet, [*labels.names, *expected_columns(fitted)])
-    chances = fitted.predict_proba(features_for(fitted, table)).astype(float)
-    if labels.names:
-        items = items_by(table, table.find(fitted._notes.get("id") or "")).of_row
-        known = read_labels(table, labels, items, fitted.classes_, may_be_blank=True)
-        chances = among_candidates(chances, known.y[items])
-    classes, confidence = fitted.classes_.tolist(), chances.max(axis=1).round(8)
-    unsure = confidence < min_confidence
-    columns = np.where(unsure, len(classes), chances.argmax(axis=1))
-    added = {
-        "prediction": take(from_values([*classes, None]), columns),
-        "confidence": pa.array(confidence),
-    }
-    if proba:
-        added |= {f"p_{name}": pa.array(chances[:, at].round(8)) for at, name in enumerate(classes)}
-    table, names = with_columns(table, added)
-    write_table(out, table, raw)
-    sentence = f"{len(table):,} prediction{'s' * (len(table) > 1)}"
+    fitted = load_fitted(model, encoder)
+    file = DataFile(data, [*labels.names, *expected_columns(fitted)], sheet)
+    classes = fitted.classes_.tolist()
+    fields: dict[str, Any] = {"rows": 0, "columns": [], "abstained": 0}
+
+    def with_predictions(table: "Table", chances: "Floats") -> "Table":
+        confidence = chances.max(axis=1).round(8)
+        unsure = confidence < min_confidence
+        columns = np.where(unsure, len(classes), chances.argmax(axis=1))
+        added = {
+            "prediction": take(from_values([*classes, None]), columns),
+            "confidence": pa.array(confidence),
+        }
+        for at, name in enumerate(classes if proba else ()):
+            added[f"p_{name}"] = pa.array(chances[:, at].round(8))
+        table, fields["columns"] = with_columns(table, added)
+        fields["rows"] += len(table)
+        fields["abstained"] += int(unsure.sum())
+        return table
+
+    tables = starmap(with_predictions, _chances(fitted, file, labels))
+    write_table(out, next(tables), raw, tables)
+    sentence = f"{fields['rows']:,} prediction{'s' * (fields['rows'] > 1)}"
     if min_confidence:
-        sentence += f" ({unsure.sum():,} of them left empty)"
-    fields = {"rows": len(table), "columns": names, "abstained": int(unsure.sum())}
+        sentence += f" ({fields['abstained']:,} of them left empty)"
     report_written(out, sentence, fields, json)
+
+
+def _chances(
+    fitted: "Fitted", file: "DataFile", labels: LabelRequest
+) -> Iterator[tuple["Table", "Floats"]]:
+    """The file's rows and their probabilities, some at a time."""
+    import numpy as np
+
+    from ruleout._inputs.features import features_for
+
+    if labels.names:
+        from ruleout._asking.candidates import among_candidates
+        from ruleout._inputs.chunks import label_table
+        from ruleout._inputs.items import items_by
+        from ruleout._inputs.labels import read_labels
+
+        named = label_table(file, labels, key := fitted._notes.get("id"))
+        items = items_by(named, named.find(key or "")).of_row
+        known = read_labels(named, labels, items, fitted.classes_, may_be_blank=True).y
+    done, step = 0, max(1, _MOST_CELLS // len(fitted.classes_))
+    for chunk in file:
+        X = features_for(fitted, chunk)
+        for start in range(0, len(chunk), step):
+            rows = np.arange(start, min(start + step, len(chunk)))
+            chances = fitted.predict_proba(X[start : start + step])
+            if labels.names:
+                chances = among_candidates(chances, known[items[done + rows]])
+            yield chunk if len(rows) == len(chunk) else chunk.take(rows), chances
+        done += len(chunk)

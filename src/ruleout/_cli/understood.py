@@ -1,10 +1,10 @@
 """Say what was understood of a table."""
 
 import textwrap
-from collections import Counter
 from typing import Any
 
 from ruleout._inputs.training_set import TrainingSet
+from ruleout._labels.form import Source
 from ruleout._messages import listed
 
 _LABEL_KINDS = {
@@ -69,8 +69,8 @@ def understood_lines(found: TrainingSet, most: int = _MOST_NAMED) -> list[str]:
 
 
 def _label_counts(found: TrainingSet) -> dict[str, int]:
-    counts = Counter(found.y.source.tolist())
-    return {kind: counts[kind] for kind in _LABEL_KINDS if counts[kind]}
+    counts = {kind: int((found.y._origin == Source[kind.upper()]).sum()) for kind in _LABEL_KINDS}
+    return {kind: count for kind, count in counts.items() if count}
 
 
 def _by_value(mapping: dict[str, str]) -> dict[str, list[str]]:

@@ -54,13 +54,19 @@ def expected_columns(model: Any) -> list[str]:
 
 def features_for(model: Any, table: Table) -> pd.DataFrame | Array:
     """A table's rows as a fitted model takes them. Extra columns, and the order, don't matter."""
-    kinds = model.feature_kinds_
+    return features_of(model.feature_kinds_, model._notes, table)
+
+
+def features_of(
+    kinds: Mapping[str, str], notes: Mapping[str, Any], table: Table
+) -> pd.DataFrame | Array:
+    """`features_for` a model with these kinds of feature and these notes."""
     table = flattened(table, {table.find(name) for name, kind in kinds.items() if kind != "image"})
     if list(kinds.values()) == ["image"] and (array := image_array(table)):
-        return table.columns[table.find(model._notes.get("array") or array) or array]
+        return table.columns[table.find(notes.get("array") or array) or array]
     found = _find_features(table, list(kinds))
     table = replace(table, columns={name: table.columns[found[name]] for name in kinds})
-    forms = {name: Form(**form) for name, form in model._notes.get("forms", {}).items()}
+    forms = {name: Form(**form) for name, form in notes.get("forms", {}).items()}
     return feature_frame(table, kinds, forms)[0]
 
 

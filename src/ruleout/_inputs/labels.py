@@ -53,7 +53,7 @@ def read_labels(
     """
     given = _given_classes(request, classes)
     may_be_blank = may_be_blank and given is not None
-    columns = _label_columns(table, request)
+    columns = label_columns(table, request)
     if not columns and not may_be_blank:
         raise InputError(
             "Name the column that holds the labels, with --not, --is, --one-of, or --suggested "
@@ -120,7 +120,8 @@ def _given_classes(request: LabelRequest, classes: Array | None) -> list[str] | 
     return None if request.classes is None else read_classes(request.classes)
 
 
-def _label_columns(table: Table, request: LabelRequest) -> list[LabelColumn]:
+def label_columns(table: Table, request: LabelRequest) -> list[LabelColumn]:
+    """The columns that name classes."""
     if (request.suggested is None) != (request.answer is None):
         raise InputError("--suggested and --answer go together: name a column with each.")
     options = {"--not": request.not_, "--one-of": request.one_of, "--is": request.is_}

@@ -13,7 +13,7 @@ from ruleout._inputs.features import feature_frame, image_array, reading_notes
 from ruleout._inputs.images import holds_images
 from ruleout._inputs.items import items_by, one_row_each
 from ruleout._inputs.label_cells import named_by
-from ruleout._inputs.labels import read_labels
+from ruleout._inputs.labels import TableLabels, read_labels
 from ruleout._inputs.nested import flattened
 from ruleout._inputs.requests import ColumnRequest, LabelRequest
 from ruleout._inputs.suspects import gives_label_away, has_id_name, identifier, is_bookkeeping
@@ -34,6 +34,7 @@ class TrainingSet:
         left_out: Why each column that holds no labels is no feature.
         set_aside: How many items were dropped because their labels contradict.
         notes: What the model must remember of the file, as its `_notes`.
+        sample: Of a file that is too large to hold, some items with all their cells.
     """
 
     table: Table
@@ -45,15 +46,24 @@ class TrainingSet:
     left_out: dict[str, str]
     set_aside: int
     notes: dict[str, Any]
+    sample: "TrainingSet | None" = None
 
 
 def training_set(
-    table: Table, labels: LabelRequest, columns: ColumnRequest, may_be_blank: bool = False
+    table: Table,
+    labels: LabelRequest,
+    columns: ColumnRequest,
+    may_be_blank: bool = False,
+    read: TableLabels | None = None,
 ) -> TrainingSet:
-    """Read the labels and the features, and warn of whatever looks wrong in them."""
+    """Read the labels and the features, and warn of whatever looks wrong in them.
+
+    The labels of a sample have been `read` already, with those of the whole file.
+    """
+    is_sample = read is not None
     id_column = None if columns.id is None else table.column(columns.id, "--id")
     items = items_by(table, id_column)
-    read = read_labels(table, labels, items.of_row, may_be_blank=may_be_blank)
+    read = read or read_labels(table, labels, items.of_row, may_be_blank=may_be_blank)
     group = None if columns.group is None else table.column(columns.group, "--group")
     candidates, left_out = _candidates(table, read.columns, labels, columns)
     for name, role in ((group, "--group"), (id_column, "--id")):
@@ -79,7 +89,8 @@ def training_set(
         )
     if isinstance(X, pd.DataFrame):
         _warn_of_leaks(table.file, X, y, insisted)
-    warn_of_weak_labels(table.file, y, read.mentions)
+    if not is_sample:
+        warn_of_weak_labels(table.file, y, read.mentions)
     groups = _repeats(X, kinds)
     if group is not None:
         groups = items_by(one_row_each(table.only([group]), items)[0], group).of_row[kept]

@@ -4,6 +4,7 @@ import io
 import math
 import sys
 import zipfile
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -27,25 +28,39 @@ def read_parquet(file: str, data: bytes) -> Table:
     """Read a Parquet file, whose columns keep their types."""
     try:
         about = parquet.read_metadata(pa.BufferReader(data))
-        check_columns(file, about.num_columns)
-        stored = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
-        size = max(stored, 8 * about.num_rows * about.num_columns)
-        check_unpacked(file, size // _PARQUET_ALLOWANCE, len(data))
+        unpacked_size(file, about, len(data))
         # Text stays in its dictionary until its size is known.
         leaves = [about.schema.column(at) for at in range(about.num_columns)]
         texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
         table = parquet.ParquetFile(pa.BufferReader(data), read_dictionary=texts).read(
             use_threads=False
         )
-        table.validate(full=True)
-        size = sum(_decoded_size(chunk) for column in table.columns for chunk in column.chunks)
-        check_unpacked(file, size // _PARQUET_ALLOWANCE, len(data))
-        columns = [_plain(column) for column in table.columns]
-        names = distinct_names(file, table.column_names)
+        return parquet_table(file, table, len(data))
     except (InputError, MemoryError):
         raise
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise damaged(file, "Parquet", error) from error
+
+
+def unpacked_size(file: str, about: parquet.FileMetaData, packed: int) -> int:
+    """About how many bytes a Parquet file's rows take, if that is within the limits."""
+    check_columns(file, about.num_columns)
+    stored = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
+    size = max(stored, 8 * about.num_rows * about.num_columns)
+    check_unpacked(file, size // _PARQUET_ALLOWANCE, packed)
+    return size
+
+
+def parquet_table(file: str, table: pa.Table, packed: int, like: pa.Schema = None) -> Table:
+    """Rows from a Parquet file of `packed` bytes, with the order and types of any schema `like`."""
+    table.validate(full=True)
+    size = sum(_decoded_size(chunk) for column in table.columns for chunk in column.chunks)
+    check_unpacked(file, size // _PARQUET_ALLOWANCE, packed)
+    if like is not None:
+        fields = [*like, *(field for field in table.schema if field.name not in like.names)]
+        table = pa.table({field.name: table[field.name].cast(field.type) for field in fields})
+    columns = [_plain(column) for column in table.columns]
+    names = distinct_names(file, table.column_names)
     return Table(file, "parquet", dict(zip(names, columns, strict=True)), counted(len(table)))
 
 
@@ -71,7 +86,11 @@ def _plain(column: pa.ChunkedArray) -> pa.Array:
 
 def read_npy(file: str, data: bytes) -> Table:
     """Read one array: a matrix has a column for each of its own, and images are one column."""
-    array = load_array(file, data)
+    return array_table(file, load_array(file, data))
+
+
+def array_table(file: str, array: Array) -> Table:
+    """The table of `read_npy`."""
     if array.dtype.names:
         return _table(file, {name: array[name] for name in array.dtype.names})
     parts = [array]
@@ -100,26 +119,28 @@ def read_npz(file: str, archive: zipfile.ZipFile) -> Table:
 
 def load_array(file: str, data: bytes) -> Array:
     """The array in the bytes of a .npy file. Python objects are refused, since they run code."""
-    stream = io.BytesIO(data)
     try:
-        first = npy.read_magic(stream) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(
-            stream
-        )
-        if dtype.hasobject:
-            raise InputError(
-                f"{file} holds pickled Python objects, which could run code if they were loaded. "
-                "Save numbers or text: array.astype(float) or array.astype(str)."
-            )
-        if not math.prod(shape) * dtype.itemsize:
-            raise InputError(f"{file} holds an empty array. Save it again with its rows.")
-        if math.prod(shape) * dtype.itemsize > len(data):
-            raise ValueError(f"it is too short for its shape {shape}")
+        check_npy(file, io.BytesIO(data), len(data))
         return np.atleast_1d(np.load(io.BytesIO(data), allow_pickle=False))
     except (InputError, MemoryError):
         raise
     except Exception as error:  # The header is a Python literal, and fails in many ways.
         raise damaged(file, "NumPy", error) from error
+
+
+def check_npy(file: str, stream: IO[bytes], size: int) -> None:
+    """Refuse a .npy file of `size` bytes by its header."""
+    first = npy.read_magic(stream) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(stream)
+    if dtype.hasobject:
+        raise InputError(
+            f"{file} holds pickled Python objects, which could run code if they were loaded. "
+            "Save numbers or text: array.astype(float) or array.astype(str)."
+        )
+    if not math.prod(shape) * dtype.itemsize:
+        raise InputError(f"{file} holds an empty array. Save it again with its rows.")
+    if math.prod(shape) * dtype.itemsize > size:
+        raise ValueError(f"it is too short for its shape {shape}")
 
 
 def array_cells(file: str, array: Array) -> Cells:

@@ -116,6 +116,17 @@ def take(cells: Cells, rows: Array) -> Cells:
     return cells[rows] if isinstance(cells, np.ndarray) else cells.take(rows)
 
 
+def concatenated(parts: list[Cells]) -> Cells:
+    """Chunks of one column, put together."""
+    if len(parts) == 1:
+        return parts[0]
+    if isinstance(parts[0], pa.Array):
+        return pa.concat_arrays(parts)
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    return [value for part in parts for value in to_values(part)]
+
+
 def spread(cells: pa.Array, most: int = 1000) -> pa.Array:
     """A sample that runs through the whole column."""
     if len(cells) <= most:

@@ -51,11 +51,19 @@ class Layout:
 def read_delimited(file: str, data: bytes, expected: Collection[str] | None) -> Table:
     """Read UTF-8 text. `expected` holds keys of likely columns; None says there is no header."""
     layout = sniff(file, data, expected)
-    body = data[layout.offset :]
-    columns, numbers, lines = _parse_regular(body, layout) or _parse_typed(file, body, layout)
+    return read_rows(file, data[layout.offset :], layout)[0]
+
+
+def read_rows(
+    file: str, body: bytes, layout: Layout, first: bool = True, last: bool = True
+) -> tuple[Table, int | None]:
+    """Whole rows from below the header, and how many there were, if the quick parser counted."""
+    regular = _parse_regular(body, layout)
+    columns, numbers, lines = regular or _parse_typed(file, body, layout, last)
     cells = {str(at): unguarded(column) for at, column in enumerate(columns)}
     header = layout.header and unguarded(strings(layout.header)).to_pylist()
-    return grid_table(Table(file, "csv", cells, numbers, lines, layout.separator), header)
+    table = Table(file, "csv", cells, numbers, lines, layout.separator)
+    return grid_table(table, header, first, last), len(numbers) if regular else None
 
 
 def sniff(file: str, data: bytes, expected: Collection[str] | None) -> Layout:
@@ -175,7 +183,9 @@ def _well_quoted(body: bytes, separator: str) -> bool:
     return pc.match_substring_regex(whole, rf"\A{cell}(?:[{ends}]{cell})*\z")[0].as_py()
 
 
-def _parse_typed(file: str, body: bytes, layout: Layout) -> tuple[list[pa.Array], Ints, Ints]:
+def _parse_typed(
+    file: str, body: bytes, layout: Layout, last: bool
+) -> tuple[list[pa.Array], Ints, Ints]:
     """The same for any file. Short rows are filled with gaps, and notes below the table go."""
     rows: list[list[str]] = []
     width, numbers, lines, stray = layout.width, [], [], []
@@ -198,7 +208,7 @@ def _parse_typed(file: str, body: bytes, layout: Layout) -> tuple[list[pa.Array]
     check_cells(file, len(rows), width, len(body))
     places = Table(file, "csv", {}, np.array(numbers, np.int64), np.array(lines, np.int64))
     end = len(rows)
-    while end > 1 and width > 1 and _is_remark(rows[end - 1], width):
+    while last and end > 1 and width > 1 and _is_remark(rows[end - 1], width):
         end -= 1
     if end < len(rows):
         warn(f"{file}, {places.rows(range(end, len(rows)))}: a remark below the table is skipped.")

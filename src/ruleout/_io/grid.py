@@ -55,8 +55,13 @@ def _is_data(row: Sequence[str], table: Sequence[Sequence[str]], expected: Colle
     return bool(others) or sum(_is_number(cell) for cell in row) > sum(map(_is_number, table[0]))
 
 
-def grid_table(body: Table, header: Sequence[str] | None) -> Table:
-    """Name the columns of the rows below a header, and drop what isn't data."""
+def grid_table(
+    body: Table, header: Sequence[str] | None, first: bool = True, last: bool = True
+) -> Table:
+    """Name the columns of the rows below a header, and drop what isn't data.
+
+    Of a table in chunks, only the `first` may start with units, and the `last` end with totals.
+    """
     cells = list(body.columns.values())
     titles = [*(header or []), *[""] * len(cells)][: len(cells)]
     kept = [at for at, title in enumerate(titles) if title.strip() or not _blank(cells[at]).all()]
@@ -66,9 +71,9 @@ def grid_table(body: Table, header: Sequence[str] | None) -> Table:
     if header is not None and len(kept) > 1:
         again = _rows_equal_to(table, [titles[at].strip() for at in kept])
         table = _without(table, again, "the header again")
-        if len(table) > 2 and _starts_with_units(table):
+        if first and len(table) > 2 and _starts_with_units(table):
             table = _without(table, np.array([0]), "units")
-        if len(table) > 2 and _ends_with_totals(table):
+        if last and len(table) > 2 and _ends_with_totals(table):
             table = _without(table, np.array([len(table) - 1]), "totals")
     return table
 

@@ -1,5 +1,6 @@
 """The one reader: any file that holds a table, told by its content."""
 
+import codecs
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -13,11 +14,12 @@ from ruleout._io.cells import as_text, column_key, flags, is_text
 from ruleout._io.delimited import read_delimited
 from ruleout._io.limits import MOST_CELL_BYTES, cell_too_large
 from ruleout._io.records import JSON_START, read_records
-from ruleout._io.source import as_utf8, display_name, open_zip, read_bytes
+from ruleout._io.source import as_utf8, display_name, open_zip, read_bytes, wide_encoding
 from ruleout._io.table import Table
 from ruleout._io.workbook import read_workbook
 from ruleout.errors import InputError
 
+_PARQUET = rb"PAR1[\x00-\x08\x15]"
 _OTHER_FORMATS = {
     rb"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password. Save it as plain xlsx",
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "packed, and not by gzip. Unpack it",
@@ -44,8 +46,26 @@ def read_table(
     table = _by_content(file, read_bytes(path), sheet, expected)
     if sheet is not None and table.format != "xlsx":
         raise InputError(f"{file} isn't a workbook, so it has no sheets. Leave out --sheet.")
+    return checked(table, path)
+
+
+def splittable_format(head: bytes) -> str | None:
+    """From a file's first bytes: parquet, numpy or csv, where it can be read in chunks."""
+    if re.match(_PARQUET, head):
+        return "parquet"
+    if head.startswith(b"\x93NUMPY"):
+        return "numpy"
+    text = head.removeprefix(codecs.BOM_UTF8)
+    other = any(re.match(start, head) for start in (*_OTHER_FORMATS, rb"PK[\x03\x05]"))
+    return None if other or wide_encoding(head) or JSON_START.match(text) else "csv"
+
+
+def checked(table: Table, path: str | Path) -> Table:
+    """The table with its folder, once it is known to have rows, and no cell past the limit."""
     if not table.columns or not len(table):
-        raise InputError(f"{file} has no rows of data. Check that it was saved or exported whole.")
+        raise InputError(
+            f"{table.file} has no rows of data. Check that it was saved or exported whole."
+        )
     for name, cells in table.columns.items():
         if is_text(cells) or isinstance(cells, list):
             large = flags(pc.greater(pc.binary_length(as_text(cells)), MOST_CELL_BYTES))
@@ -57,7 +77,7 @@ def read_table(
 def _by_content(
     file: str, data: bytes, sheet: str | None, expected: Collection[str] | None
 ) -> Table:
-    if re.match(rb"PAR1[\x00-\x08\x15]", data):
+    if re.match(_PARQUET, data):
         return read_parquet(file, data)
     if data.startswith(b"\x93NUMPY"):
         return read_npy(file, data)

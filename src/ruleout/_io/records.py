@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
 import numpy as np
@@ -114,12 +114,16 @@ def _too_deep(file: str) -> InputError:
     )
 
 
-def write_records(stream: IO[bytes], columns: Mapping[str, Cells], array: bool) -> None:
+def write_records(stream: IO[bytes], chunks: Iterable[Mapping[str, Cells]], array: bool) -> None:
     """Write an object a line, inside one array if asked."""
     encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=text_of).encode
     stream.write(b"[\n" * array)
-    for at, row in enumerate(zip(*map(to_values, columns.values()), strict=True)):
-        record = dict(zip(columns, row, strict=True))
+    records = (
+        dict(zip(columns, row, strict=True))
+        for columns in chunks
+        for row in zip(*map(to_values, columns.values()), strict=True)
+    )
+    for at, record in enumerate(records):
         try:
             line = encode(record)
         except ValueError:

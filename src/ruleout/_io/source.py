@@ -83,7 +83,7 @@ def damaged(file: str, format: str, error: BaseException) -> InputError:
 
 def as_utf8(file: str, data: bytes) -> bytes:
     """Text in any encoding that we read, as UTF-8 without a byte-order mark."""
-    if encoding := _wide_encoding(data):
+    if encoding := wide_encoding(data):
         try:
             data = data.decode(encoding).encode()
         except UnicodeError as error:
@@ -109,7 +109,8 @@ def as_utf8(file: str, data: bytes) -> bytes:
     return data
 
 
-def _wide_encoding(data: bytes) -> str | None:
+def wide_encoding(data: bytes) -> str | None:
+    """UTF-16 or UTF-32 by name, if the text is in one."""
     for mark, encoding in _MARKS.items():
         if data.startswith(mark):
             return encoding

@@ -3,10 +3,11 @@
 import gzip
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
+from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +15,11 @@ import pyarrow.compute as pc
 from pyarrow import parquet
 
 from ruleout._io.atomic import atomic_write
-from ruleout._io.cells import TEXT, Cells, as_text, flags, matches, strings, to_values
+from ruleout._io.cells import TEXT, Cells, as_text, concatenated, flags, matches, strings, to_values
 from ruleout._io.formulas import guarded
 from ruleout._io.records import write_records
 from ruleout._io.source import STANDARD_STREAM
+from ruleout._io.spool import Spool
 from ruleout._io.table import Table
 from ruleout._io.workbook import write_workbook
 from ruleout.errors import InputError
@@ -43,6 +45,8 @@ _NOT_WRITTEN = (
     ".zst",
 )
 _BLOCK_ROWS = 2**16
+_NUMBERS = (pa.int64(), pa.float64())
+Columns: TypeAlias = Mapping[str, Cells]
 
 
 def check_output(
@@ -86,37 +90,82 @@ def output_format(path: str | Path, separator: str = ",") -> str:
     return format
 
 
-def write_table(path: str | Path, table: Table, raw: bool = False) -> None:
-    """Write a file whole or not at all; `-` is standard output. `raw` leaves formulas unguarded."""
+def write_table(
+    path: str | Path, table: Table, raw: bool = False, more: Iterable[Table] = ()
+) -> None:
+    """Write a file whole or not at all; `-` is standard output. `raw` leaves formulas unguarded.
+
+    `more` holds any further chunks of the table.
+    """
     format = output_format(path, table.separator)
-    columns = table.columns
+    chunks: Iterator[Columns] = (chunk.columns for chunk in chain([table], more))
     if format not in ("csv", "tsv") and table.format == "csv":
-        columns = {name: _typed(cells) for name, cells in columns.items()}
+        chunks = _typed_alike(chunks)
     if str(path) == STANDARD_STREAM:
-        _write_text(sys.stdout.buffer, columns, format, raw)
+        _write_text(sys.stdout.buffer, chunks, format, raw)
         sys.stdout.buffer.flush()
         return
     with atomic_write(path) as temporary:
         if format == "xlsx":
-            write_workbook(temporary, str(path), columns)
+            write_workbook(temporary, str(path), _one_sheet(chunks))
             return
         with temporary.open("wb") as file:
             if format == "parquet":
-                arrays = {name: _arrow(cells) for name, cells in columns.items()}
-                parquet.write_table(pa.table(arrays), file)
+                _write_parquet(file, chunks)
                 return
             packed = str(path).lower().endswith(".gz")
             opened: Any = gzip.GzipFile("", "wb", 6, file, 0) if packed else nullcontext(file)
             with opened as stream:
-                _write_text(stream, columns, format, raw)
+                _write_text(stream, chunks, format, raw)
 
 
-def _typed(cells: Cells) -> Cells:
+def _one_sheet(chunks: Iterator[Columns]) -> Columns:
+    """The chunks as one. It stops once they are too many for a sheet, which its writer refuses."""
+    parts: list[Columns] = []
+    for chunk in chunks:
+        parts.append(chunk)
+        if sum(len(next(iter(part.values()))) for part in parts) > 2**20:
+            break
+    return {name: concatenated([part[name] for part in parts]) for name in parts[0]}
+
+
+def _write_parquet(file: IO[bytes], chunks: Iterator[Columns]) -> None:
+    tables = (pa.table({name: _arrow(cells) for name, cells in c.items()}) for c in chunks)
+    first = next(tables)
+    with parquet.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table.cast(first.schema))
+
+
+def _typed_alike(chunks: Iterator[Columns]) -> Iterator[Columns]:
+    """`_typed`, where a column's last chunk may change its type, so that the others must wait."""
+    head = list(islice(chunks, 2))
+    if len(head) == 1:
+        yield {name: _typed(cells) for name, cells in head[0].items()}
+        return
+    arrays = (
+        {
+            name: cells if isinstance(cells, pa.Array) else as_text(cells)
+            for name, cells in c.items()
+        }
+        for c in chain(head, chunks)
+    )
+    spool = Spool(map(pa.table, arrays))
+    kinds = {name: list(_NUMBERS) for name in head[0]}
+    for table in spool:
+        for name, column in zip(kinds, table.columns, strict=True):
+            cells = column.combine_chunks()
+            kinds[name] = [kind for kind in kinds[name] if _typed(cells, [kind]).type == kind]  # type: ignore[union-attr]
+    for table in spool:
+        yield {name: _typed(table[name].combine_chunks(), kinds[name]) for name in kinds}
+
+
+def _typed(cells: Cells, kinds: Iterable[pa.DataType] = _NUMBERS) -> Cells:
     """Text as numbers, where the whole column would be written back the same: not `01` or `1,5`."""
     if not isinstance(cells, pa.Array) or cells.type != TEXT:
         return cells
     cells = pc.if_else(pc.equal(cells, ""), None, cells)
-    for kind in (pa.int64(), pa.float64()):
+    for kind in kinds:
         try:
             numbers = cells.cast(kind)
         except pa.ArrowInvalid:
@@ -143,15 +192,17 @@ def _arrow(cells: Cells) -> pa.Array:
     return as_text(cells)
 
 
-def _write_text(stream: IO[bytes], columns: Mapping[str, Cells], format: str, raw: bool) -> None:
+def _write_text(stream: IO[bytes], chunks: Iterator[Columns], format: str, raw: bool) -> None:
     if format in ("json", "jsonl"):
-        write_records(stream, columns, array=format == "json")
+        write_records(stream, chunks, array=format == "json")
         return
     separator = "\t" if format == "tsv" else ","
-    stream.write(_lines([strings([name]) for name in columns], separator, raw))
-    for start in range(0, len(next(iter(columns.values()))), _BLOCK_ROWS):
-        block = [as_text(cells[start : start + _BLOCK_ROWS]) for cells in columns.values()]
-        stream.write(_lines(block, separator, raw))
+    for at, columns in enumerate(chunks):
+        if at == 0:
+            stream.write(_lines([strings([name]) for name in columns], separator, raw))
+        for start in range(0, len(next(iter(columns.values()))), _BLOCK_ROWS):
+            block = [as_text(cells[start : start + _BLOCK_ROWS]) for cells in columns.values()]
+            stream.write(_lines(block, separator, raw))
 
 
 def _lines(columns: list[pa.Array], separator: str, raw: bool) -> bytes:

@@ -97,7 +97,7 @@ def learn(
         task = _with_prior(task, prior, views, trained)
         members = refitted(members, entries, views, trained, task)
     if held.size:
-        summary.append(_use_of_held_out(len(held), len(trained) > len(rows), entries))
+        summary.append(use_of_held_out(len(held), len(trained) > len(rows), entries))
     history = {e.candidate.name: e.trial.history for e in entries if e.weight and e.trial.history}
     return Learned(members, settled, summary, history, estimate, trained, held_out)
 
@@ -142,7 +142,7 @@ def _choice(entries: list[Entry], task: Task, prior: Member | None) -> str:
     )
 
 
-def _use_of_held_out(count: int, refit: bool, entries: list[Entry]) -> str:
+def use_of_held_out(count: int, refit: bool, entries: list[Entry]) -> str:
     text = f"{count:,} rows were set aside to judge the model"
     stayed = [entry.candidate.name for entry in entries if entry.weight and not entry.trial.refit]
     if not refit:

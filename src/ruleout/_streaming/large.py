@@ -11,7 +11,7 @@ from ruleout._estimates.accuracy import estimate_for
 from ruleout._features.rows import Rows
 from ruleout._labels.form import Labels
 from ruleout._learners.predictors import Member, ensemble_logits
-from ruleout._learners.recipe import Learned, learn, set_aside
+from ruleout._learners.recipe import Learned, learn, set_aside, use_of_held_out
 from ruleout._learners.selection import Selection
 from ruleout._learners.task import MOST_CELLS, Deadline, Options, shuffled_units
 from ruleout._streaming.budget import FEWEST_ROWS
@@ -149,9 +149,7 @@ class Large:
         some = np.array_split(held, -(-len(held) // FEWEST_ROWS))
         logits = np.vstack([ensemble_logits(found.members, self.rows.take(rows)) for rows in some])
         predictions, settled = self.y.classes[logits.argmax(axis=1)], found.selection
-        told = (
-            f"{len(held):,} rows were set aside to judge the model, and it wasn't trained on them."
-        )
+        told = use_of_held_out(len(held), False, [])
         return replace(
             found,
             summary=[*found.summary, told],

@@ -21,7 +21,6 @@ from ruleout._training.trainer import Schedule, Trainer, check_finite, copies, p
 _RATES = {"linear": 0.1, "mlp": 0.01, "network": 0.003}
 _BATCH = 32
 _EPOCHS = 3
-_DECAY = 0.0
 
 
 class _Scaled:
@@ -62,11 +61,12 @@ def _updated(
     batch = min(options.batch_size or max(_BATCH, len(rows) // 200), len(rows))
     # Adam's steps are of one size whatever the batch, so few rows must take smaller ones.
     rate = _RATES[family(member)] * math.sqrt(batch / (seen + _BATCH))
+    rate /= max(weight, 0.1) ** (1 if family(member) == "linear" else 0.5)
     schedule = Schedule(
         options.epochs or _EPOCHS,
         batch,
-        options.learning_rate or rate / (weight if weight > 1 else 1),
-        options.weight_decay or _DECAY,
+        options.learning_rate or rate,
+        options.weight_decay or 0.0,
         options.seed + seen,
     )
     trainer = Trainer(model.stack, _Scaled(objective, weight), schedule)
