@@ -27,6 +27,7 @@ COMMANDS = {
     "ask": "Write the questions that are most worth answering.",
     "review": "Answer the model's suggestions on a local page.",
     "simulate": "Hide a file's true labels behind ruled-out ones.",
+    "export": "Write a model as an ONNX file.",
     "reproduce": "Run one of the papers' tables or figures.",
 }
 BAD_INPUT, FAILED, SIGNALLED = 2, 1, 128

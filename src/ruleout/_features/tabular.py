@@ -12,7 +12,7 @@ from ruleout._features.parts import Matrix, Parts
 from ruleout._io.model_records import stored
 
 _SAMPLE = 10_000
-_CLIP = 12.0
+CLIP = 12.0
 
 
 @stored("scaled")
@@ -54,7 +54,7 @@ class Scaled:
             x /= self.scale
             missing = np.isnan(x)
             x[missing] = 0
-            out[start : start + step, :width] = x.clip(-_CLIP, _CLIP, out=x)
+            out[start : start + step, :width] = x.clip(-CLIP, CLIP, out=x)
             out[start : start + step, width:] = missing[:, self.gaps]
         return out
 

@@ -1,0 +1,1 @@
+"""A model as an ONNX graph that carries its preprocessing."""

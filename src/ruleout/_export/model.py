@@ -1,0 +1,78 @@
+"""A whole model as an ONNX graph."""
+
+import json
+import logging
+import warnings
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+
+from ruleout._export.features import Features
+from ruleout._export.graph import OPSET, Graph, floats, ints
+from ruleout._features.parts import Block
+from ruleout._learners.predictors import Layers, NearestRow, Network, Predictor
+from ruleout._messages import import_extra
+from ruleout._model import Model
+
+
+def as_onnx(model: Model) -> onnx.ModelProto:
+    """The graph of a model that passed `check_exportable`."""
+    graph = Graph()
+    features = Features(graph, model.schema)
+    each = [
+        graph.op("Mul", _logits(graph, features, one.view, one.predictor), floats(one.weight))
+        for one in model.members
+    ]
+    logits = graph.op("Sum", *each)
+    graph.output(
+        "probabilities",
+        graph.op("Softmax", logits, axis=1),
+        [len(model.classes)],
+        TensorProto.FLOAT,
+    )
+    best = graph.op("ArgMax", logits, axis=1, keepdims=0)
+    if model.class_array.dtype.kind == "i":
+        names, kind = ints(model.classes), TensorProto.INT64
+    else:
+        names, kind = np.array([*map(str, model.classes)], dtype=object), TensorProto.STRING
+    graph.output("prediction", graph.op("Gather", names, best), [], kind)
+    return graph.model(
+        {"classes": json.dumps(model.classes), "columns": json.dumps(features.columns)}
+    )
+
+
+def _logits(graph: Graph, features: Features, view: Block, predictor: Predictor) -> str:
+    op = graph.op
+    if isinstance(predictor, NearestRow):
+        p = op("Softmax", _logits(graph, features, view, predictor.inner), axis=1)
+        gaps = op("Abs", op("Sub", op("Unsqueeze", p, ints([1])), floats(predictor.matrix)))
+        return op("Neg", op("ReduceSum", gaps, ints([2]), keepdims=0))
+    if isinstance(predictor, Network):
+        return graph.apply(
+            _traced(predictor), op("Transpose", features.of(view), perm=[0, 3, 1, 2])
+        )
+    assert isinstance(predictor, Layers)
+    z = features.flat(view)
+    for at, (weights, bias) in enumerate(zip(predictor.weights, predictor.biases, strict=True)):
+        z = op("Gemm", op("Relu", z) if at else z, floats(weights), floats(bias))
+    return z
+
+
+def _traced(network: Network) -> Any:
+    import_extra("onnxscript", "onnx", "Exporting to ONNX")
+    import torch
+
+    module = network.module.to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program: Any = torch.onnx.export(
+            module,
+            (torch.zeros(2, *network.shape),),
+            dynamo=True,
+            dynamic_shapes=({0: torch.export.Dim("rows")},),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    return program.model_proto
