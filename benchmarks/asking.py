@@ -90,8 +90,8 @@ def banking77(data, seeds):
     pool, test = ((frame[["text"]], frame["category"].to_numpy()) for frame in frames)
     table = pd.DataFrame(
         {"questions": way, "seed": seed, "answers": n, "accuracy": round(accuracy, 4)}
-        for seed in range(seeds or 3)
-        for way in WAYS
+        for seed in range(seeds or 1)
+        for way in WAYS[::2]
         for n, accuracy in loop(way, pool, test, range(0, 3001, 500), seed, ENCODER)
     )
     summary = table.pivot_table("accuracy", "questions", "answers", sort=False).round(3)
@@ -141,7 +141,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path, required=True, help="holds tables/ and text/")
-    parser.add_argument("--seeds", type=int, help="by default 10 for dry_bean, 3 for banking77")
+    parser.add_argument("--seeds", type=int, help="by default 10 for dry_bean, 1 for banking77")
     options = parser.parse_args()
     table, summary, met = parts[options.part](options.data, options.seeds)
     table.to_csv(RESULTS / f"asking_{options.part}.csv", index=False)

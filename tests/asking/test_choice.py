@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import special
 
 import ruleout
 from ruleout._asking.candidates import among_candidates
@@ -29,9 +30,10 @@ def test_probability_moves_onto_the_candidates():
 
 def test_even_chances_are_asked_before_sure_things():
     p = np.tile(0.997 * np.eye(3) + 0.001, (200, 1))
-    p[::50] = [0.5, 0.5, 0]
-    found = choose_questions(model_of(3), p, n=12)
-    assert sorted(found["row"]) == list(range(0, 600, 50))
+    p[:300:25] = [0.5, 0.5, 0]
+    y = ruleout.labels(is_=[None] * 300 + ["a", "b", "c"] * 100)
+    found = choose_questions(model_of(3), p, y, n=12)
+    assert sorted(found["row"]) == list(range(0, 300, 25))
     assert set(found["suggested"]) == {"a", "b"}
     assert found["probability"].tolist() == [0.5] * 12
 
@@ -77,3 +79,12 @@ def test_a_row_keeps_its_lot_wherever_it_stands():
 
 def test_rows_that_are_alike_are_reserved_one_by_one():
     assert (lots(np.zeros((5000, 2, 2)), {}) < RESERVED).mean() == pytest.approx(0.1, abs=0.015)
+
+
+def test_a_cluster_far_from_every_label_is_asked_about_however_sure_the_model_is():
+    rng = np.random.default_rng(0)
+    z = np.column_stack([rng.normal(size=(1000, 2)), np.full(1000, -20.0)])
+    z[:30, 0] += 30
+    y = ruleout.labels(is_=[None] * 900 + ["a", "b"] * 50, classes=list("abc"))
+    found = choose_questions(model_of(3), special.softmax(z, axis=1), y, n=20)
+    assert set(found.loc[found["row"] < 30, "suggested"]) == {"a"}

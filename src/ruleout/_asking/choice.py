@@ -12,6 +12,7 @@ from scipy import special
 import ruleout
 from ruleout._arrays import Bools, Floats, Ints
 from ruleout._asking.candidates import among_candidates
+from ruleout._asking.remote import remote_rows
 from ruleout._labels.build import as_labels, labels
 from ruleout._labels.form import Labels
 from ruleout._messages import shown
@@ -19,6 +20,7 @@ from ruleout.errors import InputError
 
 NOISE = 0.25
 FEW = 3
+EXPLORING = 0.3
 BALANCING_STEPS = 5
 
 
@@ -69,15 +71,17 @@ class Chooser:
 
     A class that has had only noes gets no probability, would never be asked about again, and so
     would never be found. Classes with few known rows are therefore lifted to an even share first,
-    and a question is worth less the more rows of its class are known or being asked about.
+    and a question is worth less the more rows of its class are known or being asked about. While
+    a class is hardly known, some questions also go to rows that are far from all labelled ones.
     """
 
     def __init__(self, probabilities: Floats, y: Labels, learned: int = 0) -> None:
         self.probabilities = among_candidates(probabilities, y)
+        self._raw, self._labelled = probabilities, np.flatnonzero(y.sizes)
         wrong = len(y.classes) - 1
         self.unsettled = y.sizes < wrong
         # Ruling out one class is worth 1/(K−1) of a true label, as is a training row not in `y`.
-        elsewhere = max(learned - np.count_nonzero(y.sizes), 0)
+        elsewhere = max(learned - len(self._labelled), 0)
         self._known = (y.sizes + elsewhere / len(y)) / wrong @ self.probabilities
 
     def best(
@@ -115,7 +119,14 @@ class Chooser:
 
         for column in range(len(queues)):
             offer(column)
+        remote = remote_rows(self._raw, rows, self._labelled, rng)
+        share = EXPLORING * FEW / (FEW + self._known.min())
         while heap:
+            if rng.random() < share and (far := next(remote, None)) is not None:
+                if (row := int(np.searchsorted(rows, far))) not in taken:
+                    taken.add(row)
+                    yield row, int(np.argmax(self.probabilities[far] * lifts))
+                continue
             _, row, column = heapq.heappop(heap)
             if row not in taken:
                 taken.add(row)
