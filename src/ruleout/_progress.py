@@ -3,17 +3,25 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
 
 @contextmanager
 def progress(title: str, total: float, show: bool = True) -> Iterator[Callable[[float], None]]:
     """Yield a function that advances a bar on standard error. Only a terminal shows the bar."""
-    console = Console(stderr=True)
+    if show:  # Predicting shows none, and starts sooner without rich.
+        from rich.console import Console
+
+        console = Console(stderr=True)
     if not (show and (console.is_terminal or console.is_jupyter)):
         yield lambda amount: None
         return
+    from rich.progress import (
+        BarColumn,
+        Progress,
+        TaskProgressColumn,
+        TextColumn,
+        TimeRemainingColumn,
+    )
+
     with Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),

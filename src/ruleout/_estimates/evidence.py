@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse, special
+import scipy
+from scipy import sparse
 
 from ruleout._arrays import Array, Bools, Floats, Ints
 from ruleout._estimates.intervals import mean_interval
@@ -125,5 +126,5 @@ def contradicts_uniform(evidence: Evidence, columns: Ints) -> bool:
     counts = (member @ y._named.astype(float)).tocoo()
     rows = member.sum(axis=1)[counts.row]
     chance = (member @ y.sizes)[counts.row] / rows / (k - 1)
-    tails = special.betainc(counts.data, rows - counts.data + 1, np.minimum(chance, 1))
+    tails = scipy.special.betainc(counts.data, rows - counts.data + 1, np.minimum(chance, 1))
     return bool(tails.min() * k * (k + 1) < FALSE_ALARMS)

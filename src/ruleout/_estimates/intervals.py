@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from ruleout._arrays import Floats
 
@@ -25,7 +25,7 @@ def upper_limit(total: Any, squares: Any, n: Any, least: float, most: float) -> 
     variance = (square - mean**2) / (count + 1)
     spread = (variance > 1e-20) & (mean < 1 - 1e-12)
     size = np.where(spread, mean * (1 - mean) / np.where(spread, variance, 1) - 1, 1)
-    quantile = special.betaincinv(mean * size, (1 - mean) * size, 1 - TAIL)
+    quantile = scipy.special.betaincinv(mean * size, (1 - mean) * size, 1 - TAIL)
     return least + span * np.where(spread, quantile, np.minimum(mean, 1))
 
 

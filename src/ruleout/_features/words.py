@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.preprocessing import normalize
 
 from ruleout._arrays import Array, Floats
 from ruleout._features.parts import Parts
@@ -55,15 +54,19 @@ class Tfidf:
         return self._weighted(sparse.csr_array(counts))
 
     @cached_property
-    def _fitted(self) -> CountVectorizer:
+    def _fitted(self) -> Any:
         return _counter(self.analyzer, self.sizes, self.terms)
 
     def _weighted(self, counts: sparse.csr_array) -> sparse.csr_array:
+        from sklearn.preprocessing import normalize
+
         counts.data = (1 + np.log(counts.data)) * self.idf[counts.indices]
         return normalize(counts, copy=False)
 
 
-def _counter(analyzer: str, sizes: list[int], terms: list[str] | None) -> CountVectorizer:
+def _counter(analyzer: str, sizes: list[int], terms: list[str] | None) -> Any:
+    from sklearn.feature_extraction.text import CountVectorizer  # Slow, and only texts need it.
+
     pattern = {"token_pattern": r"\w+"} if analyzer == "word" else {}
     return CountVectorizer(
         analyzer=analyzer, ngram_range=tuple(sizes), vocabulary=terms, dtype=np.float32, **pattern

@@ -99,6 +99,27 @@ def trimmed(text: pa.Array) -> pa.Array:
     return pc.utf8_trim(text, _SPACES)
 
 
+def bare_numbers(text: pa.Array) -> pa.Array | None:
+    """The numbers, if each cell is empty, or digits with at most a point, a sign and a power.
+
+    This is far quicker than a pattern, so large tables of plain numbers skip those.
+    """
+    _, offsets, data = text.buffers()
+    if data is None or not len(text):
+        return None
+    start, end = np.frombuffer(offsets, np.int64)[[text.offset, text.offset + len(text)]]
+    for stop in (min(end, start + 1000), end):
+        if data[start:stop].to_pybytes().translate(None, b"0123456789.+-eE"):
+            return None
+    if (empty := pc.equal(pc.binary_length(text), 0)).true_count:
+        text = pc.if_else(empty, None, text)
+    try:
+        text[:100].cast(pa.float64())  # A cast goes on to the last cell even after one fails.
+        return text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
 def flags(condition: pa.Array) -> Bools:
     """An Arrow condition in NumPy. A gap is false."""
     return condition.fill_null(False).to_numpy(zero_copy_only=False)

@@ -15,7 +15,17 @@ import pyarrow.compute as pc
 
 from ruleout._arrays import Array, Bools, Floats
 from ruleout._io import dates, numbers
-from ruleout._io.cells import flags, is_numeric, matches, spread, strings
+from ruleout._io.cells import (
+    as_text,
+    bare_numbers,
+    flags,
+    is_numeric,
+    is_text,
+    matches,
+    spread,
+    strings,
+    trimmed,
+)
 from ruleout._io.limits import LARGEST_NUMBER
 from ruleout._io.table import Table
 from ruleout._messages import listed, shown, warn
@@ -111,7 +121,8 @@ def _survey(table: Table, name: str, form: Form | None) -> _Survey:
         return _Survey(form)
     if is_numeric(table.columns[name]):
         return _Survey(form or Form("number", unit=""))
-    sample = _without_gaps(spread(table.text(name)), GAPS_AMONG_NUMBERS).drop_null()
+    cells = spread(as_text(table.columns[name]))
+    sample = _without_gaps(trimmed(cells), GAPS_AMONG_NUMBERS).drop_null()
     if len(sample) < min(len(table) // 10, 100):
         sample = spread(_without_gaps(table.text(name), GAPS_AMONG_NUMBERS).drop_null())
     if not len(sample) or (form is None and _are_codes(sample)):
@@ -144,8 +155,10 @@ def _numbers(
     if is_numeric(cells):
         assert isinstance(cells, pa.Array)
         return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), form, None
-    text = _without_gaps(table.text(name), GAPS_AMONG_NUMBERS)
     own_mark = _winner(survey.marks)
+    if own_mark == "." and is_text(cells) and (bare := bare_numbers(cells)) is not None:
+        return bare.to_numpy(zero_copy_only=False), replace(form, decimal="."), None
+    text = _without_gaps(table.text(name), GAPS_AMONG_NUMBERS)
     if own_mark and (values := numbers.plain_numbers(text, own_mark)) is not None:
         return values, replace(form, decimal=own_mark), None
     if not own_mark and not matches(text, "[.,]").any():

@@ -9,7 +9,6 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-import xlsxwriter
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from ruleout._io.cells import Cells, column_key, from_values, text_of, to_values
@@ -119,6 +118,8 @@ def write_workbook(path: Path, file: str, columns: Mapping[str, Cells]) -> None:
             f"{file} can't hold this table: a sheet ends at {_MOST_ROWS:,} rows and "
             f"{_MOST_COLUMNS:,} columns. Write a .csv or .parquet file."
         )
+    import xlsxwriter
+
     packed = io.BytesIO()
     book = xlsxwriter.Workbook(packed, {"in_memory": True, "use_zip64": True})
     day = book.add_format({"num_format": "yyyy-mm-dd"})

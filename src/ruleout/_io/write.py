@@ -15,7 +15,17 @@ import pyarrow.compute as pc
 from pyarrow import parquet
 
 from ruleout._io.atomic import atomic_write
-from ruleout._io.cells import TEXT, Cells, as_text, concatenated, flags, matches, strings, to_values
+from ruleout._io.cells import (
+    TEXT,
+    Cells,
+    as_text,
+    bare_numbers,
+    concatenated,
+    flags,
+    matches,
+    strings,
+    to_values,
+)
 from ruleout._io.formulas import guarded
 from ruleout._io.records import write_records
 from ruleout._io.source import STANDARD_STREAM
@@ -212,6 +222,9 @@ def _lines(columns: list[pa.Array], separator: str, raw: bool) -> bytes:
 
     cells = []
     for text in columns:
+        if bare_numbers(text) is not None:
+            cells.append(text)
+            continue
         text = text if raw else guarded(text)
         # A spreadsheet may split at `;` or a tab, and then run what follows.
         needs_quotes = matches(text, rf'["\r\n\t{separator}]|[;,] *[=+\-@]')

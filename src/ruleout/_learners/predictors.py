@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-from scipy import spatial, special
+import scipy
 
 from ruleout._arrays import Array, Floats
 from ruleout._features.combined import flat
@@ -140,7 +140,9 @@ class NearestRow:
 
     def decoded(self, z: Floats) -> Floats:
         """The scores for the inner model's logits."""
-        return -spatial.distance.cdist(special.softmax(z, axis=1), self.matrix, "cityblock")
+        return -scipy.spatial.distance.cdist(
+            scipy.special.softmax(z, axis=1), self.matrix, "cityblock"
+        )
 
 
 @stored("member")
