@@ -1,0 +1,83 @@
+"""Training away from the host. Only the first test runs without a GPU."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+import ruleout
+from ruleout import RuleOutClassifier, losses
+from ruleout._learners.objectives import objective_for
+from ruleout._learners.task import Options, Task, no_folds
+from ruleout._networks.augment import Augment
+from ruleout._networks.table import build
+from ruleout._training.dense import DenseStack
+from ruleout._training.stack import ModuleStack
+from ruleout._training.trainer import Piece, Schedule, Trainer
+
+gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+
+
+class Crossings(TorchDispatchMode):
+    """Counts the operations that take tensors on one device and give them on another."""
+
+    count = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        tensors = [t for t in tree_leaves((args, kwargs, result)) if torch.is_tensor(t) and t.ndim]
+        reads = function is torch.ops.aten._local_scalar_dense.default and not args[0].is_cpu
+        self.count += reads or len({tensor.device.type for tensor in tensors}) > 1
+        return result
+
+
+@pytest.mark.parametrize("device", ["meta", pytest.param("cuda", marks=gpu)])
+@pytest.mark.parametrize("loss", ["auto", "cnn", *losses.names()])
+def test_no_step_waits_on_the_host(device, loss):
+    """A tensor on "meta" has no values, so reading one fails. Copies must not grow with steps."""
+    device, y = torch.device(device), ruleout.simulate(np.arange(32) % 3, size="random")
+    options = Options(loss="auto" if loss == "cnn" else loss)
+    task = Task(y, no_folds(), options, ruleout.selection_matrix("uniform", 3))
+    counts = []
+    for batch_size in (32, 16):
+        x = torch.zeros((32, 1, 4, 4) if loss == "cnn" else (32, 5), device=device)
+        stack = DenseStack(5, 3, [0], 8, device, dropout=0.2, noise=0.1)
+        if loss == "cnn":
+            module = torch.nn.Sequential(Augment(1, True), build("cnn", [1, 4, 4], 3))
+            stack = ModuleStack(module, 3, device, mixed=True)
+        objective, rows = objective_for(task, 1, device)
+        trainer = Trainer(stack, objective, Schedule(1, batch_size))
+        if device.type == "meta":  # Torch's fused Adam has no such device.
+            trainer._adam.step = lambda gradients, scale: None
+        with Crossings() as crossings:
+            trainer._one_epoch(Piece(objective, x, rows[:32]), lambda amount: None)
+        counts.append(crossings.count)
+    assert counts[0] == counts[1] > 0
+
+
+@gpu
+@pytest.mark.parametrize("model", ["mlp", "cnn", "resnet32", "densenet22"])
+@pytest.mark.parametrize("memory", [2, 1e-6])
+def test_a_model_from_the_gpu_predicts_where_there_is_none(tmp_path, pictures, model, memory):
+    x, truth, y = pictures
+    fitted = RuleOutClassifier(model, epochs=10, device="cuda", memory=memory).fit(x, y)
+    assert np.mean(fitted.predict(x) == truth) > 0.9
+    fitted.save(tmp_path / "model")
+    np.save(tmp_path / "x.npy", x)
+    code = "import ruleout, numpy as n; n.save('p', ruleout.load('model').predict_proba(n.load('x.npy')))"
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=hidden, check=True)
+    np.testing.assert_allclose(np.load(tmp_path / "p.npy"), fitted.predict_proba(x), atol=0.02)
+
+
+@gpu
+@pytest.mark.parametrize("loss", ["log", "ga", "scarce"])
+def test_the_gpu_gives_what_the_cpu_gives(clouds, loss):
+    x, _, y = clouds
+    each = [RuleOutClassifier("linear", loss, epochs=2, device=name) for name in ("cpu", "cuda")]
+    np.testing.assert_allclose(*(model.fit(x, y).predict_proba(x) for model in each), atol=0.01)
