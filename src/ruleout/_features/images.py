@@ -113,9 +113,8 @@ class Pixels:
             planes = list(found.split())
         else:
             planes = [Image.fromarray(plane) for plane in np.moveaxis(image.astype("f4"), 2, 0)]
-        return np.dstack(
-            [plane.resize((width, height), Image.Resampling.BILINEAR) for plane in planes]
-        )
+        small = (plane.resize((width, height), Image.Resampling.BILINEAR) for plane in planes)
+        return np.dstack([np.asarray(plane) for plane in small])
 
 
 def _source(parts: Parts, column: int | None) -> Array:

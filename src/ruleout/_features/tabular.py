@@ -32,7 +32,7 @@ class Scaled:
     @classmethod
     def fit(cls, parts: Parts) -> "Scaled":
         rows = np.random.default_rng(0).permutation(len(parts))[:_SAMPLE]
-        x = parts.numbers[np.sort(rows)].astype(np.float64)
+        x: Floats = parts.numbers[np.sort(rows)].astype(np.float64)
         middle, knee = np.array([_tail(column) for column in x.T]).T
         x = _bent(x, middle, knee)
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):

@@ -87,8 +87,7 @@ def learn_matrix(task: Task, x: Array) -> Found:
     best = int(fits[:-1].sum(axis=1).argmax())
     gain = (fits[best] - fits[-1])[task.checked].sum()
     true = np.asarray(task.y[task.y._origin == Source.TRUE])
-    learn_matrix.debug = p, matrices, fits
-    order, doubtful = naming(matrices[best], p[best], task.y, (~true).sum(axis=0))
+    order, doubtful = naming(p[best], task.y, (~true).sum(axis=0))
     return Found(matrices[best][order], bool(gain > 0), doubtful)
 
 
@@ -100,7 +99,7 @@ def _fits(p: Floats, y: Labels, matrix: Floats) -> Floats:
     return np.where(drawn, special.logsumexp(logs, axis=0, b=p), others)
 
 
-def naming(matrix: Floats, p: Floats, y: Labels, true_counts: Ints) -> tuple[Ints, bool]:
+def naming(p: Floats, y: Labels, true_counts: Ints) -> tuple[Ints, bool]:
     """Each class's group, and whether another naming does nearly as well.
 
     The labels fit every naming of the groups alike. The one that makes fewest labels wrong wins.
@@ -115,5 +114,4 @@ def naming(matrix: Floats, p: Floats, y: Labels, true_counts: Ints) -> tuple[Int
         barred = cost.copy()
         barred[group, name] = np.inf
         rivals.append(barred[optimize.linear_sum_assignment(barred)].sum())
-    naming.lead = min(rivals) - cost[groups, classes].sum()
     return np.argsort(classes), bool(min(rivals) - cost[groups, classes].sum() < _CLEAR_LEAD)

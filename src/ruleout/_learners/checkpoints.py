@@ -55,7 +55,8 @@ def best_checkpoint(
                 notes["best"] = score * len(held) - bonus, copy(run), z, run
 
     stride = -(-trainer.schedule.epochs // _MOST_CHECKS)
-    epoch, losses = 0, np.zeros(runs)
+    epoch = 0
+    losses: Floats = np.zeros(runs)
     title = "Training" if task.options.verbose else None
     for epoch, losses in enumerate(trainer.epochs(x, rows, title), 1):
         if epoch % stride == 0 and trainer.resumed < epoch < trainer.schedule.epochs:

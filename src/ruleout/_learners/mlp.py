@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 
-from ruleout._arrays import Array, Floats
+from ruleout._arrays import Array, Floats, Ints
 from ruleout._devices import pick_device
 from ruleout._features.combined import spread
 from ruleout._features.parts import Matrix
@@ -16,8 +16,12 @@ from ruleout._learners.task import Task, Trial
 from ruleout._training.dense import DenseStack
 from ruleout._training.trainer import Schedule, Trainer, check_finite
 
-TUNE = dict(push=0.3, hidden=256, dropout=0.2, noise=0.1, rate=0.01, steps=1500, decays=(1.0, 4.0, 16.0))
-_REFIT_SEEDS = 3
+_HIDDEN_IN_FOLDS, _HIDDEN_ALONE = 128, 256
+_DROPOUT, _NOISE, _RATE = 0.2, 0.1, 0.01
+_DECAYS = (1.0, 6.0)
+_STEPS_AT_10_000_ROWS = 1200
+_FIRST_PUSH = 0.3
+_REFIT_SEEDS = 2
 _MOST_REFIT_ROWS = 25_000
 
 
@@ -44,9 +48,9 @@ def schedule_for(task: Task, examples: int, decays: list[float]) -> Schedule:
     """A cycle whose length suits the rows. A decay is in units of one over the cycle's length."""
     options = task.options
     batch = options.batch_size or (256 if examples > 5000 else 128)
-    steps = min(TUNE["steps"], 100 + examples) * max(1, examples / 10_000) ** 0.6
+    steps = min(_STEPS_AT_10_000_ROWS, 100 + examples) * max(1, examples / 10_000) ** 0.6
     epochs = options.epochs or max(2, round(steps / math.ceil(examples / batch)))
-    rate = options.learning_rate or TUNE["rate"]
+    rate = options.learning_rate or _RATE
     length = rate * epochs * math.ceil(examples / batch) / 2
     given = options.weight_decay
     return Schedule(
@@ -64,20 +68,21 @@ def new_stack(task: Task, inputs: Inputs, runs: int, hidden: int) -> DenseStack:
     """Untrained networks with dropout and input noise."""
     seeds = np.random.SeedSequence([task.options.seed, 2]).generate_state(runs).tolist()
     width, device = inputs.rows.shape[1], inputs.rows.device
-    noise = TUNE["noise"] * inputs.typical
-    return DenseStack(width, task.n_classes, seeds, hidden, device, TUNE["dropout"], noise)
+    noise = _NOISE * inputs.typical
+    return DenseStack(width, task.n_classes, seeds, hidden, device, _DROPOUT, noise)
 
 
 def _trained(
     task: Task, inputs: Inputs, decays: list[float], seen: Floats | None
 ) -> tuple[DenseStack, list[Floats]]:
-    rows = np.flatnonzero(task.seen.any(axis=0))
+    rows: Ints = np.flatnonzero(task.seen.any(axis=0))
     rows = rows if task.matrix is None else with_true_repeated(task, rows)
-    stack = new_stack(task, inputs, len(decays), TUNE["hidden"])
+    hidden = _HIDDEN_IN_FOLDS if len(task.folds) > 1 else _HIDDEN_ALONE
+    stack = new_stack(task, inputs, len(decays), hidden)
     objective = Likelihood(task, rows, inputs.rows.device, seen)
     trainer = Trainer(stack, objective, schedule_for(task, len(rows), decays))
     curve: list[Floats] = []
-    objective.push = first_push = TUNE["push"] * information(task.chances)
+    objective.push = first_push = _FIRST_PUSH * information(task.chances)
     for values in trainer.epochs(inputs.rows, rows, "MLP" if task.options.verbose else None):
         curve.append(values)
         check_finite(values, len(curve))
@@ -88,10 +93,10 @@ def _trained(
 def mlp(task: Task, x: Matrix) -> Trial:
     """The MLP family."""
     inputs = Inputs(x, pick_device(task.options.device))
-    decays, folds = list(TUNE["decays"]), len(task.folds)
+    decays, folds = list(_DECAYS), len(task.folds)
     hurried = task.deadline.left < 30
     if task.options.weight_decay is not None or hurried or not task.checked.size:
-        decays = [decays[len(decays) // 2]]
+        decays = [math.sqrt(math.prod(_DECAYS))]
     each_run = [decay for decay in decays for _ in task.folds]
     stack, curve = _trained(task, inputs, each_run, np.tile(task.seen, (len(decays), 1)))
     if task.checked.size:

@@ -83,7 +83,7 @@ def named_loss(task: Task) -> Any:
 
 def objective_for(task: Task, runs: int, device: torch.device) -> tuple[Objective, Ints]:
     """The objective of runs that all leave out the first fold, and each example's row."""
-    rows = np.flatnonzero(task.seen[0])
+    rows: Ints = np.flatnonzero(task.seen[0])
     if (loss := named_loss(task)) is None:
         rows = rows if task.matrix is None else with_true_repeated(task, rows)
         return Likelihood(task, rows, device), rows

@@ -18,7 +18,7 @@ _LEAST_SCALE = 2.0
 
 
 def name_prior(views: Views, y: Labels, matrix: Floats | None) -> Member | None:
-    """A model from the names alone, scaled by the labels of the views' rows; None if it is no use."""
+    """A model from the names alone, scaled by the rows' labels; None where it is of no use."""
     texts = [block for block in views.embedded if block.pixels is None]
     names = [re.sub(r"(?<=[a-z])(?=[A-Z])|[_./-]+", " ", str(name)) for name in y.classes]
     if not texts or not all(re.search(r"[^\W\d]{2}", name) for name in names):

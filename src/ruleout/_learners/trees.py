@@ -16,8 +16,7 @@ from ruleout._learners.task import Task, Trial
 _STRIDE = 10
 _MOST_ROUNDS = 600
 _ROUNDS_UNCHECKED = 50
-_MOST_TREES = 4000
-TUNE = dict(leaves=16, rate=0.1, leaf=10, l2=1.0, ff=0.6, extra=False, bag=0.8)
+_MOST_TREES = 2500
 
 
 class _Booster:
@@ -65,16 +64,15 @@ def _settings(task: Task, n_rows: int, told: float) -> dict[str, Any]:
     return {
         "objective": "none",
         "num_class": task.n_classes,
-        "num_leaves": TUNE["leaves"],
-        "learning_rate": TUNE["rate"],
-        "min_data_in_leaf": max(1, min(round(TUNE["leaf"] / told), n_rows // 10)),
+        "num_leaves": 16,
+        "learning_rate": 0.1 if task.n_classes <= 10 else 0.2,
+        "min_data_in_leaf": max(1, min(round(10 / told), n_rows // 10)),
         "min_data_in_bin": 1,
         "min_data_per_group": 20,
-        "lambda_l2": TUNE["l2"],
+        "lambda_l2": 1.0,
         "max_delta_step": 2.0,
-        "feature_fraction_bynode": TUNE["ff"],
-        "extra_trees": TUNE["extra"],
-        "bagging_fraction": TUNE["bag"] if n_rows >= 50 else 1.0,
+        "feature_fraction_bynode": 0.6,
+        "bagging_fraction": 0.8 if n_rows >= 50 else 1.0,
         "bagging_freq": 1,
         "max_bin": 127,
         "feature_pre_filter": False,
