@@ -148,12 +148,13 @@ def test_the_linear_learner_finds_the_optimum_that_scipy_finds(blobs):
         return special.softmax(unit @ flat[:12].reshape(4, 3) + flat[12:], axis=1)
 
     def loss(flat):
-        penalty = 0.3 * flat[:12] @ flat[:12] + 0.5 * flat[12:] @ flat[12:]
+        penalty = 0.1 * flat[:12] @ flat[:12] + 0.5 * flat[12:] @ flat[12:]
+        penalty -= 2 * 5 * np.log(chances(flat).sum(axis=0)).sum()  # 5 pseudo-labels a class.
         return -np.log((chances(flat) * left).sum(axis=1)).sum() + penalty / 2
 
     expected = chances(optimize.minimize(loss, np.zeros(15)).x)
     for rows in (x, sparse.csr_array(x)):
-        found = fit_at(Task(y, no_folds(), Options()), rows, 0.3)(x, "cpu")
+        found = fit_at(Task(y, no_folds(), Options()), rows)(x, "cpu")
         np.testing.assert_allclose(special.softmax(found, axis=1), expected, atol=0.01)
 
 

@@ -1,0 +1,88 @@
+"""Labels that aren't uniform."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import ruleout
+from ruleout import RuleOutClassifier
+from ruleout._learners.detection import is_biased
+from ruleout._learners.likelihood import evidence
+from ruleout.errors import InputError, RuleOutWarning
+
+K, N = 4, 1600
+TRUTH = np.arange(N) % K
+X = 4 * np.eye(K)[TRUTH] + np.random.default_rng(0).normal(size=(N, K))
+
+
+def rotations(row):
+    return np.array([np.roll(row, by) for by in range(K)])
+
+
+CLEAR = rotations([0, 0.65, 0.2, 0.15])
+# Each class is never ruled out for two others, so the labels can't tell those three apart.
+AMBIGUOUS = rotations([0, 1.0, 0, 0])
+
+
+def fit(y, **options):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuleOutWarning)
+        model = RuleOutClassifier("linear", **options).fit(X, y)
+    return model, np.mean(model.predict(X) == TRUTH), " ".join(str(w.message) for w in caught)
+
+
+def test_a_given_matrix_undoes_the_bias():
+    y = ruleout.simulate(TRUTH, selection=AMBIGUOUS)
+    model, accuracy, said = fit(y, selection=AMBIGUOUS)
+    assert (model.selection_, said) == ("given", "")
+    assert accuracy > 0.97 > 0.6 > fit(y, selection="uniform")[1]
+
+
+@pytest.mark.parametrize("wrong", [0, 0.03])
+def test_auto_notices_the_bias_and_learns_the_matrix(wrong):
+    q = (1 - wrong) * CLEAR + wrong * np.eye(K)
+    model, accuracy, said = fit(ruleout.simulate(TRUTH, selection=q), holdout=0.2)
+    assert "aren't uniform" in said
+    assert "in doubt" not in said
+    assert accuracy > 0.95
+    np.testing.assert_allclose(model.selection_matrix_, q, atol=0.1)
+    assert model.estimate_.basis == "bounds"
+
+
+def test_names_in_doubt_get_a_warning_and_a_few_true_labels_settle_them():
+    y = ruleout.simulate(TRUTH, selection=AMBIGUOUS)
+    assert "A few true labels" in fit(y)[2]
+    known = [true if row < 5 * K else None for row, true in enumerate(TRUTH)]
+    _, accuracy, said = fit(ruleout.labels(np.asarray(y), is_=known))
+    assert accuracy > 0.95
+    assert "in doubt" not in said
+
+
+@pytest.mark.parametrize("size", [1, 2, "random"])
+def test_uniform_labels_raise_no_alarm_even_with_skewed_classes(size):
+    rows = (TRUTH == 0) | (np.arange(N) < 200)
+    for seed in range(30):
+        assert not is_biased(X[rows], ruleout.simulate(TRUTH[rows], size, random_state=seed), None)
+
+
+def test_answers_and_shortlists_are_never_taken_for_draws():
+    suggested = np.where(np.arange(N) % 3, TRUTH, (TRUTH + 1) % K)
+    y = ruleout.labels(suggested=suggested, answer=suggested == TRUTH)
+    model, accuracy, said = fit(y, holdout=0.2)
+    assert (model.estimate_.basis, said) == ("bounds", "")
+    assert accuracy > 0.97
+    with pytest.raises(InputError, match="not answers or shortlists"):
+        fit(y, selection="learn")
+
+
+def test_a_matrix_applies_to_drawn_labels_alone():
+    y = ruleout.labels([1, None], suggested=[None, 1], answer=[None, "no"], classes=range(K))
+    expected = [[1, 0, 0.15 / 0.65, 0.2 / 0.65], [1, 0, 1, 1]]
+    np.testing.assert_allclose(evidence(y, CLEAR).T, expected, atol=1e-3)
+
+
+def test_with_a_named_loss_auto_only_warns():
+    model, _, said = fit(ruleout.simulate(TRUTH, selection=CLEAR), loss="log", epochs=2)
+    assert model.selection_ == "unknown"
+    assert "can only be bounded" in said
