@@ -3,7 +3,6 @@
 import gzip
 import hashlib
 import http.client
-import os
 import time
 import urllib.error
 import urllib.request
@@ -11,8 +10,7 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-import platformdirs
-
+from ruleout._cache import cache_folder
 from ruleout._io.atomic import atomic_write
 from ruleout._progress import progress
 from ruleout.errors import InputError
@@ -35,11 +33,6 @@ class Remote:
 
 class _BadReplyError(Exception):
     """The server answered, but not with the file."""
-
-
-def cache_folder() -> Path:
-    """Where downloads are kept: RULEOUT_CACHE, or the system's cache folder for ruleout."""
-    return Path(os.environ.get("RULEOUT_CACHE") or platformdirs.user_cache_path("ruleout"))
 
 
 def fetch(remote: Remote) -> Path:

@@ -14,11 +14,12 @@ import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Array, Floats
+from ruleout._cache import cache_folder
 from ruleout._io.atomic import atomic_write
 from ruleout._messages import check_choice, did_you_mean
 from ruleout.errors import InputError
 from ruleout.papers._dataset import Dataset
-from ruleout.papers._downloads import cache_folder, fetch
+from ruleout.papers._downloads import fetch
 from ruleout.papers._sources import SOURCES, TEXTURE_OPENML_ID
 
 _CIFAR_MEAN = np.array([0.4914, 0.4822, 0.4465], dtype=np.float32)
