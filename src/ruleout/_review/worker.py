@@ -60,8 +60,6 @@ class Worker:
 def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    if hasattr(os, "nice"):
-        os.nice(5)
     # Early fits have few labels by design, and would warn of that after every answer.
     warnings.simplefilter("ignore")
     try:
