@@ -16,7 +16,15 @@ from ruleout._learners.plan import plan
 from ruleout._learners.predictors import Member, ensemble_logits
 from ruleout._learners.prior import name_prior
 from ruleout._learners.selection import Selection, settle
-from ruleout._learners.task import Deadline, Options, Task, make_folds, no_folds, shuffled_units
+from ruleout._learners.task import (
+    Deadline,
+    Options,
+    Task,
+    make_folds,
+    no_folds,
+    one_split_will_do,
+    shuffled_units,
+)
 from ruleout.errors import InputError
 
 _MOST_HELD_OUT = 10_000
@@ -67,9 +75,10 @@ def learn(
     settled = settle(selection, views, rows, known[rows], own_groups, options, deadline.share(0.5))
     candidates = within(candidates, deadline)
     split = any(candidate.split for candidate in candidates)
+    single = split or one_split_will_do(known[rows], len(candidates))
     task = Task(
         known[rows],
-        make_folds(known[rows], own_groups, options.seed, split),
+        make_folds(known[rows], own_groups, options.seed, single),
         options,
         settled.matrix,
         deadline=deadline,

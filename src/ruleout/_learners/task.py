@@ -20,6 +20,8 @@ from ruleout._learners.predictors import Predictor
 MOST_CELLS = 2**25
 _MOST_CHECKED_CELLS = 2**23
 _MOST_ROWS_TO_CROSS_FIT = 25_000
+_CHEAP_CELLS = 200_000
+_ENOUGH_TRUE_LABELS = 3000
 
 
 @dataclass(frozen=True)
@@ -142,12 +144,19 @@ def shuffled_units(n_rows: int, groups: Array | None, seed: list[int]) -> Floats
     return places[units]
 
 
+def one_split_will_do(y: Labels, n_models: int) -> bool:
+    """Whether five folds would cost much, and there is little to choose or much to choose by."""
+    n, k = y.shape
+    true_labels_worth = float((y.sizes / (k - y.sizes)).sum()) / (k - 1)
+    return n * k > _CHEAP_CELLS and (n_models == 1 or true_labels_worth > _ENOUGH_TRUE_LABELS)
+
+
 def make_folds(y: Labels, groups: Array | None, seed: int, single: bool = False) -> list[Ints]:
     """Five folds, or for many rows or costly models, one. Too few rows give one empty fold."""
     n, k = y.shape
     places = shuffled_units(n, groups, [seed, 1])
     if single or n > _MOST_ROWS_TO_CROSS_FIT or n * k > _MOST_CHECKED_CELLS // 4:
-        count = min(max(0.1 * n, min(0.2 * n, 1000)), 50_000, _MOST_CHECKED_CELLS / k)
+        count = min(max(0.1 * n, min(0.2 * n, 2000)), 50_000, _MOST_CHECKED_CELLS / k)
         folds: list[Ints] = [np.flatnonzero(places < count / max(n, 1))]
     else:
         folds = [np.flatnonzero(np.floor(5 * places) == fold) for fold in range(5)]
