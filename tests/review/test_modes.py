@@ -101,6 +101,14 @@ def test_an_audit_neither_teaches_nor_asks_about_taught_rows(sit, table, truth, 
     assert set(learned()) == taught
 
 
+def test_an_audit_says_when_it_has_passed_rows_that_taught(sit, table, tmp_path):
+    sitting = sit(table, tmp_path / "answers.csv")
+    sitting.begin([(int(sitting.pool.order[20]), 0)]).press("yes")
+    audit = audit_of(sit(table, tmp_path / "answers.csv", mode="audit"), lambda row: 0)
+    said = [audit.press("no").json["status"] for _ in range(21)]
+    assert ["flatter" in status for status in said] == [False] * 20 + [True]
+
+
 def test_proposals_give_uniform_sets(sit, tmp_path):
     (tmp_path / "data.csv").write_text("x\n" + "".join(f"{i}.5\n" for i in range(400)))
     sitting = sit(tmp_path / "data.csv", tmp_path / "answers.csv", "a,b,c,d,e", "propose", 2)

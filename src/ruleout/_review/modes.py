@@ -158,7 +158,16 @@ class Audit(Asker):
         return Estimate(float(lower[settled].mean()), low, high, "truth", int(settled.sum()))
 
     def status(self) -> str:
-        return str(self.estimate() or "The model is frozen, and the rows are drawn at random.")
+        if (estimate := self.estimate()) is None:
+            return "The model is frozen, and the rows are drawn at random."
+        plan = self.plan or []
+        reached = self.order.index(plan[self.done() - 1][0])
+        # Past the reserve, the rows that are left out are the hard ones that were asked about.
+        if reached >= max(self.reserved, self.done()):
+            return (
+                f"{estimate} Rows that the model learned from are left out, which may flatter it."
+            )
+        return str(estimate)
 
     def _checked(self) -> list[tuple[bool, bool]]:
         """Whether each prediction so far is known to be right, and whether it may be."""
