@@ -1,6 +1,5 @@
 import csv
 import shlex
-import signal
 from urllib.parse import urlsplit
 
 from PIL import Image
@@ -70,7 +69,7 @@ def test_from_no_labels_through_a_kill_to_a_model(
 
     monkeypatch.chdir(tmp_path)
     assert urlsplit(address).hostname == "127.0.0.1"
-    process.send_signal(signal.SIGINT)
+    process.terminate()
     said = process.stdout.read()
     assert (process.wait(), "holds 35 answers" in said) == (0, True)
     assert main([*shlex.split(said.splitlines()[-1])[1:], "--model", "linear"]) == 0
