@@ -27,18 +27,18 @@ from ruleout.errors import InputError
 _PAPERS_HIDDEN = 500
 _RATES = {"linear": [3e-2, 1e-2, 3e-3, 1e-3], "mlp": [3e-3, 5e-4]}
 # How many examples a network sees, where the rows allow it: 5 to 100 epochs.
-_EXAMPLES = {"dense": 1_000_000, "cnn": 1_300_000, "deep": 300_000, "own": 600_000}
-TUNE = dict(rate=0.01, decay=0.3, batch=128)
+_EXAMPLES = {"dense": 1_000_000, "cnn": 1_000_000, "deep": 300_000, "own": 600_000}
+_RATE, _DECAY = 3e-3, 0.1
 
 
-def _schedule(task: Task, kind: str, examples: int, rates: list[float], decay: float) -> Schedule:
+def _schedule(task: Task, kind: str, examples: int, rates: list[float]) -> Schedule:
     options = task.options
     return Schedule(
         options.epochs or int(np.clip(round(_EXAMPLES[kind] / examples), 5, 100)),
         options.batch_size
         or (256 if kind == "dense" and examples > 5000 else 128 if examples > 1000 else 32),
         rates,
-        decay if options.weight_decay is None else options.weight_decay,
+        _DECAY if options.weight_decay is None else options.weight_decay,
         options.seed,
         one_cycle=True,
         seconds=task.deadline.seconds,
@@ -78,7 +78,7 @@ def dense_network(name: str, task: Task, x: Matrix) -> Trial:
     hidden = _PAPERS_HIDDEN if name == "mlp" else None
     seeds = [task.options.seed] * len(rates)
     stack = DenseStack(inputs.rows.shape[1], task.n_classes, seeds, hidden, device)
-    trainer = Trainer(stack, objective, _schedule(task, "dense", len(rows), rates, 0.1))
+    trainer = Trainer(stack, objective, _schedule(task, "dense", len(rows), rates))
     return _trial(
         task, trainer, inputs.rows, rows, lambda run: inputs.predictor([stack.layers(run)])
     )
@@ -110,9 +110,7 @@ def _module_trial(task: Task, x: Array, name: str, module: nn.Module, trained: n
     device = pick_device(task.options.device)
     objective, rows = objective_for(task, 1, device)
     kind = name if name in _EXAMPLES else "deep"
-    ours = kind == "cnn" and named_loss(task) is None
-    rate = task.options.learning_rate or (TUNE["rate"] if ours else 3e-3)
-    schedule = _schedule(task, kind, len(rows), [rate], TUNE["decay"] if ours else 0.05)
+    schedule = _schedule(task, kind, len(rows), [task.options.learning_rate or _RATE])
     stack = ModuleStack(trained, task.n_classes, device, mixed=kind != "own")
 
     def take(run: int) -> Network:

@@ -156,7 +156,7 @@ def make_folds(y: Labels, groups: Array | None, seed: int, single: bool = False)
     n, k = y.shape
     places = shuffled_units(n, groups, [seed, 1])
     if single or n > _MOST_ROWS_TO_CROSS_FIT or n * k > _MOST_CHECKED_CELLS // 4:
-        count = min(max(0.1 * n, min(0.2 * n, 2000)), 50_000, _MOST_CHECKED_CELLS / k)
+        count = min(max(0.05 * n, min(0.2 * n, 2000)), 50_000, _MOST_CHECKED_CELLS / k)
         folds: list[Ints] = [np.flatnonzero(places < count / max(n, 1))]
     else:
         folds = [np.flatnonzero(np.floor(5 * places) == fold) for fold in range(5)]
