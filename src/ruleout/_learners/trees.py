@@ -48,6 +48,7 @@ class _Booster:
     def gain(self, x: Array) -> Floats:
         """Grow for one stride, and return what that adds to the logits (n, K) of `x`."""
         done = self.model.current_iteration()
+        self.model.predict(x[:1], verbosity=-1)  # LightGBM must be silenced in each thread.
         self.grow(_STRIDE)
         added = self.model.predict(x, start_iteration=done, raw_score=True, num_threads=1)
         return np.asarray(added) * (self.model.current_iteration() > done)
