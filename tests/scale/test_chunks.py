@@ -78,7 +78,8 @@ def test_a_large_sorted_file_is_fitted_and_predicted(command, monkeypatch, frame
     assert len(list(TableFile(name, [], None, 50_000))) > 3
     drop = "--drop part" * (name == "folder")
     options = f"--not wrong --model linear {drop} --memory 0.0005 --json"
-    told = command(f"fit {name} {options} --out model --report report.html").json
+    report = "--report report.html" * (name == "rows.csv")
+    told = command(f"fit {name} {options} --out model {report}").json
     assert told["rows"] == 6000
     assert told["features"] == dict.fromkeys("abcdef", "number") | {
         "soil": "category",

@@ -69,7 +69,8 @@ def test_a_model_from_the_gpu_predicts_where_there_is_none(tmp_path, pictures, m
     assert np.mean(fitted.predict(x) == truth) > 0.9
     fitted.save(tmp_path / "model")
     np.save(tmp_path / "x.npy", x)
-    code = "import ruleout, numpy as n; n.save('p', ruleout.load('model').predict_proba(n.load('x.npy')))"
+    code = "import ruleout, numpy as n;"
+    code += "n.save('p', ruleout.load('model').predict_proba(n.load('x.npy')))"
     hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=hidden, check=True)
     np.testing.assert_allclose(np.load(tmp_path / "p.npy"), fitted.predict_proba(x), atol=0.02)

@@ -28,17 +28,18 @@ _FEWEST_PASSES, _MOST_PASSES = 2, 10
 
 @dataclass(frozen=True)
 class _Recipe:
-    """`examples` is how many a model should see. Linear runs are cheap, so rates compete."""
+    """`examples` is how many a model should see. Each rate, with its decay, is one run."""
 
     rates: list[float]
+    decays: list[float]
     batch: int
     examples: int
 
 
 _RECIPES = {
-    "linear": _Recipe([1e-2, 1e-3], 1024, 3_000_000),
-    "mlp": _Recipe([3e-3], 1024, 5_000_000),
-    "network": _Recipe([2e-3], 256, 2_000_000),
+    "linear": _Recipe([0.1, 0.02, 0.002], [0.0, 0.0, 0.0], 1024, 3_000_000),
+    "mlp": _Recipe([0.01, 0.003], [0.1, 0.01], 1024, 5_000_000),
+    "network": _Recipe([0.003], [0.05], 256, 2_000_000),
 }
 
 
@@ -87,7 +88,7 @@ def streamed(member: Member, stream: Stream, deadline: Deadline) -> tuple[list[P
         (options.epochs or int(passes)) * count,
         options.batch_size or min(recipe.batch, max(32, len(stream.at) // 200)),
         rates,
-        0.01 if options.weight_decay is None else options.weight_decay,
+        recipe.decays[: len(rates)] if options.weight_decay is None else options.weight_decay,
         options.seed,
         one_cycle=True,
         seconds=deadline.seconds,
