@@ -186,10 +186,12 @@ def test_damaged_and_empty_inputs_are_refused(tmp_path):
         list(TableFile(str(pickled), [], None, 100))
 
 
-@given(st.sets(st.integers(0, 2999), min_size=1))
+@given(st.sets(st.integers(0, 39_999), min_size=1))
 def test_the_spool_gives_back_any_rows(rows):
-    spool = Spool(pa.table({"n": part}) for part in np.split(np.arange(3000), [700, 701]))
+    spool = Spool(pa.table({"n": part}) for part in np.split(np.arange(40_000), [700, 701]))
     assert spool.take(np.array(sorted(rows)))["n"].to_pylist() == sorted(rows)
+    every = np.arange(min(rows), 40_000, 301)
+    assert spool.take(every)["n"].to_pylist() == every.tolist()
 
 
 @given(st.lists(st.text("019.+-e", max_size=5), min_size=2, max_size=3))

@@ -10,7 +10,8 @@ import pyarrow as pa
 from ruleout._arrays import Ints
 
 _BLOCK_ROWS = 512
-_ROWS_AT_ONCE = 64 * _BLOCK_ROWS
+_BLOCKS_AT_ONCE = 32
+_ROWS_AT_ONCE = _BLOCKS_AT_ONCE * _BLOCK_ROWS
 
 
 class Spool:
@@ -19,13 +20,12 @@ class Spool:
     def __init__(self, tables: Iterable[pa.Table]) -> None:
         file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this object)
         weakref.finalize(self, file.close)
-        writer, sizes = None, []
+        writer, self._rows = None, 0
         try:
-            for table in tables:
-                writer = writer or pa.ipc.new_file(file, table.schema)
-                for batch in table.to_batches(_BLOCK_ROWS):
-                    writer.write_batch(batch)
-                    sizes.append(len(batch))
+            for batch in _blocks(tables):
+                writer = writer or pa.ipc.new_file(file, batch.schema)
+                writer.write_batch(batch)
+                self._rows += len(batch)
             assert writer is not None
             writer.close()
             file.flush()
@@ -34,10 +34,9 @@ class Spool:
                 raise OSError(error.errno, error.strerror, tempfile.gettempdir()) from error
             raise
         self._reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
-        self._starts = np.cumsum([0, *sizes])
 
     def __len__(self) -> int:
-        return int(self._starts[-1])
+        return self._rows
 
     def __iter__(self) -> Iterator[pa.Table]:
         for start in range(0, len(self), _ROWS_AT_ONCE):
@@ -45,9 +44,24 @@ class Spool:
 
     def take(self, rows: Ints) -> pa.Table:
         """The rows at these sorted, distinct positions."""
-        ends, batches = np.searchsorted(rows, self._starts), []
-        for block in np.flatnonzero(np.diff(ends)).tolist():
-            batch = self._reader.get_batch(block)
-            wanted = rows[ends[block] : ends[block + 1]] - self._starts[block]
-            batches.append(batch if len(wanted) == len(batch) else batch.take(wanted))
-        return pa.Table.from_batches(batches, self._reader.schema).combine_chunks()
+        blocks, within = np.divmod(rows, _BLOCK_ROWS)
+        needed, place = np.unique(blocks, return_inverse=True)
+        parts = [self._reader.schema.empty_table()]
+        for first in range(0, len(needed), _BLOCKS_AT_ONCE):
+            some = needed[first : first + _BLOCKS_AT_ONCE].tolist()
+            table = pa.Table.from_batches(map(self._reader.get_batch, some))
+            own = slice(*np.searchsorted(place, [first, first + _BLOCKS_AT_ONCE]))
+            parts.append(table.take((place[own] - first) * _BLOCK_ROWS + within[own]))
+        return pa.concat_tables(parts).combine_chunks()
+
+
+def _blocks(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
+    """Every block but the last is full, so a row's position tells its block."""
+    left = None
+    for table in tables:
+        table = table if left is None else pa.concat_tables([left, table])
+        full = len(table) - len(table) % _BLOCK_ROWS
+        yield from table[:full].combine_chunks().to_batches(_BLOCK_ROWS)
+        left = table[full:]
+    if left:
+        yield from left.combine_chunks().to_batches()
