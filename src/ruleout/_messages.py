@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import inspect
 import itertools
 import warnings
 from collections.abc import Collection, Iterable
@@ -39,8 +40,11 @@ def check_choice(what: str, value: object, choices: Collection[str]) -> None:
 
 
 def warn(message: str) -> None:
-    """Tell the user of something that doesn't stop the work."""
-    warnings.warn(message, RuleOutWarning, stacklevel=3)
+    """Tell the user of something that doesn't stop the work. It points at their own line."""
+    level, frame = 1, inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("ruleout."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, RuleOutWarning, stacklevel=level)
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

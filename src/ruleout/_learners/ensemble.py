@@ -15,7 +15,7 @@ from ruleout._learners.task import Deadline, Task, Trial
 from ruleout._progress import progress
 
 # Under a time limit, a later candidate starts only if it can have this part of its usual time.
-_LEAST_PART = 0.15
+_LEAST_PART = 0.25
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,8 @@ def within(candidates: list[Candidate], deadline: Deadline) -> list[Candidate]:
     """The first candidate, and each later one that there is time for."""
     kept = candidates[:1]
     for candidate in candidates[1:]:
-        if (
-            kept[0].seconds + _LEAST_PART * sum(c.seconds for c in [*kept[1:], candidate])
-            < deadline.left
-        ):
+        later = sum(one.seconds for one in [*kept[1:], candidate])
+        if kept[0].seconds + _LEAST_PART * later < deadline.left:
             kept.append(candidate)
     return kept
 
@@ -50,26 +48,28 @@ def within(candidates: list[Candidate], deadline: Deadline) -> list[Candidate]:
 def compete(candidates: list[Candidate], views: Views, rows: Ints, task: Task) -> list[Entry]:
     """Train each candidate on `task`, whose rows are those of the views at `rows`."""
     entries: list[Entry] = []
-    title, total = "Comparing models", sum(candidate.seconds for candidate in candidates)
-    several = len(candidates) > 1
-    quiet = replace(task.options, verbose=task.options.verbose and not several)
-    with progress(
-        title, total, task.options.verbose and several and not any(c.split for c in candidates)
-    ) as advance:
+    # Quick candidates share one bar. A slow one shows its own.
+    one_bar = len(candidates) > 1 and not any(candidate.split for candidate in candidates)
+    options = replace(task.options, verbose=task.options.verbose and not one_bar)
+    total = sum(candidate.seconds for candidate in candidates)
+    with progress("Comparing models", total, task.options.verbose and one_bar) as advance:
         for at, candidate in enumerate(candidates):
-            if entries and task.deadline.left < _LEAST_PART * candidate.seconds:
+            if entries and task.deadline.left < _LEAST_PART * candidate.seconds * _pace(entries):
                 continue
             started = time.monotonic()
             x = features(candidate, views, rows)
-            part = candidate.seconds / sum(later.seconds for later in candidates[at:])
-            own = replace(
-                task,
-                deadline=task.deadline.share(min(0.95, 2 * part)),
-                options=task.options if any(c.split for c in candidates) else quiet,
-            )
-            entries.append(Entry(candidate, candidate.train(own, x), time.monotonic() - started))
+            part = 2 * candidate.seconds / sum(later.seconds for later in candidates[at:])
+            deadline = task.deadline.share(min(0.95, part if entries else max(part, 0.8)))
+            trial = candidate.train(replace(task, deadline=deadline, options=options), x)
+            entries.append(Entry(candidate, trial, time.monotonic() - started))
             advance(candidate.seconds)
     return entries
+
+
+def _pace(entries: list[Entry]) -> float:
+    """How many times longer than usual the work takes here. A second may go to imports."""
+    usual = sum(entry.candidate.seconds for entry in entries)
+    return sum(entry.seconds for entry in entries) / (usual + 1)
 
 
 def weighed(entries: list[Entry], task: Task) -> list[Entry]:
