@@ -11,8 +11,7 @@ from ruleout._arrays import Floats, Ints
 from ruleout._labels.form import Source
 from ruleout._learners.likelihood import evidence
 from ruleout._learners.task import MOST_CELLS, Task
-from ruleout._training.objective import LossObjective, Objective, Pool, decomposed
-from ruleout.losses._batch import sum_rows
+from ruleout._training.objective import LossObjective, Objective, decomposed
 from ruleout.losses._table import option_names
 
 # Under a selection matrix, true labels fill at least this share of the examples.
@@ -38,16 +37,16 @@ class Likelihood:
         held = len(task.y) * task.n_classes <= 8 * MOST_CELLS
         self._chances = self._by_row(task.chances if held else None)
 
-    def __call__(self, z: Tensor, examples: Tensor, pool: Pool = sum_rows) -> Tensor:
+    def __call__(self, z: Tensor, examples: Tensor) -> Tensor:
         rows = self._rows[examples]
         if self._offset is not None:
             z = z + self._offset[rows].T
         values = self._row_losses(p := z.softmax(-2), rows)
         counts = torch.ones_like(values) if self._seen is None else self._seen[rows].T
-        mean = pool(values * counts) / pool(counts).clamp(min=1)
+        mean = (values * counts).sum(-1) / counts.sum(-1).clamp(min=1)
         if isinstance(self.push, float) and not self.push:
             return mean
-        return mean - self.push * (pool(p) + 1e-3).log().mean(-1)
+        return mean - self.push * (p.sum(-1) + 1e-3).log().mean(-1)
 
     def _row_losses(self, p: Tensor, rows: Tensor) -> Tensor:
         if self._chances is not None:

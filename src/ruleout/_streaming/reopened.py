@@ -90,7 +90,8 @@ def _network(model: Network, device: torch.device, augment: nn.Module) -> Reopen
     stack = ModuleStack(nn.Sequential(augment, module), model.n_classes, device, mixed=not own)
 
     def inputs(x: Matrix) -> Inputs:
-        return torch.from_numpy(np.require(x, np.float32, "CW" if own else "W")).to(device)
+        x = np.ascontiguousarray(x) if own else x
+        return torch.from_numpy(np.require(x, np.float32, "W")).to(device)
 
     def predictor(run: int) -> Network:
         state = module.state_dict()

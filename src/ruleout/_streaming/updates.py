@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 from torch import Tensor
 
@@ -29,8 +28,8 @@ class _Scaled:
     def __init__(self, objective: Objective, weight: float) -> None:
         self.parameters, self._objective, self._weight = objective.parameters, objective, weight
 
-    def __call__(self, z: Tensor, examples: Tensor, *pool: Any) -> Tensor:
-        return self._objective(z * self._weight, examples, *pool)
+    def __call__(self, z: Tensor, examples: Tensor) -> Tensor:
+        return self._objective(z * self._weight, examples)
 
 
 def updated(model: Model, parts: Parts, y: Labels, options: Options) -> Model:

@@ -13,6 +13,7 @@ from datetime import timedelta
 import torch
 from torch import Tensor
 from torch import distributed as dist
+from torch.distributed.rendezvous import rendezvous
 
 from ruleout.errors import InputError, TrainingError
 
@@ -30,12 +31,12 @@ class Workers:
                 local = int(os.environ.get("LOCAL_RANK", 0))
                 torch.cuda.set_device(local % torch.cuda.device_count())
             with _lost_worker_named():
-                store, rank, size = next(dist.rendezvous("env://", timeout=PATIENCE))
+                store, rank, size = next(rendezvous("env://", timeout=PATIENCE))
                 # torchrun's store outlives a restart, with the dead workers' addresses in it.
                 attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
                 dist.init_process_group(
                     "cpu:gloo,cuda:nccl" if cuda else "gloo",
-                    store=dist.PrefixStore(f"ruleout/{attempt}", store),
+                    store=dist.PrefixStore(f"ruleout/{attempt}", store),  # type: ignore[attr-defined]
                     rank=rank,
                     world_size=size,
                     timeout=PATIENCE,

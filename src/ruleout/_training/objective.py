@@ -11,9 +11,8 @@ from torch import Tensor
 from ruleout._arrays import Floats, Ints
 from ruleout._labels.form import Labels, Source, statements
 from ruleout.losses import Loss
-from ruleout.losses._batch import Batch, sum_rows
+from ruleout.losses._batch import Batch
 
-Pool: TypeAlias = Callable[[Tensor], Tensor]
 OwnLoss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 _MOST_CELLS_ON_DEVICE = 2**28
 
@@ -23,7 +22,7 @@ class Objective(Protocol):
 
     parameters: list[Tensor]
 
-    def __call__(self, z: Tensor, examples: Tensor, pool: Pool = sum_rows) -> Tensor:
+    def __call__(self, z: Tensor, examples: Tensor) -> Tensor:
         """Each run's loss (R,), from logits (R, K, B) for the examples at those positions."""
 
 
@@ -80,13 +79,13 @@ class LossObjective:
             self._groups.append((loss, pick, shares[own].to(device), largest))
             self._counts.append(len(own))
 
-    def __call__(self, z: Tensor, examples: Tensor, pool: Pool = sum_rows) -> Tensor:
+    def __call__(self, z: Tensor, examples: Tensor) -> Tensor:
         masks = self._masks[examples]
         parts = z.split(self._counts) if len(self._counts) > 1 else [z]
         values = []
         for part, (loss, pick, shares, largest) in zip(parts, self._groups, strict=True):
             if isinstance(loss, Loss):
-                values.append(loss._of(part, Batch(masks[pick], shares, largest, pool)))
+                values.append(loss._of(part, Batch(masks[pick], shares, largest)))
             else:
                 runs = zip(part, masks[pick], strict=True)
                 values.append(torch.stack([loss(run.T, mask.T.bool()) for run, mask in runs]))
