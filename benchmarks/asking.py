@@ -88,11 +88,13 @@ def dry_bean(data, seeds):
 def banking77(data, seeds):
     frames = (pd.read_csv(data / f"text/banking77_{part}.csv") for part in ("train", "test"))
     pool, test = ((frame[["text"]], frame["category"].to_numpy()) for frame in frames)
+    # Random questions don't depend on a model, so one round gives the same answers as six.
+    rounds = {WAYS[0]: range(0, 3001, 500), WAYS[2]: [3000]}
     table = pd.DataFrame(
         {"questions": way, "seed": seed, "answers": n, "accuracy": round(accuracy, 4)}
         for seed in range(seeds or 1)
-        for way in WAYS[::2]
-        for n, accuracy in loop(way, pool, test, range(0, 3001, 500), seed, ENCODER)
+        for way, totals in rounds.items()
+        for n, accuracy in loop(way, pool, test, totals, seed, ENCODER)
     )
     summary = table.pivot_table("accuracy", "questions", "answers", sort=False).round(3)
     return table, summary, summary.loc["chosen", 3000] >= BANKING_ACCURACY
