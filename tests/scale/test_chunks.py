@@ -199,3 +199,32 @@ def test_bare_numbers_are_numbers(cells):
     text = strings(["not this", *cells])[1:]
     if (found := bare_numbers(text)) is not None:
         assert found.to_pylist() == [float(cell) if cell else None for cell in cells]
+
+
+def test_answers_on_texts_in_groups(command, frame):
+    """The estimate's rows come in whole groups of 100, so they number a multiple of 100."""
+    truth = frame[1][::3]
+    suggested = np.random.default_rng(0).choice(np.unique(truth), 2000)
+    rows = {
+        "note": [f"saw one {name} near gate {at % 150}" for at, name in enumerate(truth)],
+        "guess": suggested,
+        "right": np.where(suggested == truth, "yes", "no"),
+        "audit": np.arange(2000) % 2 == 0,
+        "site": np.arange(2000) % 20,
+    }
+    pd.DataFrame(rows).to_csv("rows.csv", index=False)
+    options = "--suggested guess --answer right --group site --model linear --memory 0.0001"
+    told = command(f"fit rows.csv {options} --holdout 0.22 --out model --json").json
+    assert told["features"] == {"note": "text"}
+    assert told["labels"] == {"answer": 1000, "audit": 1000}
+    assert told["summary"][-1].startswith("400 rows were set aside")
+    assert np.mean(ruleout.load("model").predict(pd.DataFrame(rows)) == truth) > 0.95
+
+
+def test_pixels_in_a_parquet_column(command, pictures):
+    x, truth, y = pictures
+    wrong = np.asarray(y).argmax(axis=1)
+    pd.DataFrame({"image": x.tolist(), "wrong": wrong}).to_parquet("rows.parquet")
+    options = "--model linear --selection uniform --memory 0.001 --out model"
+    command(f"fit rows.parquet --not wrong {options}")
+    assert np.mean(ruleout.load("model").predict(x) == truth) > 0.95

@@ -11,7 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import ruleout
-from ruleout import RuleOutClassifier, losses
+from ruleout import RuleOutClassifier, losses, papers
+from ruleout._features.encoders import Encoder
 from ruleout._learners.objectives import objective_for
 from ruleout._learners.task import Options, Task, no_folds
 from ruleout._networks.augment import Augment
@@ -19,6 +20,8 @@ from ruleout._networks.table import build
 from ruleout._training.dense import DenseStack
 from ruleout._training.stack import ModuleStack
 from ruleout._training.trainer import Piece, Schedule, Trainer
+from ruleout.papers import _experiments, _sweep
+from ruleout.papers._stack import train_stack
 
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
@@ -82,3 +85,28 @@ def test_the_gpu_gives_what_the_cpu_gives(clouds, loss):
     x, _, y = clouds
     each = [RuleOutClassifier("linear", loss, epochs=2, device=name) for name in ("cpu", "cuda")]
     np.testing.assert_allclose(*(model.fit(x, y).predict_proba(x) for model in each), atol=0.01)
+
+
+@gpu
+def test_a_sweep_gives_the_cpus_curves(clouds):
+    x, truth, _ = clouds
+    x = (x - 100) / 10
+    data = papers.Dataset("clouds", x[::9], truth[::9], x[1::9], truth[1::9])
+    cells = _experiments.cells([data.name], ["mlp"], ["uniform"], [("ga", "after")])
+    protocol = _experiments.Protocol(
+        epochs=2, last=None, trials=1, learning_rates=(0.01,), weight_decays=(0.0,)
+    )
+    wanted = _sweep.plan(_experiments.Experiment("test", "", cells, protocol), data, 0, {})
+    runs = [run for runs in wanted.values() for run in runs][:2]
+    each = [train_stack(data, runs, [losses.get("ga")] * len(runs), on) for on in ("cpu", "cuda")]
+    np.testing.assert_allclose(*(curves[-1]["test_accuracy"] for curves in each), atol=0.02)
+
+
+@gpu
+def test_an_encoder_gives_the_cpus_vectors(tmp_path):
+    library = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    library.BertModel(library.BertConfig(vocab_size=7, **sizes)).save_pretrained(tmp_path)
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\ncard\nloan")
+    each = [Encoder(str(tmp_path), name)(["card", "loan loan"]) for name in ("cpu", "cuda")]
+    np.testing.assert_allclose(*each, atol=0.02)

@@ -75,8 +75,8 @@ def test_networks_stream_over_a_mapped_array(tmp_path, clouds, options):
 
 
 def test_trees_take_a_sample_and_say_so(clouds):
-    x, truth, y = clouds
-    model = RuleOutClassifier("trees", **SMALL).fit(x, y)
+    x, truth = (part[:3000:2] for part in clouds[:2])
+    model = RuleOutClassifier("trees", **SMALL).fit(x, ruleout.simulate(truth))
     assert model.summary_[-1].endswith(
         "can't stream, so it took the largest sample that it can: 1,000 rows."
     )
@@ -193,3 +193,23 @@ def test_what_partial_fit_refuses_leaves_the_model_as_it_was(clouds):
         model.partial_fit(x[:1], [1], classes=[0, 1])
     model.partial_fit(x[:1], [None])
     np.testing.assert_array_equal(model.predict_proba(x), before)
+
+
+def test_the_classes_names_stay_a_prior_while_streaming_and_updating(monkeypatch):
+    words = ["card", "loan", "app"]
+
+    class Counting:
+        kind, fingerprint = "text", "counting"
+
+        def __call__(self, texts):
+            return np.array([[text.count(word) for word in words] for text in texts], np.float32)
+
+    monkeypatch.setattr("ruleout._features.encoders.load_encoder", lambda *_: Counting())
+    truth = np.resize(words, 1200)
+    texts, y = [f"my {name} number {at}" for at, name in enumerate(truth)], ruleout.simulate(truth)
+    model = RuleOutClassifier("mlp", encoder="counting", epochs=1, **SMALL).fit(texts, y)
+    for _ in range(2):
+        network, prior = model._model.members
+        assert (prior.name, prior.weight) == ("class names", network.weight)
+        assert accuracy(model, texts, truth) == 1
+        model.partial_fit(texts[:9], y[:9])

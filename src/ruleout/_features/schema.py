@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,9 @@ class Schema:
         return self._table(x)
 
     def _own_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
-        position = {str(name): at for at, name in enumerate(frame.columns)}
+        if (names := frame.columns.tolist()) == list(self.kinds):
+            return frame
+        position = {str(name): at for at, name in enumerate(names)}
         if missing := [name for name in self.kinds if name not in position]:
             extra = [name for name in position if name not in self.kinds]
             raise InputError(
@@ -95,16 +98,28 @@ class Schema:
         return frame.iloc[:, [position[name] for name in self.kinds]]
 
     def _table(self, x: Any) -> Parts:
-        frame = _frame(x)
-        plain = all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in {*frame.dtypes})
-        if plain and set(self.kinds.values()) == {"number"}:
-            values = frame.to_numpy()
+        frame = x if isinstance(x, np.ndarray) and x.dtype.kind in "biuf" else _frame(x)
+        types = [x.dtype] * x.shape[1] if isinstance(frame, np.ndarray) else frame.dtypes.tolist()
+        plain = [
+            kind == "number" and isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+            for kind, dtype in zip(self.kinds.values(), types, strict=True)
+        ]
+        if all(plain):
+            values = frame if isinstance(frame, np.ndarray) else frame.to_numpy()
             values = values if values.dtype.kind in "iuf" else values.astype(np.float64)
             _check_finite(values, list(self.kinds))
             return Parts(values)
+        frame = _frame(frame)
+        # Taking these together is far quicker than a column at a time, which tells on one row.
+        together = frame.iloc[:, plain].to_numpy(np.float64)
+        _check_finite(together, list(compress(self.kinds, plain)))
+        ready = iter(together.T)
         parts = Parts(np.empty((len(frame), 0)))
         numbers = [parts.numbers]
         for at, (name, kind) in enumerate(self.kinds.items()):
+            if plain[at]:
+                numbers.append(next(ready)[:, None])
+                continue
             column = frame.iloc[:, at]
             if kind == "number":
                 numbers.append(columns.numbers(column, name)[:, None])

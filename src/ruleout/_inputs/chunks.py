@@ -76,7 +76,8 @@ def with_all_features(found: TrainingSet, chunks: Iterable[Table]) -> tuple[OnDi
         for chunk in _only(chunks, wanted):
             X = features_of(found.kinds, found.notes, chunk)
             if isinstance(X, np.ndarray):
-                yield pa.table({"": pa.FixedShapeTensorArray.from_numpy_ndarray(X)})
+                pixels = np.ascontiguousarray(X, np.float32)
+                yield pa.table({"": pa.FixedShapeTensorArray.from_numpy_ndarray(pixels)})
                 continue
             if repeats:
                 hashes.append(pd.util.hash_pandas_object(X, index=False).to_numpy())

@@ -46,7 +46,7 @@ class Spool:
         """The rows at these sorted, distinct positions."""
         blocks, within = np.divmod(rows, _BLOCK_ROWS)
         needed, place = np.unique(blocks, return_inverse=True)
-        parts = [self._reader.schema.empty_table()]
+        parts = []
         for first in range(0, len(needed), _BLOCKS_AT_ONCE):
             some = needed[first : first + _BLOCKS_AT_ONCE].tolist()
             table = pa.Table.from_batches(map(self._reader.get_batch, some))
