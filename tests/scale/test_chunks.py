@@ -174,6 +174,12 @@ def test_a_folders_files_may_differ_in_order_and_width_of_type(tmp_path):
         list(TableFile(str(tmp_path), [], None))
 
 
+def test_a_part_of_the_input_folder_is_not_overwritten(command, tmp_path, frame, model):
+    (tmp_path / "parts").mkdir()
+    frame[0][:5].to_parquet("parts/one.parquet")
+    assert "would overwrite" in command(f"predict {model} parts --out parts/one.parquet", 2).err
+
+
 def test_damaged_and_empty_inputs_are_refused(tmp_path):
     with pytest.raises(InputError, match=r"a folder with no \.parquet file"):
         TableFile(str(tmp_path), [], None)

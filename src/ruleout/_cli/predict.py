@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import starmap
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ruleout._cli import options
@@ -51,7 +52,8 @@ def predict(
     from ruleout._io.cells import from_values, take
     from ruleout._io.write import write_table
 
-    check_table_output(out, [model, data, labels.classes, *labels.names], json)
+    parts = Path(data).rglob("*.parquet") if Path(data).is_dir() else ()
+    check_table_output(out, [model, data, *parts, labels.classes, *labels.names], json)
     fitted = load_fitted(model, encoder)
     file = DataFile(data, [*labels.names, *expected_columns(fitted)], sheet)
     classes = fitted.classes_.tolist()

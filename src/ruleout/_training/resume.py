@@ -38,7 +38,10 @@ class Checkpoints:
         self._asked: Counter[str] = Counter()
         self.resumed = False
         if self._keeps and any(folder.glob(f"*{_ENDING}")) and not self._files():
-            warn(f"{folder} holds checkpoints of other data or options, so this fit starts afresh.")
+            warn(
+                f"{folder} holds checkpoints of other data or options, so this fit starts afresh. "
+                "Delete them if that fit isn't needed."
+            )
 
     def key(self, step: bytes) -> str:
         """A name for the step that this describes. A step that recurs gets a new one each time."""
