@@ -78,6 +78,15 @@ def test_predict_finds_columns_by_name(table):
         fitted.predict(frame.assign(a="many"))
 
 
+def test_records_are_rows_and_repeated_sentences_are_text(texts):
+    rows, _, y = texts
+    again = np.arange(300) % 60
+    records = [{"text": rows[row]} for row in again]
+    fitted = RuleOutClassifier(encoder="none").fit(records, y[again])
+    assert fitted.feature_kinds_ == {"text": "text"}
+    assert fitted.predict([{"text": "loan rate debt"}]).tolist() == ["loan"]
+
+
 def test_it_knows_the_rows_that_it_was_trained_on(table):
     frame, _, y = table
     fitted = RuleOutClassifier("linear", encoder="none").fit(frame[:200], y[:200])
@@ -107,6 +116,7 @@ def with_cell(x, value):
         (lambda x, y: (x, np.zeros((300, 3), bool)), "no usable label"),
         (lambda x, y: (x, np.asarray(y) | (np.arange(300) == 4)[:, None]), "ruled out in row 4"),
         (lambda x, y: (x[:, 0], y), "Reshape"),
+        (lambda x, y: (pd.DataFrame({"v": list(x)}), y), "Column 'v' of X holds lists"),
         (lambda x, y: (pd.DataFrame(x, columns=list("abca")), y), "several columns named 'a'"),
     ],
 )

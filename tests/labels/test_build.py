@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.model_selection import train_test_split
 
 import ruleout
-from ruleout.errors import InputError
+from ruleout.errors import InputError, RuleOutWarning
 
 
 def ruled_out(y):
@@ -50,9 +50,11 @@ MASK = np.array([[True, False, False], [False, True, True], [False, False, False
         MASK,
         MASK.astype(int),
         MASK.tolist(),
+        MASK.astype(int).tolist(),
         sparse.csr_matrix(MASK),
         pd.DataFrame(MASK),
         [0, {1, 2}, None],
+        [0, [1, 2, ""], " "],
         pd.Series([0.0, (1, 2), np.nan]),
     ],
 )
@@ -90,6 +92,20 @@ def test_a_class_may_never_be_named():
 def test_bad_labels_name_the_row_and_cause(arguments, message):
     with pytest.raises(InputError, match=message):
         ruleout.labels(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [(["cat", "Cat "], "only in case"), ([1, "1"], "or type"), (["a", "b", "a; b"], "as a list")],
+)
+def test_lookalike_classes_are_kept_with_a_warning(names, message):
+    with pytest.warns(RuleOutWarning, match=message):
+        assert len(ruleout.labels(names).classes) == len(names)
+
+
+def test_predictions_of_another_type_are_refused():
+    with pytest.raises(InputError, match="the same way in both"):
+        ruleout.estimate_accuracy(ruleout.labels([0, 1, 2]), ["a", "b", "a"])
 
 
 def test_shortlists_among_many_classes_take_little_memory():

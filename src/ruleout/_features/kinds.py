@@ -44,8 +44,12 @@ def _kind(column: pd.Series) -> str:
     found = types.infer_dtype(values)
     if found in _NUMERIC:
         return "number"
+    if values.empty:
+        return "category"
     if found in ("date", "datetime", "datetime64"):
         return "date"
+    if not types.is_hashable(values.iloc[0]):
+        return "category"  # Reading it as one explains what is wrong.
     values = values.iloc[:: max(1, len(values) // _SAMPLE)]
     text = values.astype(str)
     text = text[text != ""]
@@ -57,7 +61,8 @@ def _kind(column: pd.Series) -> str:
         return "image"
     # Scripts without spaces pack a sentence into a few characters.
     wordy = (text.str.count(r"\S+") + text.str.count("[\u0e00-\u0e7f\u3040-\u9fff]") / 2).mean()
-    varied = text.nunique() > min(100, len(text) / 2)
+    # Sentences are text even where they repeat, as in a log that asks about each several times.
+    varied = text.nunique() > min(20 if wordy >= 4 else 100, len(text) / 2)
     return "text" if varied and wordy >= 2 else "category"
 
 

@@ -66,7 +66,8 @@ class Schema:
             if x.ndim == 2 and self.form != "images":
                 raise InputError(
                     f"X has {x.shape[1]} features, but RuleOutClassifier is expecting "
-                    f"{self.shape[0]} features as input. Reshape your data to a row each."
+                    f"{self.shape[0]} features as input. Reshape your data to a row each; "
+                    "one row of a DataFrame is X.iloc[[0]]."
                 )
             raise InputError(
                 f"Each row of X has shape {x.shape[1:]}, but the model takes {tuple(self.shape)}."
@@ -138,6 +139,8 @@ def as_rows(x: Any) -> Any:
     """Any accepted `X` as a DataFrame, a sparse matrix, or an array of two to four axes."""
     if hasattr(x, "to_pandas"):
         x = x.to_pandas()
+    if isinstance(x, list) and x and all(isinstance(row, Mapping) for row in x):
+        x = pd.DataFrame(x)
     if isinstance(x, pd.Series):
         x = x.to_numpy() if x.name is None else x.to_frame()
     if not isinstance(x, pd.DataFrame) and not sparse.issparse(x):

@@ -9,7 +9,14 @@ import pandas as pd
 from scipy import sparse
 
 from ruleout._arrays import Array, Bools
-from ruleout._labels.classes import Mentions, as_cells, class_array, mentions, sorted_classes
+from ruleout._labels.classes import (
+    Mentions,
+    as_cells,
+    class_array,
+    mentions,
+    sorted_classes,
+    warn_of_lookalikes,
+)
 from ruleout._labels.form import Labels, Source, statements, unite
 from ruleout._messages import listed, shown
 from ruleout.errors import InputError
@@ -42,6 +49,8 @@ def labels(
         classes: All classes, in the order to keep. By default, those that the labels name, sorted.
     """
     parts = label_parts(not_, is_, one_of, suggested, answer, classes)
+    if classes is None:
+        warn_of_lookalikes(parts[0].classes)
     return without_contradictions(unite(parts))
 
 
@@ -124,9 +133,12 @@ def _mask_mentions(values: Any, argument: str, classes: Array | None) -> Mention
     else:
         matrix = as_cells(values, argument)
         if isinstance(matrix, list):
-            # Nested lists of 0 and 1 could as well be classes, so only booleans make a mask.
             first = matrix[0] if matrix else None
-            if not isinstance(first, list | tuple | np.ndarray) or np.array(first).dtype != bool:
+            if not isinstance(first, list | tuple | np.ndarray):
+                return None
+            # Up to two of 0 and 1 could as well be classes. More would repeat one, so are a mask.
+            flags = len(first) > 2 and all(cell in (0, 1) for cell in first)
+            if not flags and np.array(first).dtype != bool:
                 return None
             if len({np.size(row) for row in matrix}) > 1:
                 raise InputError(f"The rows of the mask {argument} differ in length.")

@@ -1,5 +1,6 @@
 """Class names, and the cells that mention them."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Array, Ints
-from ruleout._messages import did_you_mean, listed, shown
+from ruleout._messages import did_you_mean, listed, shown, warn
 from ruleout.errors import InputError
 
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray, range, pd.Series, pd.Index)
@@ -81,8 +82,7 @@ def mentions(values: Any, argument: str) -> Mentions:
         else str(name)
         for code, name in enumerate(found)
     ]
-    if "" in names:
-        blank = names.index("")
+    for blank in reversed([at for at, name in enumerate(names) if not str(name).strip()]):
         del names[blank]
         codes = np.where(codes == blank, -1, codes - (codes > blank))
     return Mentions(argument, len(cells), rows[codes >= 0], codes[codes >= 0], names)
@@ -105,6 +105,8 @@ def _plain(name: Any, where: str) -> Any:
 
 def class_array(names: Iterable[Any]) -> Array:
     """Classes in the order given, as an array that changes none of them."""
+    if isinstance(names, str):
+        raise InputError(f"classes must be a list of names, but is the text {shown(names)}.")
     plain = [_plain(name, "A class") for name in as_cells(names, "classes")]
     if len(set(plain)) < len(plain):
         twice = pd.Index(plain)[pd.Index(plain).duplicated()]
@@ -112,6 +114,23 @@ def class_array(names: Iterable[Any]) -> Array:
     if len({type(name) for name in plain}) == 1 and np.array(plain).tolist() == plain:
         return np.array(plain)
     return np.array(plain, dtype=object)
+
+
+def warn_of_lookalikes(classes: Array) -> None:
+    """Point out classes that are probably one class, or a list of others. None is changed."""
+    by_key: dict[str, list[Any]] = {}
+    for name in classes.tolist():
+        by_key.setdefault(str(name).strip().casefold(), []).append(name)
+    if alike := [name for names in by_key.values() if len(names) > 1 for name in names]:
+        warn(
+            f"The classes {listed(alike)} differ only in case, spaces or type, and are kept apart. "
+            "Correct them, or pass classes=[...] to confirm."
+        )
+    for key, names in by_key.items():
+        parts = [part.strip() for part in re.split("[;,|]", key)]
+        if len(parts) > 1 and all(part in by_key for part in parts):
+            warn(f"{shown(names[0])} is taken as one class. To name several, pass them as a list.")
+            break
 
 
 def sorted_classes(names: Iterable[Any]) -> Array:

@@ -20,7 +20,7 @@ def simulate(
     truth: Any,
     size: int | str = 1,
     selection: Any = "uniform",
-    random_state: int | None = 0,
+    random_state: int | np.random.RandomState | None = 0,
     *,
     classes: Iterable[Any] | None = None,
 ) -> Labels:
@@ -41,6 +41,8 @@ def simulate(
     names = sorted_classes(known.names) if classes is None else class_array(classes)
     if len(names) < 2:
         raise InputError(f"The truth has {len(names)} class(es), and ruling out needs two or more.")
+    if isinstance(random_state, np.random.RandomState):
+        random_state = int(random_state.randint(2**31))
     if random_state is not None and not (_is_whole(random_state) and random_state >= 0):
         raise InputError(f"The seed must be a whole number from 0, not {shown(random_state)}.")
     true = known.columns(names)
