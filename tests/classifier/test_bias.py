@@ -66,6 +66,12 @@ def test_uniform_labels_raise_no_alarm_even_with_skewed_classes(size):
         assert not is_biased(X[rows], ruleout.simulate(TRUTH[rows], size, random_state=seed), None)
 
 
+def test_copied_rows_raise_no_alarm():
+    rows = np.arange(400) % 80
+    wide = np.random.default_rng(0).normal(size=(80, 200))
+    assert not is_biased(wide[rows], ruleout.simulate(TRUTH[:80])[rows], None)
+
+
 def test_answers_and_shortlists_are_never_taken_for_draws():
     suggested = np.where(np.arange(N) % 3, TRUTH, (TRUTH + 1) % K)
     y = ruleout.labels(suggested=suggested, answer=suggested == TRUTH)

@@ -51,7 +51,7 @@ def test_the_file_records_which_encoder_it_needs(texts, folder, tmp_path):
     expected = fitted.predict_proba(rows)
     moved = shutil.move(folder, tmp_path / "moved")
     encoders.load_encoder.cache_clear()
-    with pytest.raises(InputError, match="Can't load the encoder .*encoder"):
+    with pytest.raises(InputError, match=r"Can't load the encoder .*encoder"):
         ruleout.load(path).predict(rows)
     np.testing.assert_array_equal(ruleout.load(path, encoder=moved).predict_proba(rows), expected)
     other = text_encoder(tmp_path / "other", ["card"], seed=1)

@@ -72,7 +72,7 @@ def test_predict_finds_columns_by_name(table):
     )
     unseen = frame.assign(colour="mauve", day=None, note=None)
     assert np.mean(fitted.predict(unseen) == fitted.predict(frame)) > 0.9
-    with pytest.raises(InputError, match="lacks the column 'colour'.*Did you mean 'color'"):
+    with pytest.raises(InputError, match=r"lacks the column 'colour'.*Did you mean 'color'"):
         fitted.predict(frame.rename(columns={"colour": "color"}))
     with pytest.raises(InputError, match="Row 0 of column 'a' is 'many'"):
         fitted.predict(frame.assign(a="many"))
@@ -152,6 +152,6 @@ def test_divergence_is_named_and_the_old_model_stays(blobs, loss):
     x, _, y = blobs
     fitted = RuleOutClassifier("mlp", loss, epochs=3).fit(x, y)
     before = fitted.predict_proba(x)
-    with pytest.raises(TrainingError, match="diverged in epoch .* Lower the learning rate"):
+    with pytest.raises(TrainingError, match=r"diverged in epoch .* Lower the learning rate"):
         fitted.set_params(learning_rate=1e30).fit(x, y)
     np.testing.assert_array_equal(fitted.predict_proba(x), before)

@@ -29,6 +29,8 @@ _STARTS = [
 ]
 # Blurred classes with a sharp matrix fit as well as the reverse. A cost on entropy breaks the tie.
 _ENTROPY_TO_PUSH = 0.25
+# Where classes overlap, many matrices fit alike. This many labels in each cell pull towards uniform.
+_IMAGINED = 15.0
 # In units of the uniform chance 1/(K−1): a naming must rule out true classes this much less often
 # than any other does. A true label counts as half of that.
 _CLEAR_LEAD = 0.3
@@ -54,11 +56,18 @@ class _JointLikelihood(Likelihood):
         self._learns = (self.first_push > 0)[:, None, None]
         self.parameters = [torch.zeros_like(self._start, requires_grad=True)]
         self.push: Tensor = self.first_push
+        self._imagined = min(_IMAGINED, 0.1 * len(task.y) / k**2)
         self._drawn = torch.tensor(task.y._origin == Source.DRAWN, device=device)
         self._mask = torch.tensor(np.asarray(task.y), dtype=torch.float32, device=device)
 
     def log_matrices(self) -> Tensor:
         return (self._start + self.parameters[0] * self._learns).log_softmax(-1)
+
+    def prior(self) -> Tensor:
+        """Each matrix's cost in nats, from the imagined uniform labels."""
+        logs = self.log_matrices()
+        diagonal = logs.diagonal(dim1=-2, dim2=-1)
+        return -self._imagined * (logs.sum((-2, -1)) - diagonal.sum(-1))
 
     def _row_losses(self, p: Tensor, rows: Tensor) -> Tensor:
         logs = self.log_matrices() @ self._mask[rows].T
@@ -66,7 +75,8 @@ class _JointLikelihood(Likelihood):
         drawn = -((p * (logs - top[:, None]).exp()).sum(-2) + 1e-8).log() - top
         values = torch.where(self._drawn[rows], drawn, super()._row_losses(p, rows))
         entropy = -(p * (p + 1e-8).log()).sum(-2)
-        return values + _ENTROPY_TO_PUSH * self.push[:, None] * entropy
+        prior = self.prior()[:, None] / len(self._rows)
+        return values + _ENTROPY_TO_PUSH * self.push[:, None] * entropy + prior
 
 
 def learn_matrix(task: Task, x: Array) -> Found:
@@ -84,10 +94,10 @@ def learn_matrix(task: Task, x: Array) -> Found:
     matrices = objective.log_matrices().detach().double().softmax(-1).cpu().numpy()
     fits = np.array([_fits(own, task.y, q) for own, q in zip(p, matrices, strict=True)])
     # The starts are alike in how far they can overfit, so all rows may choose among them.
-    best = int(fits[:-1].sum(axis=1).argmax())
+    best = int((fits.sum(axis=1) - objective.prior().detach().cpu().numpy())[:-1].argmax())
     gain = (fits[best] - fits[-1])[task.checked].sum()
     true = np.asarray(task.y[task.y._origin == Source.TRUE])
-    order, doubtful = naming(p[best], task.y, (~true).sum(axis=0))
+    order, doubtful = naming(matrices[best], p[best], task.y, (~true).sum(axis=0))
     return Found(matrices[best][order], bool(gain > 0), doubtful)
 
 
@@ -99,16 +109,18 @@ def _fits(p: Floats, y: Labels, matrix: Floats) -> Floats:
     return np.where(drawn, special.logsumexp(logs, axis=0, b=p), others)
 
 
-def naming(p: Floats, y: Labels, true_counts: Ints) -> tuple[Ints, bool]:
+def naming(matrix: Floats, p: Floats, y: Labels, true_counts: Ints) -> tuple[Ints, bool]:
     """Each class's group, and whether another naming does nearly as well.
 
     The labels fit every naming of the groups alike. The one that makes fewest labels wrong wins.
     """
     k, drawn = len(p), y._origin == Source.DRAWN
+    vouched = np.diag(true_counts * _CLEAR_LEAD / 2)
+    wrong = (k - 1) * matrix * (k * p.mean(axis=1, keepdims=True))
+    groups, classes = optimize.linear_sum_assignment(wrong - vouched)
+    # A start may have forced its diagonal to 0, so the labels themselves must bear the naming out.
     counts = p[:, drawn] @ np.asarray(y[drawn]) + 0.5
-    cost = (k - 1) * counts / counts.sum(axis=1, keepdims=True)
-    cost -= np.diag(true_counts * _CLEAR_LEAD / 2)
-    groups, classes = optimize.linear_sum_assignment(cost)
+    cost = (k - 1) * counts / counts.sum(axis=1, keepdims=True) - vouched
     rivals = []
     for group, name in zip(groups, classes, strict=True):
         barred = cost.copy()

@@ -21,6 +21,11 @@ def is_biased(x: Array, y: Labels, groups: Array | None) -> bool:
     """
     k = len(y.classes)
     rows = np.arange(len(y)) if groups is None else np.unique(groups, return_index=True)[1]
+    # A row that was copied with its label would foretell it. Rows that recur very often are
+    # rather separate cases of a few kinds.
+    sketch = x[rows, :64].round(3).astype(np.float64) * np.sqrt(np.arange(2, 66))[: x.shape[1]]
+    distinct = np.unique(sketch.sum(axis=1), return_index=True)[1]
+    rows = np.sort(rows[distinct]) if 10 * len(distinct) >= len(rows) else rows
     rows = rows[:: len(rows) * max(k, x.shape[1] // 4) // _MOST_CELLS + 1]
     if len(rows) < _FEWEST_ROWS or k == 2:
         return False
