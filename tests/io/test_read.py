@@ -131,3 +131,17 @@ def test_a_mistyped_file_name(tmp_path):
     (tmp_path / "tickets.csv").touch()
     with pytest.raises(InputError, match=r"Did you mean 'tickets\.csv'"):
         read_table(tmp_path / "ticket.csv")
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("between", [0, 1, 30])
+@pytest.mark.parametrize("below", [[], ["5,x,cat"], ['5, "x",cat']])
+def test_two_stray_quotes_around_rows_get_a_warning(read, ending, between, below):
+    lines = ["a,b,c", "1,x,dog", '2,"big,cat', *["3,x,dog"] * between, '4,15",fox', *below]
+    with pytest.warns(RuleOutWarning, match=f"line 3: a quote .* closes on line {4 + between}"):
+        read(ending.join(lines))
+
+
+@pytest.mark.filterwarnings("error")
+def test_prose_on_several_lines_gets_no_warning(read):
+    assert read('a,b\n"Hi, Jo\nWell, no\nBye",x\n')["a"] == ["Hi, Jo\nWell, no\nBye"]

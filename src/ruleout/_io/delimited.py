@@ -63,6 +63,8 @@ def read_rows(
     cells = {str(at): unguarded(column) for at, column in enumerate(columns)}
     header = layout.header and unguarded(strings(layout.header)).to_pylist()
     table = Table(file, "csv", cells, numbers, lines, layout.separator)
+    if b'"' in body:
+        _warn_of_swallowed_rows(table, columns)
     return grid_table(table, header, first, last), len(numbers) if regular else None
 
 
@@ -227,3 +229,37 @@ def _parse_typed(
 
 def _is_remark(cells: list[str], width: int) -> bool:
     return len(cells) == 1 and (width > 2 or cells[0].startswith(("#", "```", "\x1a")))
+
+
+def _warn_of_swallowed_rows(table: Table, columns: list[pa.Array]) -> None:
+    """Two stray quotes make one cell of all that stands between them, and that is valid CSV."""
+    if table.lines is None or not len(table) or len(columns) < 2:
+        return
+    tall = np.flatnonzero(np.append(np.diff(table.lines) > np.diff(table.numbers), True))
+    found = sorted(
+        (int(table.lines[row]), len(re.findall(_BREAK, cell)))
+        for at, column in enumerate(columns)
+        for row, cell in zip(tall, column.take(tall).to_pylist(), strict=True)
+        if _holds_rows(cell, at, len(columns), table.separator)
+    )
+    if found:
+        line, breaks = found[0]
+        more = f" So it is in {len(found) - 1:,} more." if found[1:] else ""
+        warn(
+            f"{table.file}, line {line}: a quote opens here and closes on line {line + breaks}. "
+            f"These {breaks + 1:,} lines look like rows, but are read as one.{more} If the quotes "
+            'belong to the text, write each as "" and put quotes around its cell.'
+        )
+
+
+def _holds_rows(cell: str, at: int, width: int, separator: str) -> bool:
+    """Whether the cell in column `at` is the rest of a row, whole rows, and the start of one."""
+    if separator not in cell or ("\n" not in cell and "\r" not in cell):
+        return False
+    first, *between, last = re.split(_BREAK, cell)
+    fits = [line.count(separator) == width - 1 for line in between if line.strip()]
+    ends_fit = (first.count(separator), last.count(separator)) == (width - 1 - at, at)
+    # Prose has a space after its commas, and a few lines of it may fit by chance.
+    if separator == " " or cell.count(f"{separator} ") == cell.count(separator):
+        return ends_fit and len(fits) >= 3 and all(fits)
+    return sum(fits) + ends_fit >= 0.6 * (len(fits) + 1)
