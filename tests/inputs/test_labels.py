@@ -176,3 +176,33 @@ def test_shortlists_among_10_000_classes_take_little_memory(understand):
     assert found.y.shape == (10_000, 10_000)
     assert set(found.classes) - found.ruled_out[1] == {"c1", "c18", "c4002"}
     assert peak < 10_000 * 10_000 / 2  # The mask alone would take a byte a cell.
+
+
+@pytest.mark.parametrize("classes", [None, "cat,dog,red fox"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_line_break_separates_classes(understand, ending, classes):
+    cells = [f"dog{ending}cat", "cat", "dog", "red fox"]
+    found = understand({"not": cells}, not_=["not"], classes=classes)
+    assert found.ruled_out[0] == {"cat", "dog"}
+    assert "merged" not in found.said
+
+
+@pytest.mark.parametrize("classes", [None, "cat,red fox"])
+def test_a_name_may_wrap(understand, classes):
+    found = understand({"not": ["red\nfox", "red fox", "cat"]}, not_=["not"], classes=classes)
+    assert found.classes == ["cat", "red fox"]
+
+
+@pytest.mark.parametrize("cell", ["dog/cat", "dog cat", "cat + red fox", "red fox or dog / cat"])
+def test_a_name_made_of_other_names_gets_a_warning(understand, cell):
+    names = ["cat", "dog", "red fox", "hot dog", "dog-", "1", "5", "1.5"]
+    said = understand({"not": [*names, cell]}, not_=["not"]).said
+    assert f"row 10, column 'not': {cell!r} is read as a class of its own" in said
+
+
+@pytest.mark.parametrize("dash", ["-", "--", "–"])
+def test_a_dash_may_mean_no_label(understand, dash):
+    cells = {"not": [dash, "cat", "dog"]}
+    assert f"{dash!r} is read as a class" in understand(cells, not_=["not"]).said
+    assert understand(cells, not_=["not"], classes="cat,dog").ruled_out[0] == set()
+    assert "read as a class" not in understand({"not": ["+", "-"]}, not_=["not"]).said

@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ruleout._arrays import Bools, Ints
-from ruleout._inputs.lists import MARKS, split_cells, written_list
+from ruleout._inputs.lists import CELL_MARKS, MARKS, split_cells, written_list
 from ruleout._inputs.spellings import (
     class_key,
     in_order,
+    is_compound,
     match_spellings,
     merge_spellings,
     near_misses,
@@ -88,7 +89,7 @@ def read_mentions(
         _warn_of_doubts(table, named, counts, spelled)
     else:
         spelled = match_spellings(table.file, counts, classes)
-        unknown = [name for name in counts if name not in spelled and name.lower() not in GAPS]
+        unknown = [name for name in counts if name not in spelled and not _may_be_gap(name)]
         if unknown and not (open_ended and spelled):
             raise _unknown_class(table, named, unknown[0], classes)
         spelled |= {name: name for name in unknown}
@@ -141,7 +142,7 @@ def _cells(table: Table, column: LabelColumn) -> Mentions:
     coded = text.take(rows).dictionary_encode()
     long = flags(pc.greater(pc.binary_length(coded.dictionary), MOST_NAME_CHARACTERS))
     if long.any():  # The pattern is slow to compile.
-        long = matches(coded.dictionary, f"[^{MARKS}]{{{MOST_NAME_CHARACTERS + 1}}}")
+        long = matches(coded.dictionary, f"[^{CELL_MARKS}]{{{MOST_NAME_CHARACTERS + 1}}}")
     if long.any():
         row = rows[np.argmax(long[coded.indices.to_numpy()])]
         raise InputError(
@@ -230,7 +231,10 @@ def _warn_of_doubts(
             f"{shown(common)} ({totals[rare]:,} against {totals[common]:,} mentions). It counts as "
             "a class of its own until you correct it."
         )
-    if gaps := [name for name in totals if name.lower() in GAPS]:
+    # Beside a plus, a dash is a minus.
+    if gaps := [
+        name for name in totals if _may_be_gap(name) and not (name == "-" and "+" in totals)
+    ]:
         warn(
             f"{table.file}: {listed(gaps)} is read as a class. If it means that a row has no "
             "label, clear those cells, or list the real classes with --classes."
@@ -247,3 +251,15 @@ def _warn_of_doubts(
             f"{table.file}: {listed(doubtful, 3)} is read as one class, since its parts don't all "
             "occur apart. If it lists several, name the classes with --classes."
         )
+    told = set(doubtful)
+    if compounds := [name for name in totals if name not in told and is_compound(name, keys)]:
+        warn(
+            f"{_first_place(table, named, spelling[compounds[0]])}: {listed(compounds, 3)} is read "
+            "as a class of its own, though it is made of other classes' names. If it lists "
+            "several, put ; between them. If it is one class, list the classes with --classes."
+        )
+
+
+def _may_be_gap(name: str) -> bool:
+    """Whether a name is one that people also write for no label."""
+    return name.lower() in GAPS or not name.strip("-‐–—−")

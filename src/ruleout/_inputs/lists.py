@@ -10,6 +10,7 @@ from ruleout._inputs.spellings import class_key
 from ruleout._io.cells import text_of
 
 MARKS = ";|,"
+CELL_MARKS = MARKS + "\n"
 _QUOTED = r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)\""""
 _QUOTED_LIST = re.compile(rf"[\s,;]*+(?:(?:np\.str_\()?(?:{_QUOTED})\)?[\s,;]*+)++")
 _NUMBER_LIST = re.compile(r"[\d\s,.-]*")
@@ -36,14 +37,14 @@ def split_cells(
             names[cell] = written
         else:
             bracketed = cell[:1] + cell[-1:] in ("[]", "{}")
-            loose[cell] = _filled([cell[1:-1] if bracketed else cell])
+            loose[cell] = _filled([re.sub(r"\r\n?", "\n", cell[1:-1] if bracketed else cell)])
     if complete:
         marked = any(mark in name for name in known for mark in MARKS)
         for cell, pieces in loose.items():
             names[cell] = [name for text in pieces for name in _by_known(text, known, marked)]
         return names
     certain = {*whole, *(name for listed in names.values() for name in listed)}
-    for mark in MARKS:
+    for mark in CELL_MARKS:
         tally: Counter[str] = Counter()
         for cell, pieces in loose.items():
             for piece in pieces:
@@ -80,8 +81,8 @@ def _filled(parts: list[str]) -> list[str]:
 
 def _by_known(text: str, known: Collection[str], marked: bool) -> list[str]:
     """Split at every mark that isn't inside a known name."""
-    tokens = re.split(f"([{MARKS}])", text)
-    if not marked:
+    tokens = re.split(f"([{CELL_MARKS}])", text)
+    if not marked and "\n" not in text:
         return _filled(tokens[::2])
     names, at = [], 0
     while at < len(tokens):

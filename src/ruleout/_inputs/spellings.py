@@ -10,6 +10,7 @@ from ruleout._io.cells import folded, tidy
 from ruleout._messages import listed, shown, warn
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0+)?")
+_JOINT = re.compile(r"( (?:and|or) | ?[-/\\+&_:;|,] ?| )")
 
 
 def plain_name(name: str) -> str:
@@ -114,3 +115,14 @@ def near_misses(counts: Mapping[str, int]) -> dict[str, str]:
 def _shortened(name: str) -> list[str]:
     key = class_key(name)
     return [key[:at] + key[at + 1 :] for at in range(len(key) + 1)]
+
+
+def is_compound(name: str, keys: Collection[str]) -> bool:
+    """Whether a name, such as `dog/fox`, is two or more of the classes with these keys."""
+    tokens = _JOINT.split(class_key(name))
+    starts = {0}
+    for start in range(0, len(tokens), 2):
+        if start in starts:
+            ends = range(start + 1, len(tokens) + (start > 0), 2)
+            starts.update(end + 1 for end in ends if "".join(tokens[start:end]) in keys)
+    return len(tokens) + 1 in starts
