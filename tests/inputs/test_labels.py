@@ -206,3 +206,29 @@ def test_a_dash_may_mean_no_label(understand, dash):
     assert f"{dash!r} is read as a class" in understand(cells, not_=["not"]).said
     assert understand(cells, not_=["not"], classes="cat,dog").ruled_out[0] == set()
     assert "read as a class" not in understand({"not": ["+", "-"]}, not_=["not"]).said
+
+
+@pytest.mark.parametrize("flag", ["not_", "is_"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["[0-10]", "[10-20]", "(20, 30]", "[30, 40)"],
+        ["[0,10]", "(10,20]", "(20,Inf]"],
+        ["[0.5 - 1]", "(1-2)", "(3)", "[other]"],
+    ],
+)
+def test_brackets_in_names_stay(understand, flag, names):
+    assert understand({"y": names}, **{flag: ["y"]}).classes == sorted(names)
+
+
+@pytest.mark.parametrize(
+    ("cells", "first"),
+    [
+        (["[0-9];[10-19]", "[0-9]", "[10-19]", "[20-29]"], {"[0-9]", "[10-19]"}),
+        (["[cat]", "[cat, dog]", "[dog]", "[fox]"], {"cat"}),
+        (["{cat}", "{dog}"], {"cat"}),
+        (["[-1  2]", "[3]"], {-1, 2}),
+    ],
+)
+def test_brackets_and_lists(understand, cells, first):
+    assert understand({"not": cells}, not_=["not"]).ruled_out[0] == first

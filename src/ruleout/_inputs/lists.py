@@ -13,7 +13,11 @@ MARKS = ";|,"
 CELL_MARKS = MARKS + "\n"
 _QUOTED = r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)\""""
 _QUOTED_LIST = re.compile(rf"[\s,;]*+(?:(?:np\.str_\()?(?:{_QUOTED})\)?[\s,;]*+)++")
-_NUMBER_LIST = re.compile(r"[\d\s,.-]*")
+_NUMBER_LIST = re.compile(r"[\s,]*+(?:-?\d++(?:\.\d*+)?(?:[\s,]++|\Z))*+")
+_RANGE = r"\s*-?(?:[\d.]+(?:e[-+]?\d+)?|[iI]nf)\s*,\s*-?(?:[\d.]+(?:e[-+]?\d+)?|[iI]nf)\s*"
+_HALF_OPEN = re.compile(rf"\({_RANGE}\]|\[{_RANGE}\)")
+_INTERVAL = re.compile(rf"[(\[]{_RANGE}[)\]]")
+_CLOSES_FIRST = re.compile(r"[^(\[{]*?[)\]}]")
 _MOST_MARKS_IN_A_NAME = 8
 
 
@@ -30,13 +34,22 @@ def split_cells(
     known = {class_key(name) for name in whole}
     names: dict[str, list[str]] = {}
     loose: dict[str, list[str]] = {}
+    # Beside `(10, 20]`, a cell such as `[0, 10]` is an interval too.
+    intervals = any(map(_HALF_OPEN.fullmatch, (*counts, *whole)))
+    in_lists = "[]" in counts or any(
+        _wraps_words(cell) and any(mark in cell for mark in CELL_MARKS) for cell in counts
+    )
     for cell in counts:
-        if known and class_key(cell) in known:
+        if (known and class_key(cell) in known) or (intervals and _INTERVAL.fullmatch(cell)):
             names[cell] = [cell]
         elif (written := written_list(cell)) is not None:
             names[cell] = written
         else:
-            bracketed = cell[:1] + cell[-1:] in ("[]", "{}")
+            bracketed = _is_wrapped(cell) and (
+                cell[0] == "{"
+                or (in_lists and _wraps_words(cell))
+                or (complete and class_key(cell[1:-1]) in known)
+            )
             loose[cell] = _filled([re.sub(r"\r\n?", "\n", cell[1:-1] if bracketed else cell)])
     if complete:
         marked = any(mark in name for name in known for mark in MARKS)
@@ -62,6 +75,8 @@ def written_list(cell: str) -> list[str] | None:
     if cell[:1] + cell[-1:] not in ("[]", "()", "{}"):
         return None
     inner = cell[1:-1]
+    if cell[0] == "(" and inner and not re.search("[,'\"]", inner):
+        return None
     try:
         values = json.loads(f"[{inner}]")
         if not any(isinstance(value, list | dict) for value in values):
@@ -73,6 +88,15 @@ def written_list(cell: str) -> list[str] | None:
     if _QUOTED_LIST.fullmatch(inner):
         return _filled([re.sub(r"\\(.)", r"\1", a or b) for a, b in re.findall(_QUOTED, inner)])
     return None
+
+
+def _is_wrapped(cell: str) -> bool:
+    """Whether one pair of brackets holds the whole cell, unlike in `[a];[b]`."""
+    return cell[:1] + cell[-1:] in ("[]", "{}") and not _CLOSES_FIRST.match(cell[1:-1])
+
+
+def _wraps_words(cell: str) -> bool:
+    return _is_wrapped(cell) and any(map(str.isalpha, cell))
 
 
 def _filled(parts: list[str]) -> list[str]:
