@@ -79,12 +79,17 @@ def fit(
     from ruleout._cli.understood import understood_fields, understood_lines
     from ruleout._inputs.chunks import with_all_features
     from ruleout._inputs.option_files import read_selection
-    from ruleout._io.write import check_output
+    from ruleout._io.write import check_output, names_a_table
     from ruleout._training.context import launched_rank
 
     if out == "-":
         raise InputError("A model can't go to standard output. Give --out the name of a file.")
     check_output(out, [data, labels.classes, training.selection, *labels.names])
+    if names_a_table(out):
+        raise InputError(
+            f"--out {out} is named like a table, but `fit` writes a model. Give it a name such as "
+            "model.ruleout; `ruleout predict` then writes a table."
+        )
     check_report(report, [data, out])
     if not 0 < training.memory < math.inf:
         raise InputError("--memory is in gigabytes, so give a number above 0.")

@@ -21,6 +21,10 @@ from ruleout.errors import InputError
 
 _PARQUET = rb"PAR1[\x00-\x08\x15]"
 _OTHER_FORMATS = {
+    rb'(?s).{8}\{"__metadata__":\{"ruleout"': (
+        "a ruleout model, and no table. Name the data here; a command that takes both takes the "
+        "model first"
+    ),
     rb"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password. Save it as plain xlsx",
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "packed, and not by gzip. Unpack it",
     rb"\x80[\x02-\x05]": "a pickle, which could run code if it were loaded. Save it as Parquet",

@@ -53,7 +53,9 @@ _NOT_WRITTEN = (
     ".bz2",
     ".xz",
     ".zst",
+    ".ruleout",
 )
+_TABLES = (*_FORMATS, ".csv", ".txt", ".npy", ".npz", ".xls", ".xlsm", ".ods", ".feather")
 _BLOCK_ROWS = 2**16
 _NUMBERS = (pa.int64(), pa.float64())
 Columns: TypeAlias = Mapping[str, Cells]
@@ -83,6 +85,11 @@ def _is_same(target: Path, given: str | Path) -> bool:
         return target.samefile(given)
     except (OSError, ValueError):
         return False
+
+
+def names_a_table(path: str | Path) -> bool:
+    """Whether a file's name ends as a table's does."""
+    return Path(path).name.lower().removesuffix(".gz").endswith(_TABLES)
 
 
 def output_format(path: str | Path, separator: str = ",") -> str:
