@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ruleout._cli import options
 from ruleout._inputs.requests import LabelRequest
+from ruleout._messages import listed, warn
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
@@ -100,7 +101,9 @@ def _chances(
         items = items_by(named, named.find(key or "")).of_row
         known = read_labels(named, labels, items, fitted.classes_, may_be_blank=True).y
     done, step = 0, max(1, _MOST_CELLS // len(fitted.classes_))
+    empty: list[int] = []
     for chunk in file:
+        empty += chunk.empty_rows
         X = features_for(fitted, chunk)
         for start in range(0, len(chunk), step):
             rows = np.arange(start, min(start + step, len(chunk)))
@@ -109,3 +112,8 @@ def _chances(
                 chances = among_candidates(chances, known[items[done + rows]])
             yield chunk if len(rows) == len(chunk) else chunk.take(rows), chances
         done += len(chunk)
+    if empty:
+        warn(
+            f"{chunk.file}, row{'s' * (len(empty) > 1)} {listed(empty)}: every cell is empty, so "
+            "the output has no such row. To get a prediction there, write NA in a cell."
+        )

@@ -65,7 +65,12 @@ def read_rows(
     table = Table(file, "csv", cells, numbers, lines, layout.separator)
     if b'"' in body:
         _warn_of_swallowed_rows(table, columns)
-    return grid_table(table, header, first, last), len(numbers) if regular else None
+    stop = int(numbers[-1]) + 1 if len(numbers) else layout.row
+    if regular and last:  # Blank lines at the end are no rows.
+        tail = body[-1000:].decode(errors="ignore")
+        stop -= max(0, len(re.findall(_BREAK, tail[len(tail.rstrip("\r\n")) :])) - 1)
+    table = grid_table(table, header, first, last, range(layout.row, stop))
+    return table, len(numbers) if regular else None
 
 
 def sniff(file: str, data: bytes, expected: Collection[str] | None) -> Layout:

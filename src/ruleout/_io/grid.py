@@ -56,11 +56,16 @@ def _is_data(row: Sequence[str], table: Sequence[Sequence[str]], expected: Colle
 
 
 def grid_table(
-    body: Table, header: Sequence[str] | None, first: bool = True, last: bool = True
+    body: Table,
+    header: Sequence[str] | None,
+    first: bool = True,
+    last: bool = True,
+    span: range | None = None,
 ) -> Table:
     """Name the columns of the rows below a header, and drop what isn't data.
 
     Of a table in chunks, only the `first` may start with units, and the `last` end with totals.
+    `span` has the numbers of all rows, where the file shows that blank ones at its ends are rows.
     """
     cells = list(body.columns.values())
     titles = [*(header or []), *[""] * len(cells)][: len(cells)]
@@ -68,6 +73,11 @@ def grid_table(
     names = distinct_names(body.file, titles)
     table = replace(body, columns={names[at]: cells[at] for at in kept}, named=header is not None)
     table = _without(table, _rows_equal_to(table, [""] * len(kept)))
+    if span is None:
+        span = range(body.numbers[0], table.numbers[-1] + 1) if len(table) else range(0)
+    if len(span) > len(table):
+        empty = np.setdiff1d(np.arange(span.start, span.stop), table.numbers)
+        table = replace(table, empty_rows=tuple(empty.tolist()))
     if header is not None and len(kept) > 1:
         again = _rows_equal_to(table, [titles[at].strip() for at in kept])
         table = _without(table, again, "the header again")

@@ -25,6 +25,7 @@ class Table:
         lines: Each row's line, where quoted line breaks make that differ from its number.
         named: False where the file has no header, so that the columns' names are ours.
         folder: Where the relative paths in its cells start.
+        empty_rows: The numbers of the rows that were skipped, since all their cells are blank.
     """
 
     file: str
@@ -35,6 +36,7 @@ class Table:
     separator: str = ""
     named: bool = True
     folder: Path = field(default_factory=Path)
+    empty_rows: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.numbers)
