@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from ruleout import RuleOutClassifier, labels
 
 
 @pytest.mark.parametrize("name", ["truth.csv", "truth.XLSX", "truth.jsonl.gz"])
@@ -33,3 +36,19 @@ def test_predict_names_the_empty_rows_that_it_skips(ruleout, plants, rows, said)
     found = ruleout("predict", plants.model, "new.csv", "--out", "-")
     assert len(found.out.splitlines()) == 3
     assert said in found.err if said else "warning" not in found.err
+
+
+def test_named_columns_that_are_taken_by_position_get_a_note(ruleout):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    RuleOutClassifier("linear").fit(X, labels(is_=(X[:, 0] > 0).astype(int))).save("array.ruleout")
+    Path("named.csv").write_text("b,a\n1,2\n")
+    Path("bare.csv").write_text("1.5,2\n")
+    assert (
+        "by position: 'b', 'a'" in ruleout("predict", "array.ruleout", "named.csv", "-o", "-").err
+    )
+    assert "warning" not in ruleout("predict", "array.ruleout", "bare.csv", "-o", "-").err
+
+
+def test_a_truth_column_without_a_known_class_is_refused(ruleout, plants):
+    said = ruleout("evaluate", plants.model, plants.test, "--truth", "soil", status=2).err
+    assert "isn't a class" in said

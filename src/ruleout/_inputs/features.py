@@ -83,6 +83,11 @@ def _find_features(table: Table, names: list[str]) -> dict[str, str]:
     if len(table.columns) == len(names) and (numbered or not table.named):
         if not numbered:
             warn(f"{table.file} has no header, so its columns are read as {listed(names)}.")
+        elif table.named and table.format != "numpy" and len(names) > 1:
+            warn(
+                f"{table.file}: the model was fitted on columns without names, so these are taken "
+                f"by position: {listed(table.columns)}. Check that it was fitted in this order."
+            )
         return dict(zip(names, table.columns, strict=True))
     if numbered:
         raise InputError(
