@@ -145,3 +145,21 @@ def test_two_stray_quotes_around_rows_get_a_warning(read, ending, between, below
 @pytest.mark.filterwarnings("error")
 def test_prose_on_several_lines_gets_no_warning(read):
     assert read('a,b\n"Hi, Jo\nWell, no\nBye",x\n')["a"] == ["Hi, Jo\nWell, no\nBye"]
+
+
+@pytest.mark.parametrize("expect", [(), ["not"]])
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ('"a" "not"\n"1" 0.5 "fox"\n"2" NA "dog"\n', ["1", "2"]),
+        ('"a" "not"\n"Mazda RX4" 0.5 fox\n"Fiat" NA dog\n', ["Mazda RX4", "Fiat"]),
+        ('"a"\t"not"\n"x"\t0.5\t"fox"\n"y"\tNA\t"dog"\n', ["x", "y"]),
+        ("a not\n1 0.5 fox\n2 NA dog\n", ["1", "2"]),
+    ],
+)
+def test_tables_as_r_writes_them(read, text, names, expect):
+    assert read(text, expect) == {"column_1": names, "a": ["0.5", "NA"], "not": ["fox", "dog"]}
+
+
+def test_a_separator_after_each_row_makes_no_row_names(read):
+    assert read("a,b\n1,x,\n2,y,\n") == {"a": ["1", "2"], "b": ["x", "y"]}

@@ -34,6 +34,7 @@ class _Record(NamedTuple):
     line: int
     offset: int
     stray_quote: bool
+    opens_quoted: bool = False
 
 
 @dataclass(frozen=True)
@@ -90,11 +91,8 @@ def sniff(file: str, data: bytes, expected: Collection[str] | None) -> Layout:
         warn(f"{file}: the table starts at row {start + 1}, so what stands above it is skipped.")
     header, first = rows[start] if named else None, start + named
     widths = [len(row) for row in rows[first:] if any(row)]
-    if header and len(widths) > 1 and set(widths) == {len(header) + 1}:
-        # R gives its row names no heading.
-        names = [row[0] for row in rows[first:] if any(row)]
-        if len(set(names)) == len(names) and all(name.isdigit() for name in names):
-            header = ["", *header]
+    if header and _has_row_names(head[start:]):
+        header = ["", *header]
     width = len(header) if header else max(widths, default=1)
     if first >= len(head):
         if len(data) > _HEAD_BYTES and len(head) < HEAD_ROWS:
@@ -115,11 +113,26 @@ def _fit(head: list[_Record], separator: str, expected: Collection[str]) -> tupl
     header = rows[find_header(rows, expected)[0]]
     if separator == " ":
         # Any sentence has spaces, so they separate only where every row agrees.
-        even = width > 1 and count == len(rows) > 1
+        even = max(map(len, rows)) > 1 and (count == len(rows) > 1 or _has_row_names(head))
         return (found, 0.5, 0) if even else (-1, 0, 0)
     if len(header) == 1:
         return found, 0.25, separator == ","
     return found, 1 + (len(header) == width), round(count / len(rows), 1)
+
+
+def _has_row_names(records: list[_Record]) -> bool:
+    """Whether each row starts with a name that the header has no cell for, as R writes them."""
+    filled = [record for record in records if any(record.cells)]
+    if not filled:
+        return False
+    header, *rows = filled
+    if {len(row.cells) for row in rows} != {len(header.cells) + 1}:
+        return False
+    names = {row.cells[0] for row in rows}
+    if len(names) < len(rows) or not any(row.cells[-1].strip() for row in rows):
+        return False
+    quoted = all(record.opens_quoted for record in (header, *rows))
+    return quoted or (len(rows) > 1 and all(map(str.isdigit, names)))
 
 
 def _records(text: str, separator: str) -> Iterator[_Record]:
@@ -152,7 +165,7 @@ def _records(text: str, separator: str) -> Iterator[_Record]:
                 stray |= found[5].startswith('"') and found[5].count('"') == 1
             ending = found[2] or found[4] or found[6] or "\n"
             at, ended = found.end(), ending[-1] in "\r\n"
-        yield _Record(cells, line, start, stray)
+        yield _Record(cells, line, start, stray, text[start] == '"')
         line += len(re.findall(_BREAK, text[start:at]))
 
 
