@@ -205,3 +205,12 @@ def test_words_where_the_model_needs_numbers(column):
 def test_infinity_is_refused_by_row(column, cell):
     with pytest.raises(InputError, match="row 4, column 'a': the number is infinite"):
         column(["1", "2.5", cell])
+
+
+def test_times_of_day_are_hours(tmp_path):
+    times = ["0:00", "1:15", "13:30:36", "12:30 AM", "1:45 pm", "NA"]
+    (tmp_path / "times.csv").write_text("\n".join(["at,b", *(f"{time},x" for time in times)]))
+    table = read_table(tmp_path / "times.csv", ["at"])
+    hours, form = type_columns(table, {"at": None})["at"]
+    np.testing.assert_allclose(hours, [0, 1.25, 13.51, 0.5, 13.75, np.nan])
+    assert type_columns(table.take(np.array([1])), {"at": form})["at"][0].tolist() == [1.25]

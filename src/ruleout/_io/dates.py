@@ -16,6 +16,10 @@ _TIME = (
     r"(?:(?:t|,? +| at )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
     r"[ \x{202f}]?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<east>[-+]\d\d):?(?P<past>\d\d)?)?)?$"
 )
+_CLOCK = (
+    r"^(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"
+    r"[ \x{202f}]?(?P<half>[ap]m)?$"
+)
 # Two-digit years with points would take version numbers such as 1.2.10 for dates.
 _EITHER_WAY = [
     rf"(?P<first>\d\d?)[-/](?P<next>\d\d?)[-/]{_YEAR}",
@@ -49,6 +53,16 @@ def read_dates(text: pa.Array, day_first: bool) -> Array:
     return dates
 
 
+def read_hours(text: pa.Array) -> Floats:
+    """Each time of day, such as 13:30 or 1:30 PM, in hours since midnight; NaN where it is none."""
+    found = pc.extract_regex(pc.ascii_lower(text), _CLOCK)
+    hours, fits = np.full(len(text), np.nan), flags(found.is_valid())
+    if fits.any():
+        found = found.drop_null()
+        hours[fits] = _hour(found) + _number(found, "minute") / 60 + _number(found, "second") / 3600
+    return hours
+
+
 def order_votes(text: pa.Array) -> dict[bool, int]:
     """Cells that show the day to come first (True) or second (False), such as 31/01/2024."""
     found = pc.extract_regex(
@@ -80,6 +94,11 @@ def _number(found: pa.StructArray, name: str, default: float = 0) -> Floats:
     )
 
 
+def _hour(found: pa.StructArray) -> Floats:
+    hour, half = _number(found, "hour"), found.field("half")
+    return np.where(flags(pc.equal(half, "")), hour, hour % 12 + 12 * flags(pc.equal(half, "pm")))
+
+
 def _moments(found: pa.StructArray, day_first: bool) -> Array:
     year, month, day = _number(found, "year"), _number(found, "month"), _number(found, "day", 1)
     short = flags(pc.equal(pc.binary_length(found.field("year")), 2))
@@ -94,10 +113,8 @@ def _moments(found: pa.StructArray, day_first: bool) -> Array:
         day, month = np.where(leads, first, second), np.where(leads, second, first)
     hour, minute, seconds = (_number(found, name) for name in ("hour", "minute", "second"))
     real = (hour <= 24) & (minute < 60) & (seconds < 61)
-    half = found.field("half")
-    hour = np.where(flags(pc.equal(half, "")), hour, hour % 12 + 12 * flags(pc.equal(half, "pm")))
     east = _number(found, "east")
-    minutes = 60 * (hour - east) + minute - np.copysign(_number(found, "past"), east)
+    minutes = 60 * (_hour(found) - east) + minute - np.copysign(_number(found, "past"), east)
     time = np.round((60 * minutes + seconds) * 1e6).astype("timedelta64[us]")
     return np.where(real, _days(year, month, day) + time, _GAP)
 

@@ -38,6 +38,7 @@ GAPS = (
 # Among words, these may be a category of their own.
 GAPS_AMONG_NUMBERS = (*GAPS, "none", "nil", "missing", "unknown", "-", "--", "---", "–", "—", ".")
 _STRAY_SHARE = 0.1
+_CLOCK = "h:mm"
 _Choice = TypeVar("_Choice")
 
 
@@ -49,7 +50,7 @@ class Form:
         type: `number`, `date` or `words`.
         decimal: The decimal mark, where the column showed one.
         grouped: Whether its numbers had thousands marks.
-        unit: What may follow each number; None until that is known.
+        unit: What may follow each number, or `h:mm` for times of day; None until that is known.
         day_first: Whether 01/02/2024 is in February, where the column had such dates.
         strays: Words among its numbers or dates, which are read as gaps.
     """
@@ -131,6 +132,10 @@ def _survey(table: Table, name: str, form: Form | None) -> _Survey:
         if (marks := numbers.plain_votes(sample)) is not None:
             form = form or Form("number")
             return _Survey(replace(form, unit=form.unit or ""), marks=marks)
+        if (form is None or form.unit is None) and np.isfinite(
+            dates.read_hours(sample)
+        ).mean() >= 0.5:
+            return _Survey(replace(form or Form("number"), unit=_CLOCK))
         written = numbers.take_apart(sample)
         unit = Counter(written.unit.drop_null().to_pylist() or [""]).most_common(1)[0][0]
         if form or np.isfinite(numbers.values(written, ".", unit)).mean() >= 0.5:
@@ -155,6 +160,9 @@ def _numbers(
     if is_numeric(cells):
         assert isinstance(cells, pa.Array)
         return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), form, None
+    if form.unit == _CLOCK:
+        text = _without_gaps(table.text(name), GAPS_AMONG_NUMBERS)
+        return dates.read_hours(text), form, text
     own_mark = _winner(survey.marks)
     if own_mark == "." and is_text(cells) and (bare := bare_numbers(cells)) is not None:
         return bare.to_numpy(zero_copy_only=False), replace(form, decimal="."), None
