@@ -232,3 +232,25 @@ def test_brackets_in_names_stay(understand, flag, names):
 )
 def test_brackets_and_lists(understand, cells, first):
     assert understand({"not": cells}, not_=["not"]).ruled_out[0] == first
+
+
+def test_a_review_log_that_is_read_without_its_answers_gets_a_hint(understand):
+    cells = {"label": [*"abc"], "member": ["yes", "no", "yes"]}
+    assert "--suggested" not in understand(cells, not_=["label"]).said
+    cells["status"] = ["accept", "reject", "ignore"]
+    assert "--suggested 'label' --answer 'status'" in understand(cells, not_=["label"]).said
+    assert "--suggested" not in understand(cells, not_=["label"], keep=["status"]).said
+
+
+def test_sentences_that_repeat_look_like_free_text(understand):
+    cells = [f"the parcel number {at} came late" for at in range(50)]
+    assert "looks like free text" in understand({"not": cells * 3}, not_=["not"]).said
+    assert "free text" not in understand({"not": cells * 10}, not_=["not"]).said
+
+
+def test_one_of_several_columns_of_ticks_gets_a_hint(understand):
+    with pytest.raises(InputError, match="one column a class"):
+        understand({"not_cat": ["✓", ""], "not_dog": ["", "✓"]}, not_=["not_cat"])
+    cells = {"not_cat": [1, 0], "not_dog": [0, 1]}
+    assert "name them all: --not 'not_*'" in understand(cells, not_=["not_cat"]).said
+    assert "name them all" not in understand(cells, not_=["not_*"]).said

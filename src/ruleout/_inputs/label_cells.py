@@ -105,6 +105,17 @@ def _ticks(table: Table, name: str) -> Bools | None:
     return ticked if (ticked | flags(pc.is_in(text, strings(NO)))).all() else None
 
 
+def one_of_several(table: Table, column: LabelColumn) -> str | None:
+    """A pattern such as `not_*`, if the column holds ticks, as do others that are named like it."""
+    name = column.names[0]
+    start = re.match(r".+?[\W_]", name)
+    if len(column.names) > 1 or not start:
+        return None
+    alike = [other for other in table.columns if other.startswith(start[0])]
+    ticks = len(alike) > 1 and all(_ticks(table, other) is not None for other in alike)
+    return f"{start[0]}*" if ticks else None
+
+
 def _per_class(table: Table, column: LabelColumn, classes: Sequence[str] | None) -> Mentions | None:
     """The mentions in labels that have one column a class; None for any other."""
     first = column.names[0]
@@ -191,6 +202,13 @@ def _refuse_free_text(
         raise InputError(f"{opening}, and the limit is {MOST_CLASSES:,}. Is it free text? {fix}.")
     once = [name for name in said.names if counts[name] == 1]
     if n_names < 30 or len(once) < 0.6 * n_names:
+        # Real classes may have long names too, but then each is named often.
+        rare = len(said.rows) < 5 * n_names
+        if n_names >= 10 and np.mean([len(n.split()) for n in said.names]) >= (4 if rare else 7):
+            warn(
+                f"{opening}, such as {shown(said.names[0])}. That looks like free text. {fix}; if "
+                "these are classes, list them with --classes."
+            )
         return
     wordy = np.mean([len(name.split()) for name in once]) >= 4
     fractions = np.mean([bool(re.fullmatch(r"-?\d*[.,]\d+", name)) for name in once]) > 0.5

@@ -1,5 +1,6 @@
 """Turn the columns that the label options name into `Labels`."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,11 +8,18 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ruleout._arrays import Array, Bools, Ints
-from ruleout._inputs.label_cells import NO, YES, LabelColumn, find_columns, read_mentions
+from ruleout._inputs.label_cells import (
+    NO,
+    YES,
+    LabelColumn,
+    find_columns,
+    one_of_several,
+    read_mentions,
+)
 from ruleout._inputs.option_files import read_classes
 from ruleout._inputs.requests import LabelRequest
 from ruleout._inputs.spellings import as_classes
-from ruleout._io.cells import flags, strings
+from ruleout._io.cells import as_text, flags, is_text, strings, trimmed
 from ruleout._io.forms import GAPS
 from ruleout._io.table import Table
 from ruleout._labels.build import ANSWERS
@@ -22,6 +30,7 @@ from ruleout.errors import InputError
 
 _ANSWERS = {**dict.fromkeys(GAPS), **ANSWERS, "accepted": True, "rejected": False}
 _ANSWERS |= {"t": True, "f": False, "ignored": None, "skipped": None}
+_ANSWER_NAME = re.compile(r"(?i)answer|verdict|decision|correct|accepted|rejected")
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,12 @@ def read_labels(
     named, names = read_mentions(table, columns, given)
     if not may_be_blank:
         _check_classes(table, used, names, named)
+    for column in columns if given is None else ():
+        if column.flag != "--is" and (pattern := one_of_several(table, column)):
+            warn(
+                f"{table.file}: the ticks in {shown(column.names[0])} are read as classes. If the "
+                f"labels have one column a class, name them all: {column.flag} {shown(pattern)}."
+            )
     order = class_array(as_classes(names)) if classes is None else classes
     nothing = np.zeros(0, dtype=np.int64)
     parts = [statements(nothing, nothing, len(table), order, Source.NONE, keeps=False)]
@@ -137,6 +152,12 @@ def _check_classes(table: Table, used: list[str], names: list[str], named: list[
             f"{table.file} has no usable label: {listed(used)} is blank in every row. Label some "
             "rows, or name another column."
         )
+    if len(names) == 1 and names[0].lower() in YES:
+        raise InputError(
+            f"{table.file}: {listed(used)} names only one class, {shown(names[0])}, which looks "
+            "like a tick. If the labels have one column a class, name them all, as in --not "
+            "'not_*' or --not cat,dog,fox. Otherwise list the classes with --classes."
+        )
     if len(names) == 1:
         raise InputError(
             f"{table.file}: {listed(used)} names only one class, {shown(names[0])}, and a "
@@ -177,6 +198,27 @@ def _answers(table: Table, suggested: Mentions, answer: str, classes: Array) -> 
             rows, named = suggested.rows[at], suggested.codes[at]
             parts.append(statements(rows, named, len(table), classes, source, keeps))
     return parts
+
+
+def warn_of_unused_answers(table: Table, request: LabelRequest, features: list[str]) -> None:
+    """Warn where a review log's suggestions seem to be taken for labels, without their answers."""
+    if request.answer is not None or len(request.names) != 1 or request.one_of:
+        return
+    for name in features:
+        cells = table.columns.get(name)
+        if cells is None or not (_ANSWER_NAME.search(name) or is_text(cells)):
+            continue
+        words = set(pc.utf8_lower(trimmed(as_text(cells[:200]))).to_pylist())
+        said = {word for word in words if _ANSWERS.get(word) is not None}
+        plainly = _ANSWER_NAME.search(name) or any(word.startswith("reject") for word in said)
+        if said and plainly and words <= _ANSWERS.keys():
+            warn(
+                f"{table.file}: column {shown(name)} looks like answers to suggestions, but is "
+                f"a feature. For a review log, pass --suggested {shown(request.names[0])} --answer "
+                f"{shown(name)} in place of {'--not' if request.not_ else '--is'}. --keep "
+                "silences this."
+            )
+            return
 
 
 def audit_column(table: Table) -> str | None:

@@ -13,7 +13,7 @@ from ruleout._inputs.features import feature_frame, image_array, reading_notes
 from ruleout._inputs.images import holds_images
 from ruleout._inputs.items import items_by, one_row_each
 from ruleout._inputs.label_cells import named_by
-from ruleout._inputs.labels import TableLabels, read_labels
+from ruleout._inputs.labels import TableLabels, read_labels, warn_of_unused_answers
 from ruleout._inputs.nested import flattened
 from ruleout._inputs.requests import ColumnRequest, LabelRequest
 from ruleout._inputs.suspects import gives_label_away, has_id_name, identifier, is_bookkeeping
@@ -78,6 +78,7 @@ def training_set(
         for name in candidates.columns
         if name in insisted or (name not in left_out and name not in read.columns)
     ]
+    warn_of_unused_answers(candidates, labels, [name for name in names if name not in insisted])
     kept = np.flatnonzero(~read.contradicted)
     cells, disagreeing = one_row_each(candidates.only(names), items)
     cells, y = (cells.take(kept), read.y[kept]) if read.contradicted.any() else (cells, read.y)
