@@ -52,3 +52,19 @@ def test_named_columns_that_are_taken_by_position_get_a_note(ruleout):
 def test_a_truth_column_without_a_known_class_is_refused(ruleout, plants):
     said = ruleout("evaluate", plants.model, plants.test, "--truth", "soil", status=2).err
     assert "isn't a class" in said
+
+
+def test_fit_says_why_it_gives_no_accuracy(ruleout):
+    Path("tiny.csv").write_text("a,not\n1,cat\n2,dog\n3,fox\n")
+    fit = ("fit", "tiny.csv", "--not", "not", "--model", "linear", "--out", "tiny.ruleout")
+    assert "no accuracy, since there are too few labelled rows" in ruleout(*fit).out
+    assert "no accuracy, since --holdout is 0" in ruleout(*fit, "--holdout", 0).out
+
+
+def test_fit_gives_each_warning_once(ruleout):
+    rows = [f"{at % 3 * 5 + at / 100},{'bca'[at % 3]}" for at in range(90)]
+    Path("skewed.csv").write_text(
+        "\n".join(["x,not", *rows, *(f"{at / 99},b" for at in range(90))])
+    )
+    found = ruleout("fit", "skewed.csv", "--not", "not", "--model", "linear", "--out", "m.ruleout")
+    assert (found.out + found.err).count("The labels aren't uniform") == 1

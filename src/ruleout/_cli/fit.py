@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from ruleout._cli import options
-from ruleout._cli.output import estimate_fields, estimate_lines, say, say_json
+from ruleout._cli.output import estimate_fields, estimate_lines, say, say_json, warnings_so_far
 from ruleout.errors import InputError
 
 HOLDOUT = 0.2
@@ -126,7 +126,17 @@ def fit(
         result = {"summary": model.summary_, "estimate": estimate, "out": out}
         say_json(understood_fields(found) | result)
     else:
-        verdict = estimate_lines(model.estimate_) if model.estimate_ else []
-        say(*model.summary_, *verdict, f"Saved the model to {out}.")
+        told = warnings_so_far()
+        summary = [line for line in model.summary_ if line not in told]
+        verdict = estimate_lines(model.estimate_) if model.estimate_ else [_no_estimate(training)]
+        say(*summary, *verdict, f"Saved the model to {out}.")
         if report is not None:
             say(f"Wrote the report to {report}.")
+
+
+def _no_estimate(training: Training) -> str:
+    why = "there are too few labelled rows or groups to set some aside"
+    return (
+        f"There is no accuracy, since {why if training.holdout else '--holdout is 0'}. "
+        "`ruleout evaluate` gives one from other labelled rows."
+    )
