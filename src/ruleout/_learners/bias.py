@@ -29,7 +29,7 @@ _STARTS = [
 ]
 # Blurred classes with a sharp matrix fit as well as the reverse. A cost on entropy breaks the tie.
 _ENTROPY_TO_PUSH = 0.25
-# Where classes overlap, many matrices fit alike. This many labels in each cell pull towards uniform.
+# Where classes overlap, many matrices fit alike. So many labels a cell pull towards uniform.
 _IMAGINED = 15.0
 # In units of the uniform chance 1/(K−1): a naming must rule out true classes this much less often
 # than any other does. A true label counts as half of that.
