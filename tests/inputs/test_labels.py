@@ -182,7 +182,8 @@ def test_shortlists_among_10_000_classes_take_little_memory(understand):
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_a_line_break_separates_classes(understand, ending, classes):
     cells = [f"dog{ending}cat", "cat", "dog", "red fox"]
-    found = understand({"not": cells}, not_=["not"], classes=classes)
+    records = [{"size": at / 4, "not": cell} for at, cell in enumerate(cells)]
+    found = understand(records, not_=["not"], classes=classes)
     assert found.ruled_out[0] == {"cat", "dog"}
     assert "merged" not in found.said
 
