@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ruleout import errors, losses, papers
+    from ruleout._asking.choice import choose_questions
     from ruleout._classifier import RuleOutClassifier, load
     from ruleout._estimates.accuracy import Estimate, estimate_accuracy
+    from ruleout._estimates.classes import ClassEstimates, estimate_classes
+    from ruleout._estimates.difference import estimate_difference
     from ruleout._labels.build import labels
     from ruleout._labels.form import Labels
     from ruleout._labels.selection import selection_matrix
@@ -14,11 +17,15 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "ClassEstimates",
     "Estimate",
     "Labels",
     "RuleOutClassifier",
+    "choose_questions",
     "errors",
     "estimate_accuracy",
+    "estimate_classes",
+    "estimate_difference",
     "labels",
     "load",
     "losses",
@@ -29,10 +36,14 @@ __all__ = [
 
 # Names load on first use, so that the command's help needs neither torch nor scikit-learn.
 _HOMES = {
+    "ClassEstimates": "_estimates.classes",
     "Estimate": "_estimates.accuracy",
     "Labels": "_labels.form",
     "RuleOutClassifier": "_classifier",
+    "choose_questions": "_asking.choice",
     "estimate_accuracy": "_estimates.accuracy",
+    "estimate_classes": "_estimates.classes",
+    "estimate_difference": "_estimates.difference",
     "labels": "_labels.build",
     "load": "_classifier",
     "selection_matrix": "_labels.selection",

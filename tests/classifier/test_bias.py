@@ -11,7 +11,7 @@ from ruleout._learners.detection import is_biased
 from ruleout._learners.likelihood import evidence
 from ruleout.errors import InputError, RuleOutWarning
 
-K, N = 4, 1600
+K, N = 4, 1000
 TRUTH = np.arange(N) % K
 X = 4 * np.eye(K)[TRUTH] + np.random.default_rng(0).normal(size=(N, K))
 

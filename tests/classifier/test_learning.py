@@ -23,7 +23,8 @@ def accuracy(model, x, truth):
 @pytest.mark.parametrize("model", ["linear", "kernel", "mlp", "trees"])
 def test_a_table_of_every_kind_of_column(table, model):
     frame, truth, y = table
-    fitted = RuleOutClassifier(model, encoder="none").fit(frame[:240], y[:240])
+    epochs = 30 if model == "mlp" else None
+    fitted = RuleOutClassifier(model, encoder="none", epochs=epochs).fit(frame[:240], y[:240])
     assert accuracy(fitted, frame[240:], truth[240:]) > 0.85
     assert list(fitted.feature_kinds_.values())[3:] == ["number", "category", "date", "text"]
     np.testing.assert_allclose(fitted.predict_proba(frame).sum(axis=1), 1)
@@ -71,7 +72,7 @@ def test_a_module_of_ones_own_is_copied(blobs):
     assert torch.equal(module[0].weight, before)
 
 
-@pytest.mark.parametrize(("model", "epochs"), [("cnn", 8), ("resnet32", 5), ("densenet22", 6)])
+@pytest.mark.parametrize(("model", "epochs"), [("cnn", 8), ("resnet32", 5), ("densenet22", 10)])
 def test_images(pictures, model, epochs):
     images, truth, _ = pictures
     fitted = RuleOutClassifier(model, epochs=epochs).fit(images, ruleout.simulate(truth, 2))

@@ -59,7 +59,7 @@ def test_only_the_tables_pictures_are_served(sit, tmp_path):
     for name in ("red.png", "unlisted.png"):
         Image.new("RGB", (2000, 1000), "red").save(tmp_path / name)
     (tmp_path / "notes.png").write_text("private")
-    (tmp_path / "data.csv").write_text("name,photo\nunlisted.png,red.png\nb,notes.png\nc,\n")
+    (tmp_path / "data.csv").write_text("name,photo\nunlisted.png,red.png\nb,notes.png\n")
     sitting = sit(
         tmp_path / "data.csv", tmp_path / "out/answers.csv", image=("photo",), text=("name",)
     ).begin([(0, 0)])

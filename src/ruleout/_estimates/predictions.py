@@ -29,7 +29,8 @@ def aligned(y: Any, predictions: list[Any], selection: Any) -> tuple[Labels, lis
         raise InputError("There is no usable label: every cell is blank. Label some rows.")
     spelled = {str(name) for name in named.tolist()}
     new = [name for name in predicted if str(name) not in spelled]
-    if len(new) == len(predicted) > 1 and {*map(type, new)}.isdisjoint(map(type, named.tolist())):
+    other_type = {*map(type, new)}.isdisjoint(map(type, named.tolist()))
+    if len(new) == len(predicted) > 1 and other_type and not is_mask:
         raise InputError(
             f"The predictions are {listed(new)}, but the labels name {listed(named)}. Name the "
             "classes the same way in both."
