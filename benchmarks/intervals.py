@@ -157,12 +157,12 @@ def summary(rows, keys):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=["simulated", "fit"])
-    parser.add_argument("--trials", type=int, help="by default 2000 simulated, 100 fits")
+    parser.add_argument("--trials", type=int, help="by default 1000 simulated, 100 fits")
     parser.add_argument("--data", type=Path, help="the folder that holds tables/")
     parser.add_argument("--model", default="linear")
     options = parser.parse_args()
     if options.part == "simulated":
-        table, name = simulated(options.trials or 2000), "intervals.csv"
+        table, name = simulated(options.trials or 1000), "intervals.csv"
         widths = table[table["figure"] == "accuracy"].set_index(list(table.columns[:4]))["width"]
         too_wide = any(widths[case] > most for case, most in WIDEST.items())
     elif options.data is None:

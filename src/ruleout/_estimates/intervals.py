@@ -1,5 +1,6 @@
 """The one interval that all estimates use: for the mean of values with a known range."""
 
+import bisect
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import scipy
 from ruleout._arrays import Floats
 
 TAIL = 0.025
+_COUNTS: list[float] = np.geomspace(10, 1e13, 4096).round().tolist()
 
 
 def upper_limit(total: Any, squares: Any, n: Any, least: float, most: float) -> Floats:
@@ -48,7 +50,9 @@ def rows_for(margin: float, values: Floats, least: float, most: float) -> int:
     count = len(values) + 1
     mean = (values.sum() + (least + most) / 2) / count
     square = (values @ values + (least**2 + most**2) / 2) / count
-    n = np.unique(np.geomspace(10, 1e13, 3000).round())
-    sums = (n * mean, n * square, n, least, most)
-    enough = upper_limit(*sums) - lower_limit(*sums) <= 2 * margin
-    return int(n[np.argmax(enough)] if enough.any() else n[-1])
+
+    def is_enough(n: float) -> bool:
+        sums = (n * mean, n * square, n, least, most)
+        return bool(upper_limit(*sums) - lower_limit(*sums) <= 2 * margin)
+
+    return round(_COUNTS[bisect.bisect_left(_COUNTS[:-1], True, key=is_enough)])
