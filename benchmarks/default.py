@@ -3,7 +3,7 @@
     python benchmarks/default.py --data DIR [CASE ...] [--no-true] [--page]
 
 Needs the `encoders` extra. Fits that `results/default.csv` already holds are skipped, so delete
-their rows to measure again. A fit of under a minute gets three seeds. Exits 1 if a target is missed.
+their rows to measure again. A fit of under a minute gets three seeds. Exits 1 on a missed target.
 """
 
 import argparse
@@ -75,7 +75,7 @@ def true_labels(x, truth, seed, folder):
 def table():
     """The results as Markdown, and whether every target is met."""
     lines = [
-        "| Work | Target % | Accuracy % | Seeds | On true labels % | Calibration error | CPU seconds |",
+        "| Work | Target % | Accuracy % | Seeds | True labels % | Calibration | CPU seconds |",
         "|---|--:|--:|--:|--:|--:|--:|",
     ]
     found, all_met = results(), True

@@ -18,7 +18,7 @@ from ruleout.papers._results import grid_text, method_text, write_text
 from ruleout.papers._trend import trend_text
 
 PAGE = Path(__file__).parents[1] / "docs" / "paper-results.md"
-PICTURES = "../benchmarks/results/papers"
+PICTURES = PAGE.parent / "pictures"
 
 # Why a cell is far from the published one. The first query that it matches gives its cause.
 CAUSES = {
@@ -52,7 +52,7 @@ INTRODUCTION = f"""# Results beside the papers
 
 [`ruleout reproduce`](reproduce.md) runs these experiments. `python benchmarks/papers_run.py` ran
 the cells here, on a CPU with seed 0, and `python benchmarks/papers_page.py` makes this page from
-[its results]({PICTURES}). All ruled-out labels are simulated from the data sets' true labels.
+`benchmarks/results/papers`. All ruled-out labels are simulated from the data sets' true labels.
 
 {_tables.LEGEND} † marks a short run or partial data. Such a cell shows that the method trains,
 and is no test of the published figure."""
@@ -147,11 +147,11 @@ def pictures(experiment, table):
     if (path := RESULTS / "work" / "curves.parquet").exists():
         curves = pd.read_parquet(path).merge(whole(table)[[*CELL, "epochs"]])
         for plot in experiment.plots:
-            _figures.draw(curves, table, plot, RESULTS / f"{plot.name}.png")
+            _figures.draw(curves, table, plot, PICTURES / f"{plot.name}.png")
     return [
-        f"![{plot.name}: {plot.measure.replace('_', ' ')} by epoch]({PICTURES}/{plot.name}.png)"
+        f"![{plot.name}: {plot.measure.replace('_', ' ')} by epoch](pictures/{plot.name}.png)"
         for plot in experiment.plots
-        if (RESULTS / f"{plot.name}.png").exists()
+        if (PICTURES / f"{plot.name}.png").exists()
     ]
 
 
@@ -159,13 +159,13 @@ def bounds():
     if not (RESULTS / "bounds.csv").exists():
         return ["## Error bounds", "Not run."]
     table, protocol = pd.read_csv(RESULTS / "bounds.csv"), BOUNDS.protocol
-    _figures.draw_trend(table, RESULTS / "bounds.png")
+    _figures.draw_trend(table, PICTURES / "bounds.png")
     return [
         "## Error bounds",
         f"`ruleout reproduce bounds`: linear `mae`, means of {protocol.trials} trials after "
         f"{protocol.epochs} epochs at {grid_text(protocol)}. Fewer rows also mean fewer steps.",
         trend_text(table),
-        f"![Test risk and the bounds, by rows]({PICTURES}/bounds.png)",
+        "![Test risk and the bounds, by rows](pictures/bounds.png)",
     ]
 
 

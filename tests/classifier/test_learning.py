@@ -23,7 +23,7 @@ def accuracy(model, x, truth):
 @pytest.mark.parametrize("model", ["linear", "kernel", "mlp", "trees"])
 def test_a_table_of_every_kind_of_column(table, model):
     frame, truth, y = table
-    epochs = 30 if model == "mlp" else None
+    epochs = 100 if model == "mlp" else None
     fitted = RuleOutClassifier(model, encoder="none", epochs=epochs).fit(frame[:240], y[:240])
     assert accuracy(fitted, frame[240:], truth[240:]) > 0.85
     assert list(fitted.feature_kinds_.values())[3:] == ["number", "category", "date", "text"]

@@ -31,8 +31,8 @@ def feng2020_bound(
         size: The size of every set, or "random" for P(s) = C(K, s) / (2^K − 2).
         complexity: C, such that one output's Rademacher complexity is at most C/√n. For a linear
             model it is the largest weight norm times the largest input norm.
-        lipschitz, loss_bound: The base loss's Lipschitz constant ρ and largest value M. The
-            defaults are those of `mae`.
+        lipschitz: The base loss's Lipschitz constant ρ; by default that of `mae`.
+        loss_bound: Its largest value M; by default that of `mae`.
         delta: The bound holds with probability 1 − δ.
     """
     _check(

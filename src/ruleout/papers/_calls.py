@@ -32,7 +32,11 @@ def reproduce(
 
     Args:
         table: Such as "gao2021-table1", "feng2020-main" or "bounds".
-        dataset, model, labels, loss, decompose: Filters; each is one value or several.
+        dataset: Keep only the cells with this value, or one of several.
+        model: The same, for models.
+        labels: For kinds of label.
+        loss: For losses.
+        decompose: For decompositions.
         **settings: `data`: a folder with the data sets; by default they are downloaded.
             `out`: a folder for the results, from which a stopped sweep also goes on.
             `trials`, `epochs`: by default the paper's. `learning_rates`, `weight_decays`: the

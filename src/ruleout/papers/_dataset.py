@@ -21,7 +21,8 @@ class Dataset:
         name: What the results call it.
         x: Numbers, as (rows, features) or as images (rows, height, width[, channels]).
         y: Each row's true class.
-        x_test, y_test: The test rows. Without them, each trial draws 10% of the rows.
+        x_test: The test rows. Without them, each trial draws 10% of the rows.
+        y_test: Their true classes.
         standardize: Give each feature mean 0 and variance 1 over a trial's training rows, and
             fill its gaps (NaN) with the mean.
         partial: Flag the results as coming from a part of the published data set.
