@@ -9,6 +9,7 @@ Each writes a CSV under benchmarks/results, and exits 1 if its target is missed.
 
 import argparse
 import json
+import os
 import re
 import subprocess
 import sys
@@ -110,19 +111,16 @@ def page(data, seeds):
         with subprocess.Popen([*command, "--port", "0"], stdout=subprocess.PIPE, text=True) as run:
             try:
                 address = re.search(r"http://\S+", run.stdout.readline())[0]
-                times, status = answer_at(address, truth)
+                times, status = answer_at(address, truth, Path(folder, "bare"))
             finally:
                 run.terminate()
-    figures = np.percentile(times, [50, 99, 100]).round(1)
-    table = pd.DataFrame([[len(times), *figures]], columns=["answers", "median", "p99", "max"])
-    return (
-        table,
-        f"Milliseconds:\n{table}\n{status}",
-        "learned" in status and max(times) <= SLOWEST_MS,
-    )
+    table = times.quantile([0.5, 0.99, 1]).set_axis(["median", "p99", "max"]).T.round(1)
+    met = "learned" in status and times["answer"].max() <= SLOWEST_MS
+    return table.reset_index(names="milliseconds"), f"Milliseconds:\n{table}\n{status}", met
 
 
-def answer_at(address, truth):
+def answer_at(address, truth, bare):
+    """Beside each answer, time the least that it could take: one line flushed to the disk."""
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     state, times = json.load(opener.open(address + "state")), []
     for _ in range(500):
@@ -133,9 +131,13 @@ def answer_at(address, truth):
         request.add_header("Content-Type", "application/json")
         start = time.perf_counter()
         state = json.load(opener.open(request))
-        times.append(1000 * (time.perf_counter() - start))
+        answered = time.perf_counter()
+        with bare.open("ab", buffering=0) as file:
+            file.write(body)
+            os.fsync(file.fileno())
+        times.append((answered - start, time.perf_counter() - answered))
         time.sleep(0.1)
-    return times, state["status"]
+    return 1000 * pd.DataFrame(times, columns=["answer", "bare flush"]), state["status"]
 
 
 def main():
