@@ -23,7 +23,6 @@ import numpy as np
 import pandas as pd
 
 import ruleout
-from ruleout._asking.choice import choose_questions
 
 RESULTS = Path(__file__).parent / "results"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -34,7 +33,7 @@ BEAN_ACCURACY, BEAN_SHARE, BANKING_ACCURACY, SLOWEST_MS = 0.9, 0.5, 0.75, 100
 def questions(way, model, X, y, n, rng):
     """Rows and classes that the labels `y` leave open. With no model yet, every way is random."""
     if model is not None and way == "chosen":
-        found = choose_questions(model, X, y, n, rng.integers(2**31))
+        found = ruleout.choose_questions(model, X, y, n, rng.integers(2**31))
         return found["row"].to_numpy(), np.searchsorted(y.classes, found["suggested"])
     rows = rng.choice(np.flatnonzero(y.sizes < len(y.classes) - 1), n, replace=False)
     scores = rng.random((n, len(y.classes)))

@@ -15,8 +15,6 @@ import numpy as np
 import pandas as pd
 
 import ruleout
-from ruleout._estimates.classes import estimate_classes
-from ruleout._estimates.difference import estimate_difference
 
 RESULTS = Path(__file__).parent / "results"
 LEAST_COVERAGE = 0.93
@@ -87,12 +85,12 @@ def trial(process, n, k, accuracy, seed):
     if k != 10 or seed % 5:
         return
     other = np.where(rng.random(n) < 0.1, guess(truth, k, 0.5, rng), predictions)
-    found = estimate_difference(y, predictions, other, selection)
+    found = ruleout.estimate_difference(y, predictions, other, selection)
     yield "difference", found.low, found.high, 0.1 * (accuracy - 0.5)
     if process is answers_on_hard_rows:
         return
     cells = np.where(np.eye(k, dtype=bool), accuracy, (1 - accuracy) / (k - 1)).ravel() / k
-    by_class = estimate_classes(y, predictions, selection)
+    by_class = ruleout.estimate_classes(y, predictions, selection)
     real = {"share": 1 / k, "recall": accuracy, "precision": accuracy, "confusion": cells}
     for name, value in real.items():
         table = getattr(by_class, name)
