@@ -57,10 +57,10 @@ def _class_risks(z: Tensor, batch: Batch, shares: Tensor | None) -> tuple[Tensor
 
     π̄_k is the share of label k, and m_kj the mean of −log p_j over the rows with label k.
     """
-    counts = batch.pool(batch.mask)
+    counts = batch.mask.sum(-1)
     shares = batch.shares if shares is None else shares.to(z)
     if shares is None:
         shares = counts / counts.sum(-1, keepdim=True).clamp(min=1)
     own = batch.mask * (shares / counts.clamp(min=1)).unsqueeze(-1)
     weights = (batch.n_classes - 1) * own - own.sum(-2, keepdim=True)
-    return batch.pool(z.log_softmax(-2) * weights), counts
+    return (z.log_softmax(-2) * weights).sum(-1), counts

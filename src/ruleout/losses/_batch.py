@@ -4,7 +4,6 @@ Inside this package classes come first: logits and masks are (..., K, B). A soft
 last axis is slow, and the leading axes let one call serve many runs.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,11 +14,6 @@ from torch import Tensor
 LOG_ZERO = -1e30
 
 
-def sum_rows(values: Tensor) -> Tensor:
-    """Add up over the rows of a batch."""
-    return values.sum(-1)
-
-
 @dataclass
 class Batch:
     """The labels of a batch.
@@ -28,13 +22,11 @@ class Batch:
         mask: (..., K, B), 1.0 where a class is ruled out and 0.0 elsewhere.
         shares: (..., K), each class's share of the training set's labels, where known.
         largest: The largest set in the training set, where known.
-        pool: Adds up over rows. Data-parallel workers add up over each other too.
     """
 
     mask: Tensor
     shares: Tensor | None = None
     largest: int | None = None
-    pool: Callable[[Tensor], Tensor] = sum_rows
 
     @property
     def n_classes(self) -> int:
@@ -52,7 +44,7 @@ class Batch:
 
     def row_mean(self, values: Tensor) -> Tensor:
         """The mean of (..., B) values over the rows that rule something out; 0 without any."""
-        return self.pool(values * self.labelled) / self.pool(self.labelled).clamp(min=1)
+        return (values * self.labelled).sum(-1) / self.labelled.sum(-1).clamp(min=1)
 
     def label_mean(self, values: Tensor) -> Tensor:
         """The mean of (..., K, B) values over the labels: a row with s labels counts s times."""
@@ -60,7 +52,7 @@ class Batch:
 
     def per_label(self, row_totals: Tensor) -> Tensor:
         """As `label_mean`, from (..., B) totals over each row's labels."""
-        return self.pool(row_totals) / self.pool(self.sizes).clamp(min=1)
+        return row_totals.sum(-1) / self.sizes.sum(-1).clamp(min=1)
 
     def slots(self) -> Tensor:
         """(s, ..., K, B): each row's first label as a one-hot mask, its second, and so on."""

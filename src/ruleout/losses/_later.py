@@ -28,11 +28,11 @@ def scarce(z: Tensor, batch: Batch, *, priors: Tensor | None = None) -> Tensor:
     φ(t) = log(1 + e^−t), c_k = 1 − P(y = k), and E_k is the mean over the rows that rule out k.
     """
     c = 1 - (1 / batch.n_classes if priors is None else priors.to(z))
-    weights = c / batch.pool(batch.mask).clamp(min=1)
+    weights = c / batch.mask.sum(-1).clamp(min=1)
     labelled, phi = batch.labelled.unsqueeze(-2), softplus(-z)
-    over_all = batch.pool(phi * labelled) / batch.pool(labelled).clamp(min=1)
-    positive = over_all - weights * batch.pool(phi * batch.mask)
-    return (weights * batch.pool(softplus(z) * batch.mask) + positive.abs()).sum(-1)
+    over_all = (phi * labelled).sum(-1) / labelled.sum(-1).clamp(min=1)
+    positive = over_all - weights * (phi * batch.mask).sum(-1)
+    return (weights * (softplus(z) * batch.mask).sum(-1) + positive.abs()).sum(-1)
 
 
 def cpe(z: Tensor, batch: Batch, *, Q: Tensor | None = None) -> Tensor:
