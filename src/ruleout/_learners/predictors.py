@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from torch import nn
 
 
+# Marks the member that goes by the classes' names. Model files hold it.
+PRIOR_NAME = "class names"
+
+
 class Predictor(Protocol):
     def __call__(self, x: Matrix, device: str) -> Floats: ...
 

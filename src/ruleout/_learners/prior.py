@@ -9,7 +9,7 @@ from ruleout._arrays import Floats
 from ruleout._features.views import Views
 from ruleout._labels.form import Labels
 from ruleout._learners.likelihood import evidence, losses
-from ruleout._learners.predictors import Layers, Member
+from ruleout._learners.predictors import PRIOR_NAME, Layers, Member
 from ruleout._learners.task import MOST_CELLS
 
 # A cosine times this is about a logit, for encoders trained to match sentences.
@@ -39,4 +39,4 @@ def name_prior(views: Views, y: Labels, matrix: Floats | None) -> Member | None:
     if scale < _LEAST_SCALE:
         return None
     model = Layers([directions * np.float32(scale)], [np.zeros(len(names), dtype=np.float32)])
-    return Member("class names", block, model, 1.0)
+    return Member(PRIOR_NAME, block, model, 1.0)

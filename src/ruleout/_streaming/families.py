@@ -2,9 +2,7 @@
 
 from dataclasses import replace
 
-from ruleout._learners.predictors import Layers, Member, Network
-
-_PRIOR = "class names"
+from ruleout._learners.predictors import PRIOR_NAME, Layers, Member, Network
 
 
 def family(member: Member) -> str:
@@ -22,6 +20,6 @@ def streams(member: Member) -> bool:
 
 def apart_from_prior(members: list[Member]) -> tuple[list[Member], Member | None]:
     """The members that were trained, and the classes' names, on top of which they were."""
-    if len(members) > 1 and members[-1].name == _PRIOR:
+    if len(members) > 1 and members[-1].name == PRIOR_NAME:
         return members[:-1], replace(members[-1], weight=1.0)
     return members, None
