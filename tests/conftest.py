@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import ruleout
+
 # Tests download nothing, and stay quick on a busy machine.
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -41,3 +43,19 @@ def data_folder():
     if not folder.is_dir():
         pytest.skip("the real data sets are absent; name their folder in RULEOUT_TEST_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def draw_pictures():
+    """Gives n noisy 8×8 images of a horizontal line, a vertical line or a square."""
+    import numpy as np  # Only after OMP_NUM_THREADS is set.
+
+    def draw(n):
+        rng = np.random.default_rng(2)
+        truth = np.arange(n) % 3
+        images = rng.integers(40, size=(n, 8, 8)).astype(np.uint8)
+        for image, kind, at in zip(images, truth, rng.integers(2, 5, size=n), strict=True):
+            image[[np.s_[at, :], np.s_[:, at], np.s_[at : at + 3, at : at + 3]][kind]] = 255
+        return images, truth, ruleout.simulate(truth)
+
+    return draw

@@ -31,11 +31,5 @@ def clouds():
 
 
 @pytest.fixture(scope="session")
-def pictures():
-    """Noisy 8×8 images of a horizontal line, a vertical line or a square."""
-    rng = np.random.default_rng(2)
-    truth = np.arange(1300) % 3
-    images = rng.integers(40, size=(1300, 8, 8)).astype(np.uint8)
-    for image, kind, at in zip(images, truth, rng.integers(2, 5, size=1300), strict=True):
-        image[[np.s_[at, :], np.s_[:, at], np.s_[at : at + 3, at : at + 3]][kind]] = 255
-    return images, truth, ruleout.simulate(truth)
+def pictures(draw_pictures):
+    return draw_pictures(1300)
