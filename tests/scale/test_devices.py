@@ -1,4 +1,4 @@
-"""Training away from the host. Only the first test runs without a GPU."""
+"""Training away from the host. Most of these tests skip without a GPU."""
 
 import os
 import subprocess
@@ -18,6 +18,7 @@ from ruleout._learners.task import Options, Task, no_folds
 from ruleout._networks.augment import Augment
 from ruleout._networks.table import build
 from ruleout._training.dense import DenseStack
+from ruleout._training.objective import LossObjective
 from ruleout._training.stack import ModuleStack
 from ruleout._training.trainer import Piece, Schedule, Trainer
 from ruleout.papers import _experiments, _sweep
@@ -110,3 +111,27 @@ def test_an_encoder_gives_the_cpus_vectors(tmp_path):
     (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\ncard\nloan")
     each = [Encoder(str(tmp_path), name)(["card", "loan loan"]) for name in ("cpu", "cuda")]
     np.testing.assert_allclose(*each, atol=0.02)
+
+
+@gpu
+@pytest.mark.parametrize("hidden", [None, 8])
+def test_replayed_steps_give_what_plain_steps_give(hidden):
+    """Every loss in one stack, at two rates. The last batch of 8 rows has a graph of its own."""
+    device, y = torch.device("cuda"), ruleout.simulate(np.arange(200) % 4, size="random")
+    x = torch.randn(200, 5, generator=torch.Generator().manual_seed(0)).to(device)
+    each = [loss for loss in map(losses.get, losses.names()) for _ in range(2)]
+    found = []
+    for fixed in (False, True):
+        stack = DenseStack(5, 4, range(len(each)), hidden, device)
+        schedule = Schedule(6, 64, [0.01, 0.001] * len(losses.names()), 1e-4)
+        trainer = Trainer(stack, LossObjective(each, [y] * len(each), device), schedule)
+        found.append([np.array(list(trainer.epochs(x, fixed=fixed))), stack.logits(x).cpu()])
+    for plain, replayed in zip(*found, strict=True):
+        np.testing.assert_allclose(plain, replayed, atol=1e-5)
+
+
+def test_a_function_of_the_users_is_never_replayed():
+    y = ruleout.simulate(np.arange(9) % 3)
+    own = losses.get("l-w", base=torch.nn.CrossEntropyLoss(reduction="none"))
+    kinds = [losses.get("log"), losses.get("l-w", base="mae"), own, lambda z, mask: z.mean()]
+    assert [LossObjective([loss], [y]).fixed for loss in kinds] == [True, True, False, False]

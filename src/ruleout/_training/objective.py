@@ -32,9 +32,8 @@ class Masks:
     def __init__(self, labels: Sequence[Labels], device: torch.device | None) -> None:
         self._labels, self._device = labels, device
         n, k = labels[0].shape
-        self._held = None
-        if n * k * len(labels) <= _MOST_CELLS_ON_DEVICE:
-            self._held = self._dense(labels)
+        self.on_device = n * k * len(labels) <= _MOST_CELLS_ON_DEVICE
+        self._held = self._dense(labels) if self.on_device else None
 
     def __getitem__(self, examples: Tensor) -> Tensor:
         """Floats (len(labels), K, B)."""
@@ -53,6 +52,9 @@ class LossObjective:
     """A loss and labels for each run. Neighbours with the same loss object share one call.
 
     A loss is a `Loss`, or any function of logits (n, K) and a boolean mask (n, K).
+
+    Attributes:
+        fixed: Whether a call is sure to do all its work on the device. A user's function may not.
     """
 
     def __init__(
@@ -65,6 +67,9 @@ class LossObjective:
         distinct = list({id(y): y for y in labels}.values())
         position = {id(y): index for index, y in enumerate(distinct)}
         self._masks = Masks(distinct, device)
+        self.fixed = self._masks.on_device and all(
+            isinstance(loss, Loss) and loss._is_ours() for loss in losses
+        )
         shares = torch.tensor(np.array([label_shares(y) for y in distinct]), dtype=torch.float32)
         self._groups = []
         self._counts = []

@@ -61,6 +61,7 @@ class ModuleStack:
 
     def backward(self, gradient: Tensor) -> list[Tensor]:
         found = torch.autograd.grad(self._last, self.parameters, gradient, materialize_grads=True)
+        self._last = torch.empty(0)  # A graph that lives on would tie the next to its CUDA stream.
         # Fused Adam walks a parameter and its gradient in memory order, so strides must agree.
         return [
             grad if grad.stride() == p.stride() else torch.empty_like(p).copy_(grad)

@@ -17,6 +17,7 @@ from ruleout._progress import progress
 from ruleout._training.adam import Adam
 from ruleout._training.context import current
 from ruleout._training.objective import Objective
+from ruleout._training.replay import Replay
 from ruleout._training.resume import Checkpoints
 from ruleout._training.stack import Inputs, Stack
 from ruleout.errors import TrainingError
@@ -55,11 +56,13 @@ class Piece:
     Attributes:
         x: The inputs; or, given `rows`, a function that makes those of some sorted rows.
         rows: The row of `x` for each of the objective's examples; by default, every row.
+        replay: Takes the steps instead, given a batch's rows and its examples.
     """
 
     objective: Objective
     x: Inputs | Callable[[Ints], Inputs]
     rows: Ints | None = None
+    replay: Replay | None = None
 
 
 class Trainer:
@@ -97,7 +100,7 @@ class Trainer:
         return [*self._adam.state, *self._objective_adam.state]
 
     def epochs(
-        self, x: Inputs, rows: Ints | None = None, title: str | None = None
+        self, x: Inputs, rows: Ints | None = None, title: str | None = None, fixed: bool = False
     ) -> Iterator[Floats]:
         """Train, and yield each run's mean loss after each epoch. A diverged run's isn't finite.
 
@@ -105,8 +108,15 @@ class Trainer:
             x: The inputs, on the stack's device.
             rows: The row of `x` for each of the objective's examples; by default, every row.
             title: Shows a progress bar.
+            fixed: Every step does the same work on the device and none on the host: no noise, no
+                changing rate and no workers. On CUDA, one step is then recorded and replayed.
         """
-        return self.pieces(lambda _: Piece(self.objective, x, rows), title)
+
+        def step(some: Tensor, examples: Tensor) -> Tensor:
+            return self._step(self.objective, x[some], examples, None, 1.0)
+
+        replay = Replay(step, self._device) if fixed and self._device.type == "cuda" else None
+        return self.pieces(lambda _: Piece(self.objective, x, rows, replay), title)
 
     def pieces(self, piece: Callable[[int], Piece], title: str | None = None) -> Iterator[Floats]:
         """As `epochs`, with other examples in each. `piece` gives those of an epoch."""
@@ -146,8 +156,11 @@ class Trainer:
             done = (self._epoch + (step + 0.5) / len(sizes)) / self.schedule.epochs
             done = max(done, self._time_spent())
             scale = _cycle(done) if self.schedule.one_cycle else 1.0
-            inputs = x.index_select(0, some) if isinstance(x, Tensor) else x[some.numpy()]
-            total += self._step(piece.objective, inputs, batches[step], shares[step], scale)
+            if piece.replay is not None:
+                total += piece.replay(some, batches[step])
+            else:
+                inputs = x.index_select(0, some) if isinstance(x, Tensor) else x[some.numpy()]
+                total += self._step(piece.objective, inputs, batches[step], shares[step], scale)
             advance(1 / len(sizes))
             if done >= 1:
                 break

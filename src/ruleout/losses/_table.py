@@ -11,6 +11,7 @@ from torch import Tensor
 from ruleout._messages import check_choice, did_you_mean, shown
 from ruleout.errors import InputError
 from ruleout.losses import _baselines, _feng2020, _gao2021, _later, _likelihood
+from ruleout.losses._bases import BASES
 from ruleout.losses._batch import Batch
 from ruleout.losses._options import checked_option
 
@@ -100,6 +101,10 @@ class Loss:
 
     def _scores(self, z: Tensor) -> Tensor:
         return _later.cpe_scores(z, **self._options) if self.name == "cpe" else z
+
+    def _is_ours(self) -> bool:
+        """Whether no function of the user's takes part."""
+        return self._options.get("base") in (None, *BASES.values())
 
     def _check_classes(self, n_classes: int) -> None:
         for option, value in self._options.items():

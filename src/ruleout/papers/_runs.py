@@ -29,6 +29,8 @@ _MEASURES = ("train_loss", "validation_accuracy", "validation_estimate", "test_a
 # Past these sizes a stack leaves the processor's cache, and gains nothing.
 _MOST_WEIGHTS = {"linear": 2**19, "mlp": 2**21}
 _MOST_RUNS = 256
+# A GPU gains from stacks so many times larger, which take under 3 GB there.
+_CUDA_WEIGHTS, _CUDA_RUNS = 24, 4
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,9 @@ def is_before(loss: AnyLoss, labels: str) -> bool:
     return isinstance(loss, Loss) and loss.decompose == "before" and label_process(labels)[0] != 1
 
 
-def stacks(runs: Iterable[Run], data: Dataset, workers: int = 1) -> list[list[Run]]:
+def stacks(
+    runs: Iterable[Run], data: Dataset, workers: int = 1, cuda: bool = False
+) -> list[list[Run]]:
     """Group one data set's runs into stacks: runs that see the same rows in the same order."""
     groups: dict[object, list[Run]] = {}
     for run in runs:
@@ -134,12 +138,13 @@ def stacks(runs: Iterable[Run], data: Dataset, workers: int = 1) -> list[list[Ru
     for group in groups.values():
         # Neighbours with one loss share a call to it, and those with one setting an Adam step.
         group.sort(key=lambda run: (run.loss, run.learning_rate, run.weight_decay))
-        count = max(len(group) / _most_runs(group[0].model, data), workers / len(groups))
+        count = max(len(group) / _most_runs(group[0].model, data, cuda), workers / len(groups))
         parts = np.array_split(np.arange(len(group)), min(math.ceil(count), len(group)))
         found += [[group[index] for index in part] for part in parts]
     return found
 
 
-def _most_runs(model: str, data: Dataset) -> int:
+def _most_runs(model: str, data: Dataset, cuda: bool) -> int:
     weights = data.x[0].size * (HIDDEN if model == "mlp" else len(data.classes))
-    return max(1, min(_MOST_RUNS, _MOST_WEIGHTS.get(model, 0) // weights))
+    most_weights = _MOST_WEIGHTS.get(model, 0) * (_CUDA_WEIGHTS if cuda else 1)
+    return max(1, min(_MOST_RUNS * (_CUDA_RUNS if cuda else 1), most_weights // weights))

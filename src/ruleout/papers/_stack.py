@@ -74,7 +74,7 @@ class _Job:
             self._restore(checkpoint)
         advance(self.trainer._epoch)
         saved = time.monotonic()
-        for losses in self.trainer.epochs(self.x["train"], self.rows):
+        for losses in self.trainer.epochs(self.x["train"], self.rows, fixed=self.objective.fixed):
             measured = {"train_loss": torch.from_numpy(losses), **self._measure()}
             for index, name in enumerate(self.run.measures):
                 self.curves[:, index, self.trainer._epoch - 1] = measured[name].cpu()

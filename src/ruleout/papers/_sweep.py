@@ -134,7 +134,7 @@ def train_missing(
     by_name = {name: own_losses.get(name) or losses.get(name) for name in {r.loss for r in missing}}
     tasks = [
         Task(stack, [by_name[run.loss] for run in stack], store.checkpoint(stack))
-        for stack in stacks(missing, data, pool.size)
+        for stack in stacks(missing, data, pool.size, pool.cuda)
     ]
     with progress(data.name, sum(run.epochs for run in missing), verbose) as advance:
         for task, curves in pool.train(data, tasks, advance):

@@ -36,16 +36,17 @@ class Workers(NamedTuple):
 
     size: int
     train: Callable[[Dataset, Sequence[Task], Advance], Done]
+    cuda: bool = False
 
 
 @contextmanager
 def workers(settings: Settings) -> Iterator[Workers]:
     """The workers that the settings ask for."""
     if settings.scheduler is None:
-        pick_device(settings.device)
+        cuda = pick_device(settings.device).type == "cuda"
         jobs = settings.jobs or 1
         train = partial(_in_processes, jobs) if jobs > 1 else _here
-        yield Workers(jobs, partial(train, settings.device))
+        yield Workers(jobs, partial(train, settings.device), cuda)
         return
     distributed = import_extra("distributed", "dask", "A sweep on a cluster")
     try:
