@@ -55,7 +55,7 @@ def main_table(dataset, trials):
 
 
 def network(model):
-    return replace(part("feng2020-main", 1, 30, 1e-3, model=model, loss="log"), plots=())
+    return replace(part("feng2020-main", 1, 50, 1e-3, model=model, loss="log"), plots=())
 
 
 SWEEPS = {

@@ -42,11 +42,14 @@ class ModuleStack:
     def __init__(
         self, module: nn.Module, n_classes: int, device: torch.device, mixed: bool = False
     ) -> None:
-        """With `mixed`, the module computes in bfloat16 where the device gains by it."""
+        """With `mixed`, the module computes in bfloat16 on a CPU that gains by it.
+
+        On a GPU a small network's time goes to starting kernels, and the casts would add more.
+        """
         self.module = module.to(device)
         self.parameters: list[Tensor] = [p for p in module.parameters() if p.requires_grad]
         self._n_classes = n_classes
-        self._mixed = mixed and half_precision(device)
+        self._mixed = mixed and device.type == "cpu" and half_precision(device)
         self._last = torch.empty(0)
 
     @property
