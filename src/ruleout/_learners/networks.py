@@ -12,16 +12,16 @@ from ruleout._devices import pick_device, seeded
 from ruleout._features.combined import flat
 from ruleout._features.parts import Matrix
 from ruleout._labels.selection import selection_matrix
-from ruleout._learners.checkpoints import Kept, best_checkpoint
+from ruleout._learners.checkpoints import best_checkpoint
 from ruleout._learners.mlp import Inputs
 from ruleout._learners.objectives import named_loss, objective_for
-from ruleout._learners.predictors import NearestRow, Network, Predictor
+from ruleout._learners.predictors import NearestRow, Network, Predictor, nearness
 from ruleout._learners.task import Task, Trial
 from ruleout._networks.augment import Augment
 from ruleout._networks.table import build
 from ruleout._training.dense import DenseStack
 from ruleout._training.stack import ModuleStack
-from ruleout._training.trainer import Schedule, Trainer
+from ruleout._training.trainer import Schedule, Trainer, state_of
 from ruleout.errors import InputError
 
 _PAPERS_HIDDEN = 500
@@ -45,28 +45,22 @@ def _schedule(task: Task, kind: str, examples: int, rates: list[float]) -> Sched
     )
 
 
-def _decoder(task: Task) -> Callable[[Predictor], NearestRow] | None:
+def _matrix_to_decode(task: Task) -> Floats | None:
     """`cpe` predicts the labels, and not the classes."""
     loss = named_loss(task)
     if getattr(loss, "name", None) != "cpe":
         return None
-    matrix = np.asarray(loss._options.get("Q", selection_matrix("uniform", task.n_classes)))
-    return lambda inner: NearestRow(inner, matrix)
+    return np.asarray(loss._options.get("Q", selection_matrix("uniform", task.n_classes)))
 
 
 def _trial(
     task: Task, trainer: Trainer, x: Tensor, rows: Array, take: Callable[[int], Predictor]
 ) -> Trial:
-    decoder = _decoder(task)
-
-    def decode(z: Floats) -> Floats:
-        assert decoder is not None
-        return decoder(take(0)).decoded(z.T).T
-
-    kept: Kept[Predictor] = best_checkpoint(task, trainer, x, rows, take, decoder and decode)
-    return Trial(
-        kept.logits, decoder(kept.weights) if decoder else kept.weights, None, kept.history
-    )
+    if (matrix := _matrix_to_decode(task)) is None:
+        kept = best_checkpoint(task, trainer, x, rows, take)
+        return Trial(kept.logits, kept.weights, None, kept.history)
+    kept = best_checkpoint(task, trainer, x, rows, take, lambda z: nearness(z.T, matrix).T)
+    return Trial(kept.logits, NearestRow(kept.weights, matrix), None, kept.history)
 
 
 def dense_network(name: str, task: Task, x: Matrix) -> Trial:
@@ -114,11 +108,7 @@ def _module_trial(task: Task, x: Array, name: str, module: nn.Module, trained: n
     stack = ModuleStack(trained, task.n_classes, device, mixed=kind != "own")
 
     def take(run: int) -> Network:
-        state = {
-            key: np.array(value.cpu().numpy(), order="C")
-            for key, value in module.state_dict().items()
-        }
-        return Network(name, list(x.shape[1:]), task.n_classes, state)
+        return Network(name, list(x.shape[1:]), task.n_classes, state_of(module))
 
     inputs = torch.from_numpy(np.require(x, np.float32, "W")).to(device)
     trial = _trial(task, Trainer(stack, objective, schedule), inputs, rows, take)

@@ -131,22 +131,21 @@ class Network:
         return module
 
 
+def nearness(z: Floats, matrix: Floats) -> Floats:
+    """Minus the L1 distance from the softmax of logits (n, K) to each row of the matrix."""
+    return -scipy.spatial.distance.cdist(scipy.special.softmax(z, axis=1), matrix, "cityblock")
+
+
 @stored("nearest-row")
 @dataclass(frozen=True)
 class NearestRow:
-    """Decodes a `cpe` model: minus the L1 distance from its softmax to each row of `matrix`."""
+    """Decodes a `cpe` model, by its `nearness` to each class's row of `matrix`."""
 
     inner: Predictor
     matrix: Floats
 
     def __call__(self, x: Matrix, device: str) -> Floats:
-        return self.decoded(self.inner(x, device))
-
-    def decoded(self, z: Floats) -> Floats:
-        """The scores for the inner model's logits."""
-        return -scipy.spatial.distance.cdist(
-            scipy.special.softmax(z, axis=1), self.matrix, "cityblock"
-        )
+        return nearness(self.inner(x, device), self.matrix)
 
 
 @stored("member")

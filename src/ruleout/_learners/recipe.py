@@ -92,10 +92,7 @@ def learn(
 
     estimate = held_out = None
     if held.size:
-        proba = special.softmax(ensemble_logits(members, parts[held]), axis=1)
-        predictions = y.classes[proba.argmax(axis=1)]
-        estimate = estimate_for(y[held], predictions, settled.name, settled.matrix)
-        held_out = held, proba.astype(np.float32)
+        estimate, held_out = judged(ensemble_logits(members, parts[held]), y, held, settled)
 
     trained = kept[rows]
     cost = sum(entry.seconds for entry in entries if entry.weight and entry.trial.refit)
@@ -119,6 +116,15 @@ def set_aside(y: Labels, groups: Array | None, holdout: float, seed: int) -> Int
     places = shuffled_units(len(labelled), None if groups is None else groups[labelled], [seed, 0])
     held = labelled[places < share]
     return held if _FEWEST_HELD_OUT <= len(held) <= len(labelled) - _FEWEST_HELD_OUT else held[:0]
+
+
+def judged(
+    logits: Floats, y: Labels, held: Ints, settled: Selection
+) -> tuple[Estimate, tuple[Ints, Floats]]:
+    """The `estimate` and `held_out` of `Learned`, from the logits of the rows set aside."""
+    predictions = y.classes[logits.argmax(axis=1)]
+    estimate = estimate_for(y[held], predictions, settled.name, settled.matrix)
+    return estimate, (held, special.softmax(logits, axis=1).astype(np.float32))
 
 
 def _from_names(views: Views, y: Labels) -> Learned:

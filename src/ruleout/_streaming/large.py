@@ -4,14 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from ruleout._arrays import Ints
-from ruleout._estimates.accuracy import estimate_for
 from ruleout._features.rows import Rows
 from ruleout._labels.form import Labels
 from ruleout._learners.predictors import Member, ensemble_logits
-from ruleout._learners.recipe import Learned, learn, set_aside, use_of_held_out
+from ruleout._learners.recipe import Learned, judged, learn, set_aside, use_of_held_out
 from ruleout._learners.selection import Selection
 from ruleout._learners.task import MOST_CELLS, Deadline, Options, shuffled_units
 from ruleout._streaming.budget import FEWEST_ROWS
@@ -148,11 +146,6 @@ class Large:
     def _judged(self, found: Learned, held: Ints) -> Learned:
         some = np.array_split(held, -(-len(held) // FEWEST_ROWS))
         logits = np.vstack([ensemble_logits(found.members, self.rows.take(rows)) for rows in some])
-        predictions, settled = self.y.classes[logits.argmax(axis=1)], found.selection
-        told = use_of_held_out(len(held), False, [])
-        return replace(
-            found,
-            summary=[*found.summary, told],
-            estimate=estimate_for(self.y[held], predictions, settled.name, settled.matrix),
-            held_out=(held, special.softmax(logits, axis=1).astype(np.float32)),
-        )
+        estimate, held_out = judged(logits, self.y, held, found.selection)
+        summary = [*found.summary, use_of_held_out(len(held), False, [])]
+        return replace(found, summary=summary, estimate=estimate, held_out=held_out)

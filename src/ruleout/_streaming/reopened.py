@@ -17,7 +17,7 @@ from ruleout._learners.predictors import Layers, NearestRow, Network, Predictor
 from ruleout._training.dense import DenseStack
 from ruleout._training.sparse import SparseStack
 from ruleout._training.stack import Inputs, ModuleStack, Stack
-from ruleout._training.trainer import copies, put
+from ruleout._training.trainer import put, state_of
 
 _FEWEST_ROWS_TO_CENTRE = 50
 
@@ -94,8 +94,7 @@ def _network(model: Network, device: torch.device, augment: nn.Module) -> Reopen
         return torch.from_numpy(np.require(x, np.float32, "W")).to(device)
 
     def predictor(run: int) -> Network:
-        state = module.state_dict()
-        trained = replace(model, state=dict(zip(state, copies([*state.values()]), strict=True)))
+        trained = replace(model, state=state_of(module))
         if own:
             trained.attach(copy.deepcopy(module))
         return trained

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from ruleout._arrays import Array, Floats, Ints
@@ -224,6 +224,12 @@ class Trainer:
 def copies(tensors: list[Tensor]) -> list[Array]:
     """The tensors' values, on the host."""
     return [np.array(tensor.detach().cpu().numpy(), order="C") for tensor in tensors]
+
+
+def state_of(module: nn.Module) -> dict[str, Array]:
+    """A module's weights and buffers by name, on the host."""
+    state = module.state_dict()
+    return dict(zip(state, copies([*state.values()]), strict=True))
 
 
 def put(tensors: list[Tensor], values: Sequence[Array | Tensor]) -> None:

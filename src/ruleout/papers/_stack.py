@@ -121,8 +121,7 @@ class _Job:
 
     def _state(self) -> dict[str, Tensor]:
         """Every tensor that training changes in place."""
-        buffers = self.stack.module.buffers() if isinstance(self.stack, ModuleStack) else ()
-        tensors = [self.curves, *self.stack.parameters, *buffers, *self.trainer._adam.state]
+        tensors = [self.curves, *self.stack.parameters, *self.stack.buffers, *self.trainer.moments]
         return {str(index): tensor.detach() for index, tensor in enumerate(tensors)}
 
     def _save(self, path: Path) -> None:
