@@ -21,14 +21,16 @@ _NEVER_WRONG, _MAY_BE_WRONG = -30.0, -1.0
 # Each start: the logit of Q's diagonal, and how hard classes are kept from emptying. A strong
 # push suits classes of like size, and a weak one suits skewed ones. The last run is the baseline.
 _STARTS = [
+    *[(_MAY_BE_WRONG, 0.06)] * 2,
     *[(_MAY_BE_WRONG, 0.02)] * 3,
     (_MAY_BE_WRONG, 0.003),
     (_NEVER_WRONG, 0.02),
     (_NEVER_WRONG, 0.003),
     (_NEVER_WRONG, 0.0),
 ]
-# Blurred classes with a sharp matrix fit as well as the reverse. A cost on entropy breaks the tie.
-_ENTROPY_TO_PUSH = 0.25
+# Blurred classes with a sharp matrix fit as well as the reverse. A cost on entropy breaks the tie,
+# in training and again among the starts, where the blurred ones would win by fitting more noise.
+_ENTROPY_TO_PUSH, _ENTROPY_AMONG_STARTS = 0.25, 0.015
 # Where classes overlap, many matrices fit alike. So many labels a cell pull towards uniform.
 _IMAGINED = 15.0
 # In units of the uniform chance 1/(K−1): a naming must rule out true classes this much less often
@@ -93,8 +95,9 @@ def learn_matrix(task: Task, x: Array) -> Found:
     p = softmax(stack.logits(inputs.rows).cpu().numpy())
     matrices = objective.log_matrices().detach().double().softmax(-1).cpu().numpy()
     fits = np.array([_fits(own, task.y, q) for own, q in zip(p, matrices, strict=True)])
-    # The starts are alike in how far they can overfit, so all rows may choose among them.
-    best = int((fits.sum(axis=1) - objective.prior().detach().cpu().numpy())[:-1].argmax())
+    # All rows choose among the starts: the held-out ones alone are too few to tell them apart.
+    costs = objective.prior().detach().cpu().numpy() - fits.sum(axis=1)
+    best = int((costs + _ENTROPY_AMONG_STARTS * special.entr(p).sum(axis=(1, 2)))[:-1].argmin())
     gain = (fits[best] - fits[-1])[task.checked].sum()
     true = np.asarray(task.y[task.y._origin == Source.TRUE])
     order, doubtful = naming(matrices[best], p[best], task.y, (~true).sum(axis=0))

@@ -15,7 +15,7 @@ from ruleout._training.objective import LossObjective, Objective, decomposed
 from ruleout.losses._table import option_names
 
 # Under a selection matrix, true labels fill at least this share of the examples.
-_TRUE_SHARE = 0.05
+_TRUE_SHARE = 0.02
 
 
 class Likelihood:
