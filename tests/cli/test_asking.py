@@ -1,4 +1,5 @@
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -61,6 +62,53 @@ def test_one_file_carries_every_round(ruleout, plants):
     assert "nothing to ask" in refused.err
 
 
+@pytest.mark.parametrize("name", ["q.csv", "q.xlsx"])
+def test_new_questions_never_replace_answers(ruleout, plants, tmp_path, name):
+    ask = ("ask", plants.model, plants.test, "-n", 5, "-o", name)
+    ruleout(*ask)
+    ruleout(*ask)
+    frame = read(plants.test)[:5].assign(suggested="oak", answer=["", "no", "", "", ""])
+    (frame.to_csv if name == "q.csv" else frame.to_excel)(name, index=False)
+    before = (tmp_path / name).read_bytes()
+    assert "holds answers" in ruleout(*ask, status=2).err
+    assert (tmp_path / name).read_bytes() == before
+
+
+def test_the_advised_fit_spares_the_model_and_says_when_its_labels_are_left(ruleout, plants):
+    Path("q.ruleout").touch()
+    result = ruleout("ask", plants.model, plants.train, "--not", "not", "-o", "q.csv")
+    assert advised(result)[-2:] == ["--out", "q-2.ruleout"]
+    assert "600 labelled rows, and q.csv carries 0" in result.err
+    whole = ("ask", plants.model, plants.train, "--all-rows", "-o", "q.csv")
+    assert "carries 0" in ruleout(*whole).err
+    assert "carries" not in ruleout(*whole, "--not", "not").err
+
+
+def test_an_audit_allows_for_skipped_rows_but_not_for_those_never_reached(ruleout, plants):
+    result = ruleout("ask", plants.model, plants.test, "--audit", "-n", 100, "-o", "audit.csv")
+
+    def judged(answers):
+        read("audit.csv").assign(answer=answers).to_csv("audit.csv", index=False)
+        return ruleout(*advised(result), "--json").json
+
+    begun = judged(["no"] * 8 + ["yes"] * 32 + [""] * 60)
+    assert begun["interval"] == pytest.approx(stats.binomtest(32, 40).proportion_ci())
+    skips = judged(["skip", ""] + ["no"] * 8 + ["yes"] * 32 + [""] * 58)
+    low, high = (stats.binomtest(right, 42).proportion_ci() for right in (32, 34))
+    assert (skips["accuracy"], skips["interval"]) == (0.8, pytest.approx([low.low, high.high]))
+    ticked = judged(["", "yes", "yes", "yes", "yes"] * 20)
+    assert (ticked["accuracy"], ticked["basis"]) == (None, "bounds")
+    assert ticked["interval"][0] < 0.8
+
+
+@pytest.mark.parametrize(("column", "flags"), [("ruleout_id", ()), ("tree", ("--id", "tree"))])
+def test_predict_respects_every_line_of_an_item(ruleout, plants, column, flags):
+    frame = read(plants.test)[:20].assign(**{column: range(20)})
+    pd.concat([frame, frame.assign(no=frame["kind"])]).to_csv("new.csv", index=False)
+    ruleout("predict", plants.model, "new.csv", "--not", "no", *flags, "-o", "p.csv")
+    assert not read("p.csv").eval("prediction == kind").any()
+
+
 def test_a_skipped_row_is_not_asked_again(ruleout, plants):
     frame = read(plants.test)[:4].assign(suggested="oak", answer=["skip", "", "Skip", "yes"])
     frame.to_csv("old.csv", index=False)
@@ -103,7 +151,7 @@ def test_questions_in_another_folder_still_find_their_images(ruleout, tmp_path):
     result = ruleout("ask", "m.ruleout", "data/all.csv", "-o", "q.csv")
     assert fill("q.csv")["photo"].str.startswith("data/").all()
     ruleout(*advised(result), *quick)
-    assert load("m.ruleout").feature_kinds_ == {"photo": "image"}
+    assert load("q.ruleout").feature_kinds_ == {"photo": "image"}
 
 
 def test_predict_respects_what_is_ruled_out(ruleout, plants):

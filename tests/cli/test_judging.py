@@ -86,6 +86,23 @@ def test_fits_report_gives_the_printed_figure_first_and_keeps_text_as_text(ruleo
     assert '"><u>sand' in doubts
 
 
+def test_ruled_out_classes_given_as_the_truth_get_a_hint(ruleout, plants):
+    assert "use --not" in ruleout("evaluate", plants.model, plants.train, "--truth", "not").err
+    assert "use --not" not in ruleout("evaluate", plants.model, plants.test, "--truth", "kind").err
+
+
+def test_a_report_paints_no_mistake_that_is_only_chance(ruleout):
+    truth = np.arange(300) % 20
+    pd.DataFrame({"code": [f"c{t}" for t in truth], "t": truth}).to_csv("all.csv", index=False)
+    ruleout("fit", "all.csv", "--is", "t", "--model", "linear", "-o", "m")
+    ruleout("simulate", "all.csv", "--truth", "t", "--size", 10, "-o", "not.csv")
+    ruleout("evaluate", "m", "not.csv", "--not", "not", "--report", "r.html")
+    html = Path("r.html").read_text(encoding="utf-8")
+    painted = ["background:" in cell for cell in re.findall("<td [^>]*(?:faint|rgb)[^>]*>", html)]
+    assert painted == np.eye(20, dtype=bool).ravel().tolist()
+    assert "-0.0" not in html
+
+
 def test_a_report_never_turns_bounds_into_a_figure(ruleout, plants):
     ruleout(
         "evaluate",

@@ -155,6 +155,16 @@ def test_an_audit_checks_its_own_model_and_bounds_another():
     assert (other.value, other.high, other.rows) == (None, 1, 100)
 
 
+def test_labels_that_cannot_come_from_the_matrix_give_bounds():
+    truth, predictions = world(3000, 4, 0.9)
+    q = np.array([np.roll([0, 0.6, 0.3, 0.1], by) for by in range(4)])
+    found = estimate_accuracy(ruleout.simulate(truth), predictions, q)
+    assert found.value is None
+    assert found.low < 0.9 < found.high
+    drawn = (ruleout.simulate(truth, 1, q, seed) for seed in range(30))
+    assert {estimate_accuracy(y, truth, q).basis for y in drawn} == {"estimate"}
+
+
 def test_a_class_that_no_label_names_counts_as_a_class():
     found = estimate_accuracy(["b", "c", "b", "c", "b", "c"], ["a", "a", "a", "a", "a", "c"])
     assert found.value == pytest.approx(1 - 2 / 6)

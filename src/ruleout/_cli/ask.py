@@ -1,7 +1,9 @@
 """`ruleout ask`."""
 
 import shlex
+import warnings
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,8 +16,6 @@ from ruleout.errors import InputError
 if TYPE_CHECKING:
     from ruleout._inputs.requests import LabelRequest
     from ruleout._io.table import Table
-
-OUR_ID = "ruleout_id"
 
 
 def ask(
@@ -52,21 +52,22 @@ def ask(
     import numpy as np
     import pyarrow as pa
 
+    from ruleout._asking.choice import rows_learned
     from ruleout._asking.questions import passed_over, question_sheet, to_audit, to_teach
     from ruleout._asking.sheet import feature_columns, moved
     from ruleout._classifier import load
     from ruleout._cli.tables import check_table_output, read_data, report_written
     from ruleout._inputs.features import expected_columns
-    from ruleout._inputs.items import items_by
+    from ruleout._inputs.items import OUR_ID, id_column, items_by
     from ruleout._inputs.judged_set import judged_set
     from ruleout._io.write import write_table
     from ruleout._messages import warn
 
     check_table_output(out, [model, data, labels.classes, *labels.names], json)
+    _spare_answers(out, labels.answer)
     fitted = load(model, encoder=encoder)
     table = read_data(data, sheet, [*labels.names, *filter(None, [id]), *expected_columns(fitted)])
-    id = table.column(id, "--id") if id else table.find(fitted._notes.get("id") or "")
-    id = id or table.find(OUR_ID)
+    id = id_column(table, fitted, id)
     found = judged_set(fitted, table, labels, id=id, may_be_blank=True)
     features = feature_columns(table, fitted.feature_kinds_)
     table, (suggested, answer, marked) = _with_question_columns(table, labels)
@@ -83,6 +84,13 @@ def ask(
         table = replace(table, columns={**table.columns, id: pa.array(table.numbers)})
     elif labels.answer and not (all_rows or audit):
         warn(f"The earlier answers stay in {table.file} only. --all-rows carries them along.")
+    carried = np.count_nonzero(found.y.sizes) if all_rows else 0
+    if not audit and carried < rows_learned(fitted):
+        warn(
+            f"{model} learned from {rows_learned(fitted):,} labelled rows, and {out} carries "
+            f"{carried:,}, so a model fitted on it may be worse. To add to those labels, ask about "
+            "the file that has them, name them as for `fit`, and add --all-rows."
+        )
     filled = {
         suggested: [str(name) for name in fitted.classes_[columns]],
         answer: [""] * len(items),
@@ -102,11 +110,34 @@ def ask(
         flags += [word for name in table.columns if name not in used for word in ("--drop", name)]
         if len(set(columns.tolist())) < len(fitted.classes_):
             flags += ["--classes", _classes_option([str(name) for name in fitted.classes_])]
-        command = ["fit", out, *flags, "--out", model]
+        command = ["fit", out, *flags, "--out", _new_model(out)]
     fields = {"questions": len(items), "audit": audit, "columns": list(filled)}
     report_written(out, f"{len(items):,} question{'s' * (len(items) != 1)}", fields, json)
     if out != "-":
         tell(f"Write yes or no under {answer!r}, and then run:", f"  ruleout {shlex.join(command)}")
+
+
+def _spare_answers(out: str, answer: str | None) -> None:
+    """Refuse to write over a file of questions that someone has begun to answer."""
+    from ruleout._cli.tables import read_data
+
+    if out == "-" or not Path(out).is_file():
+        return
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            table = read_data(out, None, [])
+    except InputError:
+        return
+    name = next(filter(None, map(table.find, [answer or "", "ruleout_answer", "answer"])), None)
+    if name is not None and any(table.text(name).to_pylist()):
+        raise InputError(f"{out} holds answers, which would be lost. Give --out a new file.")
+
+
+def _new_model(questions: str) -> str:
+    """A name for the next model that no file has."""
+    stem = Path(questions).with_suffix("")
+    names = (f"{stem}{f'-{number}' * (number > 1)}.ruleout" for number in count(1))
+    return next(name for name in names if not Path(name).exists())
 
 
 def _classes_option(names: list[str]) -> str:

@@ -59,18 +59,28 @@ def evaluate(
     if selection in ("auto", "learn") and truth is None:
         way = fitted.selection_ if selection == "auto" else "learned"
         assumed = assumed_by(way, fitted.selection_matrix_)
+        if way == "given" and labels.not_:
+            warn(
+                "The labels are taken to follow the selection matrix that `fit` was given. If "
+                "these were picked in another way, say how with --selection."
+            )
     chances = fitted.predict_proba(found.X)
     predictions = fitted.classes_[chances.argmax(axis=1)]
     judgement = judge(found.y, predictions, *assumed)
     _warn_if_trained(found.table.file, "the model", fitted._trained_on(found.X)[judgement.used])
+    if (truth or labels.is_) and judgement.estimate.high < 0.5 / len(fitted.classes_):
+        warn("That is far worse than guessing. If the column says what rows are not, use --not.")
     result = evaluation(judgement, chances.max(axis=1))
     fields, lines, comparison = figures.evaluation_fields(result), [], None
     if other is not None:
-        X = features_for(other, found.cells)
+        try:
+            X = features_for(other, found.cells)
+        except InputError as error:
+            raise InputError(f"--compare {compare}: {error}") from error
         _warn_if_trained(found.table.file, str(compare), other._trained_on(X)[judgement.used])
         gap = difference.compare(found.y, predictions, other.predict(X), *assumed)
         fields["comparison"] = figures.difference_fields(gap)
-        comparison = f"Compared with {compare}, the second model here. {gap}"
+        comparison = f"The first model is {model}, and the second {compare}. {gap}"
         lines += ["", comparison]
     if report is not None:
         title, rows = f"{model}, judged on {found.table.file}", (found.cells, found.y, chances)

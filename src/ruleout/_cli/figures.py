@@ -80,5 +80,8 @@ def report_on_fit(path: str, out: str, model: Any, read: TrainingSet) -> None:
         judgement = judge_for(read.y[held], predictions, model.selection_, model.selection_matrix_)
         found = evaluation(judgement, chances.max(axis=1))
     some = read.sample or read
-    rows = some.table.take(some.rows), some.y, model.predict_proba(some.X)
+    every = model.predict_proba(some.X)
+    if found is not None and some is read:  # A refit has learned these rows' labels, wrong or not.
+        every[held] = chances
+    rows = some.table.take(some.rows), some.y, every
     report_on(path, f"{out}, fitted on {read.table.file}", model, found, rows)

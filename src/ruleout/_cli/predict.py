@@ -28,6 +28,7 @@ def predict(
     proba: bool = False,
     min_confidence: float = 0.0,
     labels: options.LabelOptions = options.NO_LABELS,
+    id: str | None = None,
     raw: options.Raw = False,
     encoder: options.MovedEncoder = None,
     sheet: options.Sheet = None,
@@ -40,6 +41,7 @@ def predict(
     Args:
         proba: Add each class's probability, as `p_<class>`.
         min_confidence: Leave the prediction empty where its confidence is below this, from 0 to 1.
+        id: The labels of rows that share a value in this column unite. By default, as in `fit`.
     """
     if not 0 <= min_confidence <= 1:
         raise InputError("--min-confidence is a probability, so give a number from 0 to 1.")
@@ -75,7 +77,7 @@ def predict(
         fields["abstained"] += int(unsure.sum())
         return table
 
-    tables = starmap(with_predictions, _chances(fitted, file, labels))
+    tables = starmap(with_predictions, _chances(fitted, file, labels, id))
     write_table(out, next(tables), raw, tables)
     sentence = f"{fields['rows']:,} prediction{'s' * (fields['rows'] > 1)}"
     if min_confidence:
@@ -84,7 +86,7 @@ def predict(
 
 
 def _chances(
-    fitted: "Fitted", file: "DataFile", labels: LabelRequest
+    fitted: "Fitted", file: "DataFile", labels: LabelRequest, id: str | None
 ) -> Iterator[tuple["Table", "Floats"]]:
     """The file's rows and their probabilities, some at a time."""
     import numpy as np
@@ -94,11 +96,11 @@ def _chances(
     if labels.names:
         from ruleout._asking.candidates import among_candidates
         from ruleout._inputs.chunks import label_table
-        from ruleout._inputs.items import items_by
+        from ruleout._inputs.items import id_column, id_names, items_by
         from ruleout._inputs.labels import read_labels
 
-        named = label_table(file, labels, key := fitted._notes.get("id"))
-        items = items_by(named, named.find(key or "")).of_row
+        named = label_table(file, labels, id_names(fitted, id))
+        items = items_by(named, id_column(named, fitted, id)).of_row
         known = read_labels(named, labels, items, fitted.classes_, may_be_blank=True).y
     done, step = 0, max(1, _MOST_CELLS // len(fitted.classes_))
     empty: list[int] = []

@@ -125,7 +125,7 @@ def _pool(
     """The items, read as `fit` would read them or as the saved model does, and that model."""
     from ruleout._cli.tables import read_data
     from ruleout._inputs.features import expected_columns
-    from ruleout._inputs.items import items_by, one_row_each
+    from ruleout._inputs.items import id_column, items_by, one_row_each
     from ruleout._inputs.judged_set import judged_set
     from ruleout._inputs.training_set import training_set
     from ruleout._review.pool import Pool
@@ -142,7 +142,7 @@ def _pool(
         fitted = load(model, encoder=None if encoder == "auto" else encoder)
         table = read_data(data, sheet, [*columns.names, *expected_columns(fitted)])
         found = judged_set(fitted, table, request, id=columns.id, may_be_blank=True)
-        kinds, id = fitted.feature_kinds_, table.find(columns.id or fitted._notes.get("id") or "")
+        kinds, id = fitted.feature_kinds_, id_column(table, fitted, columns.id)
     items = one_row_each(table, items_by(table, id))[0]
     return Pool(items, found.X, kinds, found.y.classes, id), fitted
 

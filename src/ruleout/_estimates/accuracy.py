@@ -6,7 +6,12 @@ from typing import Any, Literal
 import numpy as np
 
 from ruleout._arrays import Bools, Floats, Ints
-from ruleout._estimates.evidence import Evidence, contradicts_uniform, evidence_of
+from ruleout._estimates.evidence import (
+    Evidence,
+    contradicts_matrix,
+    contradicts_uniform,
+    evidence_of,
+)
 from ruleout._estimates.intervals import rows_for
 from ruleout._estimates.predictions import aligned
 from ruleout._labels.form import Source
@@ -16,9 +21,9 @@ Basis = Literal["truth", "estimate", "bounds"]
 
 MARGIN = 0.02
 WIDEST_USEFUL = 0.3
-UNIFORM = "This assumes uniform selection: each wrong class was as likely to be ruled out."
+UNIFORM = "Uniform selection means that each wrong class was as likely to be ruled out."
 NOT_UNIFORM = "Some class is ruled out more often than uniform selection allows."
-_SAMPLE = "Bounds need labels that are right, on a random sample of rows; chosen questions aren't."
+_SAMPLE = "The bounds hold for other rows only if these are a random sample, rightly labelled."
 
 
 @dataclass(frozen=True)
@@ -135,6 +140,9 @@ def weigh(
         obstacles.append(NOT_UNIFORM)
         if isinstance(selection, str) and selection == "auto":
             evidence = replace(evidence, weighed=nothing)
+    if any(contradicts_matrix(evidence, one) for one in columns):
+        obstacles.append("These labels can't have been drawn from the selection matrix.")
+        evidence = replace(evidence, weighed=nothing)
     return evidence, columns, notes + obstacles
 
 
@@ -143,8 +151,9 @@ def narrowest(evidence: Evidence, columns: Ints) -> Judgement:
     audit, true = evidence.of(Source.AUDIT), evidence.of(Source.TRUE)
     lower, upper = evidence.limits(columns)
     # An audit is a random sample. It checks the model that it asked about, and bounds any other.
-    settled = audit & (lower == upper)[audit].all()
-    others = ~evidence.of(Source.NONE) & (settled | ~audit)
+    answered = audit & (evidence.y.sizes > 0)
+    settled = answered & (lower == upper)[answered].all()
+    others = ~evidence.of(Source.NONE) & (settled.any() | ~audit)
     ways = []
     if (true | evidence.weighed).any():
         ways.append(_measured(evidence, columns, true | settled | evidence.weighed, others))
@@ -152,9 +161,12 @@ def narrowest(evidence: Evidence, columns: Ints) -> Judgement:
         unweighed = replace(evidence, weighed=np.zeros_like(true))
         ways.append(_measured(unweighed, columns, true | settled, others))
     if settled.any():
-        ways.append(_measured(evidence, columns, audit, audit))
-    elif audit.any():
-        note = "The audit asked about other predictions than these, so it only bounds them."
+        ways.append(_measured(evidence, columns, settled, audit))
+    elif answered.any():
+        note = (
+            "The audit asked about other predictions than these, so it only bounds them. Give "
+            "each model's audit a file of its own."
+        )
         ways.append(_bounded(evidence, columns, audit, note))
     return min(
         ways or [_bounded(evidence, columns, others, _SAMPLE)],

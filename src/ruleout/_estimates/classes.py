@@ -64,7 +64,7 @@ def by_class(judgement: Judgement) -> ClassEstimates:
     ends, names = evidence.range(), evidence.y.classes.tolist()
 
     def table(figures: Floats, index: pd.Index) -> pd.DataFrame:
-        frame = pd.DataFrame(figures.clip(0, 1).T, index=index, columns=_PARTS)
+        frame = pd.DataFrame(figures.clip(0, 1).T + 0.0, index=index, columns=_PARTS)
         return frame.assign(value=np.nan) if judgement.estimate.value is None else frame
 
     index = pd.Index(names, name="class")

@@ -9,7 +9,7 @@ import scipy
 from scipy import sparse
 
 from ruleout._arrays import Array, Bools, Floats, Ints
-from ruleout._estimates.intervals import mean_interval
+from ruleout._estimates.intervals import mean_interval, upper_limit
 from ruleout._labels.form import Labels, Source
 from ruleout._labels.selection import checked_matrix
 from ruleout._messages import check_choice
@@ -17,6 +17,8 @@ from ruleout._messages import check_choice
 SELECTIONS = ("auto", "uniform", "unknown")
 FALSE_ALARMS = 1e-3
 _WORST_CONDITION = 1e8
+# A matrix that was rounded, or counted from a sample, gives shares a little below 0.
+_LEAST_SHARE = -0.02
 
 
 @dataclass(frozen=True)
@@ -128,3 +130,15 @@ def contradicts_uniform(evidence: Evidence, columns: Ints) -> bool:
     chance = (member @ y.sizes)[counts.row] / rows / (k - 1)
     tails = scipy.special.betainc(counts.data, rows - counts.data + 1, np.minimum(chance, 1))
     return bool(tails.min() * k * (k + 1) < FALSE_ALARMS)
+
+
+def contradicts_matrix(evidence: Evidence, columns: Ints) -> bool:
+    """Whether the matrix gives some class a negative share of the rows with one prediction."""
+    y, columns, inverse = evidence.y[evidence.weighed], columns[evidence.weighed], evidence.inverse
+    if inverse is None or not len(y):
+        return False
+    k = len(inverse)
+    counts = sparse.csr_array((np.ones(len(y)), (columns, y._named.indices)), (k, k))
+    sums = counts @ inverse, counts @ inverse**2, counts.sum(axis=1)[:, None]
+    highest = upper_limit(*sums, inverse.min(axis=0), inverse.max(axis=0), FALSE_ALARMS / k**2)
+    return bool(highest.min() < _LEAST_SHARE)

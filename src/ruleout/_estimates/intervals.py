@@ -12,7 +12,9 @@ TAIL = 0.025
 _COUNTS: list[float] = np.geomspace(10, 1e13, 4096).round().tolist()
 
 
-def upper_limit(total: Any, squares: Any, n: Any, least: float, most: float) -> Floats:
+def upper_limit(
+    total: Any, squares: Any, n: Any, least: Any, most: Any, tail: float = TAIL
+) -> Floats:
     """The top of a 95% interval for a mean, from the sum of n values and of their squares.
 
     This is Gaffke's bound: add one value at the top of the range, weight all n + 1 by a flat
@@ -27,7 +29,7 @@ def upper_limit(total: Any, squares: Any, n: Any, least: float, most: float) -> 
     variance = (square - mean**2) / (count + 1)
     spread = (variance > 1e-20) & (mean < 1 - 1e-12)
     size = np.where(spread, mean * (1 - mean) / np.where(spread, variance, 1) - 1, 1)
-    quantile = scipy.special.betaincinv(mean * size, (1 - mean) * size, 1 - TAIL)
+    quantile = scipy.special.betaincinv(mean * size, (1 - mean) * size, 1 - tail)
     return least + span * np.where(spread, quantile, np.minimum(mean, 1))
 
 

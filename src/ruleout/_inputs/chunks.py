@@ -87,9 +87,11 @@ def with_all_features(found: TrainingSet, chunks: Iterable[Table]) -> tuple[OnDi
     return X, pd.factorize(np.concatenate(hashes))[0] if hashes else found.groups
 
 
-def label_table(chunks: Iterable[Table], labels: LabelRequest, key: str | None) -> Table:
-    """The columns that hold labels, and the column `key` if there is one, of every row."""
-    return joined([chunk.only(_narrow(chunk, labels, [chunk.find(key or "")])) for chunk in chunks])
+def label_table(chunks: Iterable[Table], labels: LabelRequest, keys: list[str]) -> Table:
+    """The columns that hold labels, and those of `keys` that there are, of every row."""
+    return joined(
+        [chunk.only(_narrow(chunk, labels, [*map(chunk.find, keys)])) for chunk in chunks]
+    )
 
 
 class _Spooled(OnDisk):

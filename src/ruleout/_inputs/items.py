@@ -1,6 +1,7 @@
 """Rows that share an id are one item."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -10,6 +11,9 @@ from ruleout._io.cells import flags, strings, take
 from ruleout._io.forms import GAPS
 from ruleout._io.table import Table
 
+# The column by which `ask` ties an item's lines together, where the table has no id of its own.
+OUR_ID = "ruleout_id"
+
 
 @dataclass(frozen=True)
 class Items:
@@ -17,6 +21,18 @@ class Items:
 
     of_row: Ints
     first_rows: Ints
+
+
+def id_names(model: Any, given: str | None) -> list[str]:
+    """The columns that may tell a table's items to a fitted model. The first one there counts."""
+    return [given] if given else [*filter(None, [model._notes.get("id")]), OUR_ID]
+
+
+def id_column(table: Table, model: Any, given: str | None) -> str | None:
+    """The column `given`, or else the first of `id_names` that the table has."""
+    if given:
+        return table.column(given, "--id")
+    return next(filter(None, map(table.find, id_names(model, None))), None)
 
 
 def items_by(table: Table, column: str | None) -> Items:

@@ -8,8 +8,8 @@ import pandas as pd
 
 from ruleout._arrays import Array, Ints
 from ruleout._inputs.features import features_for
-from ruleout._inputs.items import items_by, one_row_each
-from ruleout._inputs.labels import read_labels, read_truth
+from ruleout._inputs.items import id_column, items_by, one_row_each
+from ruleout._inputs.labels import read_labels, read_truth, skipped_audits
 from ruleout._inputs.requests import LabelRequest
 from ruleout._io.table import Table
 from ruleout._labels.classes import class_array
@@ -40,13 +40,16 @@ def judged_set(
 ) -> JudgedSet:
     """Read labels, or a column of true classes, over a model's classes.
 
-    Rows that share an id are one item. The column is `id`, or else the one that `fit` was given.
+    Rows that share an id are one item. A skipped question of an audit keeps that as its source.
     """
-    id_column = table.find(model._notes.get("id") or "") if id is None else table.column(id, "--id")
-    items = items_by(table, id_column)
+    id = id_column(table, model, id)
+    items = items_by(table, id)
     if truth is None:
         read = read_labels(table, labels, items.of_row, model.classes_, may_be_blank)
         y, kept, used = read.y, np.flatnonzero(~read.contradicted), read.columns
+        if labels.answer is not None:
+            skipped = items.of_row[skipped_audits(table, labels.answer)]
+            y._origin[skipped[y.sizes[skipped] == 0]] = Source.AUDIT
     else:
         y = unite([_true_labels(table, truth, model.classes_)], items.of_row)
         kept, used = np.arange(len(y)), [table.find(truth) or truth]
@@ -56,7 +59,7 @@ def judged_set(
                 "Correct them."
             )
     # A model whose columns have no names takes all that are left.
-    spare = {*used, id_column} - set(map(table.find, model.feature_kinds_))
+    spare = {*used, id} - set(map(table.find, model.feature_kinds_))
     cells = table.only([name for name in table.columns if name not in spare])
     cells = one_row_each(cells, items)[0]
     cells = cells if len(kept) == len(cells) else cells.take(kept)

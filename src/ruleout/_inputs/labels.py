@@ -107,9 +107,10 @@ def read_labels(
         rows = np.flatnonzero(contradicted if items is None else contradicted[items])
         _tell_of_contradictions(table, rows, order, request.skip_contradictions)
     if not y.sizes[~contradicted].any() and not may_be_blank:
+        to_fill = [table.column(request.answer, "--answer")] if request.answer else used
         raise InputError(
             f"{table.file} has no usable label: no row rules out some classes and leaves others. "
-            f"Fill in {listed(used)} for some rows."
+            f"Fill in {listed(to_fill)} for some rows."
         )
     return TableLabels(y, contradicted, used, np.bincount(codes, minlength=len(order)))
 
@@ -224,6 +225,14 @@ def warn_of_unused_answers(table: Table, request: LabelRequest, features: list[s
 def audit_column(table: Table) -> str | None:
     """The column that marks audits. `ask` prefixes its name where the table has its own `audit`."""
     return table.find("ruleout_audit") or table.find("audit")
+
+
+def skipped_audits(table: Table, answer: str) -> Bools:
+    """The audit's questions that got no yes or no, though a later one did."""
+    words = pc.utf8_lower(table.text(table.column(answer, "--answer")))
+    blank = flags(pc.is_in(words, strings(w for w, said in _ANSWERS.items() if said is None)))
+    audit = _audited(table)
+    return audit & blank & (np.cumsum((audit & ~blank)[::-1])[::-1] > 0)
 
 
 def _audited(table: Table) -> Bools:

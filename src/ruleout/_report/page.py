@@ -7,9 +7,12 @@ from typing import Any
 
 import jinja2
 import numpy as np
+from scipy import special
 
 from ruleout import __version__
+from ruleout._estimates.accuracy import WIDEST_USEFUL
 from ruleout._estimates.evaluation import Evaluation
+from ruleout._estimates.intervals import TAIL
 from ruleout._io.atomic import atomic_write
 from ruleout._report import words
 from ruleout._report.curves import curve_picture
@@ -55,6 +58,7 @@ def write_report(
         version=__version__,
         found=found,
         words=words,
+        widest=WIDEST_USEFUL,
         comparison=comparison,
         cautions=cautions,
         summary=model.summary_,
@@ -91,14 +95,20 @@ def _confusion(found: Evaluation) -> dict[str, Any]:
     if table is None:
         return {"names": names, "rows": None, "mistakes": None}
     k = len(names)
+    low = table["low"]
+    if found.judgement.evidence.weighed.any():
+        # Among K² noisy cells a few would seem filled by chance, so here all must hold at once.
+        wider = special.ndtri(TAIL / k**2) / special.ndtri(TAIL)
+        low = (table["value"] - wider * (table["value"] - low)).fillna(low)
+    sure = (table["low"] > 0) & ((low > 0) | np.eye(k, dtype=bool).ravel())
     if k > MOST_IN_MATRIX:
-        wrong = table[~np.eye(k, dtype=bool).ravel() & (table["low"] > 0)]
+        wrong = table[~np.eye(k, dtype=bool).ravel() & sure]
         return {
             "names": names,
             "rows": None,
             "mistakes": list(wrong.nlargest(MOST_LISTED, "low").itertuples()),
         }
-    size = table["value"].fillna(table["low"]).where(table["low"] > 0, 0)
+    size = table["value"].fillna(table["low"]).where(sure, 0)
     cells = table.assign(shade=np.sqrt(size / max(size.max(), 1e-9))).to_dict("records")
     return {"names": names, "rows": [cells[at * k : (at + 1) * k] for at in range(k)]}
 

@@ -158,6 +158,17 @@ class Audit(Asker):
         return Estimate(float(lower[settled].mean()), low, high, "truth", int(settled.sum()))
 
     def status(self) -> str:
+        predicted, given = dict(self.plan or ()), (answer.question for answer in self.answers.given)
+        if any(
+            q.mode == "audit" and predicted.get(q.row, q.classes[0]) not in q.classes for q in given
+        ):
+            return (
+                f"{self._standing()} Earlier answers were about another model, and count where "
+                "they settle this one's prediction."
+            )
+        return self._standing()
+
+    def _standing(self) -> str:
         if (estimate := self.estimate()) is None:
             return "The model is frozen, and the rows are drawn at random."
         plan = self.plan or []
