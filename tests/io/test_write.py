@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 
 from ruleout._io.atomic import atomic_write
 from ruleout._io.cells import as_text, strings
+from ruleout._io.outputs import check_output
 from ruleout._io.read import read_table
 from ruleout._io.table import Table, counted
-from ruleout._io.write import check_output, write_table
+from ruleout._io.write import write_table
 from ruleout.errors import InputError
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1"]

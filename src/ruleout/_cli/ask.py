@@ -151,7 +151,7 @@ def _classes_option(names: list[str]) -> str:
 def _with_question_columns(table: "Table", labels: "LabelRequest") -> tuple["Table", list[str]]:
     """The table with `suggested`, `answer` and `audit`, or their stand-ins, and those names."""
     from ruleout._cli.tables import with_columns
-    from ruleout._inputs.labels import audit_column
+    from ruleout._inputs.answers import audit_column
     from ruleout._io.cells import strings
 
     blank = strings([""] * len(table))

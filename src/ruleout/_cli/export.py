@@ -16,7 +16,7 @@ def export(model: options.Model, /, *, onnx: str, json: options.Json = False) ->
 
     from ruleout._export.refusals import check_exportable
     from ruleout._io.atomic import atomic_write
-    from ruleout._io.write import check_output
+    from ruleout._io.outputs import check_output
     from ruleout._model import read
 
     if onnx == "-":

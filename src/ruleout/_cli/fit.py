@@ -79,7 +79,7 @@ def fit(
     from ruleout._cli.understood import understood_fields, understood_lines
     from ruleout._inputs.chunks import with_all_features
     from ruleout._inputs.option_files import read_selection
-    from ruleout._io.write import check_output, names_a_table
+    from ruleout._io.outputs import check_output, names_a_table
     from ruleout._training.context import launched_rank
 
     if out == "-":

@@ -56,7 +56,7 @@ def review(
     server = import_extra("ruleout._review.server", "review", "ruleout review")
 
     from ruleout._cli.tables import with_columns
-    from ruleout._io.write import check_output
+    from ruleout._io.outputs import check_output
     from ruleout._review import modes
     from ruleout._review.record import OUR_COLUMNS, Record
     from ruleout._review.session import Session

@@ -12,9 +12,9 @@ from ruleout._inputs.requests import ColumnRequest, LabelRequest
 from ruleout._io.binary import array_cells, load_array
 from ruleout._io.cells import Cells
 from ruleout._io.chunks import TableFile
+from ruleout._io.outputs import check_output, output_format
 from ruleout._io.source import STANDARD_STREAM, read_bytes
 from ruleout._io.table import Table
-from ruleout._io.write import check_output, output_format
 from ruleout._messages import shown, warn
 from ruleout.errors import InputError
 

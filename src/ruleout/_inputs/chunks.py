@@ -15,10 +15,11 @@ import pyarrow as pa
 
 from ruleout._arrays import Array, Bools, Ints
 from ruleout._features.rows import OnDisk
+from ruleout._inputs.answers import audit_column
 from ruleout._inputs.cautions import warn_of_weak_labels
 from ruleout._inputs.features import features_of
 from ruleout._inputs.items import items_by
-from ruleout._inputs.labels import audit_column, label_columns, read_labels
+from ruleout._inputs.labels import label_columns, read_labels
 from ruleout._inputs.requests import ColumnRequest, LabelRequest
 from ruleout._inputs.training_set import TrainingSet, training_set
 from ruleout._io.chunks import joined

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Array, Ints
+from ruleout._inputs.answers import skipped_audits
 from ruleout._inputs.features import features_for
 from ruleout._inputs.items import id_column, items_by, one_row_each
-from ruleout._inputs.labels import read_labels, read_truth, skipped_audits
+from ruleout._inputs.labels import read_labels, read_truth
 from ruleout._inputs.requests import LabelRequest
 from ruleout._io.table import Table
 from ruleout._labels.classes import class_array

@@ -1,15 +1,13 @@
 """Turn the columns that the label options name into `Labels`."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow.compute as pc
 
 from ruleout._arrays import Array, Bools, Ints
+from ruleout._inputs.answers import audit_column, read_answers
 from ruleout._inputs.label_cells import (
-    NO,
     YES,
     LabelColumn,
     find_columns,
@@ -19,18 +17,11 @@ from ruleout._inputs.label_cells import (
 from ruleout._inputs.option_files import read_classes
 from ruleout._inputs.requests import LabelRequest
 from ruleout._inputs.spellings import as_classes
-from ruleout._io.cells import as_text, flags, is_text, strings, trimmed
-from ruleout._io.forms import GAPS
 from ruleout._io.table import Table
-from ruleout._labels.build import ANSWERS
 from ruleout._labels.classes import Mentions, class_array
 from ruleout._labels.form import Labels, Source, statements, unite
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
-
-_ANSWERS = {**dict.fromkeys(GAPS), **ANSWERS, "accepted": True, "rejected": False}
-_ANSWERS |= {"t": True, "f": False, "ignored": None, "skipped": None}
-_ANSWER_NAME = re.compile(r"(?i)answer|verdict|decision|correct|accepted|rejected")
 
 
 @dataclass(frozen=True)
@@ -88,7 +79,7 @@ def read_labels(
         if column.flag == "--suggested":
             answer = table.column(request.answer or "", "--answer")
             used += [answer, *filter(None, [audit_column(table)])]
-            parts += _answers(table, said, answer, order)
+            parts += read_answers(table, said, answer, order)
         elif column.flag == "--one-of":
             shortlists.append(said)
         else:
@@ -173,77 +164,6 @@ def _refuse_several(table: Table, said: Mentions, flag: str) -> None:
             f"{table.at(several[0], said.argument)}: {flag} takes one class a row, but this has "
             f"{listed(names)}. Keep one, or pass candidates with --one-of."
         )
-
-
-def _answers(table: Table, suggested: Mentions, answer: str, classes: Array) -> list[Labels]:
-    """The yeses and the noes, from audits and from other questions."""
-    coded = pc.utf8_lower(table.text(answer)).dictionary_encode()
-    words, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
-    if unknown := [at for at, word in enumerate(words) if word not in _ANSWERS]:
-        row = int(np.argmax(codes == unknown[0]))
-        raise InputError(
-            f"{table.at(row, answer)}: {shown(table.text(answer)[row].as_py())} is no answer. "
-            "Write yes or no, or leave the cell empty."
-        )
-    yes, no = (np.array([_ANSWERS[w] is side for w in words])[codes] for side in (True, False))
-    if (orphans := np.setdiff1d(np.flatnonzero(yes | no), suggested.rows)).size:
-        raise InputError(
-            f"{table.at(orphans[0], suggested.argument)}: there is an answer, but no suggested "
-            "class. Fill one in, or clear the answer."
-        )
-    audit = _audited(table)
-    parts = []
-    for source, asked in ((Source.ANSWER, ~audit), (Source.AUDIT, audit)):
-        for keeps, answered in ((True, yes), (False, no)):
-            at = (asked & answered)[suggested.rows]
-            rows, named = suggested.rows[at], suggested.codes[at]
-            parts.append(statements(rows, named, len(table), classes, source, keeps))
-    return parts
-
-
-def warn_of_unused_answers(table: Table, request: LabelRequest, features: list[str]) -> None:
-    """Warn where a review log's suggestions seem to be taken for labels, without their answers."""
-    if request.answer is not None or len(request.names) != 1 or request.one_of:
-        return
-    for name in features:
-        cells = table.columns.get(name)
-        if cells is None or not (_ANSWER_NAME.search(name) or is_text(cells)):
-            continue
-        words = set(pc.utf8_lower(trimmed(as_text(cells[:200]))).to_pylist())
-        said = {word for word in words if _ANSWERS.get(word) is not None}
-        plainly = _ANSWER_NAME.search(name) or any(word.startswith("reject") for word in said)
-        if said and plainly and words <= _ANSWERS.keys():
-            warn(
-                f"{table.file}: column {shown(name)} looks like answers to suggestions, but is "
-                f"a feature. For a review log, pass --suggested {shown(request.names[0])} --answer "
-                f"{shown(name)} in place of {'--not' if request.not_ else '--is'}. --keep "
-                "silences this."
-            )
-            return
-
-
-def audit_column(table: Table) -> str | None:
-    """The column that marks audits. `ask` prefixes its name where the table has its own `audit`."""
-    return table.find("ruleout_audit") or table.find("audit")
-
-
-def skipped_audits(table: Table, answer: str) -> Bools:
-    """The audit's questions that got no yes or no, though a later one did."""
-    words = pc.utf8_lower(table.text(table.column(answer, "--answer")))
-    blank = flags(pc.is_in(words, strings(w for w, said in _ANSWERS.items() if said is None)))
-    audit = _audited(table)
-    return audit & blank & (np.cumsum((audit & ~blank)[::-1])[::-1] > 0)
-
-
-def _audited(table: Table) -> Bools:
-    """The rows that were drawn at random to measure a model."""
-    if (name := audit_column(table)) is None:
-        return np.zeros(len(table), dtype=bool)
-    text = pc.utf8_lower(table.text(name))
-    if not (clear := flags(pc.is_in(text, strings([*YES, *NO])))).all():
-        row = int(np.argmin(clear))
-        warn(f"{table.at(row, name)}: only true marks an audit, not {shown(text[row].as_py())}.")
-    return flags(pc.is_in(text, strings(YES)))
 
 
 def _tell_of_contradictions(table: Table, rows: Ints, classes: Array, skip: bool) -> None:

@@ -8,12 +8,13 @@ import pandas as pd
 
 from ruleout._arrays import Array, Ints
 from ruleout._features.kinds import column_kinds
+from ruleout._inputs.answers import warn_of_unused_answers
 from ruleout._inputs.cautions import warn_of_weak_labels
 from ruleout._inputs.features import feature_frame, image_array, reading_notes
 from ruleout._inputs.images import holds_images
 from ruleout._inputs.items import items_by, one_row_each
 from ruleout._inputs.label_cells import named_by
-from ruleout._inputs.labels import TableLabels, read_labels, warn_of_unused_answers
+from ruleout._inputs.labels import TableLabels, read_labels
 from ruleout._inputs.nested import flattened
 from ruleout._inputs.requests import ColumnRequest, LabelRequest
 from ruleout._inputs.suspects import gives_label_away, has_id_name, identifier, is_bookkeeping

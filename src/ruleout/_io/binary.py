@@ -15,31 +15,30 @@ from pyarrow import parquet
 from ruleout._arrays import Array
 from ruleout._io.cells import TEXT, Cells, strings
 from ruleout._io.limits import check_columns, check_unpacked
-from ruleout._io.source import damaged
+from ruleout._io.source import damaged, reading
 from ruleout._io.table import Table, counted, distinct_names
 from ruleout._messages import shown, warn
 from ruleout.errors import InputError
 
 # Honest Parquet files pack far better than text does.
 _PARQUET_ALLOWANCE = 4
+PARQUET_FAILURES = (pa.ArrowException, OSError, ValueError, OverflowError)
+NUMPY_FAILURE = Exception  # The header is a Python literal, and fails in many ways.
 
 
 def read_parquet(file: str, data: bytes) -> Table:
     """Read a Parquet file, whose columns keep their types."""
-    try:
+    with reading(file, "Parquet", *PARQUET_FAILURES):
         about = parquet.read_metadata(pa.BufferReader(data))
         unpacked_size(file, about, len(data))
-        # Text stays in its dictionary until its size is known.
-        leaves = [about.schema.column(at) for at in range(about.num_columns)]
-        texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
-        table = parquet.ParquetFile(pa.BufferReader(data), read_dictionary=texts).read(
-            use_threads=False
-        )
-        return parquet_table(file, table, len(data))
-    except (InputError, MemoryError):
-        raise
-    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise damaged(file, "Parquet", error) from error
+        reader = parquet.ParquetFile(pa.BufferReader(data), read_dictionary=text_leaves(about))
+        return parquet_table(file, reader.read(use_threads=False), len(data))
+
+
+def text_leaves(about: parquet.FileMetaData) -> list[str]:
+    """The columns to read as dictionaries: text stays in one until its size is known."""
+    leaves = map(about.schema.column, range(about.num_columns))
+    return [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
 
 
 def unpacked_size(file: str, about: parquet.FileMetaData, packed: int) -> int:
@@ -119,13 +118,9 @@ def read_npz(file: str, archive: zipfile.ZipFile) -> Table:
 
 def load_array(file: str, data: bytes) -> Array:
     """The array in the bytes of a .npy file. Python objects are refused, since they run code."""
-    try:
+    with reading(file, "NumPy", NUMPY_FAILURE):
         check_npy(file, io.BytesIO(data), len(data))
         return np.atleast_1d(np.load(io.BytesIO(data), allow_pickle=False))
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # The header is a Python literal, and fails in many ways.
-        raise damaged(file, "NumPy", error) from error
 
 
 def check_npy(file: str, stream: IO[bytes], size: int) -> None:

@@ -1,7 +1,6 @@
 """Read Parquet files, folders of them, and .npy files, some rows at a time."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,16 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from ruleout._arrays import Array
-from ruleout._io.binary import array_table, check_npy, parquet_table, unpacked_size
-from ruleout._io.source import damaged
+from ruleout._io.binary import (
+    NUMPY_FAILURE,
+    PARQUET_FAILURES,
+    array_table,
+    check_npy,
+    parquet_table,
+    text_leaves,
+    unpacked_size,
+)
+from ruleout._io.source import reading
 from ruleout._io.table import Table, counted
 from ruleout._messages import listed
 from ruleout.errors import InputError
@@ -23,7 +30,7 @@ def parquet_size(path: Path) -> int:
     """About how many bytes the rows take in memory."""
     total = 0
     for file in _files(path):
-        with _named(file):
+        with reading(str(file), "Parquet", *PARQUET_FAILURES):
             total += unpacked_size(str(file), parquet.read_metadata(file), file.stat().st_size)
     return total
 
@@ -35,13 +42,11 @@ def parquet_chunks(path: Path, size: int) -> Iterator[Table]:
     keys = [dict(_partition(file, path)) for file in files]
     extra = [name for name in {k: 0 for own in keys for k in own} if name not in schema.names]
     for file, own in zip(files, keys, strict=True):
-        with _named(file):
+        with reading(str(file), "Parquet", *PARQUET_FAILURES):
             about, packed = parquet.read_metadata(file), file.stat().st_size
             each = unpacked_size(str(file), about, packed) / max(about.num_rows, 1)
-            leaves = [about.schema.column(at) for at in range(about.num_columns)]
-            texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
             reader = parquet.ParquetFile(
-                file, read_dictionary=texts, buffer_size=2**16, pre_buffer=False
+                file, read_dictionary=text_leaves(about), buffer_size=2**16, pre_buffer=False
             )
             for batch in reader.iter_batches(max(1, int(size / max(each, 1))), use_threads=False):
                 table = pa.Table.from_batches([batch])
@@ -65,14 +70,10 @@ def npy_chunks(path: Path, size: int) -> Iterator[Table]:
 
 def mapped_array(path: Path) -> Array:
     """The array in a .npy file, left on disk."""
-    try:
+    with reading(str(path), "NumPy", NUMPY_FAILURE):
         with path.open("rb") as stream:
             check_npy(str(path), stream, path.stat().st_size)
         return np.atleast_1d(np.load(path, mmap_mode="r", allow_pickle=False))
-    except (InputError, MemoryError, OSError):
-        raise
-    except Exception as error:  # The header is a Python literal, and fails in many ways.
-        raise damaged(str(path), "NumPy", error) from error
 
 
 def _files(path: Path) -> list[Path]:
@@ -101,7 +102,7 @@ def _partition(file: Path, folder: Path) -> Iterator[tuple[str, str | None]]:
 def _common_schema(path: Path, files: list[Path]) -> Any:
     schemas = []
     for file in files:
-        with _named(file):
+        with reading(str(file), "Parquet", *PARQUET_FAILURES):
             schemas.append(_plain_schema(parquet.read_schema(file)))
         if differing := sorted({*schemas[0].names} ^ {*schemas[-1].names}):
             raise InputError(
@@ -122,13 +123,3 @@ def _plain_schema(schema: Any) -> Any:
         field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
         for field in schema
     )
-
-
-@contextmanager
-def _named(file: Path) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, MemoryError, PermissionError):
-        raise
-    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise damaged(str(file), "Parquet", error) from error

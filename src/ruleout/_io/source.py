@@ -7,6 +7,8 @@ import re
 import sys
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ruleout._io.limits import check_unpacked
@@ -79,6 +81,17 @@ def damaged(file: str, format: str, error: BaseException) -> InputError:
     return InputError(
         f"{file} is a cut or damaged {format} file ({cause}). Save or download it again."
     )
+
+
+@contextmanager
+def reading(file: str, format: str, *failures: type[Exception]) -> Iterator[None]:
+    """Blame the file for these failures of its format's library."""
+    try:
+        yield
+    except (InputError, MemoryError, PermissionError):
+        raise
+    except failures as error:
+        raise damaged(file, format, error) from error
 
 
 def as_utf8(file: str, data: bytes) -> bytes:

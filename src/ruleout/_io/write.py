@@ -1,7 +1,6 @@
 """Write a table in the format that the file's name asks for."""
 
 import gzip
-import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
@@ -27,84 +26,16 @@ from ruleout._io.cells import (
     to_values,
 )
 from ruleout._io.formulas import guarded
+from ruleout._io.outputs import output_format
 from ruleout._io.records import write_records
 from ruleout._io.source import STANDARD_STREAM
 from ruleout._io.spool import Spool
 from ruleout._io.table import Table
 from ruleout._io.workbook import write_workbook
-from ruleout.errors import InputError
 
-_FORMATS = {
-    **dict.fromkeys([".tsv", ".tab"], "tsv"),
-    **dict.fromkeys([".jsonl", ".ndjson"], "jsonl"),
-    **dict.fromkeys([".parquet", ".pq"], "parquet"),
-    ".json": "json",
-    ".xlsx": "xlsx",
-}
-_NOT_WRITTEN = (
-    ".npy",
-    ".npz",
-    ".xls",
-    ".xlsm",
-    ".ods",
-    ".feather",
-    ".pkl",
-    ".zip",
-    ".bz2",
-    ".xz",
-    ".zst",
-    ".ruleout",
-)
-_TABLES = (*_FORMATS, ".csv", ".txt", ".npy", ".npz", ".xls", ".xlsm", ".ods", ".feather")
 _BLOCK_ROWS = 2**16
 _NUMBERS = (pa.int64(), pa.float64())
 Columns: TypeAlias = Mapping[str, Cells]
-
-
-def check_output(
-    path: str | Path, inputs: Iterable[str | Path | None], flag: str = "--out"
-) -> None:
-    """Refuse, before any work, an output that is one of the inputs or can't be written."""
-    if str(path) == STANDARD_STREAM:
-        return
-    target = Path(path)
-    if target.is_dir():
-        raise InputError(f"{path} is a folder. Give {flag} the name of a file.")
-    for given in inputs:
-        if given is not None and target.is_file() and _is_same(target, given):
-            raise InputError(f"{flag} {path} would overwrite the input {given}. Name another file.")
-    nearest = next(folder for folder in target.absolute().parents if folder.exists())
-    if not nearest.is_dir() or not os.access(target if target.exists() else nearest, os.W_OK):
-        raise InputError(f"{path} can't be written. Name a file in a folder that you may write to.")
-
-
-def _is_same(target: Path, given: str | Path) -> bool:
-    try:
-        if str(given) == STANDARD_STREAM:
-            return os.path.samestat(target.stat(), os.fstat(sys.stdin.fileno()))
-        return target.samefile(given)
-    except (OSError, ValueError):
-        return False
-
-
-def names_a_table(path: str | Path) -> bool:
-    """Whether a file's name ends as a table's does."""
-    return Path(path).name.lower().removesuffix(".gz").endswith(_TABLES)
-
-
-def output_format(path: str | Path, separator: str = ",") -> str:
-    """The format for a name; CSV if it names none. Standard output keeps the input's tabs."""
-    if str(path) == STANDARD_STREAM:
-        return "tsv" if separator == "\t" else "csv"
-    name = Path(path).name.lower()
-    suffix = Path(name.removesuffix(".gz")).suffix
-    format = _FORMATS.get(suffix, "csv")
-    if suffix in _NOT_WRITTEN or (name.endswith(".gz") and format in ("xlsx", "parquet")):
-        raise InputError(
-            f"ruleout can't write the format of {path}. End the name in .csv, .tsv, .csv.gz, "
-            ".xlsx, .parquet, .jsonl or .json."
-        )
-    return format
 
 
 def write_table(

@@ -48,21 +48,6 @@ def labels(
         answer: Their yes or no to `suggested`: a boolean, or a word such as "yes" or "reject".
         classes: All classes, in the order to keep. By default, those that the labels name, sorted.
     """
-    parts = label_parts(not_, is_, one_of, suggested, answer, classes)
-    if classes is None:
-        warn_of_lookalikes(parts[0].classes)
-    return without_contradictions(unite(parts))
-
-
-def label_parts(
-    not_: Any = None,
-    is_: Any = None,
-    one_of: Any = None,
-    suggested: Any = None,
-    answer: Any = None,
-    classes: Iterable[Any] | None = None,
-) -> list[Labels]:
-    """One `Labels` for each kind of statement given, over the same classes, ready to `unite`."""
     if (suggested is None) != (answer is None):
         raise InputError("suggested and answer go together: pass both.")
     order = None if classes is None else class_array(classes)
@@ -93,10 +78,13 @@ def label_parts(
             f"The labels name only one class, {shown(order[0])}, and a classifier needs two or "
             "more. List all the classes: ruleout.labels(..., classes=[...])."
         )
-    return [
+    if classes is None:
+        warn_of_lookalikes(order)
+    parts = [
         statements(column.rows, column.columns(order), column.n_rows, order, source, keeps)
         for column, source, keeps in said
     ]
+    return _without_contradictions(unite(parts))
 
 
 def as_labels(y: Any, classes: Array | None = None) -> Labels:
@@ -107,7 +95,7 @@ def as_labels(y: Any, classes: Array | None = None) -> Labels:
     return labels(not_=y, classes=classes)
 
 
-def without_contradictions(y: Labels) -> Labels:
+def _without_contradictions(y: Labels) -> Labels:
     """Refuse rows that rule out every class."""
     rows = np.flatnonzero(y.sizes == len(y.classes))
     if rows.size:
