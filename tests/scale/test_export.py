@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -130,8 +131,9 @@ def test_other_models_are_refused(command, table, model, columns, message):
 def test_a_missing_extra_is_named_and_the_model_is_not_overwritten(command, monkeypatch, table):
     fit(*table, "linear").save("model")
     assert "would overwrite" in command("export model --onnx model", status=2).err
-    monkeypatch.setitem(sys.modules, "onnx", None)
-    assert 'pip install ".[onnx]"' in command("export model --onnx model.onnx", status=2).err
+    for stand_in in (None, ModuleType("onnx")):  # The second is what a folder `onnx` imports as.
+        monkeypatch.setitem(sys.modules, "onnx", stand_in)
+        assert 'pip install ".[onnx]"' in command("export model --onnx model.onnx", status=2).err
 
 
 @pytest.mark.parametrize(
