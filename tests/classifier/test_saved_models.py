@@ -37,6 +37,7 @@ MODELS = {
     "trees": (TABLE, {"model": "trees"}),
     "mlp": (IMAGES, {"model": "mlp"}),
     "cnn": (IMAGES, {"model": "cnn", "epochs": 8}),
+    "larger-cnn": (IMAGES.repeat(3, axis=1).repeat(3, axis=2), {"model": "cnn", "epochs": 8}),
     "densenet22": (IMAGES, {"model": "densenet22", "epochs": 3}),
     "text": (TEXTS, {"encoder": "none"}),
     "sparse": (WIDE, {}),
