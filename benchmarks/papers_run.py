@@ -37,6 +37,10 @@ def part(table, trials=1, epochs=None, rates=None, **filters):
     return replace(experiment, protocol=settings.applied(experiment.protocol))
 
 
+def linear(table, dataset, trials):
+    return part(table, trials, dataset=dataset, model="linear")
+
+
 def tables_1_and_4(dataset, model, trials):
     """Both have one protocol, so their runs can share a stack."""
     one, four = (part(f"gao2021-table{n}", trials, dataset=dataset, model=model) for n in (1, 4))
@@ -62,7 +66,8 @@ SWEEPS = {
     "main-uci": main_table(UCI, 5),
     "main-20news": main_table("20news", 3),
     **{f"main-{name}": main_table(name, 1) for name in DIGITS},
-    **{f"linear-{name}": tables_1_and_4(name, "linear", 10) for name in DIGITS},
+    **{f"table1-{name}": linear("gao2021-table1", name, 10) for name in DIGITS},
+    **{f"table4-{name}": linear("gao2021-table4", name, 3) for name in DIGITS},
     "table6": unexpanded("feng2020-table6", 5),
     # Decomposing before the shuffle multiplies an epoch's steps by the set size.
     **{
@@ -73,7 +78,7 @@ SWEEPS = {
     },
     **{name: network(name) for name in ("resnet32", "densenet22")},
     "table7": part("feng2020-table7", loss=["exp", "log"]),
-    **{f"mlp-{name}": tables_1_and_4(name, "mlp", 3) for name in DIGITS},
+    **{f"mlp-{name}": tables_1_and_4(name, "mlp", 2) for name in DIGITS},
 }
 
 
