@@ -7,6 +7,7 @@ import pytest
 
 import ruleout
 from ruleout import RuleOutClassifier
+from ruleout._learners.bias import naming
 from ruleout._learners.detection import is_biased
 from ruleout._learners.likelihood import evidence
 from ruleout.errors import InputError, RuleOutWarning
@@ -57,6 +58,19 @@ def test_names_in_doubt_get_a_warning_and_a_few_true_labels_settle_them():
     _, accuracy, said = fit(ruleout.labels(np.asarray(y), is_=known))
     assert accuracy > 0.95
     assert "in doubt" not in said
+
+
+def test_true_classes_given_as_ruled_out_get_a_hint():
+    assert "(--is)" in fit(TRUTH)[2]
+    assert "(--is)" not in fit(ruleout.simulate(TRUTH, selection=CLEAR))[2]
+
+
+def test_among_tied_namings_the_one_that_a_plain_model_suggests_wins():
+    p = np.eye(K)[TRUTH].T
+    y, q = ruleout.simulate(TRUTH, selection=AMBIGUOUS), AMBIGUOUS
+    for order in ([0, 1, 2, 3], [1, 2, 3, 0], [2, 3, 0, 1]):
+        found, doubtful = naming(q, p, p[order], y, np.zeros(K))
+        assert (found.tolist(), doubtful) == (order, True)
 
 
 @pytest.mark.parametrize("size", [1, 2, "random"])

@@ -78,7 +78,8 @@ def test_an_image_encoder(pictures, tmp_path):
     config = transformers.ViTConfig(image_size=16, patch_size=8, **SMALL)
     transformers.ViTModel(config).save_pretrained(tmp_path)
     fitted = RuleOutClassifier("linear", encoder=tmp_path).fit(images, y)
-    assert "embeddings" in fitted.summary_[0]
+    assert f"needs the encoder {tmp_path}" in fitted.summary_[0]
+    assert "embeddings" in fitted.summary_[1]
     assert np.mean(fitted.predict(images) == truth) > 0.8
 
 

@@ -179,6 +179,16 @@ def test_an_own_loss_goes_through_the_same_protocol(blobs):
     assert curves["mine"].tolist() == pytest.approx(curves["scl-exp"].tolist(), abs=1e-5)
 
 
+def test_a_diverged_cell_is_marked(blobs):
+    def broken(logits, ruled_out):
+        return (logits * ruled_out).log().mean()
+
+    with pytest.warns(UserWarning, match="'broken' diverged"):
+        results = papers.sweep(blobs, [broken, "log"], trials=2, epochs=2)
+    assert ["diverged in 2 trials" in note for note in results.table["note"]] == [True, False]
+    assert "diverged" in repr(results)
+
+
 def test_a_diverged_setting_is_not_picked(blobs):
     trials = papers.sweep(blobs, "cce", trials=1, epochs=8, learning_rates=[0.2, 1e38]).trials
     assert trials.learning_rate.tolist() == [0.2]

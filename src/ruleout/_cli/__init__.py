@@ -30,6 +30,7 @@ COMMANDS = {
     "export": "Write a model as an ONNX file.",
     "reproduce": "Run one of the papers' tables or figures.",
 }
+_RESUMING = (["fit"], ["reproduce"])
 BAD_INPUT, FAILED, SIGNALLED = 2, 1, 128
 _BAD_PATHS = (errno.ENOENT, errno.EACCES, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG)
 
@@ -60,7 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         tell("error: The memory ran out. Use fewer rows or columns, or a larger machine.")
         return FAILED
     except KeyboardInterrupt:
-        tell("Stopped. No file was left half written.")
+        resumes = " The same command goes on from any checkpoint." * (tokens[:1] in _RESUMING)
+        tell(f"Stopped. No file was left half written.{resumes}")
         return SIGNALLED + signal.SIGINT
     return status if isinstance(status, int) else 0
 

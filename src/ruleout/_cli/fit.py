@@ -129,6 +129,8 @@ def fit(
         told = warnings_so_far()
         summary = [line for line in model.summary_ if line not in told]
         verdict = estimate_lines(model.estimate_) if model.estimate_ else [_no_estimate(training)]
+        if model.selection_ != "uniform" or (model.estimate_ and model.estimate_.value is None):
+            verdict.append("To measure accuracy well, answer a random audit: ruleout ask --audit.")
         say(*summary, *verdict, f"Saved the model to {out}.")
         if report is not None:
             say(f"Wrote the report to {report}.")

@@ -38,6 +38,8 @@ class Embedded:
 
     def __call__(self, parts: Parts) -> Floats:
         columns = parts.texts if self.pixels is None else parts.images
+        if self.pixels is not None:
+            self.pixels.check_scale(columns[self.column])
         return self.of(columns[self.column], parts)
 
     def of(self, items: Any, parts: Parts) -> Floats:
@@ -74,6 +76,12 @@ class Embedded:
         if order:
             remember(encoder.fingerprint, {key: known[key] for key in order})
         return [known[key] for key in keys]
+
+
+def encoders_in(block: object) -> set[str]:
+    """The names of the encoders that a block, or any block inside it, needs."""
+    inner = getattr(block, "blocks", [block.block] if hasattr(block, "block") else [])
+    return {block.name} if isinstance(block, Embedded) else set().union(*map(encoders_in, inner))
 
 
 def embedded_blocks(parts: Parts, pixels: list[Pixels], encoder: str) -> list[Embedded]:

@@ -10,10 +10,12 @@ from PIL import Image, ImageOps
 from ruleout._arrays import Array, Floats
 from ruleout._features.parts import Parts
 from ruleout._io.model_records import stored
+from ruleout._messages import warn
 from ruleout._progress import progress
 from ruleout.errors import InputError
 
 MOST_PIXELS = 120_000_000
+_SCALE_APART = 50
 _LONGEST_SIDE = 64
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 
@@ -83,6 +85,7 @@ class Pixels:
 
     def __call__(self, parts: Parts) -> Floats:
         images = _source(parts, self.column)
+        self.check_scale(images)
         channels, height, width = self.shape
         if images.shape[1:] == (height, width, channels):
             out = images.astype(np.float32)
@@ -95,6 +98,20 @@ class Pixels:
         out -= self.low
         out /= self.high - self.low
         return out.transpose(0, 3, 1, 2)
+
+    def check_scale(self, images: Array) -> None:
+        """Warn of pixels from 0 to 1 for a model of 0 to 255, and of the reverse."""
+        if images.ndim == 1 or self.column is None or not len(images):
+            return
+        low, high = float(images.min()), float(images.max())
+        if (
+            high > low
+            and not 1 / _SCALE_APART < (high - low) / (self.high - self.low) < _SCALE_APART
+        ):
+            warn(
+                f"These pixels run from {low:.3g} to {high:.3g}, but the model was fitted on "
+                f"{self.low:.3g} to {self.high:.3g}. Give them on the same scale."
+            )
 
     def picture(self, image: Array | str, side: int) -> Image.Image:
         """One image of the column in RGB, `side` pixels each way."""

@@ -100,7 +100,7 @@ def learn_matrix(task: Task, x: Array) -> Found:
     best = int((costs + _ENTROPY_AMONG_STARTS * special.entr(p).sum(axis=(1, 2)))[:-1].argmin())
     gain = (fits[best] - fits[-1])[task.checked].sum()
     true = np.asarray(task.y[task.y._origin == Source.TRUE])
-    order, doubtful = naming(matrices[best], p[best], task.y, (~true).sum(axis=0))
+    order, doubtful = naming(matrices[best], p[best], p[-1], task.y, (~true).sum(axis=0))
     return Found(matrices[best][order], bool(gain > 0), doubtful)
 
 
@@ -112,14 +112,18 @@ def _fits(p: Floats, y: Labels, matrix: Floats) -> Floats:
     return np.where(drawn, special.logsumexp(logs, axis=0, b=p), others)
 
 
-def naming(matrix: Floats, p: Floats, y: Labels, true_counts: Ints) -> tuple[Ints, bool]:
+def naming(
+    matrix: Floats, p: Floats, plain: Floats, y: Labels, true_counts: Ints
+) -> tuple[Ints, bool]:
     """Each class's group, and whether another naming does nearly as well.
 
     The labels fit every naming of the groups alike. The one that makes fewest labels wrong wins.
+    Among near ties, it is the one closest to `plain`, the probabilities under uniform selection.
     """
     k, drawn = len(p), y._origin == Source.DRAWN
     vouched = np.diag(true_counts * _CLEAR_LEAD / 2)
-    wrong = (k - 1) * matrix * (k * p.mean(axis=1, keepdims=True))
+    agreement = p @ plain.T / p.sum(axis=1, keepdims=True).clip(1e-9)
+    wrong = ((k - 1) * matrix - _CLEAR_LEAD * agreement) * (k * p.mean(axis=1, keepdims=True))
     groups, classes = optimize.linear_sum_assignment(wrong - vouched)
     # A start may have forced its diagonal to 0, so the labels themselves must bear the naming out.
     counts = p[:, drawn] @ np.asarray(y[drawn]) + 0.5

@@ -1,5 +1,6 @@
 """From rows and labels to a model: set rows aside, settle the selection, compare, judge, refit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,11 +9,12 @@ from scipy import special
 
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._estimates.accuracy import Estimate, estimate_for
+from ruleout._features.embedded import encoders_in
 from ruleout._features.parts import Parts
 from ruleout._features.views import Views
 from ruleout._labels.form import Labels
 from ruleout._learners.ensemble import Entry, compete, members_of, refitted, weighed, within
-from ruleout._learners.plan import plan
+from ruleout._learners.plan import Candidate, plan
 from ruleout._learners.predictors import Member, ensemble_logits
 from ruleout._learners.prior import name_prior
 from ruleout._learners.selection import Selection, settle
@@ -71,9 +73,9 @@ def learn(
     if not rows.size:
         return _from_names(views, known)
 
-    candidates = plan(views, len(rows), len(y.classes), options)
+    planned = plan(views, len(rows), len(y.classes), options)
     settled = settle(selection, views, rows, known[rows], own_groups, options, deadline.share(0.5))
-    candidates = within(candidates, deadline)
+    candidates = within(planned, deadline)
     split = any(candidate.split for candidate in candidates)
     single = split or one_split_will_do(known[rows], len(candidates))
     task = Task(
@@ -88,7 +90,7 @@ def learn(
     task = _with_prior(task, prior, views, rows)
     entries = weighed(compete(candidates, views, rows, task), task)
     members = members_of(entries, views, prior)
-    summary = [*settled.summary, _choice(entries, task, prior)]
+    summary = [*settled.summary, *_asides(planned, entries, members), _choice(entries, task, prior)]
 
     estimate = held_out = None
     if held.size:
@@ -139,6 +141,14 @@ def _with_prior(task: Task, prior: Member | None, views: Views, rows: Ints) -> T
         return task
     offset = ensemble_logits([prior], views.parts)[rows].T
     return replace(task, offset=np.ascontiguousarray(offset, dtype=np.float32))
+
+
+def _asides(planned: list[Candidate], entries: list[Entry], members: list[Member]) -> Iterator[str]:
+    tried = [entry.candidate.name for entry in entries]
+    if untried := [candidate.name for candidate in planned if candidate.name not in tried]:
+        yield f"The time limit left no room for: {', '.join(untried)}."
+    for name in sorted({name for member in members for name in encoders_in(member.view)}):
+        yield f"Predicting needs the encoder {name}; --encoder none fits a model without one."
 
 
 def _choice(entries: list[Entry], task: Task, prior: Member | None) -> str:

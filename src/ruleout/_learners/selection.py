@@ -67,10 +67,17 @@ def settle(
         warn(told[0])
     else:
         told = ["A selection matrix was learned with the model."]
+    size = float(y.sizes[drawn].mean())
+    if found.matrix.max(axis=1).mean() * size > (1 + size / (k - 1)) / 2:
+        warn(
+            "Rows that are alike mostly name the same class. If the labels say what the rows are, "
+            "give them as true labels (--is) or as shortlists (--one-of)."
+        )
     if found.doubtful:
         told.append(
             "The rows fall into groups, but which group is which class is in doubt, so whole "
-            "classes may be swapped. A few true labels for each class would settle it."
+            "classes may be swapped. A few true labels for each class would settle it. Without "
+            "them, --selection uniform may do better; an audit of both models can tell."
         )
         warn(told[-1])
     return Selection("learned", found.matrix, tuple(told))

@@ -68,7 +68,8 @@ class Experiment:
                     check_choice(f"{field} for {self.table}:", value, [c for c in choices if c])
                 cells = tuple(cell for cell in cells if getattr(cell, field) in values)
         if not cells:
-            raise InputError(f"No cell of {self.table} matches all the filters. Drop one of them.")
+            named = " and ".join(field for field, given in filters.items() if given)
+            raise InputError(f"No cell of {self.table} matches all the filters: {named}. Drop one.")
         return replace(self, cells=cells)
 
 

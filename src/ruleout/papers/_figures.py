@@ -20,7 +20,7 @@ _AXES = {
     "train_loss": "empirical risk",
 }
 _PANEL_INCHES = (3.6, 2.6)
-_DOTS_AN_INCH = 90
+_DOTS_AN_INCH = 120
 
 
 def draw(curves: pd.DataFrame, table: pd.DataFrame, plot: Plot, path: Path) -> bool:

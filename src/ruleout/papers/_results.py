@@ -1,5 +1,6 @@
 """From finished runs to a table: pick each trial's setting and epoch, then average the trials."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from ruleout._io.atomic import atomic_write
 from ruleout._io.formulas import guarded
+from ruleout._messages import listed, warn
 from ruleout.papers import _tables
 from ruleout.papers._experiments import CELL, PROTOCOLS, Cell, Experiment, Protocol
 from ruleout.papers._runs import Curves, Run
@@ -69,8 +71,10 @@ def summarize(
     """Results from each cell and trial's runs. `partial` gives the rows of incomplete data sets."""
     protocol = experiment.protocol
     trials, curves = [], []
+    diverged: Counter[Cell] = Counter()
     for (cell, trial), candidates in finished.items():
         (run, found), epochs = pick(candidates, protocol.last, pick_by)
+        diverged[cell] += not np.isfinite(found["train_loss"]).all()
         found = {name: (100 if name in _PERCENT else 1) * curve for name, curve in found.items()}
         scores = [found[name][epochs].mean() for name in (PICKERS[pick_by], "test_accuracy")]
         trials.append([*cell, trial, run.learning_rate, run.weight_decay, epochs.stop, *scores])
@@ -83,7 +87,12 @@ def summarize(
         .round(2)
         .assign(picked_by=pick_by, epochs=protocol.epochs, grid=grid_text(protocol))
     )
-    table["note"] = [_note(protocol, partial.get(name)) for name in table["dataset"]]
+    cells = map(Cell._make, table[CELL].to_numpy())
+    table["note"] = [_note(protocol, partial.get(c.dataset), diverged[c]) for c in cells]
+    if names := dict.fromkeys(cell.loss for cell in +diverged):
+        warn(
+            f"Training with {listed(names)} diverged: the loss isn't finite. See the cells' notes."
+        )
     table = _tables.beside_published(experiment, table)
     return assemble(
         experiment,
@@ -104,17 +113,18 @@ def assemble(
     if experiment.table == "feng2020-main":
         parts.append(_tables.best_text(table))
     if len(wins):
-        parts += ["Wins/losses by mean test accuracy:", _tables.wins_text(wins)]
+        parts += [
+            "Wins/losses by mean test accuracy; in brackets, the paper's on those cells:",
+            _tables.wins_text(wins),
+        ]
     return Results(table, trials, curves, wins, "\n\n".join(parts) + "\n")
 
 
 def method_text(table: pd.DataFrame, protocol: Protocol) -> str:
     """How the cells were trained and picked, a line for each group that was treated alike."""
-    what = (
-        "the best epoch"
-        if protocol.last is None
-        else f"the mean of the last {protocol.last} epochs"
-    )
+    what = "the best epoch"
+    if protocol.last is not None:
+        what = f"the mean of the last {min(protocol.last, protocol.epochs)} epochs"
     done = table.dropna(subset="mean")
     lines = []
     key: Any
@@ -142,9 +152,10 @@ def grid_text(protocol: Protocol) -> str:
     return f"learning rate {rates} and weight decay {decays}"
 
 
-def _note(protocol: Protocol, partial_rows: int | None) -> str:
+def _note(protocol: Protocol, partial_rows: int | None, diverged: int) -> str:
     full = next(p.epochs for p in PROTOCOLS.values() if p.last == protocol.last)
     notes = [f"short: {protocol.epochs} of {full} epochs"] * (protocol.epochs < full)
+    notes += [f"diverged in {diverged} trial{'s' * (diverged > 1)}"] * (diverged > 0)
     return "; ".join(notes + ([f"partial data: {partial_rows:,} rows"] if partial_rows else []))
 
 
