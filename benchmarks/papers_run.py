@@ -37,19 +37,13 @@ def part(table, trials=1, epochs=None, rates=None, **filters):
     return replace(experiment, protocol=settings.applied(experiment.protocol))
 
 
-def linear(table, dataset, trials):
-    return part(table, trials, dataset=dataset, model="linear")
+def gao(number, dataset, model, trials, **filters):
+    return part(f"gao2021-table{number}", trials, dataset=dataset, model=model, **filters)
 
 
-def tables_1_and_4(dataset, model, trials):
-    """Both have one protocol, so their runs can share a stack."""
-    one, four = (part(f"gao2021-table{n}", trials, dataset=dataset, model=model) for n in (1, 4))
-    return replace(one, cells=one.cells + four.cells)
-
-
-def unexpanded(table, trials):
+def table6_unexpanded():
     """The cells that take a row's set whole, or decompose it after the shuffle."""
-    experiment = part(table, trials)
+    experiment = part("feng2020-table6", rates=1e-4)
     kept = [c for c in experiment.cells if c.decompose != "before" or c.labels == "size=1"]
     return replace(experiment, cells=tuple(kept))
 
@@ -59,16 +53,16 @@ def main_table(dataset, trials):
 
 
 def network(model):
-    return replace(part("feng2020-main", 1, 50, 1e-3, model=model, loss="log"), plots=())
+    return replace(part("feng2020-main", 1, 3, 1e-3, model=model, loss="log"), plots=())
 
 
 SWEEPS = {
     "main-uci": main_table(UCI, 5),
     "main-20news": main_table("20news", 3),
     **{f"main-{name}": main_table(name, 1) for name in DIGITS},
-    **{f"table1-{name}": linear("gao2021-table1", name, 10) for name in DIGITS},
-    **{f"table4-{name}": linear("gao2021-table4", name, 3) for name in DIGITS},
-    "table6": unexpanded("feng2020-table6", 5),
+    **{f"table1-{name}": gao(1, name, "linear", 10) for name in DIGITS},
+    **{f"table4-{name}": gao(4, name, "linear", 3) for name in DIGITS},
+    "table6": table6_unexpanded(),
     # Decomposing before the shuffle multiplies an epoch's steps by the set size.
     **{
         f"table6-before-{size}": part(
@@ -77,8 +71,16 @@ SWEEPS = {
         for size in range(2, 9)
     },
     **{name: network(name) for name in ("resnet32", "densenet22")},
-    "table7": part("feng2020-table7", loss=["exp", "log"]),
-    **{f"mlp-{name}": tables_1_and_4(name, "mlp", 2) for name in DIGITS},
+    **{
+        f"table7-{size}": part(
+            "feng2020-table7", rates=1e-4, loss=["exp", "log"], labels=f"size={size}"
+        )
+        for size in (1, 4, 8)
+    },
+    **{f"table1-mlp-{name}": gao(1, name, "mlp", 1) for name in DIGITS},
+    **{
+        f"table4-mlp-set{n}": gao(4, "fashion-mnist", "mlp", 1, labels=f"set{n}") for n in (1, 2, 3)
+    },
 }
 
 
