@@ -1,8 +1,6 @@
 """Make docs/paper-results.md from the results that `papers_run.py` and `sweep_speed.py` left.
 
-    python benchmarks/papers_page.py
-
-The tables need only the committed files. The curves are drawn again where `work/` holds them.
+python benchmarks/papers_page.py
 """
 
 import json
@@ -38,12 +36,36 @@ CAUSES = {
     "table == 'gao2021-table4' and least - 2 <= published_mean <= most + 2": (
         "The drawn matrix: the published figure is within 2 points of the range of our trials."
     ),
-    "table == 'gao2021-table4'": (
-        "Probably the drawn matrix, since the paper's own aren't published. Our trials don't "
-        "reach the published figure, so this isn't confirmed."
+    "table == 'gao2021-table4' and loss == 'ga'": (
+        "Not traced. `ga` depends on the labels' shares, and so on the matrix. The paper gives "
+        "neither its matrices nor the shares that it assumed."
     ),
-    "table.str.startswith('feng2020')": (
-        "Not traced. The paper searched 36 settings for each cell, and this page fewer."
+    "table == 'gao2021-table4'": (
+        "Traced in part. The paper doesn't publish its matrices, and ours split each class's wrong "
+        "classes into groups anew. If all classes share one split (`benchmarks/table4_split.py`, "
+        "Fashion, 2 trials), `forward` falls from 55 to 36 on set 2 and from 81 to 67 on set 3, "
+        "towards the published 13 and 60, but rises from 19 to 24 on set 1. So the kind of matrix "
+        "moves these cells by more than our trials' range, and neither kind matches the paper."
+    ),
+    "table == 'feng2020-table6' and loss in ('ga', 'nn', 'free', 'pc') and mean < published_mean": (
+        "These losses overfit at our one grid point. At size 1 they peak 4 to 6 points above where "
+        "they end, and picking among the rates 1e-5 and 1e-4 and the decays 1e-5, 0.01 and 0.1 "
+        "closes over half of the gap: `ga` 49.4, `nn` 53.2, `free` 53.9, `pc` 51.8. The rest isn't "
+        "traced; the paper searched 36 points, and has five trials."
+    ),
+    "table == 'feng2020-table6' and loss == 'ga'": (
+        "Ours is higher. The paper's `ga after` is within 0.05 of its `ga before` at every size, "
+        "as if both were one run. Ours differ, since a batch after the shuffle holds more labels."
+    ),
+    "table == 'feng2020-table6' and loss == 'phuber'": (
+        "Ours is higher, from one trial. The published row's deviations reach 4 points."
+    ),
+    "dataset == '20news'": (
+        "Ours is higher. Probably the features: the paper doesn't say how it made its 1,000, and "
+        "ours come from whole posts, with their headers. This isn't confirmed."
+    ),
+    "table == 'gao2021-table1' and least <= published_mean <= most": (
+        "The drawn labels: the published figure is within the range of our trials."
     ),
     "trials > 0": "Not traced.",
 }
@@ -144,14 +166,11 @@ def far_cells(table):
 
 
 def pictures(experiment, table):
-    if (path := RESULTS / "work" / "curves.parquet").exists():
-        curves = pd.read_parquet(path).merge(whole(table)[[*CELL, "epochs"]])
-        for plot in experiment.plots:
-            _figures.draw(curves, table, plot, PICTURES / f"{plot.name}.png")
+    curves = pd.read_parquet(RESULTS / "curves.parquet").merge(whole(table)[[*CELL, "epochs"]])
     return [
         f"![{plot.name}: {plot.measure.replace('_', ' ')} by epoch](pictures/{plot.name}.png)"
         for plot in experiment.plots
-        if (PICTURES / f"{plot.name}.png").exists()
+        if _figures.draw(curves, table, plot, PICTURES / f"{plot.name}.png")
     ]
 
 

@@ -3,8 +3,8 @@
     OMP_NUM_THREADS=1 python benchmarks/papers_run.py [SWEEP ...] [--data DIR] [--device NAME]
 
 Start one copy a core; each takes the next free sweep. Each finished sweep adds its rows to
-`trials.csv`, from which `papers_page.py` makes the page; delete them to run it again. Curves and
-checkpoints stay in `work/`, which isn't committed.
+`trials.csv` and `curves.parquet`, from which `papers_page.py` makes the page; delete them to run it
+again. Checkpoints stay in `work/`, which isn't committed.
 """
 
 import argparse
@@ -101,6 +101,19 @@ def is_done(experiment, folder):
     )
 
 
+def add_curves(curves, experiment, folder):
+    """Keep only what the figures show, so that the file is small."""
+    measures = list(dict.fromkeys(plot.measure for plot in experiment.plots))
+    curves = curves[[*TRIAL, "epoch", *measures]].round(3).astype(dict.fromkeys(measures, "f4"))
+    if losses := experiment.plots[0].losses:
+        curves = curves[curves["loss"].isin(losses)]
+    if (path := folder / "curves.parquet").exists():
+        curves = pd.concat([pd.read_parquet(path), curves])
+    curves = curves.drop_duplicates([*TRIAL, "epoch"], keep="last")
+    with atomic_write(path) as temporary:
+        curves.to_parquet(temporary, index=False, compression="zstd")
+
+
 def run(experiment, data, folder, device):
     """Train, and record each trial's accuracy under both ways to pick."""
     settings = Settings(data=data, out=folder / "work", device=device)
@@ -109,12 +122,9 @@ def run(experiment, data, folder, device):
     trials = results.trials.assign(accuracy_by_ruled_out=other.trials["accuracy"])
     trials = trials.merge(results.table[[*CELL, "epochs", "grid", "note"]])
     trials["device"] = pick_device(device).type
-    curves = results.curves.assign(epochs=experiment.protocol.epochs)
     with FileLock(folder / "work" / "results.lock"):
-        path = folder / "work" / "curves.parquet"
-        curves = pd.concat([pd.read_parquet(path), curves]) if path.exists() else curves
-        with atomic_write(path) as temporary:
-            curves.drop_duplicates([*TRIAL, "epoch"], keep="last").to_parquet(temporary)
+        if experiment.plots:
+            add_curves(results.curves.assign(epochs=experiment.protocol.epochs), experiment, folder)
         trials = pd.concat([frame for frame in (read_trials(folder), trials) if len(frame)])
         write_csv(trials.drop_duplicates(TRIAL, keep="last"), folder / "trials.csv")
 
