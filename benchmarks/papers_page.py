@@ -61,8 +61,8 @@ CAUSES = {
         "Ours is higher, from one trial. The published row's deviations reach 4 points."
     ),
     "dataset == '20news'": (
-        "Ours is higher. Probably the features: the paper doesn't say how it made its 1,000, and "
-        "ours come from whole posts, with their headers. This isn't confirmed."
+        "Ours is higher. Probably the features, though this isn't confirmed: the paper gives no "
+        "settings for its tf-idf, and ours reads whole posts, with their headers."
     ),
     "table == 'gao2021-table1' and least <= published_mean <= most": (
         "The drawn labels: the published figure is within the range of our trials."
