@@ -64,8 +64,9 @@ CAUSES = {
         "Ours is higher. Probably the features, though this isn't confirmed: the paper gives no "
         "settings for its tf-idf, and ours reads whole posts, with their headers."
     ),
-    "table == 'gao2021-table1' and least <= published_mean <= most": (
-        "The drawn labels: the published figure is within the range of our trials."
+    "table == 'gao2021-table1' and model == 'linear' and loss == 'ga'": (
+        "Not traced. `ga` is lower than published on all three data sets, and varies by 2 points "
+        "between trials here. The paper doesn't give its form of the ascent step."
     ),
     "trials > 0": "Not traced.",
 }

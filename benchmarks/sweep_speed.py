@@ -70,7 +70,7 @@ def time_command(case, arguments):
     return usage.ru_utime + usage.ru_stime if arguments.cpu_time else seconds, peak
 
 
-def plain_epoch(model_name, data, device="cpu"):
+def plain_epoch(model_name, data):
     """A function that does one epoch of `l-w`, as research code would."""
     x, x_test = (torch.from_numpy(part).flatten(1) for part in (data.x, data.x_test))
     ruled_out = torch.from_numpy(ruleout.simulate(data.y).mask.argmax(1))
@@ -79,11 +79,10 @@ def plain_epoch(model_name, data, device="cpu"):
     model = nn.Linear(x.shape[1], CLASSES)
     if model_name == "mlp":
         model = nn.Sequential(nn.Linear(x.shape[1], HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, CLASSES))
-    adam = torch.optim.Adam(model.to(device).parameters(), lr=5e-5, weight_decay=1e-4)
+    adam = torch.optim.Adam(model.parameters(), lr=5e-5, weight_decay=1e-4)
 
     def epoch():
         for inputs, label in loader:
-            inputs, label = inputs.to(device), label.to(device)
             p_not = 1 - model(inputs).softmax(1)
             weight = 1 + p_not.gather(1, label[:, None])[:, 0] / (CLASSES - 1)
             loss = (weight * nn.functional.cross_entropy(p_not, label, reduction="none")).mean()
@@ -92,7 +91,7 @@ def plain_epoch(model_name, data, device="cpu"):
             adam.step()
         with torch.no_grad():
             for held_out in (x[TRAINING_ROWS:], x_test):
-                model(held_out.to(device)).argmax(1).cpu()
+                model(held_out).argmax(1)
 
     return epoch
 

@@ -200,7 +200,10 @@ def test_held_out_rows_have_no_say_in_the_model_that_they_judge(table):
 def test_a_time_limit_drops_what_would_not_fit(blobs):
     x, _, y = blobs
     fitted = RuleOutClassifier(time_limit=1e-3).fit(x, y)
-    assert fitted.summary_ == ["Model: linear, trained with the loss likelihood."]
+    assert fitted.summary_ == [
+        "The time limit left no room for: MLP, trees, kernel.",
+        "Model: linear, trained with the loss likelihood.",
+    ]
 
 
 def test_pixels_on_another_scale_get_a_warning(draw_pictures):
@@ -209,10 +212,3 @@ def test_pixels_on_another_scale_get_a_warning(draw_pictures):
         model = RuleOutClassifier("linear").fit(fitted, y)
         with pytest.warns(UserWarning, match="same scale"):
             model.predict(given)
-
-
-def test_the_summary_names_what_a_time_limit_dropped():
-    truth = np.arange(900) % 3
-    x = np.eye(3)[truth] + np.random.default_rng(0).normal(size=(900, 3))
-    model = RuleOutClassifier(time_limit=1e-6).fit(x, ruleout.simulate(truth))
-    assert "The time limit left no room for: MLP, trees, kernel." in model.summary_

@@ -90,7 +90,7 @@ def test_a_pool_of_linear_mlp_and_cnn_on_flat_images(exported, pictures):
 def test_a_cnn_on_colour_images_that_it_shrinks(exported, pictures):
     small, _, y = (part[:24] for part in pictures)
     x = np.stack([small, 255 - small, small // 2], axis=-1).repeat(9, axis=1).repeat(11, axis=2)
-    exported(fit(x, y, "cnn", "log", epochs=8), x, images=x)
+    exported(fit(x, y, "cnn", "log", epochs=30), x, images=x)
 
 
 def test_image_files_go_in_as_pixels(exported, pictures):
