@@ -1,4 +1,4 @@
-"""Make docs/paper-results.md from the results that `papers_run.py` and `sweep_speed.py` left.
+"""Make docs/paper-results.md from the results that the other scripts here left.
 
 python benchmarks/papers_page.py
 """
@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from papers_run import RESULTS, read_trials
+from table4_readings import READINGS
 
 from ruleout.papers import _figures, _tables
 from ruleout.papers._experiments import BOUNDS, CELL, FENG_BEST, TABLES
@@ -37,15 +38,15 @@ CAUSES = {
         "The drawn matrix: the published figure is within 2 points of the range of our trials."
     ),
     "table == 'gao2021-table4' and loss == 'ga'": (
-        "Not traced. `ga` depends on the labels' shares, and so on the matrix. The paper gives "
-        "neither its matrices nor the shares that it assumed."
+        "The labels' shares. Ours are counted, as `ga` is defined, and under a biased matrix they "
+        "are uneven. With equal shares, or with a matrix that rules out every class equally often, "
+        "`ga` rises by 30 points on set 3, past the published figure: see the readings below. The "
+        "paper gives neither its matrices nor its shares."
     ),
     "table == 'gao2021-table4'": (
-        "Traced in part. The paper doesn't publish its matrices, and ours split each class's wrong "
-        "classes into groups anew. If all classes share one split (`benchmarks/table4_split.py`, "
-        "Fashion, 2 trials), `forward` falls from 55 to 36 on set 2 and from 81 to 67 on set 3, "
-        "towards the published 13 and 60, but rises from 19 to 24 on set 1. So the kind of matrix "
-        "moves these cells by more than our trials' range, and neither kind matches the paper."
+        "The kind of matrix, which the paper doesn't publish. It moves these cells by more than "
+        "our trials' range: see the readings below. A shared split comes near the published set 3. "
+        "No reading comes near the published set 2, so that gap is traced only in part."
     ),
     "table == 'feng2020-table6' and loss in ('ga', 'nn', 'free', 'pc') and mean < published_mean": (
         "These losses overfit at our one grid point. At size 1 they peak 4 to 6 points above where "
@@ -145,7 +146,8 @@ def section(experiment, table):
             f"{change.mean():+.2f} points on average, from {change.min():+.2f} to "
             f"{change.max():+.2f}."
         )
-    return parts + far_cells(table) + pictures(experiment, table)
+    parts += far_cells(table) + (readings(table) if biased else [])
+    return parts + pictures(experiment, table)
 
 
 def far_cells(table):
@@ -164,6 +166,31 @@ def far_cells(table):
             lines.append(f"- {cause} Cells: {'; '.join(names)}.")
             left = left.drop(found.index)
     return ["Why cells are far from the published figure:", "\n".join(lines)] if lines else []
+
+
+def readings(table):
+    """Table 4 under other readings of the paper, above the published figures."""
+    ours = pd.read_csv(READINGS)
+    theirs = table.query("dataset == 'fashion-mnist' and model == 'linear'")
+    theirs = theirs.assign(mean=theirs["published_mean"], split="published")
+    losses = list(ours["loss"].unique())
+    wide = pd.concat([ours, theirs]).pivot(index=["labels", "split"], columns="loss", values="mean")
+    rows = [
+        [
+            labels,
+            split,
+            *("" if pd.isna(x) else f"{x:.1f}" for x in wide.loc[labels, split][losses]),
+        ]
+        for labels in ours["labels"].unique()
+        for split in [*ours["split"].unique(), "published"]
+    ]
+    return [
+        "Other readings of the paper, from `python benchmarks/table4_readings.py` (Fashion, "
+        "linear, 1 trial). Each class's wrong classes are split into groups on their *own*, as "
+        "above; by one order that is *shared*, so that some classes are hardly ever ruled out; or "
+        "by one *rotated* from class to class, so that all are ruled out equally often.",
+        _tables.markdown(["labels", "split", *losses], rows),
+    ]
 
 
 def pictures(experiment, table):
