@@ -73,7 +73,7 @@ SWEEPS = {
     **{name: network(name) for name in ("resnet32", "densenet22")},
     **{
         f"table7-{size}": part(
-            "feng2020-table7", rates=1e-4, loss=["exp", "log"], labels=f"size={size}"
+            "feng2020-table7", rates=(1e-4, 1e-3), loss=["exp", "log"], labels=f"size={size}"
         )
         for size in (1, 4, 8)
     },
