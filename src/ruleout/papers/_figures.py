@@ -34,7 +34,7 @@ def draw(curves: pd.DataFrame, table: pd.DataFrame, plot: Plot, path: Path) -> b
     curves = curves.assign(method=methods).merge(table[[*CELL, "note"]], on=CELL)
     order = list(curves["method"].unique())
     panels = curves.groupby(["model", "labels", "dataset"], sort=False)
-    places = sorted((place for place, _ in panels), key=lambda place: place[:2])
+    places = sorted(place for place, _ in panels)
     figure, axes = _panel_grid(len(places), 4 if curves["dataset"].nunique() > 3 else 3)
     lines = {}
     for place, panel in zip(places, axes, strict=True):
