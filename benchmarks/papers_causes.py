@@ -14,6 +14,7 @@ CHANGES = {
     "table6-grid": "the full grid",
     "table6-grid-equal": "the full grid, equal shares",
     "table7-decays": "weight decay 0.0001 / 0.001",
+    "table7-seed": "two other trials",
     "news-headers": "posts without headers",
 }
 
@@ -35,7 +36,7 @@ CAUSES = {
     "table == 'gao2021-table4' and least - 2 <= published_mean <= most + 2": (
         "The drawn matrix: the published figure is within 2 points of the range of our trials."
     ),
-    "table == 'gao2021-table4' and loss == 'ga'": (
+    "table == 'gao2021-table4' and loss == 'ga' and mean < published_mean": (
         "The labels' shares. Ours are counted, as `ga` is defined, and under a biased matrix they "
         "are uneven. With equal shares, or with a matrix that rules out every class equally often, "
         "`ga` rises by 30 points on set 3, past the published figure: see the readings below. The "
@@ -47,10 +48,10 @@ CAUSES = {
         "No reading comes near the published set 2, so that gap is traced only in part."
     ),
     "table == 'feng2020-table6' and loss in ('ga', 'nn', 'free', 'pc') and mean < published_mean": (
-        "These losses overfit at our one grid point. At size 1 they peak 4 to 6 points above where "
-        "they end, and picking among the rates 1e-5 and 1e-4 and the decays 1e-5, 0.01 and 0.1 "
-        "closes over half of the gap: `ga` 49.4, `nn` 53.2, `free` 53.9, `pc` 51.8. The rest isn't "
-        "traced; the paper searched 36 points, and has five trials."
+        "These losses overfit at our one grid point: at size 1 they peak 4 to 6 points above where "
+        "they end. The paper's full grid closes half to three quarters of the gap there, as the "
+        "reruns below show. The rest, 2 to 3 points, isn't traced: equal shares don't change it, "
+        "and we have one trial to the paper's five."
     ),
     "table == 'feng2020-table6' and loss == 'ga'": (
         "Ours is higher. The paper's `ga after` is within 0.05 of its `ga before` at every size, "
@@ -63,9 +64,9 @@ CAUSES = {
         "Ours is higher. Probably the features, though this isn't confirmed: the paper gives no "
         "settings for its tf-idf, and ours reads whole posts, with their headers."
     ),
-    "table == 'gao2021-table1' and model == 'linear' and loss == 'ga'": (
-        "Not traced. `ga` is lower than published on all three data sets, and varies by 2 points "
-        "between trials here. The paper doesn't give its form of the ascent step."
+    "table == 'gao2021-table1' and loss in ('ga', 'nn')": (
+        "The labels' shares. Ours are counted, as these losses are defined. With equal shares, "
+        "each of these cells comes within 0.4 points of the published one: see the reruns below."
     ),
     "trials > 0": "Not traced.",
 }
@@ -107,8 +108,8 @@ def checks(done):
     if not rows:
         return []
     return [
-        "Reruns from `python benchmarks/far_cells.py`, with as many trials. Settings are still "
-        "picked on validation rows, and no rerun replaces a cell.",
+        "Reruns from `python benchmarks/far_cells.py`, each with one thing changed. Settings are "
+        "still picked on validation rows, and no rerun replaces a cell.",
         _tables.markdown(["cell", "change", "as above", "with the change", "published"], rows),
     ]
 
