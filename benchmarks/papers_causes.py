@@ -50,7 +50,7 @@ CAUSES = {
     "table == 'feng2020-table6' and loss in ('ga', 'nn', 'free', 'pc') and mean < published_mean": (
         "These losses overfit at our one grid point: at size 1 they peak 4 to 6 points above where "
         "they end. The paper's full grid closes half to three quarters of the gap there, as the "
-        "reruns below show. The rest, 2 to 3 points, isn't traced: equal shares don't change it, "
+        "reruns below show. The rest, 1.9 to 3.4 points, isn't traced: equal shares don't help, "
         "and we have one trial to the paper's five."
     ),
     "table == 'feng2020-table6' and loss == 'ga'": (
@@ -61,8 +61,8 @@ CAUSES = {
         "Ours is higher, from one trial. The published row's deviations reach 4 points."
     ),
     "dataset == '20news'": (
-        "Ours is higher. Probably the features, though this isn't confirmed: the paper gives no "
-        "settings for its tf-idf, and ours reads whole posts, with their headers."
+        "The features. Our tf-idf reads whole posts, and without their headers the cell falls to "
+        "within a point of the published one. The paper doesn't say how it made its features."
     ),
     "table == 'gao2021-table1' and loss in ('ga', 'nn')": (
         "The labels' shares. Ours are counted, as these losses are defined. With equal shares, "
