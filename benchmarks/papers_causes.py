@@ -60,6 +60,12 @@ CAUSES = {
     "table == 'feng2020-table6' and loss == 'phuber'": (
         "Ours is higher, from one trial. The published row's deviations reach 4 points."
     ),
+    "table == 'feng2020-table7' and loss == 'exp' and labels == 'size=4'": (
+        "The run stalls near 80, and more weight decay doesn't free it. Of two other trials, one "
+        "stays there too (79.6), and one breaks away after about 130 epochs and reaches 85.5. So "
+        "the cell depends on the trial. Why all five of the paper's got past it isn't traced; its "
+        "grid has higher learning rates than ours."
+    ),
     "dataset == '20news'": (
         "The features. Our tf-idf reads whole posts, and without their headers the cell falls to "
         "within a point of the published one. The paper doesn't say how it made its features."
