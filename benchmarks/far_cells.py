@@ -45,6 +45,7 @@ CHECKS = {
     "table6-grid": {**TABLE6, "loss": ["ga", "nn", "free", "pc"], "full_grid": True},
     "table6-grid-equal": {**TABLE6, "loss": equal_shares("ga", "nn", "free"), "full_grid": True},
     "table7-decays": {**TABLE7, "weight_decays": (1e-4, 1e-3)},
+    "table7-rate": {**TABLE7, "learning_rates": 1e-2},
     "table7-seed": {**TABLE7, "seed": 1, "trials": 2},
     "news-headers": {
         **FENG,

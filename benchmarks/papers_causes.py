@@ -14,6 +14,7 @@ CHANGES = {
     "table6-grid": "the full grid",
     "table6-grid-equal": "the full grid, equal shares",
     "table7-decays": "weight decay 0.0001 / 0.001",
+    "table7-rate": "learning rate 0.01",
     "table7-seed": "two other trials",
     "news-headers": "posts without headers",
 }
@@ -61,10 +62,10 @@ CAUSES = {
         "Ours is higher, from one trial. The published row's deviations reach 4 points."
     ),
     "table == 'feng2020-table7' and loss == 'exp' and labels == 'size=4'": (
-        "The run stalls near 80, and more weight decay doesn't free it. Of two other trials, one "
-        "stays there too (79.6), and one breaks away after about 130 epochs and reaches 85.5. So "
-        "the cell depends on the trial. Why all five of the paper's got past it isn't traced; its "
-        "grid has higher learning rates than ours."
+        "The run stalls near 80, and neither more weight decay nor a higher rate frees it. Of two "
+        "other trials, one stays there too (79.6), and one breaks away after about 130 epochs and "
+        "reaches 85.5. Why all five of the paper's got past that level isn't traced; each of them "
+        "picked among 36 grid points."
     ),
     "dataset == '20news'": (
         "The features. Our tf-idf reads whole posts, and without their headers the cell falls to "
