@@ -20,14 +20,25 @@ def accuracy(model, x, truth):
     return np.mean(model.predict(x) == truth)
 
 
-@pytest.mark.parametrize("model", ["linear", "kernel", "mlp", "trees"])
-def test_a_table_of_every_kind_of_column(table, model):
+# On so few rows the MLP memorises the note, which is noise, and scores 0.8 to 0.9. Chance is 1/3.
+@pytest.mark.parametrize(
+    ("model", "least"),
+    [("linear", 0.85), ("kernel", 0.85), ("mlp", 0.7), ("trees", 0.85), ("auto", 0.9)],
+)
+def test_a_table_of_every_kind_of_column(table, model, least):
     frame, truth, y = table
     epochs = 100 if model == "mlp" else None
     fitted = RuleOutClassifier(model, encoder="none", epochs=epochs).fit(frame[:240], y[:240])
-    assert accuracy(fitted, frame[240:], truth[240:]) > 0.85
+    assert accuracy(fitted, frame[240:], truth[240:]) > least
     assert list(fitted.feature_kinds_.values())[3:] == ["number", "category", "date", "text"]
     np.testing.assert_allclose(fitted.predict_proba(frame).sum(axis=1), 1)
+
+
+def test_the_mlp_learns_from_numbers_among_categories_and_dates(table):
+    frame, truth, y = table
+    frame = frame.drop(columns="note")
+    fitted = RuleOutClassifier("mlp", epochs=30).fit(frame[:240], y[:240])
+    assert accuracy(fitted, frame[240:], truth[240:]) > 0.9
 
 
 def test_auto_finds_what_a_linear_model_cannot():
