@@ -6,7 +6,6 @@ A check that `far_cells.csv` already holds is skipped. No result here replaces a
 """
 
 import argparse
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from filelock import FileLock
 from papers_run import DIGITS, RESULTS
 
 from ruleout import losses, papers
-from ruleout.papers._loaders import _members, _reduced, files_of
+from ruleout.papers._loaders import _posts, _reduced, files_of
 from ruleout.papers._results import write_csv
 
 CHECKED = RESULTS / "far_cells.csv"
@@ -26,34 +25,32 @@ def equal_shares(*names):
 
 def news_without_headers(folder):
     (archive,) = files_of("20news", folder)
-    posts = sorted(_members(archive, r"20news-bydate-(train|test)/[^/]+/\d+$"))
-    bodies = [text.decode("latin-1").partition("\n\n")[2] for _, text in posts]
-    return papers.Dataset("20news", _reduced(bodies), [Path(name).parent.name for name, _ in posts])
+    posts, groups = _posts(archive)
+    bodies = [text.decode("latin-1").partition("\n\n")[2] for text in posts]
+    return papers.Dataset("20news", _reduced(bodies), groups)
 
 
+TABLE1 = {"loss": equal_shares("ga", "nn")}
 FENG = {"protocol": "feng2020", "trials": 1}
 TABLE6 = {**FENG, "dataset": "kmnist", "labels": "size=1"}
 TABLE7 = {**TABLE6, "model": "mlp", "labels": "size=4", "loss": "exp", "learning_rates": 1e-3}
+NEWS = {**FENG, "labels": "size=random", "loss": "log", "trials": 3}
+# What each check changes, in the page's words, and the arguments of its sweep.
 CHECKS = {
-    "table1-linear": {"dataset": DIGITS, "loss": equal_shares("ga", "nn"), "trials": 10},
-    "table1-mlp": {
-        "dataset": "kmnist",
-        "loss": equal_shares("ga", "nn"),
-        "model": "mlp",
-        "trials": 1,
-    },
-    "table6-grid": {**TABLE6, "loss": ["ga", "nn", "free", "pc"], "full_grid": True},
-    "table6-grid-equal": {**TABLE6, "loss": equal_shares("ga", "nn", "free"), "full_grid": True},
-    "table7-decays": {**TABLE7, "weight_decays": (1e-4, 1e-3)},
-    "table7-rate": {**TABLE7, "learning_rates": 1e-2},
-    "table7-seed": {**TABLE7, "seed": 1, "trials": 2},
-    "news-headers": {
-        **FENG,
-        "dataset": news_without_headers,
-        "labels": "size=random",
-        "loss": "log",
-        "trials": 3,
-    },
+    "table1-linear": ("equal shares", {**TABLE1, "dataset": DIGITS, "trials": 10}),
+    "table1-mlp": ("equal shares", {**TABLE1, "dataset": "kmnist", "model": "mlp", "trials": 1}),
+    "table6-grid": (
+        "the full grid",
+        {**TABLE6, "loss": ["ga", "nn", "free", "pc"], "full_grid": True},
+    ),
+    "table6-grid-equal": (
+        "the full grid, equal shares",
+        {**TABLE6, "loss": equal_shares("ga", "nn", "free"), "full_grid": True},
+    ),
+    "table7-decays": ("weight decay 0.0001 / 0.001", {**TABLE7, "weight_decays": (1e-4, 1e-3)}),
+    "table7-rate": ("learning rate 0.01", {**TABLE7, "learning_rates": 1e-2}),
+    "table7-seed": ("two other trials", {**TABLE7, "seed": 1, "trials": 2}),
+    "news-headers": ("posts without headers", {**NEWS, "dataset": news_without_headers}),
 }
 
 
@@ -69,7 +66,7 @@ def main():
     for name in arguments.checks or CHECKS:
         if name in set(read_checks()["check"]):
             continue
-        check = CHECKS[name]
+        _, check = CHECKS[name]
         if callable(check["dataset"]):
             check = {**check, "dataset": check["dataset"](arguments.data)}
         found = papers.sweep(**check, data=arguments.data, out=RESULTS / "work" / name)

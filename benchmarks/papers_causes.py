@@ -2,22 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from far_cells import read_checks
+from far_cells import CHECKS, read_checks
 from table4_readings import READINGS
 
 from ruleout.papers import _tables
 from ruleout.papers._experiments import CELL, FENG_BEST
-
-CHANGES = {
-    "table1-linear": "equal shares",
-    "table1-mlp": "equal shares",
-    "table6-grid": "the full grid",
-    "table6-grid-equal": "the full grid, equal shares",
-    "table7-decays": "weight decay 0.0001 / 0.001",
-    "table7-rate": "learning rate 0.01",
-    "table7-seed": "two other trials",
-    "news-headers": "posts without headers",
-}
 
 # Why a cell is far from the published one. The first query that it matches gives its cause.
 CAUSES = {
@@ -107,7 +96,7 @@ def checks(done):
     rows = [
         [
             " ".join(row[place]),
-            CHANGES[row["check"]],
+            CHECKS[row["check"]][0],
             *(f"{row[name]:.2f}" for name in ("mean", "mean_changed", "published_mean")),
         ]
         for _, row in found.iterrows()

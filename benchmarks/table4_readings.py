@@ -12,16 +12,17 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from far_cells import equal_shares
 from papers_run import RESULTS
 
-from ruleout import losses, papers
+from ruleout import papers
 from ruleout._labels.selection import GAO_SHARES, selection_matrix
 from ruleout.papers._results import write_csv
 
 READINGS = RESULTS / "table4_readings.csv"
 LOSSES = {
     **{name: name for name in ("forward", "l-w", "ga")},
-    "ga, equal shares": losses.get("ga", shares=np.full(10, 0.1)),
+    "ga, equal shares": equal_shares("ga")["ga"],
 }
 
 
