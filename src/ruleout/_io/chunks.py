@@ -31,12 +31,18 @@ class TableFile:
     """
 
     def __init__(
-        self, path: str, expect: Iterable[str], sheet: str | None, most_bytes: float | None = None
+        self,
+        path: str,
+        expect: Iterable[str],
+        sheet: str | None,
+        most_bytes: float | None = None,
+        encoding: str | None = None,
     ) -> None:
         self._path, self._expect, self._sheet = path, list(expect), sheet
+        self._encoding = encoding
         most = CHUNK_BYTES if most_bytes is None else most_bytes
         self._chunk_bytes = max(_HEAD_BYTES, int(min(most, CHUNK_BYTES)))
-        self._format, size = _format_and_size(path) if sheet is None else (None, 0)
+        self._format, size = _format_and_size(path) if sheet is encoding is None else (None, 0)
         self.is_large = self._format is not None and size > most
 
     def __iter__(self) -> Iterator[Table]:
@@ -48,7 +54,7 @@ class TableFile:
         """All of it, in memory."""
         if self._format == "parquet" and Path(self._path).is_dir():
             return joined(list(self._chunks()))
-        return read_table(self._path, self._expect, self._sheet)
+        return read_table(self._path, self._expect, self._sheet, self._encoding)
 
     def _chunks(self) -> Iterator[Table]:
         path, size = Path(self._path), self._chunk_bytes

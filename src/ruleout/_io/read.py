@@ -35,7 +35,10 @@ _OTHER_FORMATS = {
 
 
 def read_table(
-    path: str | Path, expect: Iterable[str] | None = (), sheet: str | None = None
+    path: str | Path,
+    expect: Iterable[str] | None = (),
+    sheet: str | None = None,
+    encoding: str | None = None,
 ) -> Table:
     """Read a file, or standard input for `-`. No cell is typed or changed.
 
@@ -47,7 +50,7 @@ def read_table(
     """
     file = display_name(path)
     expected = None if expect is None else {column_key(name) for name in expect} - {""}
-    table = _by_content(file, read_bytes(path), sheet, expected)
+    table = _by_content(file, read_bytes(path), sheet, expected, encoding)
     if sheet is not None and table.format != "xlsx":
         raise InputError(f"{file} isn't a workbook, so it has no sheets. Leave out --sheet.")
     return checked(table, path)
@@ -79,7 +82,11 @@ def checked(table: Table, path: str | Path) -> Table:
 
 
 def _by_content(
-    file: str, data: bytes, sheet: str | None, expected: Collection[str] | None
+    file: str,
+    data: bytes,
+    sheet: str | None,
+    expected: Collection[str] | None,
+    encoding: str | None,
 ) -> Table:
     if re.match(_PARQUET, data):
         return read_parquet(file, data)
@@ -97,7 +104,7 @@ def _by_content(
     for start, what in _OTHER_FORMATS.items():
         if re.match(start, data):
             raise InputError(f"{file} is {what}.")
-    text = as_utf8(file, data)
+    text = as_utf8(file, data, encoding)
     if not text or text.isspace():
         raise InputError(f"{file} is empty. Check that it was saved or exported whole.")
     if JSON_START.match(text):

@@ -94,13 +94,13 @@ def reading(file: str, format: str, *failures: type[Exception]) -> Iterator[None
         raise damaged(file, format, error) from error
 
 
-def as_utf8(file: str, data: bytes) -> bytes:
+def as_utf8(file: str, data: bytes, encoding: str | None = None) -> bytes:
     """Text in any encoding that we read, as UTF-8 without a byte-order mark."""
-    if encoding := wide_encoding(data):
+    if encoding := encoding or wide_encoding(data):
         try:
             data = data.decode(encoding).encode()
-        except UnicodeError as error:
-            raise damaged(file, encoding.upper(), error) from error
+        except (UnicodeError, LookupError) as error:
+            raise InputError(f"{file} can't be read as {encoding}. Check --encoding.") from error
     data = data.removeprefix(codecs.BOM_UTF8)
     head = data[:4096]
     if len(re.findall(rb"[\x00-\x08\x0e-\x19]", head)) > 2 + len(head) // 25:

@@ -1,0 +1,63 @@
+"""A pandas DataFrame as a `Table`, and back."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ruleout._io.cells import TEXT, Cells, from_values
+from ruleout._io.table import Table, counted, distinct_names
+
+_FILE = "the DataFrame"
+
+
+def frame_table(frame: pd.DataFrame) -> Table:
+    """The same values, with None for each gap. A categorical stays one, as an Arrow dictionary."""
+    named = list(frame.columns) != list(range(frame.shape[1]))
+    names = distinct_names(_FILE, (str(name) * named for name in frame.columns))
+    columns = {name: _cells(frame.iloc[:, at]) for at, name in enumerate(names)}
+    return Table(_FILE, "frame", columns, counted(len(frame), 0), named=named)
+
+
+def table_frame(table: Table) -> pd.DataFrame:
+    """The same values. Without a header, the columns are numbered from 0."""
+    names = table.columns if table.named else range(len(table.columns))
+    columns = dict(zip(names, map(_series, table.columns.values()), strict=True))
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(table)))
+
+
+def _cells(column: pd.Series) -> Cells:
+    if column.dtype != object:
+        with suppress(pa.ArrowException, TypeError, ValueError):
+            cells = pa.table({"cells": column})["cells"].combine_chunks()
+            if not isinstance(cells.type, pa.BaseExtensionType):
+                plain = {pa.string(): TEXT, pa.float16(): pa.float32()}
+                return cells.cast(plain[cells.type]) if cells.type in plain else cells
+    values = column.to_numpy(object).tolist()
+    if values and all(_is_like(value, values[0]) for value in values):
+        return np.stack(values)
+    gaps = column.isna().tolist()
+    return from_values([None if gap else _plain(v) for v, gap in zip(values, gaps, strict=True)])
+
+
+def _is_like(value: Any, first: Any) -> bool:
+    """Whether both are arrays of numbers, of one shape."""
+    numbers = isinstance(value, np.ndarray) and value.ndim > 0 and value.dtype.kind in "biuf"
+    return numbers and value.shape == first.shape
+
+
+def _plain(value: Any) -> Any:
+    from_numpy = isinstance(value, np.generic | np.ndarray) and value.dtype.kind not in "mM"
+    return value.tolist() if from_numpy else value
+
+
+def _series(cells: Cells) -> pd.Series:
+    if not isinstance(cells, pa.Array):
+        return pd.Series(list(cells), dtype=object)
+    if pa.types.is_nested(cells.type):
+        return pd.Series(cells.to_pylist(), dtype=object)
+    if pa.types.is_integer(cells.type) and cells.null_count:  # As floats, they would be rounded.
+        return pd.Series(pd.array(cells.to_pylist()))
+    return cells.to_pandas()
