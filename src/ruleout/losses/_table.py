@@ -95,6 +95,12 @@ class Loss:
     def __repr__(self) -> str:
         return f"<Loss {self.name}>"
 
+    def _with(self, **options: Any) -> "Loss":
+        """A copy with those of the options that it takes and wasn't given. None sets nothing."""
+        unset = set(option_names(self.name)) - set(self._options)
+        added = get(self.name, **{key: options[key] for key in unset & set(options)})._options
+        return Loss(self.name, self.decompose, self._options | added)
+
     def _of(self, z: Tensor, batch: Batch) -> Tensor:
         """Each run's loss, from class-first logits (..., K, B)."""
         return _FUNCTIONS[self.name](z, batch, **self._options)
