@@ -2,16 +2,19 @@
 
     OMP_NUM_THREADS=1 python benchmarks/papers_run.py [SWEEP ...] [--data DIR] [--device NAME]
 
-Start one copy a core; each takes the next free sweep. Each finished sweep adds its rows to
-`trials.csv` and `curves.parquet`, from which `papers_page.py` makes the page; delete them to run it
-again. Checkpoints stay in `work/`, which isn't committed.
+Together the sweeps hold every cell of both papers. Start one copy a core; each takes the next free
+sweep, and trains only the cells that have no result yet. It adds their rows to `trials.csv` and
+`curves.parquet`, from which `papers_page.py` makes the page. Checkpoints stay in `work/`, which
+isn't committed.
 """
 
 import argparse
+import itertools
 import time
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
@@ -28,6 +31,10 @@ TRIAL = [*CELL, "trial", "epochs"]
 DIGITS = ["fashion-mnist", "kmnist", "mnist"]
 UCI = ["yeast", "texture", "dermatology", "control"]
 SET_LOSSES = ["exp", "log", "mae", "mse", "gce", "phuber", "cce"]
+BOUNDED = ["exp", "log"]
+DECOMPOSED = ["ga", "nn", "free", "pc", "forward"]
+MLP_DATA = ["20news", "mnist", "fashion-mnist", "kmnist"]
+TWO_RATES = (1e-4, 1e-3)
 
 
 def part(table, trials=1, epochs=None, rates=None, **filters):
@@ -56,6 +63,24 @@ def network(model):
     return replace(part("feng2020-main", 1, 3, 1e-3, model=model, loss="log"), plots=())
 
 
+def pieces(table, rates=None, **axes):
+    """A sweep of one trial for each combination of the axes. A list in an axis trains together."""
+    sweeps = {}
+    for values in itertools.product(*axes.values()):
+        name = "-".join([table, *("+".join(np.atleast_1d(value)) for value in values)])
+        sweeps[name] = part(table, rates=rates, **dict(zip(axes, values, strict=True)))
+    return sweeps
+
+
+def main_tables(model, datasets, losses, rates=None):
+    return pieces("feng2020-main", rates, model=[model], dataset=datasets, loss=losses)
+
+
+def table7(sizes, losses):
+    labels = [f"size={size}" for size in sizes]
+    return pieces("feng2020-table7", TWO_RATES, labels=labels, loss=losses)
+
+
 SWEEPS = {
     "main-uci": main_table(UCI, 5),
     "main-20news": main_table("20news", 3),
@@ -71,16 +96,18 @@ SWEEPS = {
         for size in range(2, 9)
     },
     **{name: network(name) for name in ("resnet32", "densenet22")},
-    **{
-        f"table7-{size}": part(
-            "feng2020-table7", rates=(1e-4, 1e-3), loss=["exp", "log"], labels=f"size={size}"
-        )
-        for size in (1, 4, 8)
-    },
     **{f"table1-mlp-{name}": gao(1, name, "mlp", 1) for name in DIGITS},
-    **{
-        f"table4-mlp-set{n}": gao(4, "fashion-mnist", "mlp", 1, labels=f"set{n}") for n in (1, 2, 3)
-    },
+    # The cheapest tests of each claim come first.
+    **main_tables("linear", UCI, [DECOMPOSED]),
+    **main_tables("mlp", MLP_DATA, [BOUNDED], TWO_RATES),
+    **table7(range(1, 9), [BOUNDED]),
+    **table7((1, 2), SET_LOSSES[2:] + DECOMPOSED),
+    **pieces("gao2021-table4", model=["mlp"], dataset=DIGITS, labels=["set1", "set2", "set3"]),
+    **main_tables("linear", MLP_DATA, [DECOMPOSED]),
+    **main_tables("mlp", MLP_DATA, SET_LOSSES[2:] + DECOMPOSED, TWO_RATES),
+    **table7(range(3, 9), SET_LOSSES[2:] + DECOMPOSED),
+    **main_tables("resnet32", ["cifar10"], SET_LOSSES + DECOMPOSED, 1e-3),
+    **main_tables("densenet22", ["cifar10"], SET_LOSSES + DECOMPOSED, 1e-3),
 }
 
 
@@ -91,14 +118,12 @@ def read_trials(folder):
     return pd.read_csv(folder / "trials.csv", keep_default_na=False)
 
 
-def is_done(experiment, folder):
+def remaining(experiment, folder):
+    """The experiment without the cells that have all their trials."""
     have = set(read_trials(folder)[TRIAL].itertuples(index=False, name=None))
-    protocol = experiment.protocol
-    return all(
-        (*cell, trial, protocol.epochs) in have
-        for cell in experiment.cells
-        for trial in range(protocol.trials)
-    )
+    trials, epochs = range(experiment.protocol.trials), experiment.protocol.epochs
+    cells = [c for c in experiment.cells if any((*c, t, epochs) not in have for t in trials)]
+    return replace(experiment, cells=tuple(cells))
 
 
 def add_curves(curves, experiment, folder):
@@ -107,9 +132,11 @@ def add_curves(curves, experiment, folder):
     curves = curves[[*TRIAL, "epoch", *measures]].round(3).astype(dict.fromkeys(measures, "f4"))
     if losses := experiment.plots[0].losses:
         curves = curves[curves["loss"].isin(losses)]
+    if curves.empty:
+        return
     if (path := folder / "curves.parquet").exists():
         curves = pd.concat([pd.read_parquet(path), curves])
-    curves = curves.drop_duplicates([*TRIAL, "epoch"], keep="last")
+    curves = curves.drop_duplicates([*TRIAL, "epoch"])
     with atomic_write(path) as temporary:
         curves.to_parquet(temporary, index=False, compression="zstd")
 
@@ -126,7 +153,7 @@ def run(experiment, data, folder, device):
         if experiment.plots:
             add_curves(results.curves.assign(epochs=experiment.protocol.epochs), experiment, folder)
         trials = pd.concat([frame for frame in (read_trials(folder), trials) if len(frame)])
-        write_csv(trials.drop_duplicates(TRIAL, keep="last"), folder / "trials.csv")
+        write_csv(trials.drop_duplicates(TRIAL), folder / "trials.csv")
 
 
 def main():
@@ -144,10 +171,10 @@ def main():
     for name in arguments.sweeps or SWEEPS:
         try:
             with FileLock(arguments.out / "work" / f"{name}.lock", timeout=0):
-                if is_done(SWEEPS[name], arguments.out):
+                if not (experiment := remaining(SWEEPS[name], arguments.out)).cells:
                     continue
                 print(time.strftime("%X"), "start", name, flush=True)
-                run(SWEEPS[name], arguments.data, arguments.out, arguments.device)
+                run(experiment, arguments.data, arguments.out, arguments.device)
                 print(time.strftime("%X"), "done", name, flush=True)
         except Timeout:
             continue
