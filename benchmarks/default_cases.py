@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 import ruleout
+from ruleout._features.columns import Columns
 from ruleout._features.embedded import TEXT_ENCODER, embedded_blocks
-from ruleout._features.parts import Parts
 from ruleout.papers import load_dataset
 
 
@@ -82,9 +82,12 @@ def drawn(x, truth, seed, folder, size=1, selection="uniform", true_each=0):
 
 def answered(x, truth, seed, folder):
     """A yes or no to the class whose name is nearest to the text."""
-    names, parts = np.unique(truth), Parts(np.empty((len(x), 0)), texts=[x.to_numpy(object)])
-    (block,) = embedded_blocks(parts, [], TEXT_ENCODER)
-    vectors, directions = block(parts), block.of([name.replace("_", " ") for name in names], parts)
+    names, columns = np.unique(truth), Columns(np.empty((len(x), 0)), texts=[x.to_numpy(object)])
+    (block,) = embedded_blocks(columns, [], TEXT_ENCODER)
+    vectors, directions = (
+        block(columns),
+        block.of([name.replace("_", " ") for name in names], columns),
+    )
     suggested = names[(vectors @ directions.T).argmax(axis=1)]
     return ruleout.labels(suggested=suggested, answer=suggested == truth, classes=names)
 

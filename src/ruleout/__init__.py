@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ruleout import errors, losses, papers
-    from ruleout._asking.choice import choose_questions
+    from ruleout._active.choice import choose_questions
     from ruleout._classifier import RuleOutClassifier, load
-    from ruleout._estimates.accuracy import Estimate, estimate_accuracy
-    from ruleout._estimates.classes import ClassEstimates, estimate_classes
-    from ruleout._estimates.difference import estimate_difference
     from ruleout._labels.build import labels
-    from ruleout._labels.form import Labels
     from ruleout._labels.selection import selection_matrix
     from ruleout._labels.simulation import simulate
+    from ruleout._labels.statements import Labels
+    from ruleout._metrics.accuracy import Estimate, estimate_accuracy
+    from ruleout._metrics.classes import ClassEstimates, estimate_classes
+    from ruleout._metrics.difference import estimate_difference
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,14 +36,14 @@ __all__ = [
 
 # Names load on first use, so that the command's help needs neither torch nor scikit-learn.
 _HOMES = {
-    "ClassEstimates": "_estimates.classes",
-    "Estimate": "_estimates.accuracy",
-    "Labels": "_labels.form",
+    "ClassEstimates": "_metrics.classes",
+    "Estimate": "_metrics.accuracy",
+    "Labels": "_labels.statements",
     "RuleOutClassifier": "_classifier",
-    "choose_questions": "_asking.choice",
-    "estimate_accuracy": "_estimates.accuracy",
-    "estimate_classes": "_estimates.classes",
-    "estimate_difference": "_estimates.difference",
+    "choose_questions": "_active.choice",
+    "estimate_accuracy": "_metrics.accuracy",
+    "estimate_classes": "_metrics.classes",
+    "estimate_difference": "_metrics.difference",
     "labels": "_labels.build",
     "load": "_classifier",
     "selection_matrix": "_labels.selection",

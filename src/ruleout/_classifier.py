@@ -12,19 +12,19 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ruleout._arrays import Array, Floats, Ints
-from ruleout._estimates.accuracy import estimate_accuracy, estimate_for
 from ruleout._features.schema import as_rows
+from ruleout._fit.budget import rows_that_fit
+from ruleout._fit.families import family, streams
+from ruleout._fit.fitting import Job, run
 from ruleout._fitted import Fitted
 from ruleout._io.model_file import damaged
 from ruleout._labels.build import as_labels
 from ruleout._labels.classes import class_array
-from ruleout._learners.task import Deadline
+from ruleout._learners.protocol import Deadline
 from ruleout._messages import listed
+from ruleout._metrics.accuracy import estimate_accuracy, estimate_for
 from ruleout._model import Model, read
 from ruleout._parameters import checked_options, stored_parameters
-from ruleout._streaming.budget import rows_that_fit
-from ruleout._streaming.families import family, streams
-from ruleout._streaming.fitting import Job, run
 from ruleout.errors import InputError
 
 _MOST_HASHES = 200_000
@@ -156,13 +156,13 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         if not (labelled := np.flatnonzero(labels.sizes)).size:
             return self
 
-        from ruleout._streaming.updates import updated
+        from ruleout._fit.updates import updated
 
         most = rows_that_fit(rows, len(self.classes_), self.memory)
         for some in np.array_split(labelled, -(-len(labelled) // most)):
-            parts = rows.take(some)
-            model = updated(model, parts, labels[some], options)
-            model = replace(model, hashes=_distinct(np.append(model.hashes, parts.hashes())))
+            columns = rows.take(some)
+            model = updated(model, columns, labels[some], options)
+            model = replace(model, hashes=_distinct(np.append(model.hashes, columns.hashes())))
         summary = model.summary if _UPDATED in model.summary else [*model.summary, _UPDATED]
         return self._adopt(replace(model, summary=summary, estimate=None, notes=self._notes))
 

@@ -46,12 +46,12 @@ class Fitted:
         return Rows.of(X, schema, kinds, device=self.device, verbose=self.verbose, encoder=encoder)
 
     def _logits(self, X: Any) -> Iterator[Floats]:
-        for parts in self._rows(X, self._model.schema).in_parts(len(self.classes_)):
-            yield ensemble_logits(self._model.members, parts)
+        for columns in self._rows(X, self._model.schema).in_pieces(len(self.classes_)):
+            yield ensemble_logits(self._model.members, columns)
 
     def _trained_on(self, X: Any) -> Bools:
         """Whether each row equals one that the model was trained or chosen on."""
-        hashes = [parts.hashes() for parts in self._rows(X, self._model.schema).in_parts()]
+        hashes = [columns.hashes() for columns in self._rows(X, self._model.schema).in_pieces()]
         return np.isin(np.concatenate(hashes), self._model.hashes)
 
 

@@ -7,12 +7,12 @@ from importlib import import_module
 from typing import Any
 
 from ruleout._arrays import Array, Floats
-from ruleout._estimates.accuracy import Estimate
 from ruleout._features.schema import Schema
 from ruleout._io.model_file import damaged, read_model, write_model
 from ruleout._io.model_records import stored
 from ruleout._labels.classes import class_array
 from ruleout._learners.predictors import Member, Network
+from ruleout._metrics.accuracy import Estimate
 from ruleout.errors import InputError
 
 stored("estimate")(Estimate)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ruleout._learners.plan import MODELS, check_options
-from ruleout._learners.selection import SELECTIONS
-from ruleout._learners.task import Options
+from ruleout._fit.selection import SELECTIONS
+from ruleout._learners.protocol import Options
+from ruleout._learners.registry import MODELS, check_options
 from ruleout._messages import check_choice, shown
 from ruleout.errors import InputError
 

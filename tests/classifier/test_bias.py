@@ -7,8 +7,8 @@ import pytest
 
 import ruleout
 from ruleout import RuleOutClassifier
-from ruleout._learners.bias import naming
-from ruleout._learners.detection import is_biased
+from ruleout._fit.transition import naming
+from ruleout._fit.uniformity import is_biased
 from ruleout._learners.likelihood import evidence
 from ruleout.errors import InputError, RuleOutWarning
 

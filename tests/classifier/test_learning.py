@@ -10,10 +10,10 @@ from torch import nn
 
 import ruleout
 from ruleout import RuleOutClassifier
-from ruleout._learners.invariance import safe_augmentation
+from ruleout._learners.augmentation import safe_augmentation
 from ruleout._learners.linear import fit_at
 from ruleout._learners.pooling import pooled
-from ruleout._learners.task import Options, Task, make_folds, no_folds
+from ruleout._learners.protocol import Options, Problem, make_folds, no_folds
 
 
 def accuracy(model, x, truth):
@@ -113,7 +113,7 @@ def test_augmentation_leaves_out_moves_that_change_the_class(by, shift, flip):
     for image, k in zip(images, truth, strict=True):
         half = slice(8 * k, 8 * k + 8)
         image[0][{"side": np.s_[:, half], "height": np.s_[half], "parity": np.s_[:, k::2]}[by]] += 1
-    found = safe_augmentation(Task(ruleout.simulate(truth), no_folds(), Options()), images)
+    found = safe_augmentation(Problem(ruleout.simulate(truth), no_folds(), Options()), images)
     assert (found.shift, found.flip) == (shift, flip)
 
 
@@ -141,7 +141,7 @@ def test_a_class_that_no_label_names():
 
 
 def test_thousands_of_classes_train_in_batches(monkeypatch):
-    monkeypatch.setattr("ruleout._learners.plan.MOST_CELLS", 1000)
+    monkeypatch.setattr("ruleout._learners.registry.MOST_CELLS", 1000)
     monkeypatch.setattr("ruleout._learners.objectives.MOST_CELLS", 1000)
     rng = np.random.default_rng(0)
     truth = np.arange(3000) % 40
@@ -156,17 +156,17 @@ def test_the_linear_learner_finds_the_optimum_that_scipy_finds(blobs):
     unit = (x - x.mean(axis=0)) / np.sqrt(x.var(axis=0).sum())
     left = ~np.asarray(y) + 1e-3 * 2 / 3
 
-    def chances(flat):
+    def likelihoods(flat):
         return special.softmax(unit @ flat[:12].reshape(4, 3) + flat[12:], axis=1)
 
     def loss(flat):
         penalty = 0.1 * flat[:12] @ flat[:12] + 0.5 * flat[12:] @ flat[12:]
-        penalty -= 2 * 5 * np.log(chances(flat).sum(axis=0)).sum()  # 5 pseudo-labels a class.
-        return -np.log((chances(flat) * left).sum(axis=1)).sum() + penalty / 2
+        penalty -= 2 * 5 * np.log(likelihoods(flat).sum(axis=0)).sum()  # 5 pseudo-labels a class.
+        return -np.log((likelihoods(flat) * left).sum(axis=1)).sum() + penalty / 2
 
-    expected = chances(optimize.minimize(loss, np.zeros(15)).x)
+    expected = likelihoods(optimize.minimize(loss, np.zeros(15)).x)
     for rows in (x, sparse.csr_array(x)):
-        found = fit_at(Task(y, no_folds(), Options()), rows)(x, "cpu")
+        found = fit_at(Problem(y, no_folds(), Options()), rows)(x, "cpu")
         np.testing.assert_allclose(special.softmax(found, axis=1), expected, atol=0.01)
 
 

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ruleout._inputs.option_files import read_classes, read_selection
-from ruleout._inputs.requests import ColumnRequest, LabelRequest
-from ruleout._inputs.training_set import training_set
+from ruleout._data.option_files import read_classes, read_selection
+from ruleout._data.options import ColumnOptions, LabelOptions
+from ruleout._data.training_set import training_set
 from ruleout._io.read import read_table
 from ruleout._io.write import write_table
 from ruleout.errors import InputError
@@ -75,7 +75,7 @@ def outcome(tmp_path_factory):
         try:
             table = read_table(path, ["not"])
             write_table(path.with_name(f"out.{ending}"), table)
-            found = training_set(table, LabelRequest(not_=("not",)), columns or ColumnRequest())
+            found = training_set(table, LabelOptions(not_=("not",)), columns or ColumnOptions())
         except InputError as error:
             return len(str(error)) < 3000
         return len(found.X) == len(found.y) > 0
@@ -95,7 +95,7 @@ def test_any_text(outcome, start, text):
 )
 def test_any_cells(outcome, rows, id):
     text = pd.DataFrame(rows, columns=["a", "b", "not"]).to_csv(index=False, escapechar="~")
-    assert outcome(text.encode(), "parquet", ColumnRequest(id=id))
+    assert outcome(text.encode(), "parquet", ColumnOptions(id=id))
 
 
 @settings(max_examples=80)

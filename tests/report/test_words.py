@@ -1,7 +1,7 @@
 import pytest
 
 import ruleout
-from ruleout._estimates.accuracy import NOT_UNIFORM, Estimate
+from ruleout._metrics.accuracy import NOT_UNIFORM, Estimate
 from ruleout._report import words
 
 

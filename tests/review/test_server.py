@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import ruleout
+from ruleout._review.learner import ActiveLearner, saved_predictions
 from ruleout._review.server import listener, sole_use
-from ruleout._review.teacher import Teacher, saved_predictions
 from ruleout._review.worker import Worker
 from ruleout.errors import InputError, TrainingError
 
@@ -40,9 +40,9 @@ def test_the_model_of_the_answers_is_audited_on_other_rows(sit, table, truth, tm
     sit(table, tmp_path / "answers.csv").answer_truly(truth, 60)
     audit = sit(table, tmp_path / "answers.csv", mode="audit")
     assert (audit.state["waiting"], audit.state["question"]) == (True, None)
-    teacher = Teacher(audit.pool.X, audit.pool.kinds)
-    audit.begin(audit.asker.job(teacher)()).answer_truly(truth)
-    assert audit.asker.job(teacher) is None
+    learner = ActiveLearner(audit.pool.X, audit.pool.kinds)
+    audit.begin(audit.asker.job(learner)()).answer_truly(truth)
+    assert audit.asker.job(learner) is None
     assert audit.asker.estimate().rows < 30
     assert audit.asker.estimate().value > 0.7
 

@@ -14,10 +14,10 @@ import ruleout
 from ruleout import RuleOutClassifier, losses, papers
 from ruleout._features.encoders import Encoder
 from ruleout._learners.objectives import objective_for
-from ruleout._learners.task import Options, Task, no_folds
-from ruleout._networks.augment import Augment
-from ruleout._networks.table import build
+from ruleout._learners.protocol import Options, Problem, no_folds
 from ruleout._training.dense import DenseStack
+from ruleout._training.networks.augment import Augment
+from ruleout._training.networks.table import build
 from ruleout._training.objective import LossObjective
 from ruleout._training.stack import ModuleStack
 from ruleout._training.trainer import Piece, Schedule, Trainer
@@ -46,7 +46,7 @@ def test_no_step_waits_on_the_host(device, loss):
     """A tensor on "meta" has no values, so reading one fails. Copies must not grow with steps."""
     device, y = torch.device(device), ruleout.simulate(np.arange(32) % 3, size="random")
     options = Options(loss="auto" if loss == "cnn" else loss)
-    task = Task(y, no_folds(), options, ruleout.selection_matrix("uniform", 3))
+    problem = Problem(y, no_folds(), options, ruleout.selection_matrix("uniform", 3))
     counts = []
     for batch_size in (32, 16):
         x = torch.zeros((32, 1, 4, 4) if loss == "cnn" else (32, 5), device=device)
@@ -54,7 +54,7 @@ def test_no_step_waits_on_the_host(device, loss):
         if loss == "cnn":
             module = torch.nn.Sequential(Augment(1, True), build("cnn", [1, 4, 4], 3))
             stack = ModuleStack(module, 3, device, mixed=True)
-        objective, rows = objective_for(task, 1, device)
+        objective, rows = objective_for(problem, 1, device)
         trainer = Trainer(stack, objective, Schedule(1, batch_size))
         if device.type == "meta":  # Torch's fused Adam has no such device.
             trainer._adam.step = lambda gradients, scale: None

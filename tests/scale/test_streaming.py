@@ -10,7 +10,7 @@ import ruleout
 from ruleout import RuleOutClassifier
 from ruleout._features.rows import OnDisk
 from ruleout._learners.predictors import Layers
-from ruleout._streaming.reopened import reopen
+from ruleout._learners.warm_start import warm_start
 from ruleout.errors import InputError
 
 # So little memory that 1,000 rows are the most at once.
@@ -85,7 +85,7 @@ def test_trees_take_a_sample_and_say_so(clouds):
 
 def test_auto_chooses_on_a_sample_and_refits_trees_on_more(monkeypatch):
     """The class is in which sixteenth of a column's range the row lies, which trees find."""
-    monkeypatch.setattr("ruleout._streaming.large._SAMPLE", 400)
+    monkeypatch.setattr("ruleout._fit.large._SAMPLE", 400)
     x = np.random.default_rng(0).random((3000, 3))
     truth = (16 * x[:, 0]).astype(int) % 2
     model = RuleOutClassifier(epochs=2, **SMALL).fit(x, ruleout.simulate(truth))
@@ -139,7 +139,7 @@ def test_a_reopened_model_is_the_same_model(widths):
     x, widths = (sparse.csr_array(x), [5, 3]) if widths == "sparse" else (x, widths)
     weights = [rng.normal(size=widths[at : at + 2]) for at in range(len(widths) - 1)]
     model = Layers(weights, [rng.normal(size=width) for width in widths[1:]])
-    opened = reopen(model, x, 2, "cpu")
+    opened = warm_start(model, x, 2, "cpu")
     np.testing.assert_allclose(opened.stack.logits(opened.inputs(x))[1].T, model(x, ""), atol=1e-4)
     np.testing.assert_allclose(opened.predictor(1)(x, ""), model(x, ""), atol=1e-4)
 

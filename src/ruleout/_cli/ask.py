@@ -14,7 +14,7 @@ from ruleout._cli.output import tell
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
-    from ruleout._inputs.requests import LabelRequest
+    from ruleout._data.options import LabelOptions
     from ruleout._io.table import Table
 
 
@@ -27,7 +27,7 @@ def ask(
     number: Annotated[int, Parameter(name=["--number", "-n"])] = 100,
     audit: bool = False,
     all_rows: bool = False,
-    labels: options.LabelOptions = options.NO_LABELS,
+    labels: options.Labels = options.NO_LABELS,
     id: str | None = None,
     seed: options.Seed = 0,
     encoder: options.MovedEncoder = None,
@@ -52,14 +52,14 @@ def ask(
     import numpy as np
     import pyarrow as pa
 
-    from ruleout._asking.choice import rows_learned
-    from ruleout._asking.questions import passed_over, question_sheet, to_audit, to_teach
-    from ruleout._asking.sheet import feature_columns, moved
+    from ruleout._active.choice import rows_learned
+    from ruleout._active.questions import passed_over, question_sheet, to_audit, to_teach
+    from ruleout._active.sheet import feature_columns, moved
     from ruleout._classifier import load
     from ruleout._cli.tables import check_table_output, read_data, report_written
-    from ruleout._inputs.features import expected_columns
-    from ruleout._inputs.items import OUR_ID, id_column, items_by
-    from ruleout._inputs.judged_set import judged_set
+    from ruleout._data.features import expected_columns
+    from ruleout._data.items import OUR_ID, id_column, items_by
+    from ruleout._data.judged_set import judged_set
     from ruleout._io.write import write_table
     from ruleout._messages import warn
 
@@ -148,10 +148,10 @@ def _classes_option(names: list[str]) -> str:
     return ",".join(names) if plain else json.dumps(names, ensure_ascii=False)
 
 
-def _with_question_columns(table: "Table", labels: "LabelRequest") -> tuple["Table", list[str]]:
+def _with_question_columns(table: "Table", labels: "LabelOptions") -> tuple["Table", list[str]]:
     """The table with `suggested`, `answer` and `audit`, or their stand-ins, and those names."""
     from ruleout._cli.tables import with_columns
-    from ruleout._inputs.answers import audit_column
+    from ruleout._data.answers import audit_column
     from ruleout._io.cells import strings
 
     blank = strings([""] * len(table))

@@ -8,8 +8,8 @@ def check(
     data: options.Data,
     /,
     *,
-    labels: options.LabelOptions = options.NO_LABELS,
-    columns: options.ColumnOptions = options.NO_COLUMNS,
+    labels: options.Labels = options.NO_LABELS,
+    columns: options.Columns = options.NO_COLUMNS,
     sheet: options.Sheet = None,
     json: options.Json = False,
 ) -> None:

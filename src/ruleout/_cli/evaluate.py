@@ -15,7 +15,7 @@ def evaluate(
     /,
     *,
     truth: str | None = None,
-    labels: options.LabelOptions = options.NO_LABELS,
+    labels: options.Labels = options.NO_LABELS,
     selection: str = "auto",
     id: str | None = None,
     compare: str | None = None,
@@ -42,12 +42,12 @@ def evaluate(
     from ruleout._classifier import load
     from ruleout._cli import figures
     from ruleout._cli.tables import check_report, read_data
-    from ruleout._estimates import difference
-    from ruleout._estimates.accuracy import assumed_by, judge
-    from ruleout._estimates.evaluation import evaluation
-    from ruleout._inputs.features import expected_columns, features_for
-    from ruleout._inputs.judged_set import judged_set
-    from ruleout._inputs.option_files import read_selection
+    from ruleout._data.features import expected_columns, features_for
+    from ruleout._data.judged_set import judged_set
+    from ruleout._data.option_files import read_selection
+    from ruleout._metrics import difference
+    from ruleout._metrics.accuracy import assumed_by, measure
+    from ruleout._metrics.evaluation import evaluation
 
     check_report(report, [model, data, compare])
     fitted = load(model, encoder=encoder)
@@ -66,18 +66,18 @@ def evaluate(
             )
     chances = fitted.predict_proba(found.X)
     predictions = fitted.classes_[chances.argmax(axis=1)]
-    judgement = judge(found.y, predictions, *assumed)
-    _warn_if_trained(found.table.file, "the model", fitted._trained_on(found.X)[judgement.used])
-    if (truth or labels.is_) and judgement.estimate.high < 0.5 / len(fitted.classes_):
+    measurement = measure(found.y, predictions, *assumed)
+    _warn_if_trained(found.table.file, "the model", fitted._trained_on(found.X)[measurement.used])
+    if (truth or labels.is_) and measurement.estimate.high < 0.5 / len(fitted.classes_):
         warn("That is far worse than guessing. If the column says what rows are not, use --not.")
-    result = evaluation(judgement, chances.max(axis=1))
+    result = evaluation(measurement, chances.max(axis=1))
     fields, lines, comparison = figures.evaluation_fields(result), [], None
     if other is not None:
         try:
             X = features_for(other, found.cells)
         except InputError as error:
             raise InputError(f"--compare {compare}: {error}") from error
-        _warn_if_trained(found.table.file, str(compare), other._trained_on(X)[judgement.used])
+        _warn_if_trained(found.table.file, str(compare), other._trained_on(X)[measurement.used])
         gap = difference.compare(found.y, predictions, other.predict(X), *assumed)
         fields["comparison"] = figures.difference_fields(gap)
         comparison = f"The first model is {model}, and the second {compare}. {gap}"

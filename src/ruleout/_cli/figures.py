@@ -6,11 +6,11 @@ from typing import Any
 
 from ruleout._arrays import Floats
 from ruleout._cli.output import estimate_fields, estimate_lines, warnings_so_far
-from ruleout._estimates.accuracy import Estimate, judge_for
-from ruleout._estimates.evaluation import Evaluation, evaluation
-from ruleout._inputs.training_set import TrainingSet
+from ruleout._data.training_set import TrainingSet
 from ruleout._io.table import Table
-from ruleout._labels.form import Labels
+from ruleout._labels.statements import Labels
+from ruleout._metrics.accuracy import Estimate, measure_for
+from ruleout._metrics.evaluation import Evaluation, evaluation
 from ruleout._report.words import next_step
 
 
@@ -77,8 +77,10 @@ def report_on_fit(path: str, out: str, model: Any, read: TrainingSet) -> None:
     if model._held_out is not None:
         held, chances = model._held_out
         predictions = model.classes_[chances.argmax(axis=1)]
-        judgement = judge_for(read.y[held], predictions, model.selection_, model.selection_matrix_)
-        found = evaluation(judgement, chances.max(axis=1))
+        measurement = measure_for(
+            read.y[held], predictions, model.selection_, model.selection_matrix_
+        )
+        found = evaluation(measurement, chances.max(axis=1))
     some = read.sample or read
     every = model.predict_proba(some.X)
     if found is not None and some is read:  # A refit has learned these rows' labels, wrong or not.

@@ -59,8 +59,8 @@ def fit(
     /,
     *,
     out: Annotated[str, Parameter(name=["--out", "-o"], allow_leading_hyphen=True)],
-    labels: options.LabelOptions = options.NO_LABELS,
-    columns: options.ColumnOptions = options.NO_COLUMNS,
+    labels: options.Labels = options.NO_LABELS,
+    columns: options.Columns = options.NO_COLUMNS,
     training: Annotated[Training, Parameter(name="*", group=options.TRAINING)] = DEFAULTS,
     report: options.Report = None,
     seed: options.Seed = 0,
@@ -77,8 +77,8 @@ def fit(
     """
     from ruleout._cli.tables import DataFile, check_report, read_training_set
     from ruleout._cli.understood import understood_fields, understood_lines
-    from ruleout._inputs.chunks import with_all_features
-    from ruleout._inputs.option_files import read_selection
+    from ruleout._data.chunks import with_all_features
+    from ruleout._data.option_files import read_selection
     from ruleout._io.outputs import check_output, names_a_table
     from ruleout._training.context import launched_rank
 

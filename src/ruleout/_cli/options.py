@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Group, Parameter
 
-from ruleout._inputs.requests import ColumnRequest, LabelRequest
+from ruleout._data.options import ColumnOptions, LabelOptions
 
 LABELS = Group("Labels", sort_key=1)
 COLUMNS = Group("Columns", sort_key=2)
@@ -35,11 +35,11 @@ Raw = Annotated[bool, Parameter(help="In CSV, put no `'` before text that looks 
 Json = Annotated[bool, Parameter(help="Print one JSON object, and nothing else.")]
 Report = Annotated[str | None, Parameter(help="Also write a report, as one HTML file.")]
 Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
-LabelOptions = Annotated[LabelRequest, Parameter(name="*", group=LABELS, show_default=False)]
-ColumnOptions = Annotated[ColumnRequest, Parameter(name="*", group=COLUMNS, show_default=False)]
+Labels = Annotated[LabelOptions, Parameter(name="*", group=LABELS, show_default=False)]
+Columns = Annotated[ColumnOptions, Parameter(name="*", group=COLUMNS, show_default=False)]
 
 MEMORY = 2.0
 # A file takes about this many times its size while it is read whole.
 GROWTH = 16
-NO_LABELS = LabelRequest()
-NO_COLUMNS = ColumnRequest()
+NO_LABELS = LabelOptions()
+NO_COLUMNS = ColumnOptions()

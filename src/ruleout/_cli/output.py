@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from ruleout.errors import RuleOutWarning
 
 if TYPE_CHECKING:
-    from ruleout._estimates.accuracy import Estimate
+    from ruleout._metrics.accuracy import Estimate
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _warnings: list[str] = []

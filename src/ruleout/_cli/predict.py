@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ruleout._cli import options
-from ruleout._inputs.requests import LabelRequest
+from ruleout._data.options import LabelOptions
 from ruleout._messages import listed, warn
 from ruleout.errors import InputError
 
@@ -27,7 +27,7 @@ def predict(
     out: options.OutTable,
     proba: bool = False,
     min_confidence: float = 0.0,
-    labels: options.LabelOptions = options.NO_LABELS,
+    labels: options.Labels = options.NO_LABELS,
     id: str | None = None,
     raw: options.Raw = False,
     encoder: options.MovedEncoder = None,
@@ -50,8 +50,8 @@ def predict(
     import pyarrow as pa
 
     from ruleout._cli.tables import DataFile, check_table_output, report_written, with_columns
+    from ruleout._data.features import expected_columns
     from ruleout._fitted import load_fitted
-    from ruleout._inputs.features import expected_columns
     from ruleout._io.cells import from_values, take
     from ruleout._io.write import write_table
 
@@ -86,18 +86,18 @@ def predict(
 
 
 def _chances(
-    fitted: "Fitted", file: "DataFile", labels: LabelRequest, id: str | None
+    fitted: "Fitted", file: "DataFile", labels: LabelOptions, id: str | None
 ) -> Iterator[tuple["Table", "Floats"]]:
     """The file's rows and their probabilities, some at a time."""
     import numpy as np
 
-    from ruleout._inputs.features import features_for
+    from ruleout._data.features import features_for
 
     if labels.names:
-        from ruleout._asking.candidates import among_candidates
-        from ruleout._inputs.chunks import label_table
-        from ruleout._inputs.items import id_column, id_names, items_by
-        from ruleout._inputs.labels import read_labels
+        from ruleout._active.candidates import among_candidates
+        from ruleout._data.chunks import label_table
+        from ruleout._data.items import id_column, id_names, items_by
+        from ruleout._data.labels import read_labels
 
         named = label_table(file, labels, id_names(fitted, id))
         items = items_by(named, id_column(named, fitted, id)).of_row

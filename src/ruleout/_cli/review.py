@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ruleout._cli import options
 from ruleout._cli.output import say
-from ruleout._inputs.requests import ColumnRequest, LabelRequest
+from ruleout._data.options import ColumnOptions, LabelOptions
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def review(
     mode: Literal["learn", "audit", "propose"] = "learn",
     model: str | None = None,
     size: str | None = None,
-    columns: options.ColumnOptions = options.NO_COLUMNS,
+    columns: options.Columns = options.NO_COLUMNS,
     encoder: str = "auto",
     port: int | None = None,
     no_browser: bool = False,
@@ -58,9 +58,9 @@ def review(
     from ruleout._cli.tables import with_columns
     from ruleout._io.outputs import check_output
     from ruleout._review import modes
+    from ruleout._review.learner import ActiveLearner, saved_predictions
     from ruleout._review.record import OUR_COLUMNS, Record
     from ruleout._review.session import Session
-    from ruleout._review.teacher import Teacher, saved_predictions
     from ruleout._review.view import RowView
 
     check_output(answers, [data, classes, model], "--answers")
@@ -90,7 +90,7 @@ def review(
         )
         if not no_browser:
             _open_browser(address)
-        server.serve(session, Teacher(pool.X, pool.kinds, encoder, seed), listening)
+        server.serve(session, ActiveLearner(pool.X, pool.kinds, encoder, seed), listening)
     say(f"{answers} holds {len(record.log):,} answer{'s' * (len(record.log) != 1)}.")
     if mode == "audit":
         say(asker.status())
@@ -118,19 +118,19 @@ def _pool(
     data: str,
     sheet: str | None,
     classes: str | None,
-    columns: ColumnRequest,
+    columns: ColumnOptions,
     model: str | None,
     encoder: str = "auto",
 ) -> tuple["Pool", Any]:
     """The items, read as `fit` would read them or as the saved model does, and that model."""
     from ruleout._cli.tables import read_data
-    from ruleout._inputs.features import expected_columns
-    from ruleout._inputs.items import id_column, items_by, one_row_each
-    from ruleout._inputs.judged_set import judged_set
-    from ruleout._inputs.training_set import training_set
+    from ruleout._data.features import expected_columns
+    from ruleout._data.items import id_column, items_by, one_row_each
+    from ruleout._data.judged_set import judged_set
+    from ruleout._data.training_set import training_set
     from ruleout._review.pool import Pool
 
-    request, fitted = LabelRequest(classes=classes), None
+    request, fitted = LabelOptions(classes=classes), None
     found: Any
     if model is None:
         table = read_data(data, sheet, columns.names)
@@ -157,7 +157,7 @@ def _open_browser(address: str) -> None:
 
 
 def _fit_command(
-    pool: "Pool", record: "Record", classes: str | None, columns: ColumnRequest, encoder: str
+    pool: "Pool", record: "Record", classes: str | None, columns: ColumnOptions, encoder: str
 ) -> list[str]:
     group = columns.group and pool.table.find(columns.group)
     given = [

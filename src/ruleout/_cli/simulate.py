@@ -33,9 +33,9 @@ def simulate(
     import numpy as np
 
     from ruleout._cli.tables import check_table_output, read_data, report_written, with_columns
-    from ruleout._inputs.labels import read_truth
-    from ruleout._inputs.lists import joined_cells
-    from ruleout._inputs.option_files import read_classes, read_selection
+    from ruleout._data.labels import read_truth
+    from ruleout._data.lists import joined_cells
+    from ruleout._data.option_files import read_classes, read_selection
     from ruleout._io.cells import strings
     from ruleout._io.write import write_table
     from ruleout._labels import simulation

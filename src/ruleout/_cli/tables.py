@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ruleout._arrays import Array
 from ruleout._cli.output import say, say_json, tell
-from ruleout._inputs.requests import ColumnRequest, LabelRequest
+from ruleout._data.options import ColumnOptions, LabelOptions
 from ruleout._io.binary import array_cells, load_array
 from ruleout._io.cells import Cells
 from ruleout._io.chunks import TableFile
@@ -19,7 +19,7 @@ from ruleout._messages import shown, warn
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
-    from ruleout._inputs.training_set import TrainingSet
+    from ruleout._data.training_set import TrainingSet
 
 
 class DataFile(TableFile):
@@ -51,11 +51,11 @@ def read_data(path: str, sheet: str | None, names: Iterable[str]) -> Table:
 
 
 def read_training_set(
-    file: DataFile, labels: LabelRequest, columns: ColumnRequest, may_be_blank: bool = False
+    file: DataFile, labels: LabelOptions, columns: ColumnOptions, may_be_blank: bool = False
 ) -> "TrainingSet":
     """What `fit` takes from the file. Of a large one, `X` is still only a sample."""
-    from ruleout._inputs.chunks import large_training_set
-    from ruleout._inputs.training_set import training_set
+    from ruleout._data.chunks import large_training_set
+    from ruleout._data.training_set import training_set
 
     if file.is_large:
         return large_training_set(file, labels, columns, may_be_blank)

@@ -3,8 +3,8 @@
 import textwrap
 from typing import Any
 
-from ruleout._inputs.training_set import TrainingSet
-from ruleout._labels.form import Source
+from ruleout._data.training_set import TrainingSet
+from ruleout._labels.statements import Source
 from ruleout._messages import listed
 
 _LABEL_KINDS = {

@@ -8,9 +8,9 @@ from PIL import Image
 
 from ruleout._arrays import Floats
 from ruleout._export.graph import Graph, floats, ints
+from ruleout._features.columns import Block
 from ruleout._features.combined import Joined, Reduced
 from ruleout._features.images import Pixels
-from ruleout._features.parts import Block
 from ruleout._features.schema import Schema
 from ruleout._features.tabular import CLIP, OneHot, Scaled, Wide
 

@@ -11,7 +11,7 @@ from onnx import TensorProto
 
 from ruleout._export.features import Features
 from ruleout._export.graph import OPSET, Graph, floats, ints
-from ruleout._features.parts import Block
+from ruleout._features.columns import Block
 from ruleout._learners.predictors import Layers, NearestRow, Network, Predictor
 from ruleout._messages import import_extra
 from ruleout._model import Model

@@ -1,9 +1,9 @@
 """Tell, without ONNX installed, whether a model can be exported."""
 
 from ruleout._features.embedded import encoders_in
+from ruleout._fit.families import streams
 from ruleout._messages import listed
 from ruleout._model import Model
-from ruleout._streaming.families import streams
 from ruleout.errors import InputError
 
 

@@ -1,75 +1,89 @@
-"""Read one column of a DataFrame as its kind."""
+"""`Columns`: rows sorted by kind of column, and the blocks of features made from them."""
 
-import os
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
+from scipy import sparse
 
-from ruleout._arrays import Array, Floats
-from ruleout._messages import shown
-from ruleout.errors import InputError
+from ruleout._arrays import Array, Ints
 
-
-def numbers(column: pd.Series, name: str) -> Floats:
-    """Floats, with NaN for a gap."""
-    if types.is_timedelta64_dtype(column):
-        column = column.dt.total_seconds()
-    if not types.is_numeric_dtype(column):
-        column = column.astype(object)
-        parsed = pd.to_numeric(column, errors="coerce")
-        _check_read(column, parsed, name, "a number")
-        column = parsed
-    return column.to_numpy(dtype=np.float64, na_value=np.nan)
+Matrix: TypeAlias = Array | sparse.csr_array
 
 
-def dates(column: pd.Series, name: str) -> Floats:
-    """Eight numbers: the time in days, the weekday, and the year, week and day as circles."""
-    parsed = pd.to_datetime(column, errors="coerce", utc=True, format="ISO8601")
-    _check_read(column, parsed, name, "a date such as 2024-12-31")
-    micros = parsed.dt.tz_localize(None).to_numpy().astype("datetime64[us]")
-    days = (micros - np.datetime64(0, "us")) / np.timedelta64(1, "D")
-    weekday = (np.floor(days) + 3) % 7
-    turns = 2 * np.pi * np.column_stack([days / 365.2425, weekday / 7, days % 1])
-    return np.column_stack([days, weekday, np.sin(turns), np.cos(turns)])
+class Block(Protocol):
+    """Makes features from rows, with whatever it learned from the training rows."""
+
+    def __call__(self, columns: "Columns") -> Matrix: ...
 
 
-def categories(column: pd.Series, name: str) -> pd.Categorical:
-    """Levels as text, so that 3, 3.0 and "3" are one level."""
-    try:
-        codes, found = pd.factorize(column)
-    except TypeError as error:
-        raise InputError(
-            f"Column {shown(name)} of X holds lists or other collections, but each cell of the "
-            "argument must be a string or a number. Spread them over columns."
-        ) from error
-    merged, levels = pd.factorize(np.array([_level(value) for value in found], dtype=object))
-    return pd.Categorical.from_codes(np.append(merged, -1)[codes], pd.Index(levels, dtype=object))
+@dataclass
+class Columns:
+    """The columns of n rows.
 
+    Attributes:
+        numbers: (n, d), with NaN for a gap. A date is several of these.
+        categories: A column each, whose levels are text.
+        texts: A column of strings each.
+        images: For each column, pixels (n, H, W, C) or paths (n,).
+        wide: A sparse matrix with too many columns to make dense.
+        encoder: Where to find the encoder, if not where the model says.
+    """
 
-def texts(column: pd.Series) -> Array:
-    """Strings; a gap is the empty one."""
-    cells = zip(column.to_numpy(dtype=object), column.isna().to_numpy(), strict=True)
-    return np.array(["" if gap else _text(cell) for cell, gap in cells], dtype=object)
+    numbers: Array
+    categories: list[pd.Categorical] = field(default_factory=list)
+    texts: list[Array] = field(default_factory=list)
+    images: list[Array] = field(default_factory=list)
+    wide: sparse.csr_array | None = None
+    device: str = "auto"
+    verbose: bool = False
+    encoder: str | None = None
+    _made: dict[int, tuple[Block, Any]] = field(default_factory=dict)
 
+    def __len__(self) -> int:
+        return len(self.numbers)
 
-def _text(cell: Any) -> str:
-    if isinstance(cell, bytes):
-        return cell.decode(errors="replace")
-    return str(os.fspath(cell) if isinstance(cell, os.PathLike) else cell)
+    def __getitem__(self, rows: Ints | slice) -> "Columns":
+        if isinstance(rows, np.ndarray) and np.array_equal(rows, np.arange(len(self))):
+            return self
+        return Columns(
+            self.numbers[rows],
+            [column[rows] for column in self.categories],
+            [column[rows] for column in self.texts],
+            [column[rows] for column in self.images],
+            None if self.wide is None else self.wide[rows],
+            self.device,
+            self.verbose,
+            self.encoder,
+        )
 
+    def through(self, block: Block) -> Any:
+        """The block's features of these rows. They are made once."""
+        if id(block) not in self._made:
+            self.keep(block, block(self))
+        return self._made[id(block)][1]
 
-def _level(value: Any) -> str | None:
-    whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return str(int(value)) if whole else _text(value) or None
+    def keep(self, block: Block, features: Matrix) -> None:
+        """Remember features that came out of fitting the block."""
+        self._made[id(block)] = block, features
 
-
-def _check_read(column: pd.Series, parsed: pd.Series, name: str, wanted: str) -> None:
-    lost = np.flatnonzero(parsed.isna().to_numpy() & column.notna().to_numpy())
-    for row in lost:
-        if str(column.iloc[row]).strip():
-            raise InputError(
-                f"Row {row} of column {shown(name)} is {shown(column.iloc[row])}, but the column "
-                f"takes {wanted}. Correct the cell, or leave it empty."
-            )
+    def hashes(self) -> Array:
+        """A number for each row that equal rows share. It is the same in every process."""
+        total = np.zeros(len(self), dtype=np.uint64)
+        arrays = [self.numbers, *(column for column in self.images if column.ndim > 1)]
+        for array in arrays:
+            flat = array.reshape(len(array), -1)
+            some = np.unique(np.linspace(0, flat.shape[1], 256, endpoint=False).astype(int))
+            for at in some if flat.shape[1] else ():
+                values = np.nan_to_num(flat[:, at].astype(np.float32), nan=-1e-30) + 0
+                total = total * np.uint64(1_000_003) + pd.util.hash_array(values)
+        paths = [column for column in self.images if column.ndim == 1]
+        for column in (*self.categories, *self.texts, *paths):
+            words = np.array(column, dtype=object)
+            words[pd.isna(words)] = ""
+            total = total * np.uint64(1_000_003) + pd.util.hash_array(words)
+        if self.wide is not None:
+            sums = self.wide.astype(np.float64) @ np.sqrt(np.arange(2.0, self.wide.shape[1] + 2))
+            total += pd.util.hash_array(sums)
+        return total

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from ruleout._arrays import Floats
-from ruleout._features.parts import Block, Matrix, Parts
+from ruleout._features.columns import Block, Columns, Matrix
 from ruleout._io.model_records import stored
 
 _SAMPLE = 8000
@@ -54,9 +54,9 @@ class Joined:
     blocks: list[Block]
     weights: list[float]
 
-    def __call__(self, parts: Parts) -> Matrix:
+    def __call__(self, columns: Columns) -> Matrix:
         pairs = zip(self.blocks, self.weights, strict=True)
-        pieces = [flat(parts.through(block)) * weight for block, weight in pairs]
+        pieces = [flat(columns.through(block)) * weight for block, weight in pairs]
         if any(map(sparse.issparse, pieces)):
             return sparse.hstack([sparse.csr_array(piece) for piece in pieces], format="csr")
         return np.hstack(pieces) if len(pieces) > 1 else pieces[0]
@@ -72,8 +72,8 @@ class Reduced:
     shift: Floats
 
     @classmethod
-    def fit(cls, parts: Parts, block: Block, count: int) -> "Reduced":
-        return cls(block, *principal_axes(flat(parts.through(block)), count))
+    def fit(cls, columns: Columns, block: Block, count: int) -> "Reduced":
+        return cls(block, *principal_axes(flat(columns.through(block)), count))
 
-    def __call__(self, parts: Parts) -> Floats:
-        return flat(parts.through(self.block)) @ self.axes - self.shift
+    def __call__(self, columns: Columns) -> Floats:
+        return flat(columns.through(self.block)) @ self.axes - self.shift

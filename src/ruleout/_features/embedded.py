@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ruleout._arrays import Floats
+from ruleout._features.columns import Columns
 from ruleout._features.embedding_cache import recall, remember
 from ruleout._features.images import Pixels
-from ruleout._features.parts import Parts
 from ruleout._io.model_records import stored
 from ruleout._messages import shown, warn
 from ruleout._progress import progress
@@ -36,24 +36,24 @@ class Embedded:
     column: int
     pixels: Pixels | None
 
-    def __call__(self, parts: Parts) -> Floats:
-        columns = parts.texts if self.pixels is None else parts.images
+    def __call__(self, columns: Columns) -> Floats:
+        source = columns.texts if self.pixels is None else columns.images
         if self.pixels is not None:
-            self.pixels.check_scale(columns[self.column])
-        return self.of(columns[self.column], parts)
+            self.pixels.check_scale(source[self.column])
+        return self.of(source[self.column], columns)
 
-    def of(self, items: Any, parts: Parts) -> Floats:
-        """The vectors of any texts or images, made with the settings of `parts`."""
+    def of(self, items: Any, columns: Columns) -> Floats:
+        """The vectors of any texts or images, made with the settings of `columns`."""
         from ruleout._features.encoders import load_encoder
 
-        encoder = load_encoder(name := parts.encoder or self.name, parts.device)
+        encoder = load_encoder(name := columns.encoder or self.name, columns.device)
         if encoder.fingerprint != self.fingerprint:
             raise InputError(
                 f"The weights of {shown(name, 200)} aren't those of the encoder that the model was "
                 f"trained with, {shown(self.name, 200)}. Name a folder with those, or fit anew."
             )
         vectors: list[Floats] = []
-        with progress("Embedding", len(items), parts.verbose) as advance:
+        with progress("Embedding", len(items), columns.verbose) as advance:
             for start in range(0, len(items), _CHUNK):
                 chunk = list(items[start : start + _CHUNK])
                 if self.pixels is not None:
@@ -84,43 +84,43 @@ def encoders_in(block: object) -> set[str]:
     return {block.name} if isinstance(block, Embedded) else set().union(*map(encoders_in, inner))
 
 
-def embedded_blocks(parts: Parts, pixels: list[Pixels], encoder: str) -> list[Embedded]:
+def embedded_blocks(columns: Columns, pixels: list[Pixels], encoder: str) -> list[Embedded]:
     """A block for each column that `encoder` suits. "auto" picks encoders where they should pay."""
     if encoder == "none":
         return []
     if encoder != "auto":
-        if not (parts.texts or parts.images):
+        if not (columns.texts or columns.images):
             raise InputError("An encoder needs a column of text or of images, and there is none.")
-        return _blocks(parts, pixels, encoder)
+        return _blocks(columns, pixels, encoder)
     if find_spec("transformers") is None:
         return []
     names = []
-    characters = sum(min(len(text), 1000) for column in parts.texts for text in column)
-    if parts.texts and characters <= _MOST_CHARACTERS:
+    characters = sum(min(len(text), 1000) for column in columns.texts for text in column)
+    if columns.texts and characters <= _MOST_CHARACTERS:
         names.append(TEXT_ENCODER)
     photos = [one for one in pixels if one.shape[0] == 3 and min(one.shape[1:]) >= 32]
-    if photos and len(parts) <= _MOST_IMAGES:
+    if photos and len(columns) <= _MOST_IMAGES:
         names.append(IMAGE_ENCODER)
     blocks = []
     for name in names:
         try:
-            blocks += _blocks(parts, photos, name)
+            blocks += _blocks(columns, photos, name)
         except InputError:
             warn(f"The encoder {name} can't be downloaded, so the model is trained without it.")
     return blocks
 
 
-def _blocks(parts: Parts, pixels: list[Pixels], name: str) -> list[Embedded]:
+def _blocks(columns: Columns, pixels: list[Pixels], name: str) -> list[Embedded]:
     from ruleout._features.encoders import load_encoder
 
     name = str(Path(name).resolve()) if Path(name).is_dir() else name
-    encoder = load_encoder(name, parts.device)
+    encoder = load_encoder(name, columns.device)
     if encoder.kind == "text":
-        columns: list[tuple[int, Pixels | None]] = [(at, None) for at in range(len(parts.texts))]
+        found: list[tuple[int, Pixels | None]] = [(at, None) for at in range(len(columns.texts))]
     else:
-        columns = [(one.column, one) for one in pixels if one.column is not None]
-    if not columns:
+        found = [(one.column, one) for one in pixels if one.column is not None]
+    if not found:
         raise InputError(
             f"The encoder {shown(name, 200)} takes {encoder.kind}s, and no column holds any."
         )
-    return [Embedded(name, encoder.fingerprint, at, source) for at, source in columns]
+    return [Embedded(name, encoder.fingerprint, at, source) for at, source in found]

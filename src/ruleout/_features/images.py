@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ruleout._arrays import Array, Floats
-from ruleout._features.parts import Parts
+from ruleout._features.columns import Columns
 from ruleout._io.model_records import stored
 from ruleout._messages import warn
 from ruleout._progress import progress
@@ -64,8 +64,8 @@ class Pixels:
     high: float
 
     @classmethod
-    def fit(cls, parts: Parts, column: int | None) -> "Pixels":
-        images = _source(parts, column)
+    def fit(cls, columns: Columns, column: int | None) -> "Pixels":
+        images = _source(columns, column)
         if images.ndim == 1:
             sample = [open_image(path, _LONGEST_SIDE) for path in images[:: len(images) // 50 + 1]]
             width, height = np.median([image.size for image in sample], axis=0)
@@ -83,15 +83,15 @@ class Pixels:
         shape = [channels, max(1, round(height * shrink)), max(1, round(width * shrink))]
         return cls(column, shape, low, high if high > low else low + 1)
 
-    def __call__(self, parts: Parts) -> Floats:
-        images = _source(parts, self.column)
+    def __call__(self, columns: Columns) -> Floats:
+        images = _source(columns, self.column)
         self.check_scale(images)
         channels, height, width = self.shape
         if images.shape[1:] == (height, width, channels):
             out = images.astype(np.float32)
         else:
             out = np.empty((len(images), height, width, channels), dtype=np.float32)
-            with progress("Reading images", len(images), parts.verbose) as advance:
+            with progress("Reading images", len(images), columns.verbose) as advance:
                 for row, image in enumerate(images):
                     out[row] = self._resized(image)
                     advance(1)
@@ -134,25 +134,25 @@ class Pixels:
         return np.dstack([np.asarray(plane) for plane in small])
 
 
-def _source(parts: Parts, column: int | None) -> Array:
+def _source(columns: Columns, column: int | None) -> Array:
     if column is not None:
-        return parts.images[column]
-    side = math.isqrt(parts.numbers.shape[1])
-    return np.nan_to_num(parts.numbers).reshape(-1, side, side, 1)
+        return columns.images[column]
+    side = math.isqrt(columns.numbers.shape[1])
+    return np.nan_to_num(columns.numbers).reshape(-1, side, side, 1)
 
 
-def is_square(parts: Parts) -> bool:
+def is_square(columns: Columns) -> bool:
     """Whether the rows are numbers alone, as many as a square has pixels."""
-    width = parts.numbers.shape[1]
-    others = parts.categories or parts.texts or parts.images
+    width = columns.numbers.shape[1]
+    others = columns.categories or columns.texts or columns.images
     return not others and width >= 16 and math.isqrt(width) ** 2 == width
 
 
-def looks_like_images(parts: Parts) -> bool:
+def looks_like_images(columns: Columns) -> bool:
     """Whether a table's rows are flattened pictures: values resemble those above and beside."""
-    if not is_square(parts) or parts.numbers.shape[1] < 256 or len(parts) < 20:
+    if not is_square(columns) or columns.numbers.shape[1] < 256 or len(columns) < 20:
         return False
-    x = parts.numbers[:: len(parts) // 500 + 1].astype(np.float64)
+    x = columns.numbers[:: len(columns) // 500 + 1].astype(np.float64)
     x -= x.mean(axis=0)
     side = math.isqrt(x.shape[1])
 

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from ruleout._arrays import Ints
-from ruleout._features.parts import Parts
+from ruleout._features.columns import Columns
 from ruleout._features.schema import Schema, as_rows
 from ruleout.errors import InputError
 
@@ -35,7 +35,7 @@ class OnDisk(ABC):
 
 @dataclass(frozen=True)
 class Rows:
-    """`X` and how to read it. `settings` are the fields of `Parts` that hold no rows."""
+    """`X` and how to read it. `settings` are the fields of `Columns` that hold no rows."""
 
     x: Any
     schema: Schema
@@ -52,7 +52,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.x) if isinstance(self.x, OnDisk) else self.x.shape[0]
 
-    def take(self, rows: Ints) -> Parts:
+    def take(self, rows: Ints) -> Columns:
         """The rows at these sorted, distinct positions."""
         some = self.x
         if isinstance(some, OnDisk):
@@ -60,15 +60,15 @@ class Rows:
         elif len(rows) < len(self):
             some = some.iloc[rows] if isinstance(some, pd.DataFrame) else some[rows]
         try:
-            parts = self.schema.read(some)
+            columns = self.schema.read(some)
         except InputError as error:
             message = _PLACE.sub(lambda at: f"{at[1]} {rows[int(at[2])]}", str(error))
             raise InputError(message) from error.__cause__
-        vars(parts).update(self.settings)
-        return parts
+        vars(columns).update(self.settings)
+        return columns
 
-    def in_parts(self, n_classes: int = 1) -> Iterator[Parts]:
-        """Every row, in order, in parts that are small with their logits too."""
+    def in_pieces(self, n_classes: int = 1) -> Iterator[Columns]:
+        """Every row, in order, in pieces that are small with their logits too."""
         files = list(self.schema.kinds.values()).count("image") * (self.schema.form == "table")
         cells = 0 if self.schema.form == "wide" else math.prod(self.schema.shape)
         cells = max(cells + files * _CELLS_OF_AN_IMAGE_FILE, n_classes)

@@ -10,9 +10,9 @@ import pandas as pd
 from scipy import sparse
 
 from ruleout._arrays import Array
-from ruleout._features import columns
+from ruleout._features import values as typed
+from ruleout._features.columns import Columns
 from ruleout._features.kinds import column_kinds
-from ruleout._features.parts import Parts
 from ruleout._io.model_records import stored
 from ruleout._messages import did_you_mean, listed, shown
 from ruleout.errors import InputError
@@ -56,7 +56,7 @@ class Schema:
         named = not all(isinstance(name, int | np.integer) for name in frame.columns)
         return cls("table", column_kinds(frame, kinds), named, [frame.shape[1]])
 
-    def read(self, x: Any) -> Parts:
+    def read(self, x: Any) -> Columns:
         """Sort rows that came through `as_rows` by kind of column."""
         if self.named and isinstance(x, pd.DataFrame) and x.columns.inferred_type != "integer":
             x = self._own_columns(x)
@@ -75,7 +75,7 @@ class Schema:
         nothing = np.empty((x.shape[0], 0))
         if self.form == "images":
             _check_finite(x, None)
-            return Parts(nothing, images=[x if x.ndim == 4 else x[..., None]])
+            return Columns(nothing, images=[x if x.ndim == 4 else x[..., None]])
         if self.form == "wide":
             wide = sparse.csr_array(x, dtype=np.float32)
             if (bad := np.flatnonzero(~np.isfinite(wide.data))).size:
@@ -83,7 +83,7 @@ class Schema:
                     f"Row {np.searchsorted(wide.indptr, bad[0], 'right') - 1} of X holds NaN or "
                     f"infinity in column {wide.indices[bad[0]]}, and a sparse matrix has no gaps."
                 )
-            return Parts(nothing, wide=wide)
+            return Columns(nothing, wide=wide)
         return self._table(x)
 
     def _own_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -98,7 +98,7 @@ class Schema:
             )
         return frame.iloc[:, [position[name] for name in self.kinds]]
 
-    def _table(self, x: Any) -> Parts:
+    def _table(self, x: Any) -> Columns:
         frame = x if isinstance(x, np.ndarray) and x.dtype.kind in "biuf" else _frame(x)
         types = [x.dtype] * x.shape[1] if isinstance(frame, np.ndarray) else frame.dtypes.tolist()
         plain = [
@@ -109,30 +109,30 @@ class Schema:
             values = frame if isinstance(frame, np.ndarray) else frame.to_numpy()
             values = values if values.dtype.kind in "iuf" else values.astype(np.float64)
             _check_finite(values, list(self.kinds))
-            return Parts(values)
+            return Columns(values)
         frame = _frame(frame)
         # Taking these together is far quicker than a column at a time, which tells on one row.
         together = frame.iloc[:, plain].to_numpy(np.float64)
         _check_finite(together, list(compress(self.kinds, plain)))
         ready = iter(together.T)
-        parts = Parts(np.empty((len(frame), 0)))
-        numbers = [parts.numbers]
+        columns = Columns(np.empty((len(frame), 0)))
+        numbers = [columns.numbers]
         for at, (name, kind) in enumerate(self.kinds.items()):
             if plain[at]:
                 numbers.append(next(ready)[:, None])
                 continue
             column = frame.iloc[:, at]
             if kind == "number":
-                numbers.append(columns.numbers(column, name)[:, None])
+                numbers.append(typed.numbers(column, name)[:, None])
                 _check_finite(numbers[-1], [name])
             elif kind == "date":
-                numbers.append(columns.dates(column, name))
+                numbers.append(typed.dates(column, name))
             elif kind == "category":
-                parts.categories.append(columns.categories(column, name))
+                columns.categories.append(typed.categories(column, name))
             else:
-                (parts.texts if kind == "text" else parts.images).append(columns.texts(column))
-        parts.numbers = np.hstack(numbers)
-        return parts
+                (columns.texts if kind == "text" else columns.images).append(typed.texts(column))
+        columns.numbers = np.hstack(numbers)
+        return columns
 
 
 def as_rows(x: Any) -> Any:

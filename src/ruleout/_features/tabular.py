@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from ruleout._arrays import Array, Floats, Ints
-from ruleout._features.parts import Matrix, Parts
+from ruleout._features.columns import Columns, Matrix
 from ruleout._io.model_records import stored
 
 _SAMPLE = 10_000
@@ -30,9 +30,9 @@ class Scaled:
     gaps: Ints
 
     @classmethod
-    def fit(cls, parts: Parts) -> "Scaled":
-        rows = np.random.default_rng(0).permutation(len(parts))[:_SAMPLE]
-        x: Floats = parts.numbers[np.sort(rows)].astype(np.float64)
+    def fit(cls, columns: Columns) -> "Scaled":
+        rows = np.random.default_rng(0).permutation(len(columns))[:_SAMPLE]
+        x: Floats = columns.numbers[np.sort(rows)].astype(np.float64)
         middle, knee = np.array([_tail(column) for column in x.T]).T
         x = _bent(x, middle, knee)
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
@@ -42,13 +42,13 @@ class Scaled:
         scale = np.where(scale > 1e-12 * np.abs(mean), scale, np.maximum(np.abs(mean), 1))
         return cls(middle, knee, mean, scale, np.flatnonzero(np.isnan(x).any(axis=0)))
 
-    def __call__(self, parts: Parts) -> Floats:
+    def __call__(self, columns: Columns) -> Floats:
         width = len(self.mean)
-        out = np.empty((len(parts), width + len(self.gaps)), dtype=np.float32)
+        out = np.empty((len(columns), width + len(self.gaps)), dtype=np.float32)
         step = max(1, 2**17 // width)
-        for start in range(0, len(parts), step):
+        for start in range(0, len(columns), step):
             x = _bent(
-                parts.numbers[start : start + step].astype(np.float64), self.middle, self.knee
+                columns.numbers[start : start + step].astype(np.float64), self.middle, self.knee
             )
             x -= self.mean
             x /= self.scale
@@ -78,10 +78,10 @@ def _bent(x: Floats, middle: Floats, knee: Floats) -> Floats:
     return x
 
 
-def levels_of(parts: Parts, most: int) -> list[list[str]]:
+def levels_of(columns: Columns, most: int) -> list[list[str]]:
     """Each column's commonest levels. Past `most`, those seen only once are left out."""
     found = []
-    for column in parts.categories:
+    for column in columns.categories:
         counts = np.bincount(column.codes[column.codes >= 0], minlength=len(column.categories))
         names = column.categories.tolist()
         least = 2 if np.count_nonzero(counts) > min(most, 128) else 1
@@ -104,9 +104,9 @@ class OneHot:
     levels: list[list[str]]
     dense: bool
 
-    def __call__(self, parts: Parts) -> Matrix:
+    def __call__(self, columns: Columns) -> Matrix:
         blocks = []
-        for column, levels in zip(parts.categories, self.levels, strict=True):
+        for column, levels in zip(columns.categories, self.levels, strict=True):
             codes = _codes(column, levels)
             rows = np.flatnonzero(codes >= 0)
             ones = np.ones(len(rows), dtype=np.float32)
@@ -123,10 +123,10 @@ class Coded:
 
     levels: list[list[str]]
 
-    def __call__(self, parts: Parts) -> Array:
-        pairs = zip(parts.categories, self.levels, strict=True)
+    def __call__(self, columns: Columns) -> Array:
+        pairs = zip(columns.categories, self.levels, strict=True)
         codes = [_codes(column, levels) + 1.0 for column, levels in pairs]
-        return np.column_stack([*codes, parts.numbers]).astype(np.float64, copy=False)
+        return np.column_stack([*codes, columns.numbers]).astype(np.float64, copy=False)
 
 
 @stored("wide")
@@ -136,6 +136,6 @@ class Wide:
 
     damped: bool
 
-    def __call__(self, parts: Parts) -> Matrix:
-        assert parts.wide is not None
-        return parts.wide.arcsinh() if self.damped else parts.wide
+    def __call__(self, columns: Columns) -> Matrix:
+        assert columns.wide is not None
+        return columns.wide.arcsinh() if self.damped else columns.wide

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from ruleout._features.columns import Block, Columns
 from ruleout._features.combined import Joined, Reduced, sample, spread
 from ruleout._features.embedded import Embedded, embedded_blocks
 from ruleout._features.images import Pixels, is_square, looks_like_images
-from ruleout._features.parts import Block, Parts
 from ruleout._features.tabular import Coded, OneHot, Scaled, Wide, levels_of
 from ruleout.errors import InputError
 
@@ -21,44 +21,44 @@ _MOST_DENSE_COLUMNS = 1024
 class Views:
     """Blocks fitted to the training rows, each when first asked for. No label is looked at."""
 
-    def __init__(self, parts: Parts, encoder: str) -> None:
-        self.parts = parts
+    def __init__(self, columns: Columns, encoder: str) -> None:
+        self.columns = columns
         self._encoder = encoder
 
     @cached_property
     def embedded(self) -> list[Embedded]:
         """The columns that a pretrained encoder reads."""
-        return embedded_blocks(self.parts, self._pixels, self._encoder)
+        return embedded_blocks(self.columns, self._pixels, self._encoder)
 
     @cached_property
     def is_images(self) -> bool:
         """Whether each row is one image and nothing else."""
-        parts = self.parts
-        alone = len(parts.images) == 1 and not (self.has_table or parts.texts)
-        return alone or looks_like_images(parts)
+        columns = self.columns
+        alone = len(columns.images) == 1 and not (self.has_table or columns.texts)
+        return alone or looks_like_images(columns)
 
     @property
     def has_table(self) -> bool:
         """Whether there are numbers or categories."""
-        return bool(self.parts.numbers.shape[1] or self.parts.categories)
+        return bool(self.columns.numbers.shape[1] or self.columns.categories)
 
     @cached_property
     def is_sparse(self) -> bool:
         """Whether `sparse` holds anything that `dense` leaves out."""
         many = any(len(levels) > _DENSE_LEVELS for levels in self._levels)
-        return many or bool(self.parts.texts) or self.parts.wide is not None
+        return many or bool(self.columns.texts) or self.columns.wide is not None
 
     @cached_property
     def images(self) -> Block:
         """The first image column, for convolutional networks."""
-        if self.parts.images:
+        if self.columns.images:
             return self._pixels[0]
-        if not is_square(self.parts):
+        if not is_square(self.columns):
             raise InputError(
                 "A convolutional network needs images: an array (n, H, W[, C]) or a column of "
                 "paths. For other data, choose the model auto, linear, mlp or trees."
             )
-        return Pixels.fit(self.parts, None)
+        return Pixels.fit(self.columns, None)
 
     @cached_property
     def sparse(self) -> Block:
@@ -69,7 +69,7 @@ class Views:
     @cached_property
     def full(self) -> Block:
         """Every number and pixel, for a linear model."""
-        width = self.parts.numbers.shape[1] + sum(math.prod(one.shape) for one in self._pixels)
+        width = self.columns.numbers.shape[1] + sum(math.prod(one.shape) for one in self._pixels)
         if self.embedded or self.is_sparse or width > _MOST_DENSE_COLUMNS:
             return self.dense
         return self._joined(self._table([self._one_hot]), list(self._pixels))
@@ -78,15 +78,15 @@ class Views:
     def dense(self) -> Block:
         """At most some hundreds of columns, for kernels and networks."""
         if self.is_images and not self.embedded:
-            return Reduced.fit(self.parts, self.images, _COMPONENTS)
+            return Reduced.fit(self.columns, self.images, _COMPONENTS)
         table = self._table([self._one_hot])
-        if table and (width := self.parts.through(table).shape[1]) > 2 * _COMPONENTS:
-            reduced = Reduced.fit(self.parts, table, _COMPONENTS)
+        if table and (width := self.columns.through(table).shape[1]) > 2 * _COMPONENTS:
+            reduced = Reduced.fit(self.columns, table, _COMPONENTS)
             kept = (self._spread(reduced) / self._spread(table)) ** 2
             if kept >= 0.75:
                 table = reduced
             elif width > _MOST_DENSE_COLUMNS:
-                table = Reduced.fit(self.parts, table, _MOST_DENSE_COLUMNS // 2)
+                table = Reduced.fit(self.columns, table, _MOST_DENSE_COLUMNS // 2)
         return self._joined(table, self._summaries)
 
     @cached_property
@@ -94,7 +94,7 @@ class Views:
         """Numbers as they are and categories as codes, for trees."""
         blocks: list[Block] = [Coded(self.tree_levels)] if self.has_table else []
         count = 32 if self.has_table else _COMPONENTS
-        blocks += [Reduced.fit(self.parts, block, count) for block in self._summaries]
+        blocks += [Reduced.fit(self.columns, block, count) for block in self._summaries]
         return Joined(blocks, [1.0] * len(blocks))
 
     @cached_property
@@ -104,7 +104,7 @@ class Views:
 
     @cached_property
     def _levels(self) -> list[list[str]]:
-        return levels_of(self.parts, _ALL_LEVELS)
+        return levels_of(self.columns, _ALL_LEVELS)
 
     @cached_property
     def _one_hot(self) -> Block:
@@ -112,23 +112,23 @@ class Views:
 
     @cached_property
     def _scaled(self) -> Block:
-        return Scaled.fit(self.parts)
+        return Scaled.fit(self.columns)
 
     @cached_property
     def _pixels(self) -> list[Pixels]:
-        return [Pixels.fit(self.parts, at) for at in range(len(self.parts.images))]
+        return [Pixels.fit(self.columns, at) for at in range(len(self.columns.images))]
 
     @cached_property
     def _terms(self) -> list[Block]:
-        if self.parts.wide is not None:
-            return [Wide(damped=bool(np.abs(sample(self.parts.wide).data).max(initial=0) > 10))]
-        if not self.parts.texts:
+        if self.columns.wide is not None:
+            return [Wide(damped=bool(np.abs(sample(self.columns.wide).data).max(initial=0) > 10))]
+        if not self.columns.texts:
             return []
         from ruleout._features.words import Tfidf
 
         pairs = [
-            [Tfidf.fit(self.parts, at, analyzer) for analyzer in ("word", "char_wb")]
-            for at in range(len(self.parts.texts))
+            [Tfidf.fit(self.columns, at, analyzer) for analyzer in ("word", "char_wb")]
+            for at in range(len(self.columns.texts))
         ]
         return [Joined(list(pair), [1.0, 0.7]) for pair in pairs]
 
@@ -137,7 +137,7 @@ class Views:
         """Each image column, in few numbers."""
         read = {block.column: block for block in self.embedded if block.pixels}
         return [
-            read.get(at) or Reduced.fit(self.parts, pixels, _COMPONENTS)
+            read.get(at) or Reduced.fit(self.columns, pixels, _COMPONENTS)
             for at, pixels in enumerate(self._pixels)
         ]
 
@@ -145,13 +145,13 @@ class Views:
     def _summaries(self) -> list[Block]:
         """Each text, image and sparse column, in few numbers."""
         read: list[Block] = [block for block in self.embedded if not block.pixels]
-        texts = read or [Reduced.fit(self.parts, block, 2 * _COMPONENTS) for block in self._terms]
+        texts = read or [Reduced.fit(self.columns, block, 2 * _COMPONENTS) for block in self._terms]
         return texts + self._seen
 
     def _table(self, one_hot: list[Block]) -> Block | None:
-        blocks = [self._scaled] if self.parts.numbers.shape[1] else []
+        blocks = [self._scaled] if self.columns.numbers.shape[1] else []
         weights = [1.0] * len(blocks)
-        if self.parts.categories:
+        if self.columns.categories:
             blocks, weights = blocks + one_hot, [*weights, 1.0]
         if len(blocks) < 2:
             return blocks[0] if blocks else None
@@ -170,4 +170,4 @@ class Views:
         return Joined([table, *others], [1.0, *weights])
 
     def _spread(self, block: Block) -> float:
-        return spread(self.parts.through(block))
+        return spread(self.columns.through(block))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ruleout._arrays import Array, Floats
-from ruleout._features.parts import Parts
+from ruleout._features.columns import Columns
 from ruleout._io.model_records import stored
 
 _MOST_TERMS = {"word": 100_000, "char_wb": 30_000}
@@ -30,8 +30,8 @@ class Tfidf:
     idf: Floats
 
     @classmethod
-    def fit(cls, parts: Parts, column: int, analyzer: str) -> "Tfidf":
-        texts = parts.texts[column]
+    def fit(cls, columns: Columns, column: int, analyzer: str) -> "Tfidf":
+        texts = columns.texts[column]
         short = np.mean([len(text) for text in texts]) <= _SHORT_TEXT
         sizes = [2, 4] if analyzer == "char_wb" else [1, 2 if short else 1]
         characters = _MOST_CHARACTERS[analyzer]
@@ -46,11 +46,11 @@ class Tfidf:
         idf = (np.log((1 + len(texts)) / (1 + rows[kept])) + 1).astype(np.float32)
         terms = counter.get_feature_names_out()[kept].tolist()
         block = cls(column, analyzer, sizes, characters, terms, idf)
-        parts.keep(block, block._weighted(counts[:, kept]))
+        columns.keep(block, block._weighted(counts[:, kept]))
         return block
 
-    def __call__(self, parts: Parts) -> sparse.csr_array:
-        counts = self._fitted.transform(_cut(parts.texts[self.column], self.characters))
+    def __call__(self, columns: Columns) -> sparse.csr_array:
+        counts = self._fitted.transform(_cut(columns.texts[self.column], self.characters))
         return self._weighted(sparse.csr_array(counts))
 
     @cached_property

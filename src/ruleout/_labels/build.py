@@ -17,7 +17,7 @@ from ruleout._labels.classes import (
     sorted_classes,
     warn_of_lookalikes,
 )
-from ruleout._labels.form import Labels, Source, statements, unite
+from ruleout._labels.statements import Labels, Source, statements, unite
 from ruleout._messages import listed, shown
 from ruleout.errors import InputError
 

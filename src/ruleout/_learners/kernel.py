@@ -4,11 +4,11 @@ import numpy as np
 from scipy import linalg
 
 from ruleout._arrays import Array, Floats
+from ruleout._features.columns import Matrix
 from ruleout._features.combined import spread
-from ruleout._features.parts import Matrix
 from ruleout._learners.linear import Best, fit_at, follow_path
 from ruleout._learners.predictors import Kernel, Layers, similarities
-from ruleout._learners.task import Task, Trial
+from ruleout._learners.protocol import Problem, Trained
 
 _CENTRES = 600
 _MOST_CELLS = 2**26
@@ -18,9 +18,9 @@ _FIRST_SHARPNESS, _FACTOR, _MOST_TRIES = 0.6, 3.0, 3
 class _Features:
     """Rows mapped so that their inner products are close to the kernel's values."""
 
-    def __init__(self, task: Task, x: Array, sharpness: float) -> None:
+    def __init__(self, problem: Problem, x: Array, sharpness: float) -> None:
         count = min(len(x), _CENTRES, max(50, _MOST_CELLS // len(x)))
-        self._centres = x[np.random.default_rng(task.options.seed).permutation(len(x))[:count]]
+        self._centres = x[np.random.default_rng(problem.options.seed).permutation(len(x))[:count]]
         self._gamma = sharpness / spread(x) ** 2
         among = similarities(self._centres, self._centres, self._gamma).astype(np.float64)
         values, vectors = linalg.eigh(among, driver="evd")
@@ -33,23 +33,23 @@ class _Features:
         return Kernel(self._centres, self._gamma, linear)
 
 
-def kernel(task: Task, x: Matrix) -> Trial:
+def kernel(problem: Problem, x: Matrix) -> Trained:
     """The kernel family. It climbs towards the width with the best held-out likelihood."""
     tried: dict[int, tuple[Best, Kernel]] = {}
     at = best = 0
     while at not in tried and len(tried) < _MOST_TRIES:
-        features = _Features(task, x, _FIRST_SHARPNESS * _FACTOR**at)
+        features = _Features(problem, x, _FIRST_SHARPNESS * _FACTOR**at)
         lead = (tried[best][0].step, tried[best][0].score) if tried else (1, np.inf)
-        found = follow_path(task, features.rows, *lead)
+        found = follow_path(problem, features.rows, *lead)
         tried[at] = found, features.predictor(found.predictor)
         best = min(tried, key=lambda step: tried[step][0].score)
         at = best + 1 if best + 1 not in tried else best - 1
-        if not (task.deadline.left and task.checked.size):
+        if not (problem.deadline.left and problem.validation.size):
             break
     found, predictor = tried[best]
 
-    def refit(task: Task, x: Matrix) -> Kernel:
-        features = _Features(task, x, _FIRST_SHARPNESS * _FACTOR**best)
-        return features.predictor(fit_at(task, features.rows, found.step))
+    def refit(problem: Problem, x: Matrix) -> Kernel:
+        features = _Features(problem, x, _FIRST_SHARPNESS * _FACTOR**best)
+        return features.predictor(fit_at(problem, features.rows, found.step))
 
-    return Trial(found.logits, predictor, refit, found.history)
+    return Trained(found.logits, predictor, refit, found.history)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg.blas import saxpy
 
 from ruleout._arrays import Floats
-from ruleout._learners.task import Deadline
+from ruleout._learners.protocol import Deadline
 
 _MEMORY = 5
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ruleout._arrays import Floats
-from ruleout._labels.form import Labels, Source
+from ruleout._labels.statements import Labels, Source
 
 # Any label is allowed this chance of being a slip, so that a wrong one can't cost without bound.
 SLIP = 1e-3
@@ -16,13 +16,13 @@ def evidence(y: Labels, matrix: Floats | None) -> Floats:
     taken to be as likely under one candidate as under another.
     """
     mask = np.asarray(y)
-    chances = (~mask).astype(np.float32)
+    likelihoods = (~mask).astype(np.float32)
     if matrix is not None:
         drawn = y._origin == Source.DRAWN
         logs = mask[drawn] @ np.log(matrix.clip(1e-6)).T
-        chances[drawn] = np.exp(logs - logs.max(axis=1, keepdims=True))
-    chances += SLIP * chances.mean(axis=1, keepdims=True)
-    return np.ascontiguousarray(chances.T)
+        likelihoods[drawn] = np.exp(logs - logs.max(axis=1, keepdims=True))
+    likelihoods += SLIP * likelihoods.mean(axis=1, keepdims=True)
+    return np.ascontiguousarray(likelihoods.T)
 
 
 def softmax(z: Floats) -> Floats:
@@ -33,44 +33,44 @@ def softmax(z: Floats) -> Floats:
     return p
 
 
-def losses(z: Floats, chances: Floats) -> Floats:
+def losses(z: Floats, likelihoods: Floats) -> Floats:
     """Each row's negative log-likelihood (..., n)."""
-    return -np.log((softmax(z) * chances).sum(axis=-2))
+    return -np.log((softmax(z) * likelihoods).sum(axis=-2))
 
 
-def losses_and_gradient(z: Floats, chances: Floats) -> tuple[Floats, Floats]:
+def losses_and_gradient(z: Floats, likelihoods: Floats) -> tuple[Floats, Floats]:
     """`losses`, and their gradient: the probabilities less those that the label leaves."""
     p = softmax(z)
-    left = p * chances
+    left = p * likelihoods
     total = left.sum(axis=-2, keepdims=True)
     left /= total
     p -= left
     return -np.log(total[..., 0, :]), p
 
 
-def information(chances: Floats) -> float:
+def information(likelihoods: Floats) -> float:
     """Roughly how much a row's label tells, where a true label tells 1."""
-    shares = chances / chances.sum(axis=0)
-    k = len(chances)
+    shares = likelihoods / likelihoods.sum(axis=0)
+    k = len(likelihoods)
     return float(max((k * (shares * shares).sum(axis=0).mean() - 1) / (k - 1), 1e-4)) ** 0.5
 
 
-def pseudo_labels(chances: Floats) -> float:
+def pseudo_labels(likelihoods: Floats) -> float:
     """The weight, in true labels, of the prior that every class has some rows.
 
     Without it a class can die: once its probability is small everywhere, so is its gradient, and
     weak labels never bring it back. It stays a small part of what the labels tell.
     """
-    k, n = chances.shape
-    return min(10.0, 0.1 * n * information(chances) / k)
+    k, n = likelihoods.shape
+    return min(10.0, 0.1 * n * information(likelihoods) / k)
 
 
 def total_and_gradient(
-    z: Floats, chances: Floats, seen: Floats, pseudo: float
+    z: Floats, likelihoods: Floats, seen: Floats, pseudo: float
 ) -> tuple[float, Floats, Floats]:
     """The loss of the `seen` (..., n) rows with that prior, its gradient, and the probabilities."""
     p = softmax(z)
-    left = p * chances
+    left = p * likelihoods
     totals = left.sum(axis=-2, keepdims=True)
     sizes = p @ seen[..., None] + 1e-6
     value = -(np.log(totals[..., 0, :]) * seen).sum(dtype=np.float64) - pseudo * np.log(sizes).sum()

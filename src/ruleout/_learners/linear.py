@@ -6,12 +6,12 @@ import numpy as np
 from scipy import linalg, sparse
 
 from ruleout._arrays import Floats
+from ruleout._features.columns import Matrix
 from ruleout._features.combined import flat, sample, spread
-from ruleout._features.parts import Matrix
 from ruleout._learners.lbfgs import minimise
 from ruleout._learners.likelihood import information, losses, pseudo_labels, total_and_gradient
 from ruleout._learners.predictors import Layers
-from ruleout._learners.task import Task, Trial
+from ruleout._learners.protocol import Problem, Trained
 
 # For rows at a mean distance of 1 from their centre, 1 / penalty is a logit's prior variance.
 # A step down divides the penalty by √10.
@@ -20,11 +20,11 @@ _STEPS = range(-4, 8)
 _PENALTY_ON_BIAS = 0.5
 
 
-class _Problem:
+class _PenalisedLoss:
     """The penalised loss. Weights are (columns + 1, folds × K), with the biases last."""
 
-    def __init__(self, task: Task, x: Matrix) -> None:
-        self.task = task
+    def __init__(self, problem: Problem, x: Matrix) -> None:
+        self.problem = problem
         x = flat(x).astype(np.float32, copy=False)
         size = np.float32(spread(x))
         mean = np.asarray(x.mean(axis=0, dtype=np.float64), dtype=np.float32)
@@ -40,11 +40,11 @@ class _Problem:
             self._x = x @ self._axes - mean @ self._axes
             self._mean = np.zeros_like(mean)
         self._centre = mean
-        rows = len(task.y) * information(task.chances) / task.n_classes / 4
+        rows = len(problem.y) * information(problem.likelihoods) / problem.n_classes / 4
         self._curvature = rows * np.append(squares.clip(0), 1).astype(np.float32)[:, None]
 
     def zeros(self) -> Floats:
-        width = len(self.task.folds) * self.task.n_classes
+        width = len(self.problem.folds) * self.problem.n_classes
         return np.zeros((self._x.shape[1] + 1, width), dtype=np.float32)
 
     def logits(self, weights: Floats) -> Floats:
@@ -54,7 +54,7 @@ class _Problem:
         else:
             z = weights[:-1].T @ self._x.T
         z += (weights[-1] - self._mean @ weights[:-1])[:, None]
-        return z.reshape(len(self.task.folds), self.task.n_classes, -1)
+        return z.reshape(len(self.problem.folds), self.problem.n_classes, -1)
 
     def warmed(self) -> Floats:
         """A start in which every class has its place. The loss isn't convex, so that matters."""
@@ -62,16 +62,16 @@ class _Problem:
         return self.solve(weights, 0, 8, prior=4)
 
     def solve(self, weights: Floats, step: int, iterations: int, prior: float = 1) -> Floats:
-        task, penalty = self.task, _FIRST_PENALTY / 10 ** (step / 2)
+        problem, penalty = self.problem, _FIRST_PENALTY / 10 ** (step / 2)
         pull = np.full((len(weights), 1), penalty, dtype=np.float32)
         pull[-1] = _PENALTY_ON_BIAS
-        pseudo = pseudo_labels(task.chances) * prior
+        pseudo = pseudo_labels(problem.likelihoods) * prior
 
         def function(weights: Floats) -> tuple[float, Floats]:
             z = self.logits(weights)
-            z = z if task.offset is None else z + task.offset
-            value, errors, _ = total_and_gradient(z, task.chances, task.seen, pseudo)
-            errors = errors.reshape(-1, len(task.y))
+            z = z if problem.offset is None else z + problem.offset
+            value, errors, _ = total_and_gradient(z, problem.likelihoods, problem.seen, pseudo)
+            errors = errors.reshape(-1, len(problem.y))
             gradient = pull * weights
             value += float(np.vdot(gradient, weights)) / 2
             sums = errors.sum(axis=1)
@@ -82,11 +82,11 @@ class _Problem:
             return value, gradient
 
         scale = 1 / (self._curvature + pull)
-        tolerance = len(task.folds) * (0.01 + 1e-5 * len(task.y))
-        return minimise(function, weights, scale, iterations, tolerance, task.deadline)
+        tolerance = len(problem.folds) * (0.01 + 1e-5 * len(problem.y))
+        return minimise(function, weights, scale, iterations, tolerance, problem.deadline)
 
     def predictor(self, weights: Floats) -> Layers:
-        mean = weights.reshape(len(weights), len(self.task.folds), -1).mean(axis=1)
+        mean = weights.reshape(len(weights), len(self.problem.folds), -1).mean(axis=1)
         slopes = np.dot(self._axes, mean[:-1])
         return Layers([slopes], [mean[-1] - self._centre @ slopes])
 
@@ -102,24 +102,24 @@ class Best:
     history: dict[str, list[float]]
 
 
-def follow_path(task: Task, x: Matrix, start: int = 0, rival: float = np.inf) -> Best:
+def follow_path(problem: Problem, x: Matrix, start: int = 0, rival: float = np.inf) -> Best:
     """Lower the penalty from `start`, or else raise it, while the held-out likelihood gains.
 
     It gives up at once if the score at `start` is no better than the `rival` one.
     """
-    problem = _Problem(task, x)
+    objective = _PenalisedLoss(problem, x)
     curve: dict[int, tuple[float, float]] = {}
-    step, weights = start, problem.warmed()
+    step, weights = start, objective.warmed()
     best: tuple[int, Floats, Floats] | None = None
-    while step not in curve and step in _STEPS and (best is None or task.deadline.left):
-        weights = problem.solve(weights if best is None else best[1], step, 20)
-        z = problem.logits(weights)
-        held = np.hstack([part[:, fold] for part, fold in zip(z, task.folds, strict=True)])
-        fit = losses(z[0] if task.offset is None else z[0] + task.offset, task.chances)
-        curve[step] = float(np.average(fit, weights=task.seen[0])), task.score(held)
+    while step not in curve and step in _STEPS and (best is None or problem.deadline.left):
+        weights = objective.solve(weights if best is None else best[1], step, 20)
+        z = objective.logits(weights)
+        held = np.hstack([part[:, fold] for part, fold in zip(z, problem.folds, strict=True)])
+        fit = losses(z[0] if problem.offset is None else z[0] + problem.offset, problem.likelihoods)
+        curve[step] = float(np.average(fit, weights=problem.seen[0])), problem.score(held)
         if best is None or curve[step][1] < curve[best[0]][1]:
             best = step, weights, held
-        if task.checked.size and curve[start][1] < rival:
+        if problem.validation.size and curve[start][1] < rival:
             step = best[0] + 1 if best[0] + 1 not in curve else best[0] - 1
     assert best is not None
     steps = sorted(curve)
@@ -128,21 +128,21 @@ def follow_path(task: Task, x: Matrix, start: int = 0, rival: float = np.inf) ->
         "train": [curve[step][0] for step in steps],
         "validation": [curve[step][1] for step in steps],
     }
-    return Best(curve[best[0]][1], best[0], best[2], problem.predictor(best[1]), history)
+    return Best(curve[best[0]][1], best[0], best[2], objective.predictor(best[1]), history)
 
 
-def fit_at(task: Task, x: Matrix, step: int = 0) -> Layers:
+def fit_at(problem: Problem, x: Matrix, step: int = 0) -> Layers:
     """The model at one step of the path."""
-    problem = _Problem(task, x)
-    weights = problem.warmed()
+    objective = _PenalisedLoss(problem, x)
+    weights = objective.warmed()
     for between in range(step % 2 or 2, step, 2):
-        weights = problem.solve(weights, between, 15)
-    return problem.predictor(problem.solve(weights, step, 40))
+        weights = objective.solve(weights, between, 15)
+    return objective.predictor(objective.solve(weights, step, 40))
 
 
-def linear(task: Task, x: Matrix) -> Trial:
+def linear(problem: Problem, x: Matrix) -> Trained:
     """The linear family."""
-    best = follow_path(task, x)
-    return Trial(
-        best.logits, best.predictor, lambda task, x: fit_at(task, x, best.step), best.history
+    best = follow_path(problem, x)
+    return Trained(
+        best.logits, best.predictor, lambda problem, x: fit_at(problem, x, best.step), best.history
     )

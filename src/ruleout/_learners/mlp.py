@@ -7,12 +7,12 @@ import torch
 
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._devices import pick_device
+from ruleout._features.columns import Matrix
 from ruleout._features.combined import spread
-from ruleout._features.parts import Matrix
 from ruleout._learners.likelihood import information
 from ruleout._learners.objectives import Likelihood, with_true_repeated
 from ruleout._learners.predictors import Layers
-from ruleout._learners.task import Task, Trial
+from ruleout._learners.protocol import Problem, Trained
 from ruleout._training.dense import DenseStack
 from ruleout._training.trainer import Schedule, Trainer, check_finite
 
@@ -44,9 +44,9 @@ class Inputs:
         return Layers([weights, last], [bias, np.mean([run[1][1] for run in runs], axis=0)])
 
 
-def schedule_for(task: Task, examples: int, decays: list[float]) -> Schedule:
+def schedule_for(problem: Problem, examples: int, decays: list[float]) -> Schedule:
     """A cycle whose length suits the rows. A decay is in units of one over the cycle's length."""
-    options = task.options
+    options = problem.options
     batch = options.batch_size or (256 if examples > 5000 else 128)
     steps = min(_STEPS_AT_10_000_ROWS, 100 + examples) * max(1, examples / 10_000) ** 0.6
     epochs = options.epochs or max(2, round(steps / math.ceil(examples / batch)))
@@ -60,55 +60,55 @@ def schedule_for(task: Task, examples: int, decays: list[float]) -> Schedule:
         [min(decay / length, 0.5 / rate) for decay in decays] if given is None else given,
         options.seed,
         one_cycle=True,
-        seconds=task.deadline.seconds,
+        seconds=problem.deadline.seconds,
     )
 
 
-def new_stack(task: Task, inputs: Inputs, runs: int, hidden: int) -> DenseStack:
+def new_stack(problem: Problem, inputs: Inputs, runs: int, hidden: int) -> DenseStack:
     """Untrained networks with dropout and input noise."""
-    seeds = np.random.SeedSequence([task.options.seed, 2]).generate_state(runs).tolist()
+    seeds = np.random.SeedSequence([problem.options.seed, 2]).generate_state(runs).tolist()
     width, device = inputs.rows.shape[1], inputs.rows.device
     noise = _NOISE * inputs.typical
-    return DenseStack(width, task.n_classes, seeds, hidden, device, _DROPOUT, noise)
+    return DenseStack(width, problem.n_classes, seeds, hidden, device, _DROPOUT, noise)
 
 
 def _trained(
-    task: Task, inputs: Inputs, decays: list[float], seen: Floats | None
+    problem: Problem, inputs: Inputs, decays: list[float], seen: Floats | None
 ) -> tuple[DenseStack, list[Floats]]:
-    rows: Ints = np.flatnonzero(task.seen.any(axis=0))
-    rows = rows if task.matrix is None else with_true_repeated(task, rows)
-    hidden = _HIDDEN_IN_FOLDS if len(task.folds) > 1 else _HIDDEN_ALONE
-    stack = new_stack(task, inputs, len(decays), hidden)
-    objective = Likelihood(task, rows, inputs.rows.device, seen)
-    trainer = Trainer(stack, objective, schedule_for(task, len(rows), decays))
+    rows: Ints = np.flatnonzero(problem.seen.any(axis=0))
+    rows = rows if problem.matrix is None else with_true_repeated(problem, rows)
+    hidden = _HIDDEN_IN_FOLDS if len(problem.folds) > 1 else _HIDDEN_ALONE
+    stack = new_stack(problem, inputs, len(decays), hidden)
+    objective = Likelihood(problem, rows, inputs.rows.device, seen)
+    trainer = Trainer(stack, objective, schedule_for(problem, len(rows), decays))
     curve: list[Floats] = []
-    objective.push = first_push = _FIRST_PUSH * information(task.chances)
-    for values in trainer.epochs(inputs.rows, rows, "MLP" if task.options.verbose else None):
+    objective.push = first_push = _FIRST_PUSH * information(problem.likelihoods)
+    for values in trainer.epochs(inputs.rows, rows, "MLP" if problem.options.verbose else None):
         curve.append(values)
         check_finite(values, len(curve))
         objective.push = first_push * max(0.0, 1 - 2 * len(curve) / trainer.schedule.epochs)
     return stack, curve
 
 
-def mlp(task: Task, x: Matrix) -> Trial:
+def mlp(problem: Problem, x: Matrix) -> Trained:
     """The MLP family."""
-    inputs = Inputs(x, pick_device(task.options.device))
-    decays, folds = list(_DECAYS), len(task.folds)
-    hurried = task.deadline.left < 30
-    if task.options.weight_decay is not None or hurried or not task.checked.size:
+    inputs = Inputs(x, pick_device(problem.options.device))
+    decays, folds = list(_DECAYS), len(problem.folds)
+    hurried = problem.deadline.left < 30
+    if problem.options.weight_decay is not None or hurried or not problem.validation.size:
         decays = [math.sqrt(math.prod(_DECAYS))]
-    each_run = [decay for decay in decays for _ in task.folds]
-    stack, curve = _trained(task, inputs, each_run, np.tile(task.seen, (len(decays), 1)))
-    if task.checked.size:
+    each_run = [decay for decay in decays for _ in problem.folds]
+    stack, curve = _trained(problem, inputs, each_run, np.tile(problem.seen, (len(decays), 1)))
+    if problem.validation.size:
         by_fold = [
             stack.logits(inputs.rows[fold])[at::folds].cpu().numpy()
-            for at, fold in enumerate(task.folds)
+            for at, fold in enumerate(problem.folds)
         ]
         logits = np.concatenate(by_fold, axis=-1)
         check_finite(logits, len(curve))
     else:
-        logits = np.empty((1, task.n_classes, 0))
-    scores = [task.score(z) for z in logits]
+        logits = np.empty((1, problem.n_classes, 0))
+    scores = [problem.score(z) for z in logits]
     best = int(np.argmin(scores))
     predictor = inputs.predictor([stack.layers(best * folds + at) for at in range(folds)])
     history = {
@@ -117,10 +117,10 @@ def mlp(task: Task, x: Matrix) -> Trial:
         "validation": [],
     }
 
-    def refit(task: Task, x: Matrix) -> Layers:
-        inputs = Inputs(x, pick_device(task.options.device))
+    def refit(problem: Problem, x: Matrix) -> Layers:
+        inputs = Inputs(x, pick_device(problem.options.device))
         count = _REFIT_SEEDS if len(x) <= _MOST_REFIT_ROWS else 1
-        stack, _ = _trained(task, inputs, [decays[best]] * count, None)
+        stack, _ = _trained(problem, inputs, [decays[best]] * count, None)
         return inputs.predictor([stack.layers(run) for run in range(count)])
 
-    return Trial(logits[best], predictor, refit, history)
+    return Trained(logits[best], predictor, refit, history)

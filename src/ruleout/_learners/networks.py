@@ -9,17 +9,17 @@ from torch import Tensor, nn
 
 from ruleout._arrays import Array, Floats
 from ruleout._devices import pick_device, seeded
+from ruleout._features.columns import Matrix
 from ruleout._features.combined import flat
-from ruleout._features.parts import Matrix
 from ruleout._labels.selection import selection_matrix
-from ruleout._learners.checkpoints import best_checkpoint
+from ruleout._learners.early_stopping import best_checkpoint
 from ruleout._learners.mlp import Inputs
 from ruleout._learners.objectives import named_loss, objective_for
 from ruleout._learners.predictors import NearestRow, Network, Predictor, nearness
-from ruleout._learners.task import Task, Trial
-from ruleout._networks.augment import Augment
-from ruleout._networks.table import build
+from ruleout._learners.protocol import Problem, Trained
 from ruleout._training.dense import DenseStack
+from ruleout._training.networks.augment import Augment
+from ruleout._training.networks.table import build
 from ruleout._training.stack import ModuleStack
 from ruleout._training.trainer import Schedule, Trainer, state_of
 from ruleout.errors import InputError
@@ -31,8 +31,8 @@ _EXAMPLES = {"dense": 1_000_000, "cnn": 1_000_000, "deep": 300_000, "own": 600_0
 _RATE, _DECAY = 3e-3, 0.1
 
 
-def _schedule(task: Task, kind: str, examples: int, rates: list[float]) -> Schedule:
-    options = task.options
+def _schedule(problem: Problem, kind: str, examples: int, rates: list[float]) -> Schedule:
+    options = problem.options
     return Schedule(
         options.epochs or int(np.clip(round(_EXAMPLES[kind] / examples), 5, 100)),
         options.batch_size
@@ -41,55 +41,55 @@ def _schedule(task: Task, kind: str, examples: int, rates: list[float]) -> Sched
         _DECAY if options.weight_decay is None else options.weight_decay,
         options.seed,
         one_cycle=True,
-        seconds=task.deadline.seconds,
+        seconds=problem.deadline.seconds,
     )
 
 
-def _matrix_to_decode(task: Task) -> Floats | None:
+def _matrix_to_decode(problem: Problem) -> Floats | None:
     """`cpe` predicts the labels, and not the classes."""
-    loss = named_loss(task)
+    loss = named_loss(problem)
     if getattr(loss, "name", None) != "cpe":
         return None
-    return np.asarray(loss._options.get("Q", selection_matrix("uniform", task.n_classes)))
+    return np.asarray(loss._options.get("Q", selection_matrix("uniform", problem.n_classes)))
 
 
-def _trial(
-    task: Task, trainer: Trainer, x: Tensor, rows: Array, take: Callable[[int], Predictor]
-) -> Trial:
-    if (matrix := _matrix_to_decode(task)) is None:
-        kept = best_checkpoint(task, trainer, x, rows, take)
-        return Trial(kept.logits, kept.weights, None, kept.history)
-    kept = best_checkpoint(task, trainer, x, rows, take, lambda z: nearness(z.T, matrix).T)
-    return Trial(kept.logits, NearestRow(kept.weights, matrix), None, kept.history)
+def _trained(
+    problem: Problem, trainer: Trainer, x: Tensor, rows: Array, take: Callable[[int], Predictor]
+) -> Trained:
+    if (matrix := _matrix_to_decode(problem)) is None:
+        kept = best_checkpoint(problem, trainer, x, rows, take)
+        return Trained(kept.logits, kept.weights, None, kept.history)
+    kept = best_checkpoint(problem, trainer, x, rows, take, lambda z: nearness(z.T, matrix).T)
+    return Trained(kept.logits, NearestRow(kept.weights, matrix), None, kept.history)
 
 
-def dense_network(name: str, task: Task, x: Matrix) -> Trial:
+def dense_network(name: str, problem: Problem, x: Matrix) -> Trained:
     """The papers' "linear" or "mlp" by Adam, at several learning rates."""
-    device = pick_device(task.options.device)
+    device = pick_device(problem.options.device)
     inputs = Inputs(flat(x), device)
-    rates = [task.options.learning_rate] if task.options.learning_rate else _RATES[name]
-    objective, rows = objective_for(task, len(rates), device)
+    rates = [problem.options.learning_rate] if problem.options.learning_rate else _RATES[name]
+    objective, rows = objective_for(problem, len(rates), device)
     hidden = _PAPERS_HIDDEN if name == "mlp" else None
-    seeds = [task.options.seed] * len(rates)
-    stack = DenseStack(inputs.rows.shape[1], task.n_classes, seeds, hidden, device)
-    trainer = Trainer(stack, objective, _schedule(task, "dense", len(rows), rates))
-    return _trial(
-        task, trainer, inputs.rows, rows, lambda run: inputs.predictor([stack.layers(run)])
+    seeds = [problem.options.seed] * len(rates)
+    stack = DenseStack(inputs.rows.shape[1], problem.n_classes, seeds, hidden, device)
+    trainer = Trainer(stack, objective, _schedule(problem, "dense", len(rows), rates))
+    return _trained(
+        problem, trainer, inputs.rows, rows, lambda run: inputs.predictor([stack.layers(run)])
     )
 
 
-def convolutional(name: str, augment: Augment, task: Task, x: Matrix) -> Trial:
+def convolutional(name: str, augment: Augment, problem: Problem, x: Matrix) -> Trained:
     """One of our convolutional networks."""
-    with seeded(task.options.seed):
-        module = build(name, list(x.shape[1:]), task.n_classes)
-    return _module_trial(task, x, name, module, nn.Sequential(augment, module))
+    with seeded(problem.options.seed):
+        module = build(name, list(x.shape[1:]), problem.n_classes)
+    return _trained_module(problem, x, name, module, nn.Sequential(augment, module))
 
 
-def own_module(task: Task, x: Matrix) -> Trial:
+def own_module(problem: Problem, x: Matrix) -> Trained:
     """A copy of the user's module, trained on from the weights that it has."""
-    module = copy.deepcopy(task.options.model).float()
+    module = copy.deepcopy(problem.options.model).float()
     try:
-        with torch.no_grad(), seeded(task.options.seed):
+        with torch.no_grad(), seeded(problem.options.seed):
             module.cpu().eval()(torch.tensor(x[:2]))
     except (RuntimeError, TypeError, ValueError) as error:
         raise InputError(
@@ -97,21 +97,23 @@ def own_module(task: Task, x: Matrix) -> Trial:
         ) from error
     if not any(weights.requires_grad for weights in module.parameters()):
         raise InputError("The module has no parameter to train.")
-    return _module_trial(task, np.ascontiguousarray(x), "own", module, module)
+    return _trained_module(problem, np.ascontiguousarray(x), "own", module, module)
 
 
-def _module_trial(task: Task, x: Array, name: str, module: nn.Module, trained: nn.Module) -> Trial:
-    device = pick_device(task.options.device)
-    objective, rows = objective_for(task, 1, device)
+def _trained_module(
+    problem: Problem, x: Array, name: str, module: nn.Module, trained: nn.Module
+) -> Trained:
+    device = pick_device(problem.options.device)
+    objective, rows = objective_for(problem, 1, device)
     kind = name if name in _EXAMPLES else "deep"
-    schedule = _schedule(task, kind, len(rows), [task.options.learning_rate or _RATE])
-    stack = ModuleStack(trained, task.n_classes, device, mixed=kind != "own")
+    schedule = _schedule(problem, kind, len(rows), [problem.options.learning_rate or _RATE])
+    stack = ModuleStack(trained, problem.n_classes, device, mixed=kind != "own")
 
     def take(run: int) -> Network:
-        return Network(name, list(x.shape[1:]), task.n_classes, state_of(module))
+        return Network(name, list(x.shape[1:]), problem.n_classes, state_of(module))
 
     inputs = torch.from_numpy(np.require(x, np.float32, "W")).to(device)
-    trial = _trial(task, Trainer(stack, objective, schedule), inputs, rows, take)
+    result = _trained(problem, Trainer(stack, objective, schedule), inputs, rows, take)
     if kind == "own":
-        getattr(trial.predictor, "inner", trial.predictor).attach(module)  # type: ignore[union-attr]
-    return trial
+        getattr(result.predictor, "inner", result.predictor).attach(module)  # type: ignore[union-attr]
+    return result

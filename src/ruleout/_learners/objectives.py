@@ -8,9 +8,9 @@ from torch import Tensor
 
 from ruleout import losses
 from ruleout._arrays import Floats, Ints
-from ruleout._labels.form import Source
+from ruleout._labels.statements import Source
 from ruleout._learners.likelihood import evidence
-from ruleout._learners.task import MOST_CELLS, Task
+from ruleout._learners.protocol import MOST_CELLS, Problem
 from ruleout._training.objective import LossObjective, Objective, decomposed
 from ruleout.losses._table import option_names
 
@@ -26,16 +26,16 @@ class Likelihood:
     """
 
     def __init__(
-        self, task: Task, rows: Ints, device: torch.device, seen: Floats | None = None
+        self, problem: Problem, rows: Ints, device: torch.device, seen: Floats | None = None
     ) -> None:
         self.parameters: list[Tensor] = []
         self.push: float | Tensor = 0.0
-        self._task, self._device = task, device
+        self._problem, self._device = problem, device
         self._rows = torch.as_tensor(rows, device=device)
         self._seen = self._by_row(seen)
-        self._offset = self._by_row(task.offset)
-        held = len(task.y) * task.n_classes <= 8 * MOST_CELLS
-        self._chances = self._by_row(task.chances if held else None)
+        self._offset = self._by_row(problem.offset)
+        held = len(problem.y) * problem.n_classes <= 8 * MOST_CELLS
+        self._likelihoods = self._by_row(problem.likelihoods if held else None)
 
     def __call__(self, z: Tensor, examples: Tensor) -> Tensor:
         rows = self._rows[examples]
@@ -49,12 +49,12 @@ class Likelihood:
         return mean - self.push * (p.sum(-1) + 1e-3).log().mean(-1)
 
     def _row_losses(self, p: Tensor, rows: Tensor) -> Tensor:
-        if self._chances is not None:
-            chances = self._chances[rows].T.contiguous()
+        if self._likelihoods is not None:
+            likelihoods = self._likelihoods[rows].T.contiguous()
         else:
-            found = evidence(self._task.y[rows.cpu().numpy()], self._task.matrix)
-            chances = torch.from_numpy(found).to(self._device)
-        return -(p * chances).sum(-2).log()
+            found = evidence(self._problem.y[rows.cpu().numpy()], self._problem.matrix)
+            likelihoods = torch.from_numpy(found).to(self._device)
+        return -(p * likelihoods).sum(-2).log()
 
     def _by_row(self, values: Floats | None) -> Tensor | None:
         if values is None:
@@ -62,31 +62,31 @@ class Likelihood:
         return torch.tensor(np.ascontiguousarray(values.T, np.float32), device=self._device)
 
 
-def with_true_repeated(task: Task, rows: Ints) -> Ints:
+def with_true_repeated(problem: Problem, rows: Ints) -> Ints:
     """The rows, with true labels repeated where they are too few to steer a biased fit."""
-    true = rows[task.y._origin[rows] == Source.TRUE]
+    true = rows[problem.y._origin[rows] == Source.TRUE]
     copies = min(int(_TRUE_SHARE * len(rows) / max(len(true), 1)), 100)
     return np.concatenate([rows, np.tile(true, copies)])
 
 
-def named_loss(task: Task) -> Any:
-    """The user's loss, with the task's selection matrix where it takes one; None for ours."""
-    loss = task.options.loss
+def named_loss(problem: Problem) -> Any:
+    """The user's loss, with the problem's selection matrix where it takes one; None for ours."""
+    loss = problem.options.loss
     if not isinstance(loss, str):
         return loss
     if loss in ("auto", "likelihood"):
         return None
-    given: dict[str, Any] = {"Q": task.matrix} if "Q" in option_names(loss) else {}
-    return losses.get(loss, decompose=task.options.decompose, **given)
+    given: dict[str, Any] = {"Q": problem.matrix} if "Q" in option_names(loss) else {}
+    return losses.get(loss, decompose=problem.options.decompose, **given)
 
 
-def objective_for(task: Task, runs: int, device: torch.device) -> tuple[Objective, Ints]:
+def objective_for(problem: Problem, runs: int, device: torch.device) -> tuple[Objective, Ints]:
     """The objective of runs that all leave out the first fold, and each example's row."""
-    rows: Ints = np.flatnonzero(task.seen[0])
-    if (loss := named_loss(task)) is None:
-        rows = rows if task.matrix is None else with_true_repeated(task, rows)
-        return Likelihood(task, rows, device), rows
-    y = task.y[rows]
+    rows: Ints = np.flatnonzero(problem.seen[0])
+    if (loss := named_loss(problem)) is None:
+        rows = rows if problem.matrix is None else with_true_repeated(problem, rows)
+        return Likelihood(problem, rows, device), rows
+    y = problem.y[rows]
     if getattr(loss, "decompose", None) == "before":
         owners, y = decomposed(y)
         rows = rows[owners]

@@ -13,27 +13,27 @@ _PULL_ON_SCALE = 1.0
 _PULL_ON_WEIGHTS = 2.0
 
 
-def calibrated(z: Floats, chances: Floats, pull: float = _PULL_ON_SCALE) -> tuple[float, float]:
+def calibrated(z: Floats, likelihoods: Floats, pull: float = _PULL_ON_SCALE) -> tuple[float, float]:
     """The factor that best scales logits (K, n), and the mean loss with it."""
 
     def total(log_scale: float) -> float:
-        fit = losses(z * np.float32(np.exp(log_scale)), chances).sum(dtype=np.float64)
+        fit = losses(z * np.float32(np.exp(log_scale)), likelihoods).sum(dtype=np.float64)
         return float(fit) + pull * log_scale**2
 
     best = optimize.minimize_scalar(total, bounds=(-4, 4), options={"xatol": 0.03})
     return float(np.exp(best.x)), float(best.fun) / z.shape[1]
 
 
-def pooled(each: Sequence[Floats], chances: Floats) -> Floats:
+def pooled(each: Sequence[Floats], likelihoods: Floats) -> Floats:
     """Weights of 0 or more for a sum of models' logits (K, n). They also calibrate it."""
-    scales = np.array([calibrated(z, chances)[0] for z in each])
+    scales = np.array([calibrated(z, likelihoods)[0] for z in each])
     if len(each) == 1:
         return scales
     stacked = np.stack(each) * scales[:, None, None]
     even = np.full(len(each), 1 / len(each))
 
     def total(weights: Floats) -> tuple[float, Floats]:
-        values, gradient = losses_and_gradient(np.tensordot(weights, stacked, 1), chances)
+        values, gradient = losses_and_gradient(np.tensordot(weights, stacked, 1), likelihoods)
         away = weights - even
         return (
             values.sum() + _PULL_ON_WEIGHTS * away @ away,

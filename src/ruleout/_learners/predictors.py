@@ -8,8 +8,8 @@ import numpy as np
 import scipy
 
 from ruleout._arrays import Array, Floats
+from ruleout._features.columns import Block, Columns, Matrix
 from ruleout._features.combined import flat
-from ruleout._features.parts import Block, Matrix, Parts
 from ruleout._io.model_records import stored
 from ruleout.errors import InputError
 
@@ -112,7 +112,7 @@ class Network:
                 "with ruleout.load(path, module=YourModule())."
             )
         from ruleout._devices import seeded
-        from ruleout._networks.table import build
+        from ruleout._training.networks.table import build
 
         with seeded(0):
             return self._filled(build(self.architecture, self.shape, self.n_classes))
@@ -159,7 +159,9 @@ class Member:
     weight: float
 
 
-def ensemble_logits(members: list[Member], parts: Parts) -> Floats:
+def ensemble_logits(members: list[Member], columns: Columns) -> Floats:
     """The logits (n, K) of the rows."""
-    each = (one.weight * one.predictor(parts.through(one.view), parts.device) for one in members)
+    each = (
+        one.weight * one.predictor(columns.through(one.view), columns.device) for one in members
+    )
     return np.asarray(sum(each), dtype=np.float64)

@@ -8,10 +8,10 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 from ruleout._arrays import Array, Floats, Ints
-from ruleout._features.parts import Matrix
+from ruleout._features.columns import Matrix
 from ruleout._learners.likelihood import information, losses, pseudo_labels, total_and_gradient
 from ruleout._learners.predictors import Trees
-from ruleout._learners.task import Task, Trial
+from ruleout._learners.protocol import Problem, Trained
 
 _STRIDE = 10
 _MOST_ROUNDS = 600
@@ -22,24 +22,24 @@ _MOST_TREES = 2500
 class _Booster:
     """One fold's model, grown a few rounds at a time."""
 
-    def __init__(self, task: Task, x: Array, rows: Ints, bias: Floats) -> None:
-        self._chances = np.ascontiguousarray(task.chances[:, rows])
-        self._start = bias[:, None] + (0 if task.offset is None else task.offset[:, rows])
-        self._information = information(task.chances)
-        settings = _settings(task, len(rows), self._information)
+    def __init__(self, problem: Problem, x: Array, rows: Ints, bias: Floats) -> None:
+        self._likelihoods = np.ascontiguousarray(problem.likelihoods[:, rows])
+        self._start = bias[:, None] + (0 if problem.offset is None else problem.offset[:, rows])
+        self._information = information(problem.likelihoods)
+        settings = _settings(problem, len(rows), self._information)
         data = lightgbm.Dataset(
             x[rows],
             np.zeros(len(rows)),
-            categorical_feature=list(range(task.n_categories)),
+            categorical_feature=list(range(problem.n_categories)),
             params=settings,
         )
         self.model = lightgbm.Booster(settings, data)
         self._last, self._ones = self._start, np.ones(len(rows), dtype=np.float32)
-        self._pseudo = pseudo_labels(self._chances)
+        self._pseudo = pseudo_labels(self._likelihoods)
 
     @property
     def loss(self) -> float:
-        return float(losses(self._last, self._chances).mean())
+        return float(losses(self._last, self._likelihoods).mean())
 
     def grow(self, rounds: int) -> None:
         for _ in range(rounds):
@@ -55,18 +55,18 @@ class _Booster:
 
     def _objective(self, scores: Floats, data: Any) -> tuple[Floats, Floats]:
         z = scores.T.astype(np.float32) + self._start
-        _, gradient, p = total_and_gradient(z, self._chances, self._ones, self._pseudo)
+        _, gradient, p = total_and_gradient(z, self._likelihoods, self._ones, self._pseudo)
         self._last = z
         # The true curvature can be negative. That of a true label, scaled down, stands in for it.
         return gradient.T, (self._information * p * (1 - p) + 1e-6).T
 
 
-def _settings(task: Task, n_rows: int, told: float) -> dict[str, Any]:
+def _settings(problem: Problem, n_rows: int, told: float) -> dict[str, Any]:
     return {
         "objective": "none",
-        "num_class": task.n_classes,
+        "num_class": problem.n_classes,
         "num_leaves": 16,
-        "learning_rate": 0.1 if task.n_classes <= 10 else 0.2,
+        "learning_rate": 0.1 if problem.n_classes <= 10 else 0.2,
         "min_data_in_leaf": max(1, min(round(10 / told), n_rows // 10)),
         "min_data_in_bin": 1,
         "min_data_per_group": 20,
@@ -79,7 +79,7 @@ def _settings(task: Task, n_rows: int, told: float) -> dict[str, Any]:
         "feature_pre_filter": False,
         "force_col_wise": True,
         "deterministic": True,
-        "seed": task.options.seed % 2**31,
+        "seed": problem.options.seed % 2**31,
         # On few rows, threads would spend longer meeting than working, so each takes a fold.
         "num_threads": 1 if n_rows < 50_000 else 0,
         "verbosity": -1,
@@ -92,12 +92,12 @@ def _cores() -> int:
     return min((pool["num_threads"] for pool in pools), default=1)
 
 
-def _bias(task: Task) -> Floats:
+def _bias(problem: Problem) -> Floats:
     """The logs of the classes' shares, by a few steps of EM."""
-    shares = np.full((task.n_classes, 1), 1 / task.n_classes, dtype=np.float32)
-    for _ in range(0 if task.offset is not None else 10):
-        left = shares * task.chances
-        shares = ((left / left.sum(axis=0)).sum(axis=1, keepdims=True) + 1) / len(task.y)
+    shares = np.full((problem.n_classes, 1), 1 / problem.n_classes, dtype=np.float32)
+    for _ in range(0 if problem.offset is not None else 10):
+        left = shares * problem.likelihoods
+        shares = ((left / left.sum(axis=0)).sum(axis=1, keepdims=True) + 1) / len(problem.y)
     return np.log(shares[:, 0] / shares.sum())
 
 
@@ -110,37 +110,37 @@ def _usable(x: Array) -> Array:
     return varied
 
 
-def _grown(task: Task, x: Array, rounds: int) -> Trees:
-    bias = _bias(task)
-    booster = _Booster(task, _usable(x), np.arange(len(x)), bias)
+def _grown(problem: Problem, x: Array, rounds: int) -> Trees:
+    bias = _bias(problem)
+    booster = _Booster(problem, _usable(x), np.arange(len(x)), bias)
     booster.grow(rounds)
     return Trees([booster.model.model_to_string()], bias)
 
 
-def trees(task: Task, x: Matrix) -> Trial:
+def trees(problem: Problem, x: Matrix) -> Trained:
     """The tree family. The folds grow in step, and stop when the held-out likelihood does."""
-    if not task.checked.size:
-        return Trial(np.empty((task.n_classes, 0)), _grown(task, x, _ROUNDS_UNCHECKED))
-    bias, x = _bias(task), _usable(x)
-    boosters = [_Booster(task, x, np.flatnonzero(seen), bias) for seen in task.seen]
+    if not problem.validation.size:
+        return Trained(np.empty((problem.n_classes, 0)), _grown(problem, x, _ROUNDS_UNCHECKED))
+    bias, x = _bias(problem), _usable(x)
+    boosters = [_Booster(problem, x, np.flatnonzero(seen), bias) for seen in problem.seen]
     cores = _cores()
-    held = [x[fold] for fold in task.folds]
-    z = np.repeat(bias[:, None], len(task.checked), axis=1)
+    held = [x[fold] for fold in problem.folds]
+    z = np.repeat(bias[:, None], len(problem.validation), axis=1)
     best = np.inf, 0, z
     history: dict[str, list[float]] = {"step": [], "train": [], "validation": []}
-    most = max(5 * _STRIDE, min(_MOST_ROUNDS, _MOST_TREES // task.n_classes))
+    most = max(5 * _STRIDE, min(_MOST_ROUNDS, _MOST_TREES // problem.n_classes))
     for rounds in range(_STRIDE, most + 1, _STRIDE):
         with ThreadPoolExecutor(cores) as threads:
             added = list(threads.map(_Booster.gain, boosters, held))
         z = z + np.vstack(added).T.astype(np.float32)
-        score = task.score(z)
+        score = problem.score(z)
         history["step"].append(rounds)
         history["train"].append(boosters[0].loss)
         history["validation"].append(score)
         if score < best[0]:
             best = score, rounds, z
-        if rounds >= 1.3 * best[1] + 2 * _STRIDE or not task.deadline.left:
+        if rounds >= 1.3 * best[1] + 2 * _STRIDE or not problem.deadline.left:
             break
     _, rounds, z = best
     models = [booster.model.model_to_string(num_iteration=rounds) for booster in boosters]
-    return Trial(z, Trees(models, bias), lambda task, x: _grown(task, x, rounds), history)
+    return Trained(z, Trees(models, bias), lambda problem, x: _grown(problem, x, rounds), history)

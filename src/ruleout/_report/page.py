@@ -10,10 +10,10 @@ import numpy as np
 from scipy import special
 
 from ruleout import __version__
-from ruleout._estimates.accuracy import WIDEST_USEFUL
-from ruleout._estimates.evaluation import Evaluation
-from ruleout._estimates.intervals import TAIL
 from ruleout._io.atomic import atomic_write
+from ruleout._metrics.accuracy import WIDEST_USEFUL
+from ruleout._metrics.evaluation import Evaluation
+from ruleout._metrics.intervals import TAIL
 from ruleout._report import words
 from ruleout._report.curves import curve_picture
 from ruleout._report.doubts import Doubts
@@ -96,7 +96,7 @@ def _confusion(found: Evaluation) -> dict[str, Any]:
         return {"names": names, "rows": None, "mistakes": None}
     k = len(names)
     low = table["low"]
-    if found.judgement.evidence.weighed.any():
+    if found.measurement.indicators.unbiased.any():
         # Among K² noisy cells a few would seem filled by chance, so here all must hold at once.
         wider = special.ndtri(TAIL / k**2) / special.ndtri(TAIL)
         low = (table["value"] - wider * (table["value"] - low)).fillna(low)

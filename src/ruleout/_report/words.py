@@ -1,9 +1,9 @@
 """The verdict, in plain words."""
 
-from ruleout._estimates.accuracy import MARGIN, NOT_UNIFORM, WIDEST_USEFUL, Estimate
-from ruleout._estimates.evaluation import Evaluation
-from ruleout._labels.form import Labels
+from ruleout._labels.statements import Labels
 from ruleout._messages import shown
+from ruleout._metrics.accuracy import MARGIN, NOT_UNIFORM, WIDEST_USEFUL, Estimate
+from ruleout._metrics.evaluation import Evaluation
 
 _MOST_NAMED = 3
 

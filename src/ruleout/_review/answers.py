@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from ruleout._arrays import Array, Ints
-from ruleout._labels.form import Labels, Source, statements, unite
+from ruleout._labels.statements import Labels, Source, statements, unite
 
 Mode = Literal["learn", "audit", "propose"]
 VERDICTS = ("yes", "no", "skip")

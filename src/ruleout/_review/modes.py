@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ruleout._arrays import Ints
-from ruleout._estimates.accuracy import Estimate, clipped
-from ruleout._estimates.intervals import mean_interval
 from ruleout._labels.simulation import _sizes
+from ruleout._metrics.accuracy import Estimate, clipped
+from ruleout._metrics.intervals import mean_interval
 from ruleout._review.answers import Answer, Answers, Mode, Question, training_labels
 from ruleout._review.pool import Pool
 

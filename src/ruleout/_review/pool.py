@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from ruleout._active.reserve import RESERVED, lots
+from ruleout._active.sheet import feature_columns
 from ruleout._arrays import Array, Floats, Ints
-from ruleout._asking.reserve import RESERVED, lots
-from ruleout._asking.sheet import feature_columns
 from ruleout._io.cells import Cells, as_text
 from ruleout._io.table import Table
 

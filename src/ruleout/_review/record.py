@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ruleout._active.sheet import moved
 from ruleout._arrays import Ints
-from ruleout._asking.sheet import moved
 from ruleout._io.cells import as_text, take
 from ruleout._labels.build import ANSWERS
 from ruleout._messages import did_you_mean, shown, warn

@@ -50,13 +50,13 @@ def listener(port: int | None) -> socket.socket:
         raise InputError(f"Port {port} is taken or not allowed. Give --port another.") from error
 
 
-def serve(session: Session, teacher: Callable[..., Plan], listening: socket.socket) -> None:
+def serve(session: Session, learner: Callable[..., Plan], listening: socket.socket) -> None:
     """Answer requests, and train in the background, until Ctrl-C."""
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     server = waitress.create_server(
         create_app(session), sockets=[listening], max_request_body_size=MOST_REQUEST_BYTES
     )
-    worker = Worker(teacher)
+    worker = Worker(learner)
     threading.Thread(target=session.train, args=(worker,), daemon=True).start()
     try:
         server.run()

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from ruleout._data.nested import flattened
 from ruleout._features.images import open_image
-from ruleout._inputs.nested import flattened
 from ruleout._review.pool import Pool, cell_text
 from ruleout.errors import InputError
 

@@ -13,10 +13,10 @@ from torch import Tensor
 
 from ruleout._devices import pick_device, seeded
 from ruleout._io.atomic import atomic_write
-from ruleout._labels.form import Labels
-from ruleout._networks.densenet import densenet22
-from ruleout._networks.resnet import resnet32
+from ruleout._labels.statements import Labels
 from ruleout._training.dense import DenseStack
+from ruleout._training.networks.densenet import densenet22
+from ruleout._training.networks.resnet import resnet32
 from ruleout._training.objective import LossObjective, decomposed
 from ruleout._training.stack import ModuleStack, Stack
 from ruleout._training.trainer import Schedule, Trainer

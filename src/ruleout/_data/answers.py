@@ -1,0 +1,96 @@
+"""Yeses and noes to suggestions, and the audits among them."""
+
+import re
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ruleout._arrays import Array, Bools
+from ruleout._data.label_cells import (
+    NO,
+    YES,
+)
+from ruleout._data.options import LabelOptions
+from ruleout._io.cells import as_text, flags, is_text, strings, trimmed
+from ruleout._io.formats import GAPS
+from ruleout._io.table import Table
+from ruleout._labels.build import ANSWERS
+from ruleout._labels.classes import Mentions
+from ruleout._labels.statements import Labels, Source, statements
+from ruleout._messages import shown, warn
+from ruleout.errors import InputError
+
+_ANSWERS = {**dict.fromkeys(GAPS), **ANSWERS, "accepted": True, "rejected": False}
+_ANSWERS |= {"t": True, "f": False, "ignored": None, "skipped": None}
+_ANSWER_NAME = re.compile(r"(?i)answer|verdict|decision|correct|accepted|rejected")
+
+
+def read_answers(table: Table, suggested: Mentions, answer: str, classes: Array) -> list[Labels]:
+    """The yeses and the noes, from audits and from other questions."""
+    coded = pc.utf8_lower(table.text(answer)).dictionary_encode()
+    words, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+    if unknown := [at for at, word in enumerate(words) if word not in _ANSWERS]:
+        row = int(np.argmax(codes == unknown[0]))
+        raise InputError(
+            f"{table.at(row, answer)}: {shown(table.text(answer)[row].as_py())} is no answer. "
+            "Write yes or no, or leave the cell empty."
+        )
+    yes, no = (np.array([_ANSWERS[w] is side for w in words])[codes] for side in (True, False))
+    if (orphans := np.setdiff1d(np.flatnonzero(yes | no), suggested.rows)).size:
+        raise InputError(
+            f"{table.at(orphans[0], suggested.argument)}: there is an answer, but no suggested "
+            "class. Fill one in, or clear the answer."
+        )
+    audit = _audited(table)
+    parts = []
+    for source, asked in ((Source.ANSWER, ~audit), (Source.AUDIT, audit)):
+        for keeps, answered in ((True, yes), (False, no)):
+            at = (asked & answered)[suggested.rows]
+            rows, named = suggested.rows[at], suggested.codes[at]
+            parts.append(statements(rows, named, len(table), classes, source, keeps))
+    return parts
+
+
+def warn_of_unused_answers(table: Table, request: LabelOptions, features: list[str]) -> None:
+    """Warn where a review log's suggestions seem to be taken for labels, without their answers."""
+    if request.answer is not None or len(request.names) != 1 or request.one_of:
+        return
+    for name in features:
+        cells = table.columns.get(name)
+        if cells is None or not (_ANSWER_NAME.search(name) or is_text(cells)):
+            continue
+        words = set(pc.utf8_lower(trimmed(as_text(cells[:200]))).to_pylist())
+        said = {word for word in words if _ANSWERS.get(word) is not None}
+        plainly = _ANSWER_NAME.search(name) or any(word.startswith("reject") for word in said)
+        if said and plainly and words <= _ANSWERS.keys():
+            warn(
+                f"{table.file}: column {shown(name)} looks like answers to suggestions, but is "
+                f"a feature. For a review log, pass --suggested {shown(request.names[0])} --answer "
+                f"{shown(name)} in place of {'--not' if request.not_ else '--is'}. --keep "
+                "silences this."
+            )
+            return
+
+
+def audit_column(table: Table) -> str | None:
+    """The column that marks audits. `ask` prefixes its name where the table has its own `audit`."""
+    return table.find("ruleout_audit") or table.find("audit")
+
+
+def skipped_audits(table: Table, answer: str) -> Bools:
+    """The audit's questions that got no yes or no, though a later one did."""
+    words = pc.utf8_lower(table.text(table.column(answer, "--answer")))
+    blank = flags(pc.is_in(words, strings(w for w, said in _ANSWERS.items() if said is None)))
+    audit = _audited(table)
+    return audit & blank & (np.cumsum((audit & ~blank)[::-1])[::-1] > 0)
+
+
+def _audited(table: Table) -> Bools:
+    """The rows that were drawn at random to measure a model."""
+    if (name := audit_column(table)) is None:
+        return np.zeros(len(table), dtype=bool)
+    text = pc.utf8_lower(table.text(name))
+    if not (clear := flags(pc.is_in(text, strings([*YES, *NO])))).all():
+        row = int(np.argmin(clear))
+        warn(f"{table.at(row, name)}: only true marks an audit, not {shown(text[row].as_py())}.")
+    return flags(pc.is_in(text, strings(YES)))

@@ -1,0 +1,37 @@
+"""Warn of labels that can't teach what the user may expect."""
+
+import numpy as np
+
+from ruleout._arrays import Ints
+from ruleout._labels.statements import Labels, Source
+from ruleout._messages import listed, warn
+
+_FEWEST_A_CLASS = 5
+
+
+def warn_of_weak_labels(file: str, y: Labels, mentions: Ints) -> None:
+    """Warn of classes that no cell names, of too few labels, and of noes without a yes."""
+    labelled, n_classes = int((y.sizes > 0).sum()), len(y.classes)
+    if not labelled:
+        return
+    if len(unnamed := y.classes[mentions == 0]):
+        warn(
+            f"{file}: the labels never mention {listed(unnamed)}. Check the spelling in --classes. "
+            "A class that is never ruled out tends to be predicted too often, and one that is "
+            "never a candidate won't be predicted; a few true labels for it would help."
+        )
+    # A true label rules out K − 1 classes.
+    worth = y.sizes.sum() / (n_classes - 1)
+    if worth < _FEWEST_A_CLASS * n_classes:
+        warn(
+            f"{file} has too few labels for {n_classes:,} classes: those of its {labelled:,} "
+            f"labelled row{'s' * (labelled > 1)} rule out as much as {worth:,.0f} true labels "
+            "would. Expect a weak model. Label more rows, or rule out more classes in each."
+        )
+    answered = np.isin(y._origin, (Source.ANSWER, Source.AUDIT))
+    if answered.sum() == labelled and not y._keeps.any() and n_classes > 2:
+        warn(
+            f"{file} holds rejections only. They teach which suggestions to avoid, but not which "
+            "of the other classes is right, and they can't measure accuracy. Add the suggestions "
+            "that were accepted, or a few true labels a class."
+        )

@@ -1,0 +1,72 @@
+"""Rows that share an id are one item."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ruleout._arrays import Ints
+from ruleout._io.cells import flags, strings, take
+from ruleout._io.formats import GAPS
+from ruleout._io.table import Table
+
+# The column by which `ask` ties an item's lines together, where the table has no id of its own.
+OUR_ID = "ruleout_id"
+
+
+@dataclass(frozen=True)
+class Items:
+    """Each row's item, numbered in the order that they first appear, and each item's first row."""
+
+    of_row: Ints
+    first_rows: Ints
+
+
+def id_names(model: Any, given: str | None) -> list[str]:
+    """The columns that may tell a table's items to a fitted model. The first one there counts."""
+    return [given] if given else [*filter(None, [model._notes.get("id")]), OUR_ID]
+
+
+def id_column(table: Table, model: Any, given: str | None) -> str | None:
+    """The column `given`, or else the first of `id_names` that the table has."""
+    if given:
+        return table.column(given, "--id")
+    return next(filter(None, map(table.find, id_names(model, None))), None)
+
+
+def items_by(table: Table, column: str | None) -> Items:
+    """The rows that share a value in a column. A row without one, or with no column, is alone."""
+    rows = np.arange(len(table))
+    if column is None:
+        return Items(rows, rows)
+    text = pc.replace_substring_regex(table.text(column), r"^(-?\d+)\.0$", r"\1")
+    codes = text.dictionary_encode().indices.to_numpy()
+    _, first, shared = np.unique(codes, return_index=True, return_inverse=True)
+    first_of_row = np.where(flags(pc.equal(text, "")), rows, first[shared])
+    first_rows, of_row = np.unique(first_of_row, return_inverse=True)
+    return Items(of_row, first_rows)
+
+
+def one_row_each(table: Table, items: Items) -> tuple[Table, dict[str, int]]:
+    """A row for each item, with the first filled cell of each column.
+
+    Also gives, for each column in which an item's rows disagree, the first row that does.
+    """
+    if len(items.first_rows) == len(table):
+        return table, {}
+    columns, disagreeing = {}, {}
+    for name, cells in table.columns.items():
+        chosen = items.first_rows.copy()
+        if not isinstance(cells, np.ndarray):
+            text = table.text(name)
+            filled = np.flatnonzero(~flags(pc.is_in(pc.ascii_lower(text), strings(GAPS))))
+            found, first = np.unique(items.of_row[filled], return_index=True)
+            chosen[found] = filled[first]
+            differs = flags(
+                pc.not_equal(text.take(filled), text.take(chosen[items.of_row[filled]]))
+            )
+            if differs.any():
+                disagreeing[name] = int(filled[np.argmax(differs)])
+        columns[name] = take(cells, chosen)
+    return replace(table.take(items.first_rows), columns=columns), disagreeing

@@ -1,0 +1,102 @@
+"""Notice columns that would mislead a model: IDs, bookkeeping, and the label in disguise."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from ruleout._arrays import Array, Ints
+from ruleout._data.spellings import class_key
+from ruleout._features.kinds import column_kinds
+from ruleout._io.cells import text_of
+from ruleout._io.table import Table
+from ruleout._labels.statements import MOST_DENSE_CLASSES, Labels
+
+_ID_NAME = re.compile(
+    r"(?i:(?:^|[\W_])(?:id|uuid|guid|uid)$|^id[\W_]|^(?:index|idx|key|row[\W_]?(?:names?|num|number"
+    r"|no|id)?|no\.?|nr\.?|#|unnamed: \d+|__index_level_\d+__)$)|[a-z]I[dD]$"
+)
+_LOG_FIELDS = (
+    *("meta", "score", "priority", "spans", "tokens", "options", "accept", "config", "flagged"),
+    *("timestamp", "annotator", "annotator_id", "reviewer", "session", "session_id", "view_id"),
+)
+_MOST_ROWS = 5000
+
+
+def is_bookkeeping(table: Table, name: str, suggested: str) -> bool:
+    """Whether a column of a review log tells of the review, and not of the item."""
+    if suggested.endswith("prediction") and re.match(r"(ruleout_)?(confidence$|p_)", name):
+        return True
+    field = name.lower().partition(".")[0]
+    return name.startswith("_") or (table.format.startswith("json") and field in _LOG_FIELDS)
+
+
+def has_id_name(name: str) -> bool:
+    """Whether a heading is like `id`, `Bean ID`, `userId` or `rownames`."""
+    return _ID_NAME.search(name) is not None
+
+
+def identifier(name: str, values: Array, first: bool) -> str | None:
+    """What a column holds, if that only tells rows apart: "row numbers" or "IDs"."""
+    named = has_id_name(name)
+    if values.dtype.kind == "M" or len(values) < (3 if named else 20):
+        return None
+    if (
+        values.dtype.kind == "f"
+        and not (np.floor(values[:50]) == values[:50])[~np.isnan(values[:50])].all()
+    ):
+        return None
+    filled = values[pd.notna(values)]
+    if len(filled) < len(values) / 2:
+        return None
+    distinct = len(pd.unique(filled))
+    if distinct < 0.9 * len(filled):
+        return None
+    if values.dtype.kind != "f":
+        is_category = column_kinds(pd.DataFrame({name: values}))[name] == "category"
+        return "IDs" if named or is_category else None
+    counts_up = distinct == len(filled) == np.ptp(filled) + 1
+    if counts_up and (named or first or (np.diff(filled) == 1).all()):
+        return "row numbers"
+    # A table that was saved with its index has no heading there.
+    return "IDs" if named or (first and name == "column_1") else None
+
+
+def gives_label_away(values: Array, y: Labels) -> str | None:
+    """How a column tells the class, if it does so better than any honest feature would."""
+    rows = np.flatnonzero((y.sizes > 0) & pd.notna(values))
+    rows = rows[:: len(rows) // _MOST_ROWS + 1]
+    codes, levels = pd.factorize(values[rows])
+    if not 2 <= len(levels) <= 4 * len(y.classes):
+        return None
+    position = {class_key(str(name)): at for at, name in enumerate(y.classes)}
+    as_class = np.array([position.get(class_key(text_of(level)), -1) for level in levels.tolist()])
+    y = y[rows]
+    if (as_class[codes] >= 0).mean() >= 0.9:
+        at = np.flatnonzero(as_class[codes] >= 0)
+        if found := _names_the_class(as_class[codes[at]], y[at], values.dtype.kind == "f"):
+            return found
+    if len(y.classes) <= MOST_DENSE_CLASSES and _settles_the_class(codes, np.asarray(y)):
+        return "each of its values goes with just one class"
+    return None
+
+
+def _names_the_class(named: Ints, y: Labels, numeric: bool) -> str | None:
+    ruled_out = y._excludes(named).sum()
+    by_chance = y._excludes(np.random.default_rng(0).permutation(named)).sum()
+    # Among hundreds of columns of small numbers, chance alone would pass a lower bar.
+    least = 15 if numeric else 4
+    if by_chance >= least and ruled_out <= by_chance / 25:
+        return "it names a class that the labels hardly ever rule out"
+    if ruled_out == len(y) and len(y) - by_chance >= least:
+        return "it names a class that the labels always rule out"
+    return None
+
+
+def _settles_the_class(codes: Ints, mask: Array) -> bool:
+    """Whether the rows with each value leave just one class open, which chance wouldn't."""
+    counts = np.zeros((codes.max() + 1, mask.shape[1]))
+    np.add.at(counts, codes, mask)
+    sizes, left = np.bincount(codes), counts.argmin(axis=1)
+    settled = ((counts == 0).sum(axis=1) == 1) & (sizes * mask.mean(axis=0)[left] >= 5)
+    return bool(sizes[settled].sum() >= 0.95 * len(codes) and len(set(left[settled])) > 1)

@@ -1,0 +1,170 @@
+"""Split label cells such as `cat; dog` into class names, and leave `Café, bar` whole."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
+
+from ruleout._data.spellings import class_key
+from ruleout._io.cells import text_of
+
+MARKS = ";|,"
+CELL_MARKS = MARKS + "\n"
+_QUOTED = r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)\""""
+_QUOTED_LIST = re.compile(rf"[\s,;]*+(?:(?:np\.str_\()?(?:{_QUOTED})\)?[\s,;]*+)++")
+_NUMBER_LIST = re.compile(r"[\s,]*+(?:-?\d++(?:\.\d*+)?(?:[\s,]++|\Z))*+")
+_RANGE = r"\s*-?(?:[\d.]+(?:e[-+]?\d+)?|[iI]nf)\s*,\s*-?(?:[\d.]+(?:e[-+]?\d+)?|[iI]nf)\s*"
+_HALF_OPEN = re.compile(rf"\({_RANGE}\]|\[{_RANGE}\)")
+_INTERVAL = re.compile(rf"[(\[]{_RANGE}[)\]]")
+_CLOSES_FIRST = re.compile(r"[^(\[{]*?[)\]}]")
+_MOST_MARKS_IN_A_NAME = 8
+
+
+def split_cells(
+    counts: Mapping[str, int], whole: Collection[str] = (), complete: bool = False
+) -> dict[str, list[str]]:
+    """The names in each distinct cell.
+
+    Args:
+        counts: How often each cell occurs.
+        whole: Names that are known to be classes.
+        complete: Whether those are all the classes.
+    """
+    known = {class_key(name) for name in whole}
+    names: dict[str, list[str]] = {}
+    loose: dict[str, list[str]] = {}
+    # Beside `(10, 20]`, a cell such as `[0, 10]` is an interval too.
+    intervals = any(map(_HALF_OPEN.fullmatch, (*counts, *whole)))
+    in_lists = "[]" in counts or any(
+        _wraps_words(cell) and any(mark in cell for mark in CELL_MARKS) for cell in counts
+    )
+    for cell in counts:
+        if (known and class_key(cell) in known) or (intervals and _INTERVAL.fullmatch(cell)):
+            names[cell] = [cell]
+        elif (written := written_list(cell)) is not None:
+            names[cell] = written
+        else:
+            bracketed = _is_wrapped(cell) and (
+                cell[0] == "{"
+                or (in_lists and _wraps_words(cell))
+                or (complete and class_key(cell[1:-1]) in known)
+            )
+            loose[cell] = _filled([re.sub(r"\r\n?", "\n", cell[1:-1] if bracketed else cell)])
+    if complete:
+        marked = any(mark in name for name in known for mark in MARKS)
+        for cell, pieces in loose.items():
+            names[cell] = [name for text in pieces for name in _by_known(text, known, marked)]
+        return names
+    certain = {*whole, *(name for listed in names.values() for name in listed)}
+    for mark in CELL_MARKS:
+        tally: Counter[str] = Counter()
+        for cell, pieces in loose.items():
+            for piece in pieces:
+                tally[piece] += counts[cell]
+        if parts := _by_evidence(tally, mark, certain):
+            loose = {
+                cell: [part for piece in pieces for part in parts.get(piece, [piece])]
+                for cell, pieces in loose.items()
+            }
+    return names | loose
+
+
+def written_list(cell: str) -> list[str] | None:
+    """The names in a list as JSON, Python, NumPy or SQL prints it; None if the cell is no such."""
+    if cell[:1] + cell[-1:] not in ("[]", "()", "{}"):
+        return None
+    inner = cell[1:-1]
+    if cell[0] == "(" and inner and not re.search("[,'\"]", inner):
+        return None
+    try:
+        values = json.loads(f"[{inner}]")
+        if not any(isinstance(value, list | dict) for value in values):
+            return _filled([text_of(value).encode(errors="replace").decode() for value in values])
+    except (ValueError, RecursionError):
+        pass
+    if _NUMBER_LIST.fullmatch(inner):
+        return inner.replace(",", " ").split()
+    if _QUOTED_LIST.fullmatch(inner):
+        return _filled([re.sub(r"\\(.)", r"\1", a or b) for a, b in re.findall(_QUOTED, inner)])
+    return None
+
+
+def _is_wrapped(cell: str) -> bool:
+    """Whether one pair of brackets holds the whole cell, unlike in `[a];[b]`."""
+    return cell[:1] + cell[-1:] in ("[]", "{}") and not _CLOSES_FIRST.match(cell[1:-1])
+
+
+def _wraps_words(cell: str) -> bool:
+    return _is_wrapped(cell) and any(map(str.isalpha, cell))
+
+
+def _filled(parts: list[str]) -> list[str]:
+    return [part for part in map(str.strip, parts) if part]
+
+
+def _by_known(text: str, known: Collection[str], marked: bool) -> list[str]:
+    """Split at every mark that isn't inside a known name."""
+    tokens = re.split(f"([{CELL_MARKS}])", text)
+    if not marked and "\n" not in text:
+        return _filled(tokens[::2])
+    names, at = [], 0
+    while at < len(tokens):
+        ends = range(min(len(tokens), at + 2 * _MOST_MARKS_IN_A_NAME + 1), at, -2)
+        end = next((end for end in ends if class_key("".join(tokens[at:end])) in known), at + 1)
+        names.append("".join(tokens[at:end]))
+        at = end + 1
+    return _filled(names)
+
+
+def _by_evidence(tally: Counter[str], mark: str, certain: Collection[str]) -> dict[str, list[str]]:
+    """The parts of the texts in which the mark separates: those whose parts also occur apart."""
+    marked = {text: text.split(mark) for text in tally if mark in text and text not in certain}
+    if not marked:
+        return {}
+    alone = {class_key(text) for text in (*tally, *certain) if text not in marked}
+    keys = {text: [class_key(part) for part in parts] for text, parts in marked.items()}
+    seen: Counter[str] = Counter()
+    together: Counter[tuple[str, str]] = Counter()
+    for text, parts in keys.items():
+        for key in parts:
+            seen[key] += tally[text]
+        for pair in pairwise(parts):
+            together[pair] += tally[text]
+    # Among very many classes, most are named just once, and that shows nothing of their partners.
+    once = sum(count == 1 for count in seen.values())
+    vast = once > 20 and once > len(seen) / 10
+
+    def inseparable(a: str, b: str) -> bool:
+        always = together[a, b] == seen[a] == seen[b] and a not in alone and b not in alone
+        return always and bool(a and b) and (not vast or seen[a] > 2)
+
+    units: dict[str, list[str]] = {}
+    for text, parts in marked.items():
+        joined = [parts[0]]
+        for part, pair in zip(parts[1:], pairwise(keys[text]), strict=True):
+            if inseparable(*pair):
+                joined[-1] += mark + part
+            else:
+                joined.append(part)
+        units[text] = _filled(joined)
+    contexts = {tuple(map(class_key, parts)) for parts in units.values()}
+    company = Counter(key for context in contexts for key in set(context))
+    lists = [context for context in contexts if len(context) > 1]
+    proven = sum(all(key in alone or company[key] > 1 for key in context) for context in lists)
+    if vast or (proven and proven >= len(lists) / 2):
+        return units
+    return {
+        text: parts
+        for text, parts in units.items()
+        if len(parts) < 2 or all(class_key(part) in alone for part in parts)
+    }
+
+
+def joined_cells(lists: Sequence[Sequence[str]]) -> list[str]:
+    """A cell for each list of names: `cat;dog`, or JSON where that would be read another way."""
+    cells = [";".join(names) for names in lists]
+    meant = {cell: list(names) for cell, names in zip(cells, lists, strict=True) if cell}
+    if split_cells(Counter(filter(None, cells))) == meant:
+        return cells
+    return [json.dumps(list(names), ensure_ascii=False) if names else "" for names in lists]

@@ -1,0 +1,85 @@
+"""`partial_fit`: move a model towards new labels, the less the more it has seen."""
+
+import math
+from dataclasses import replace
+
+from torch import Tensor
+
+from ruleout._arrays import Array
+from ruleout._features.columns import Columns
+from ruleout._fit.families import apart_from_prior, family
+from ruleout._labels.statements import Labels
+from ruleout._learners.objectives import named_loss, objective_for
+from ruleout._learners.predictors import Member, ensemble_logits
+from ruleout._learners.protocol import Options, Problem, no_folds
+from ruleout._learners.warm_start import warm_start
+from ruleout._model import Model
+from ruleout._training.objective import Objective
+from ruleout._training.trainer import Schedule, Trainer, check_finite, copies, put
+
+_RATES = {"linear": 0.1, "mlp": 0.01, "network": 0.003}
+_BATCH = 32
+_EPOCHS = 3
+
+
+class _Scaled:
+    """An objective of the logits as the model gives them, with its weight."""
+
+    def __init__(self, objective: Objective, weight: float) -> None:
+        self.parameters, self._objective, self._weight = objective.parameters, objective, weight
+
+    def __call__(self, z: Tensor, examples: Tensor) -> Tensor:
+        return self._objective(z * self._weight, examples)
+
+
+def updated(model: Model, columns: Columns, y: Labels, options: Options) -> Model:
+    """The model after a few passes over these labelled rows."""
+    members, prior = apart_from_prior(model.members)
+    problem = Problem(y, no_folds(), options, model.matrix)
+    # A named loss trained the logits before they were calibrated.
+    weight = 1.0 if named_loss(problem) else sum(member.weight for member in members)
+    if prior is not None:
+        problem = replace(problem, offset=weight * ensemble_logits([prior], columns).T)
+    seen = max(model.seen, len(model.hashes)) + len(y)
+    pairs = zip(members, model.moments or [[]] * len(members), strict=True)
+    results = [
+        _updated(member, moments, columns, problem, weight, seen) for member, moments in pairs
+    ]
+    return replace(
+        model,
+        members=[member for member, _ in results] + model.members[len(members) :],
+        moments=[moments for _, moments in results],
+        seen=seen,
+    )
+
+
+def _updated(
+    member: Member,
+    moments: list[Array],
+    columns: Columns,
+    problem: Problem,
+    weight: float,
+    seen: int,
+) -> tuple[Member, list[Array]]:
+    options, x = problem.options, columns.through(member.view)
+    model = warm_start(member.predictor, x, 1, options.device)
+    objective, rows = objective_for(problem, 1, model.device)
+    batch = min(options.batch_size or max(_BATCH, len(rows) // 200), len(rows))
+    # Adam's steps are of one size whatever the batch, so few rows must take smaller ones.
+    rate = _RATES[family(member)] * math.sqrt(batch / (seen + _BATCH))
+    rate /= max(weight, 0.1) ** (1 if family(member) == "linear" else 0.5)
+    schedule = Schedule(
+        options.epochs or _EPOCHS,
+        batch,
+        options.learning_rate or rate,
+        options.weight_decay or 0.0,
+        options.seed + seen,
+    )
+    trainer = Trainer(model.stack, _Scaled(objective, weight), schedule)
+    if moments:
+        put(trainer.moments, moments)
+    for epoch, losses in enumerate(trainer.epochs(model.inputs(x), rows), 1):
+        check_finite(losses, epoch)
+    for weights in copies(model.stack.parameters):
+        check_finite(weights, schedule.epochs)
+    return replace(member, predictor=model.predictor(0)), copies(trainer.moments)

@@ -1,0 +1,270 @@
+"""Give columns their types: numbers, dates or words.
+
+A doubt, such as whether 1,234 has a decimal comma, is settled by the column's other cells, then by
+the file's other columns, then by how the column was written when the model was fitted.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruleout._arrays import Array, Bools, Floats
+from ruleout._io import dates, numbers
+from ruleout._io.cells import (
+    as_text,
+    bare_numbers,
+    flags,
+    is_numeric,
+    is_text,
+    matches,
+    spread,
+    strings,
+    trimmed,
+)
+from ruleout._io.limits import LARGEST_NUMBER
+from ruleout._io.table import Table
+from ruleout._messages import listed, shown, warn
+from ruleout.errors import InputError
+
+GAPS = (
+    *("", "na", "n/a", "n.a.", "n.a", "nan", "nat", "null", "(null)", "<na>", "\\n", "?"),
+    *("#n/a", "#na", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"),
+)
+# Among words, these may be a category of their own.
+GAPS_AMONG_NUMBERS = (*GAPS, "none", "nil", "missing", "unknown", "-", "--", "---", "–", "—", ".")
+_STRAY_SHARE = 0.1
+_CLOCK = "h:mm"
+_Choice = TypeVar("_Choice")
+
+
+@dataclass(frozen=True)
+class ColumnFormat:
+    """How a column is written. A model keeps this, to read later files the same way.
+
+    Attributes:
+        type: `number`, `date` or `words`.
+        decimal: The decimal mark, where the column showed one.
+        grouped: Whether its numbers had thousands marks.
+        unit: What may follow each number, or `h:mm` for times of day; None until that is known.
+        day_first: Whether 01/02/2024 is in February, where the column had such dates.
+        strays: Words among its numbers or dates, which are read as gaps.
+    """
+
+    type: str
+    decimal: str | None = None
+    grouped: bool = False
+    unit: str | None = None
+    day_first: bool | None = None
+    strays: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Votes:
+    """What a sample of a column shows."""
+
+    format: ColumnFormat
+    marks: dict[str, int] = field(default_factory=dict)
+    orders: dict[bool, int] = field(default_factory=dict)
+
+
+def parse_columns(
+    table: Table, known: Mapping[str, ColumnFormat | None]
+) -> dict[str, tuple[Array, ColumnFormat]]:
+    """The named columns as floats, moments, or strings and None. A format of None is worked out."""
+    surveys = {name: _survey(table, name, format) for name, format in known.items()}
+    mark = _agreed(survey.marks for survey in surveys.values())
+    day_first = _agreed(survey.orders for survey in surveys.values())
+    typed = {}
+    for name, survey in surveys.items():
+        format = survey.format
+        if format.type != "words":
+            if format.type == "number":
+                values, format, text = _numbers(table, name, survey, mark)
+            else:
+                values, format, text = _dates(table, name, format, day_first)
+            if text is None or _accept_strays(table, name, text, values, format, known[name]):
+                _refuse_infinity(table, name, values)
+                typed[name] = values, format
+                continue
+        typed[name] = words(table, name), ColumnFormat("words")
+    return typed
+
+
+def words(table: Table, name: str) -> Array:
+    """A column as strings in one Unicode form, with None for a gap."""
+    text = _without_gaps(table.text(name), GAPS)
+    if not flags(pc.string_is_ascii(text)).all():
+        text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFC"), r"[\x{a0}\x{202f}]", " ")
+    if (truths := matches(text, "(?i)^(?:true|false)$")).any():
+        text = pc.if_else(truths, pc.ascii_lower(text), text)
+    return text.to_numpy(zero_copy_only=False)
+
+
+def _without_gaps(text: pa.Array, gaps: Iterable[str]) -> pa.Array:
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), strings(gaps)), None, text)
+
+
+def _agreed(votes: Iterable[Mapping[_Choice, int]]) -> _Choice | None:
+    """The one choice that has any votes."""
+    chosen = {choice for column in votes for choice, count in column.items() if count}
+    return chosen.pop() if len(chosen) == 1 else None
+
+
+def _winner(votes: Mapping[_Choice, int]) -> _Choice | None:
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+
+def _survey(table: Table, name: str, format: ColumnFormat | None) -> _Votes:
+    if format and format.type == "words":
+        return _Votes(format)
+    if is_numeric(table.columns[name]):
+        return _Votes(format or ColumnFormat("number", unit=""))
+    cells = spread(as_text(table.columns[name]))
+    sample = _without_gaps(trimmed(cells), GAPS_AMONG_NUMBERS).drop_null()
+    if len(sample) < min(len(table) // 10, 100):
+        sample = spread(_without_gaps(table.text(name), GAPS_AMONG_NUMBERS).drop_null())
+    if not len(sample) or (format is None and _are_codes(sample)):
+        return _Votes(format or ColumnFormat("words"))
+    if format is None or format.type == "number":
+        if (marks := numbers.plain_votes(sample)) is not None:
+            format = format or ColumnFormat("number")
+            return _Votes(replace(format, unit=format.unit or ""), marks=marks)
+        if (format is None or format.unit is None) and np.isfinite(
+            dates.read_hours(sample)
+        ).mean() >= 0.5:
+            return _Votes(replace(format or ColumnFormat("number"), unit=_CLOCK))
+        written = numbers.take_apart(sample)
+        unit = Counter(written.unit.drop_null().to_pylist() or [""]).most_common(1)[0][0]
+        if format or np.isfinite(numbers.values(written, ".", unit)).mean() >= 0.5:
+            format = format or ColumnFormat("number")
+            format = replace(format, unit=unit) if format.unit is None else format
+            return _Votes(format, marks=numbers.decimal_votes(written))
+    if format or np.isnat(dates.read_dates(sample, day_first=True)).mean() <= 0.5:
+        return _Votes(format or ColumnFormat("date"), orders=dates.order_votes(sample))
+    return _Votes(ColumnFormat("words"))
+
+
+def _are_codes(sample: pa.Array) -> bool:
+    """Whether cells are like postcodes: five or more digits, all as long, some with a first 0."""
+    same_length = len(pc.unique(pc.binary_length(sample))) == 1
+    return bool(same_length and matches(sample, r"^\d{5,}$").all() and matches(sample, "^0").any())
+
+
+def _numbers(
+    table: Table, name: str, survey: _Votes, files_mark: str | None
+) -> tuple[Floats, ColumnFormat, pa.Array | None]:
+    cells, format = table.columns[name], survey.format
+    if is_numeric(cells):
+        assert isinstance(cells, pa.Array)
+        return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), format, None
+    if format.unit == _CLOCK:
+        text = _without_gaps(table.text(name), GAPS_AMONG_NUMBERS)
+        return dates.read_hours(text), format, text
+    own_mark = _winner(survey.marks)
+    if own_mark == "." and is_text(cells) and (bare := bare_numbers(cells)) is not None:
+        return bare.to_numpy(zero_copy_only=False), replace(format, decimal="."), None
+    text = _without_gaps(table.text(name), GAPS_AMONG_NUMBERS)
+    if own_mark and (values := numbers.plain_numbers(text, own_mark)) is not None:
+        return values, replace(format, decimal=own_mark), None
+    if not own_mark and not matches(text, "[.,]").any():
+        values = numbers.plain_numbers(text)
+        if values is not None:
+            return values, format, None
+    written = numbers.take_apart(text)
+    mark = _winner(numbers.decimal_votes(written)) or files_mark
+    mark = mark or _likely_mark(table, name, written.digits, format)
+    values = numbers.values(written, mark, format.unit or "")
+    values[matches(text, r"(?i)^[-+]?(?:inf|infinity|∞)$")] = np.inf
+    values[matches(text, "(?i)^true$")], values[matches(text, "(?i)^false$")] = 1, 0
+    if isinstance(cells, list):
+        # A sheet's or JSON's own numbers are never in doubt, whatever text stands among them.
+        own = [at for at, cell in enumerate(cells) if isinstance(cell, float)]
+        values[own] = [cells[at] for at in own]
+    grouped = bool(matches(written.digits, r"\." if mark == "," else ",").any())
+    return values, replace(format, decimal=mark, grouped=grouped), text
+
+
+def _likely_mark(table: Table, name: str, digits: pa.Array, format: ColumnFormat) -> str:
+    """The decimal mark, where every cell is like 1,234 or 1.234 and no other column tells."""
+    commas, points = matches(digits, ","), matches(digits, r"\.")
+    if format.decimal and (format.grouped or (commas if format.decimal == "," else points).any()):
+        return format.decimal
+    mark = "," if commas.any() and table.separator == ";" else "."
+    doubtful = commas if commas.any() else points & (table.separator == ";")
+    if doubtful.any():
+        row = int(np.argmax(doubtful))
+        meaning = "decimals" if (mark == ",") == commas.any() else "thousands"
+        warn(
+            f"{table.at(row, name)}: the mark in {shown(digits[row].as_py())} is taken to set off "
+            f"{meaning}. If that is wrong, save the numbers in the form 1234.5."
+        )
+    return mark
+
+
+def _dates(
+    table: Table, name: str, format: ColumnFormat, files_order: bool | None
+) -> tuple[Array, ColumnFormat, pa.Array]:
+    text = _without_gaps(table.text(name), GAPS_AMONG_NUMBERS)
+    choices = (_winner(dates.order_votes(text)), files_order, format.day_first)
+    day_first = next((choice for choice in choices if choice is not None), None)
+    if day_first is None and (doubtful := matches(text, r"^\d\d?[-/.] ?\d\d?[-/.]")).any():
+        row = int(np.argmax(doubtful))
+        day_first = table.separator == ";" or bool(matches(text, r"^\d\d?\.").any())
+        warn(
+            f"{table.at(row, name)}: {shown(text[row].as_py())} is ambiguous, and is read with the "
+            f"{'day' if day_first else 'month'} first. If that is wrong, save the dates in the "
+            "form 2024-01-31."
+        )
+    values = dates.read_dates(text, bool(day_first))
+    if (left := np.flatnonzero(np.isnat(values) & flags(text.is_valid()))).size:
+        serials = numbers.values(numbers.take_apart(text.take(left)), ".", "")
+        values[left] = dates.from_serials(serials)
+    return values, replace(format, day_first=day_first), text
+
+
+def _accept_strays(
+    table: Table,
+    name: str,
+    text: pa.Array,
+    values: Array,
+    format: ColumnFormat,
+    known: ColumnFormat | None,
+) -> bool:
+    """Whether the cells that aren't of the column's type are few enough to pass as gaps.
+
+    If so, `format` learns them. A column whose type is `known` can't fall back to words.
+    """
+    read: Bools = ~np.isnan(values)
+    stray = ~read & flags(text.is_valid()) & ~flags(pc.is_in(text, strings(format.strays)))
+    if not stray.any():
+        return True
+    rows, found = np.flatnonzero(stray), pc.unique(text.filter(stray))
+    levels = len(np.unique(values[read]))
+    few = len(rows) <= _STRAY_SHARE * read.sum() or (len(rows) == 1 and read.sum() > 1)
+    if known is None and not ((few and levels > len(found)) or (len(found) <= 5 and levels >= 20)):
+        return False
+    if known and not few:
+        raise InputError(
+            f"{table.at(rows[0], name)}: {shown(text[rows[0]].as_py())} isn't a {format.type}"
+            f"{f' in {format.unit}' if format.unit else ''}, as that column needs. Correct it, or "
+            "leave the cell empty."
+        )
+    warn(
+        f"{table.file}, {table.rows(rows, 5)}, column {shown(name)}: what isn't a {format.type} is "
+        f"read as a gap: {listed(found[:100].to_pylist(), 3)}."
+    )
+    format.strays.extend(word for word in found[:20].to_pylist() if len(word) < 50)
+    return True
+
+
+def _refuse_infinity(table: Table, name: str, values: Array) -> None:
+    if values.dtype.kind == "f" and (endless := np.abs(values) > LARGEST_NUMBER).any():
+        raise InputError(
+            f"{table.at(int(np.argmax(endless)), name)}: the number is infinite, or past the "
+            f"limit of {LARGEST_NUMBER:g}. Correct it, or leave the cell empty."
+        )

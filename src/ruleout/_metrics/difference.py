@@ -1,0 +1,70 @@
+"""Compare two models on the same rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ruleout._arrays import Bools, Ints
+from ruleout._labels.statements import Source
+from ruleout._metrics.accuracy import Basis, Estimate, narrowest, usable_indicators
+from ruleout._metrics.indicators import Indicators
+from ruleout._metrics.intervals import mean_interval
+
+_SAMPLE = "Some labels only bound the difference, and only if their rows are a random sample."
+
+
+@dataclass(frozen=True)
+class Difference(Estimate):
+    """The first model's accuracy minus the second's."""
+
+    def __str__(self) -> str:
+        verdict = "These labels can't tell the two models apart"
+        if self.low > 0 or self.high < 0:
+            verdict = f"The {'first' if self.low > 0 else 'second'} model is the better one"
+        span = f"{100 * self.low:+.1f} to {100 * self.high:+.1f}"
+        figure = f"lies within {span} points"
+        if self.value is not None:
+            figure = f"is {100 * self.value:+.1f} points (95% interval {span})"
+        return f"{verdict}: the first's accuracy minus the second's {figure}."
+
+
+def estimate_difference(y: Any, first: Any, second: Any, selection: Any = "uniform") -> Estimate:
+    """Estimate the accuracy of the predictions `first` minus that of `second`.
+
+    Only rows where the two disagree add noise, so the interval is narrower than the two models'
+    own intervals suggest. `y` and `selection` are as in `estimate_accuracy`.
+    """
+    return compare(y, first, second, selection)
+
+
+def compare(y: Any, first: Any, second: Any, selection: Any, trusted: bool = True) -> Difference:
+    """`estimate_difference`, also under a selection matrix that isn't to be trusted."""
+    indicators, (a, b), notes = usable_indicators(y, [first, second], selection, trusted)
+    one, other = narrowest(indicators, a), narrowest(indicators, b)
+    used, audit = one.used | other.used, indicators.of(Source.AUDIT)
+    if not (one.indicators.unbiased.any() or other.indicators.unbiased.any()):
+        indicators = one.indicators
+    low, high = _interval(indicators, a, b, used)
+    if not audit[used].all():
+        whole = _interval(indicators, a, b, used | ~(audit | indicators.of(Source.NONE)))
+        low, high = min(low, whole[0]), max(high, whole[1])
+    measured = one.estimate.value is not None and other.estimate.value is not None
+    if not measured or (one.used != other.used).any():
+        return Difference(None, low, high, "bounds", int(used.sum()), (*notes, _SAMPLE))
+    gains = indicators[used].limits(a[used])[0] - indicators[used].limits(b[used])[0]
+    value = float(np.clip(gains.mean(), low, high))
+    basis: Basis = one.estimate.basis
+    return Difference(value, low, high, basis, int(used.sum()), (*notes, *one.estimate.notes))
+
+
+def _interval(indicators: Indicators, a: Ints, b: Ints, rows: Bools) -> tuple[float, float]:
+    part, a, b = indicators[rows], a[rows], b[rows]
+    (a_lower, a_upper), (b_lower, b_upper) = part.limits(a), part.limits(b)
+    differ = (a != b) | (a < 0)
+    least, most = part.range()
+    ends = mean_interval(
+        (a_lower - b_upper) * differ, (a_upper - b_lower) * differ, least - most, most - least
+    )
+    low, high = np.clip(ends, -1, 1).tolist()
+    return low, high

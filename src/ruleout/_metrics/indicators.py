@@ -1,0 +1,148 @@
+"""What each row's label says about its true class."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy
+from scipy import sparse
+
+from ruleout._arrays import Array, Bools, Floats, Ints
+from ruleout._labels.selection import checked_matrix
+from ruleout._labels.statements import Labels, Source
+from ruleout._messages import check_choice
+from ruleout._metrics.intervals import mean_interval, upper_limit
+
+SELECTIONS = ("auto", "uniform", "unknown")
+FALSE_ALARMS = 1e-3
+_WORST_CONDITION = 1e8
+# A matrix that was rounded, or counted from a sample, gives shares a little below 0.
+_LEAST_SHARE = -0.02
+
+
+@dataclass(frozen=True)
+class Indicators:
+    """For each row and class, two numbers whose expectations enclose [the row is of the class].
+
+    Where `unbiased` is set, the row's labels were drawn by a known process and the two are one
+    unbiased number: 1 − (K−1)/s · [ruled out], or with `inverse`, Q⁻¹[label, class]. On other
+    rows they are [the class is the only candidate] and [it is a candidate], which a true label
+    makes equal. `noise` is the greatest chance that a drawn label rules out the true class.
+    """
+
+    y: Labels
+    unbiased: Bools
+    inverse: Floats | None = None
+    noise: float = 0.0
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Any) -> "Indicators":
+        return replace(self, y=self.y[rows], unbiased=self.unbiased[rows])
+
+    def of(self, source: Source) -> Bools:
+        """The rows that came from `source`."""
+        return self.y._origin == source
+
+    def limits(self, columns: Ints) -> tuple[Floats, Floats]:
+        """Both numbers for one class a row. −1 stands for a class that the labels don't know."""
+        lower, upper = self._limits(self.y._excludes(columns)[:, None], columns[:, None])
+        return lower[:, 0], upper[:, 0]
+
+    def blocks(self) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Both numbers for every class, a block of rows at a time."""
+        every = np.arange(len(self.y.classes))[None, :]
+        for rows, mask in self.y._blocks(2**20):
+            yield rows, *self[rows]._limits(mask, every)
+
+    def range(self) -> tuple[float, float]:
+        """The least and the most that the numbers could be on these rows."""
+        least, most = 0.0, float(self._allowance().max(initial=1))
+        if not self.unbiased.any():
+            return least, most
+        if self.inverse is None:
+            return 1 - (len(self.y.classes) - 1) / float(self.y.sizes[self.unbiased].min()), most
+        return min(least, float(self.inverse.min())), max(most, float(self.inverse.max()))
+
+    def interval(self, columns: Ints) -> tuple[float, float]:
+        """A 95% interval, not yet clipped, for the share of rows whose class is in `columns`."""
+        return mean_interval(*self.limits(columns), *self.range())
+
+    def _limits(self, excluded: Bools, columns: Ints) -> tuple[Floats, Floats]:
+        wrong, sizes = len(self.y.classes) - 1, self.y.sizes[:, None]
+        allowance = self._allowance()[:, None]
+        lower = (~excluded & (sizes == wrong) & (allowance == 1) & (columns >= 0)).astype(float)
+        upper = ~excluded * allowance
+        at = self.unbiased
+        if self.inverse is None:
+            values = 1 - wrong / sizes[at] * excluded[at]
+        else:
+            label = self.y._named.indices[self.y._named.indptr[:-1][at]]
+            values = self.inverse[label[:, None], np.broadcast_to(columns, lower.shape)[at]]
+        lower[at] = upper[at] = values
+        return lower, upper
+
+    def _allowance(self) -> Floats:
+        """What makes up for the right predictions that wrong labels rule out."""
+        doubtful = self.of(Source.DRAWN) & ~self.unbiased
+        return 1 / np.maximum((1 - self.noise) ** (self.y.sizes * doubtful), 1e-6)
+
+
+def indicators_of(y: Labels, selection: Any) -> tuple[Indicators, list[str]]:
+    """The indicators in `y` if its drawn labels follow `selection`, and what stood in the way."""
+    drawn = y._origin == Source.DRAWN
+    nothing = np.zeros_like(drawn)
+    if isinstance(selection, str):
+        check_choice("selection", selection, SELECTIONS)
+        # Of two classes only one can be ruled out, so it doesn't matter how it was picked.
+        if selection != "unknown" or len(y.classes) == 2 or not drawn.any():
+            return Indicators(y, drawn), []
+        return Indicators(y, nothing), ["It isn't known how the ruled-out classes were picked."]
+    q = checked_matrix(selection, y.classes)
+    if not drawn.any() or np.allclose(q, (1 - np.eye(len(q))) / (len(q) - 1), rtol=1e-3, atol=0):
+        return Indicators(y, drawn), []
+    bounded = Indicators(y, nothing, noise=float(q.diagonal().max()))
+    single = drawn & (y.sizes == 1)
+    # Where most rows had several draws, a lone label is a repeated one and doesn't follow Q.
+    if single.sum() < 0.9 * drawn.sum():
+        return bounded, ["A selection matrix measures accuracy only with one label a row."]
+    if np.linalg.cond(q) > _WORST_CONDITION:
+        return bounded, ["The selection matrix has no inverse, so it can't undo the bias."]
+    return replace(bounded, unbiased=single, inverse=np.linalg.inv(q)), []
+
+
+def contradicts_uniform(indicators: Indicators, columns: Ints) -> bool:
+    """Whether some class is ruled out more often than uniform selection ever allows.
+
+    No class is ruled out with a chance above s/(K−1), over all rows or over those with one
+    prediction, as long as the predictions didn't see the labels.
+    """
+    y, columns = indicators.y[indicators.unbiased], columns[indicators.unbiased]
+    k, n = len(y.classes), len(y)
+    if indicators.inverse is not None or n == 0:
+        return False
+    groups: Array = np.concatenate([columns, np.full(n, k)])
+    member = sparse.csr_array((np.ones(2 * n), (groups, np.tile(np.arange(n), 2))), (k + 1, n))
+    counts = (member @ y._named.astype(float)).tocoo()
+    rows = member.sum(axis=1)[counts.row]
+    chance = (member @ y.sizes)[counts.row] / rows / (k - 1)
+    tails = scipy.special.betainc(counts.data, rows - counts.data + 1, np.minimum(chance, 1))
+    return bool(tails.min() * k * (k + 1) < FALSE_ALARMS)
+
+
+def contradicts_matrix(indicators: Indicators, columns: Ints) -> bool:
+    """Whether the matrix gives some class a negative share of the rows with one prediction."""
+    y, columns, inverse = (
+        indicators.y[indicators.unbiased],
+        columns[indicators.unbiased],
+        indicators.inverse,
+    )
+    if inverse is None or not len(y):
+        return False
+    k = len(inverse)
+    counts = sparse.csr_array((np.ones(len(y)), (columns, y._named.indices)), (k, k))
+    sums = counts @ inverse, counts @ inverse**2, counts.sum(axis=1)[:, None]
+    highest = upper_limit(*sums, inverse.min(axis=0), inverse.max(axis=0), FALSE_ALARMS / k**2)
+    return bool(highest.min() < _LEAST_SHARE)

@@ -1,0 +1,107 @@
+"""Put labels and predictions over the same classes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ruleout._arrays import Array, Ints
+from ruleout._labels.build import _mask_mentions, as_labels
+from ruleout._labels.classes import Mentions, class_array, mentions, sorted_classes
+from ruleout._labels.statements import Labels, Source
+from ruleout._messages import listed
+from ruleout._metrics.indicators import FALSE_ALARMS
+from ruleout.errors import InputError
+
+
+def aligned(y: Any, predictions: list[Any], selection: Any) -> tuple[Labels, list[Ints], list[str]]:
+    """The labels, each set of predictions as positions among their classes, and any notes.
+
+    A predicted class that no label names joins the classes where chance explains its absence.
+    Otherwise it was never on offer, the labels can't count against it, and its position is −1.
+    """
+    said = [_read(one) for one in predictions]
+    predicted = list(dict.fromkeys(name for one in said for name in one.names))
+    is_mask = not isinstance(y, Labels) and _mask_mentions(y, "y", None) is not None
+    bare = not is_mask and not isinstance(y, Labels)
+    named = sorted_classes(mentions(y, "y").names) if bare else as_labels(y).classes
+    if len(named) == 0:
+        raise InputError("There is no usable label: every cell is blank. Label some rows.")
+    spelled = {str(name) for name in named.tolist()}
+    new = [name for name in predicted if str(name) not in spelled]
+    other_type = {*map(type, new)}.isdisjoint(map(type, named.tolist()))
+    if len(new) == len(predicted) > 1 and other_type and not is_mask:
+        raise InputError(
+            f"The predictions are {listed(new)}, but the labels name {listed(named)}. Name the "
+            "classes the same way in both."
+        )
+    if new and is_mask:
+        raise InputError(
+            f"The predictions name {listed(new)}, but the mask's columns are {listed(named)}. "
+            "Name the columns: ruleout.labels(not_=mask, classes=[...])."
+        )
+    labels = as_labels(y, _joined(named, new) if new or bare else None)
+    for one in said:
+        if one.n_rows != len(labels):
+            raise InputError(
+                f"There are {len(labels):,} rows of labels and {one.n_rows:,} predictions. Give "
+                "one prediction a row."
+            )
+    if not new:
+        return labels, [_columns(one, labels.classes) for one in said], []
+    if not isinstance(selection, str):
+        foreign = new if np.shape(selection)[:1] == (len(named),) else []
+    else:
+        foreign = _never_offered(labels, new, said[0] if bare else None)
+    if foreign and len(named) + len(new) - len(foreign) >= 2:
+        labels = as_labels(y, _joined(named, [name for name in new if name not in foreign]))
+        note = (
+            f"No label names the predicted {listed(foreign)}, so ruled-out labels can't check "
+            "those predictions. If they are classes, list all the classes."
+        )
+    else:
+        note = f"No label names the predicted {listed(new)}, taken here as further classes."
+    notes = [note] if (labels._origin == Source.DRAWN).any() else []
+    return labels, [_columns(one, labels.classes) for one in said], notes
+
+
+def _read(predictions: Any) -> Mentions:
+    if len(getattr(predictions, "shape", ())) == 2 and predictions.shape[1] > 1:
+        raise InputError("The predictions must be one class a row, as `predict` gives them.")
+    said = mentions(predictions, "predictions")
+    counts = np.bincount(said.rows, minlength=said.n_rows)
+    if (counts != 1).any():
+        row = int(np.argmax(counts != 1))
+        raise InputError(
+            f"Row {row} of the predictions holds {counts[row]} classes. Give each row one, and "
+            "leave rows without a prediction out of the labels too."
+        )
+    return said
+
+
+def _joined(classes: Array, new: list[Any]) -> Array:
+    """Sorted classes stay sorted, which is the order that a selection matrix is taken in."""
+    names = classes.tolist()
+    in_order = names == sorted_classes(names).tolist()
+    return sorted_classes(names + new) if in_order else class_array(names + new)
+
+
+def _columns(said: Mentions, classes: Array) -> Ints:
+    position = {str(name): index for index, name in enumerate(classes.tolist())}
+    position |= {name: index for index, name in enumerate(classes.tolist())}
+    found = [position.get(name, position.get(str(name), -1)) for name in said.names]
+    return np.array(found, dtype=np.int64)[said.codes]
+
+
+def _never_offered(y: Labels, new: list[Any], said: Mentions | None) -> list[Any]:
+    """The new classes that so many uniform draws would hardly have missed.
+
+    Rows of a class never rule it out, so with `said`, the rows predicted as it don't count.
+    """
+    k = len(y.classes)
+    chances = np.where(y._origin == Source.DRAWN, y.sizes / (k - 1), 0)
+    own: dict[Any, float] = {}
+    if said is not None:
+        own = dict(zip(said.names, np.bincount(said.codes, chances), strict=True))
+    limit = float(chances.sum()) - math.log(k / FALSE_ALARMS)
+    return [name for name in new if own.get(name, 0) < limit]
