@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from ruleout._active.choice import choose_questions
     from ruleout._classifier import RuleOutClassifier, load
     from ruleout._labels.build import labels
+    from ruleout._labels.labels import Labels
     from ruleout._labels.selection import selection_matrix
     from ruleout._labels.simulation import simulate
-    from ruleout._labels.statements import Labels
     from ruleout._metrics.accuracy import Estimate, estimate_accuracy
     from ruleout._metrics.classes import ClassEstimates, estimate_classes
     from ruleout._metrics.difference import estimate_difference
@@ -38,7 +38,7 @@ __all__ = [
 _HOMES = {
     "ClassEstimates": "_metrics.classes",
     "Estimate": "_metrics.accuracy",
-    "Labels": "_labels.statements",
+    "Labels": "_labels.labels",
     "RuleOutClassifier": "_classifier",
     "choose_questions": "_active.choice",
     "estimate_accuracy": "_metrics.accuracy",

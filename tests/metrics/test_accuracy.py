@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import ruleout
-from ruleout._labels.statements import Labels, Source
+from ruleout._labels.labels import Labels
+from ruleout._labels.statements import Source
 from ruleout._metrics.accuracy import estimate_accuracy, estimate_for
 from ruleout.errors import InputError
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ruleout._arrays import Floats
-from ruleout._labels.statements import Labels
+from ruleout._labels.labels import Labels
 
 # A candidate whose probability underflowed to 0 must still beat a class that is ruled out.
 _LEAST = 1e-30

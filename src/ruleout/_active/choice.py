@@ -14,7 +14,7 @@ from ruleout._active.candidates import among_candidates
 from ruleout._active.diversity import diverse_rows
 from ruleout._arrays import Bools, Floats, Ints
 from ruleout._labels.build import as_labels, labels
-from ruleout._labels.statements import Labels
+from ruleout._labels.labels import Labels
 from ruleout._messages import shown
 from ruleout.errors import InputError
 

@@ -8,7 +8,7 @@ from ruleout._arrays import Floats
 from ruleout._cli.output import estimate_fields, estimate_lines, warnings_so_far
 from ruleout._data.training_set import TrainingSet
 from ruleout._io.table import Table
-from ruleout._labels.statements import Labels
+from ruleout._labels.labels import Labels
 from ruleout._metrics.accuracy import Estimate, measure_for
 from ruleout._metrics.evaluation import Evaluation, evaluation
 from ruleout._report.words import next_step

@@ -16,7 +16,8 @@ from ruleout._io.formats import GAPS
 from ruleout._io.table import Table
 from ruleout._labels.build import ANSWERS
 from ruleout._labels.classes import Mentions
-from ruleout._labels.statements import Labels, Source, statements
+from ruleout._labels.labels import Labels, statements
+from ruleout._labels.statements import Source
 from ruleout._messages import shown, warn
 from ruleout.errors import InputError
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ruleout._arrays import Ints
-from ruleout._labels.statements import Labels, Source
+from ruleout._labels.labels import Labels
+from ruleout._labels.statements import Source
 from ruleout._messages import listed, warn
 
 _FEWEST_A_CLASS = 5

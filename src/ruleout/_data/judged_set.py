@@ -14,7 +14,8 @@ from ruleout._data.labels import read_labels, read_truth
 from ruleout._data.options import LabelOptions
 from ruleout._io.table import Table
 from ruleout._labels.classes import class_array
-from ruleout._labels.statements import Labels, Source, statements, unite
+from ruleout._labels.labels import Labels, gather, statements
+from ruleout._labels.statements import Source
 from ruleout._messages import listed, warn
 from ruleout.errors import InputError
 
@@ -52,7 +53,7 @@ def judged_set(
             skipped = items.of_row[skipped_audits(table, labels.answer)]
             y._origin[skipped[y.sizes[skipped] == 0]] = Source.AUDIT
     else:
-        y = unite([_true_labels(table, truth, model.classes_)], items.of_row)
+        y = gather([_true_labels(table, truth, model.classes_)], items.of_row)
         kept, used = np.arange(len(y)), [table.find(truth) or truth]
         if (rows := np.flatnonzero((y.sizes == len(y.classes))[items.of_row])).size:
             raise InputError(

@@ -19,7 +19,8 @@ from ruleout._data.options import LabelOptions
 from ruleout._data.spellings import as_classes
 from ruleout._io.table import Table
 from ruleout._labels.classes import Mentions, class_array
-from ruleout._labels.statements import Labels, Source, statements, unite
+from ruleout._labels.labels import Labels, gather, statements
+from ruleout._labels.statements import Source
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
 
@@ -91,7 +92,7 @@ def read_labels(
         rows = np.concatenate([said.rows for said in shortlists])
         codes = np.concatenate([said.codes for said in shortlists])
         parts.append(statements(rows, codes, len(table), order, Source.SHORTLIST, keeps=True))
-    y = unite(parts, items)
+    y = gather(parts, items)
     codes = np.concatenate([nothing, *(said.codes for said in named)])
     contradicted = y.sizes == len(order)
     if contradicted.any():

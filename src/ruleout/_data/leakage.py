@@ -10,7 +10,7 @@ from ruleout._data.spellings import class_key
 from ruleout._features.kinds import column_kinds
 from ruleout._io.cells import text_of
 from ruleout._io.table import Table
-from ruleout._labels.statements import MOST_DENSE_CLASSES, Labels
+from ruleout._labels.labels import MOST_DENSE_CLASSES, Labels
 
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|guid|uid)$|^id[\W_]|^(?:index|idx|key|row[\W_]?(?:names?|num|number"

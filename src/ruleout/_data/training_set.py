@@ -19,7 +19,7 @@ from ruleout._data.nested import flattened
 from ruleout._data.options import ColumnOptions, LabelOptions
 from ruleout._features.kinds import column_kinds
 from ruleout._io.table import Table
-from ruleout._labels.statements import Labels
+from ruleout._labels.labels import Labels
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
 

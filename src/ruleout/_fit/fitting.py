@@ -15,7 +15,7 @@ from ruleout._arrays import Array, Ints
 from ruleout._features.columns import Columns
 from ruleout._features.rows import Rows, spread_rows
 from ruleout._fit.budget import FEWEST_ROWS, MOST_ROWS_TO_COMPARE, rows_that_fit
-from ruleout._labels.statements import Labels
+from ruleout._labels.labels import Labels
 from ruleout._learners.protocol import Deadline, Options
 from ruleout._training.context import Context, current, inside, launched_rank
 from ruleout._training.resume import Checkpoints

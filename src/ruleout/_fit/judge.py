@@ -6,7 +6,7 @@ import numpy as np
 
 from ruleout._arrays import Floats
 from ruleout._features.columns import Columns
-from ruleout._labels.statements import Labels
+from ruleout._labels.labels import Labels
 from ruleout._learners.likelihood import evidence
 from ruleout._learners.pooling import calibrated, pooled
 from ruleout._learners.predictors import Member, ensemble_logits

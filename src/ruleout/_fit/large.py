@@ -12,7 +12,7 @@ from ruleout._fit.families import apart_from_prior, family, streams
 from ruleout._fit.judge import Judge
 from ruleout._fit.pipeline import Learned, judged, learn, set_aside, use_of_held_out
 from ruleout._fit.selection import Selection
-from ruleout._labels.statements import Labels
+from ruleout._labels.labels import Labels
 from ruleout._learners.predictors import Member, ensemble_logits
 from ruleout._learners.protocol import MOST_CELLS, Deadline, Options, shuffled_units
 from ruleout._training.context import current

@@ -11,7 +11,7 @@ from ruleout._arrays import Floats, Ints
 from ruleout._features.columns import Columns
 from ruleout._features.rows import Rows
 from ruleout._fit.families import family
-from ruleout._labels.statements import Labels
+from ruleout._labels.labels import Labels
 from ruleout._learners.augmentation import safe_augmentation
 from ruleout._learners.objectives import named_loss, objective_for
 from ruleout._learners.predictors import Member, Predictor, ensemble_logits

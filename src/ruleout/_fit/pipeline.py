@@ -14,7 +14,7 @@ from ruleout._features.views import Views
 from ruleout._fit.ensemble import Entry, compete, members_of, refitted, weighed, within
 from ruleout._fit.prior import name_prior
 from ruleout._fit.selection import Selection, settle
-from ruleout._labels.statements import Labels
+from ruleout._labels.labels import Labels
 from ruleout._learners.predictors import Member, ensemble_logits
 from ruleout._learners.protocol import (
     Deadline,

@@ -7,7 +7,7 @@ from scipy import optimize
 
 from ruleout._arrays import Floats
 from ruleout._features.views import Views
-from ruleout._labels.statements import Labels
+from ruleout._labels.labels import Labels
 from ruleout._learners.likelihood import evidence, losses
 from ruleout._learners.predictors import PRIOR_NAME, Layers, Member
 from ruleout._learners.protocol import MOST_CELLS

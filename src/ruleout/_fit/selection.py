@@ -6,8 +6,9 @@ from typing import Any
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._features.views import Views
 from ruleout._fit.uniformity import is_biased
+from ruleout._labels.labels import Labels
 from ruleout._labels.selection import checked_matrix
-from ruleout._labels.statements import Labels, Source
+from ruleout._labels.statements import Source
 from ruleout._learners.protocol import Deadline, Options, Problem, make_folds
 from ruleout._messages import warn
 from ruleout.errors import InputError

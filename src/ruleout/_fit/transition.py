@@ -9,7 +9,8 @@ from torch import Tensor
 
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._devices import pick_device
-from ruleout._labels.statements import Labels, Source
+from ruleout._labels.labels import Labels
+from ruleout._labels.statements import Source
 from ruleout._learners.likelihood import evidence, softmax
 from ruleout._learners.mlp import Inputs, new_stack, schedule_for
 from ruleout._learners.objectives import Likelihood, with_true_repeated

@@ -5,7 +5,7 @@ from scipy import linalg, stats
 
 from ruleout._arrays import Array
 from ruleout._features.combined import spread
-from ruleout._labels.statements import Labels
+from ruleout._labels.labels import Labels
 from ruleout._learners.protocol import shuffled_units
 
 _FALSE_ALARMS = 1e-3

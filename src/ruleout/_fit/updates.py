@@ -8,7 +8,7 @@ from torch import Tensor
 from ruleout._arrays import Array
 from ruleout._features.columns import Columns
 from ruleout._fit.families import apart_from_prior, family
-from ruleout._labels.statements import Labels
+from ruleout._labels.labels import Labels
 from ruleout._learners.objectives import named_loss, objective_for
 from ruleout._learners.predictors import Member, ensemble_logits
 from ruleout._learners.protocol import Options, Problem, no_folds

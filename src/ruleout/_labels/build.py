@@ -17,7 +17,8 @@ from ruleout._labels.classes import (
     sorted_classes,
     warn_of_lookalikes,
 )
-from ruleout._labels.statements import Labels, Source, statements, unite
+from ruleout._labels.labels import Labels, gather, statements
+from ruleout._labels.statements import Source
 from ruleout._messages import listed, shown
 from ruleout.errors import InputError
 
@@ -84,7 +85,7 @@ def labels(
         statements(column.rows, column.columns(order), column.n_rows, order, source, keeps)
         for column, source, keeps in said
     ]
-    return _without_contradictions(unite(parts))
+    return _without_contradictions(gather(parts))
 
 
 def as_labels(y: Any, classes: Array | None = None) -> Labels:

@@ -8,8 +8,9 @@ from scipy import sparse
 
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._labels.classes import class_array, mentions, sorted_classes
+from ruleout._labels.labels import Labels, statements
 from ruleout._labels.selection import GAO_SHARES, checked_matrix, selection_matrix
-from ruleout._labels.statements import Labels, Source, statements
+from ruleout._labels.statements import Source
 from ruleout._messages import check_choice, shown
 from ruleout.errors import InputError
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ruleout._arrays import Floats
-from ruleout._labels.statements import Labels, Source
+from ruleout._labels.labels import Labels
+from ruleout._labels.statements import Source
 
 # Any label is allowed this chance of being a slip, so that a wrong one can't cost without bound.
 SLIP = 1e-3

@@ -11,7 +11,7 @@ import numpy as np
 
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._features.columns import Matrix
-from ruleout._labels.statements import Labels
+from ruleout._labels.labels import Labels
 from ruleout._learners.likelihood import evidence
 from ruleout._learners.pooling import calibrated
 from ruleout._learners.predictors import Predictor

@@ -9,8 +9,9 @@ import scipy
 from scipy import sparse
 
 from ruleout._arrays import Array, Bools, Floats, Ints
+from ruleout._labels.labels import Labels
 from ruleout._labels.selection import checked_matrix
-from ruleout._labels.statements import Labels, Source
+from ruleout._labels.statements import Source
 from ruleout._messages import check_choice
 from ruleout._metrics.intervals import mean_interval, upper_limit
 

@@ -8,7 +8,8 @@ import numpy as np
 from ruleout._arrays import Array, Ints
 from ruleout._labels.build import _mask_mentions, as_labels
 from ruleout._labels.classes import Mentions, class_array, mentions, sorted_classes
-from ruleout._labels.statements import Labels, Source
+from ruleout._labels.labels import Labels
+from ruleout._labels.statements import Source
 from ruleout._messages import listed
 from ruleout._metrics.indicators import FALSE_ALARMS
 from ruleout.errors import InputError

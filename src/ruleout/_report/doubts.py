@@ -9,7 +9,7 @@ import numpy as np
 from ruleout._arrays import Floats
 from ruleout._io.cells import as_text
 from ruleout._io.table import Table
-from ruleout._labels.statements import Labels
+from ruleout._labels.labels import Labels
 from ruleout._report.words import statement
 
 MOST_ROWS = 20

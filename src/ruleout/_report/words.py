@@ -1,6 +1,6 @@
 """The verdict, in plain words."""
 
-from ruleout._labels.statements import Labels
+from ruleout._labels.labels import Labels
 from ruleout._messages import shown
 from ruleout._metrics.accuracy import MARGIN, NOT_UNIFORM, WIDEST_USEFUL, Estimate
 from ruleout._metrics.evaluation import Evaluation

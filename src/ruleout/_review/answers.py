@@ -8,7 +8,8 @@ from typing import Literal
 import numpy as np
 
 from ruleout._arrays import Array, Ints
-from ruleout._labels.statements import Labels, Source, statements, unite
+from ruleout._labels.labels import Labels, gather, statements
+from ruleout._labels.statements import Source
 
 Mode = Literal["learn", "audit", "propose"]
 VERDICTS = ("yes", "no", "skip")
@@ -106,4 +107,4 @@ def training_labels(answers: Sequence[Answer], rows: Ints, classes: Array) -> La
         for verdict in ("yes", "no"):
             at, columns = np.array(said[mode, verdict], dtype=np.int64).reshape(-1, 2).T
             parts.append(statements(at, columns, len(rows), classes, source, verdict == "yes"))
-    return unite(parts)
+    return gather(parts)

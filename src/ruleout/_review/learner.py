@@ -9,7 +9,7 @@ import pandas as pd
 import ruleout
 from ruleout._active.choice import QueryStrategy
 from ruleout._arrays import Array, Bools, Ints
-from ruleout._labels.statements import Labels
+from ruleout._labels.labels import Labels
 from ruleout._review.pool import Pool
 from ruleout.errors import InputError
 

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from ruleout._arrays import Floats, Ints
-from ruleout._labels.statements import Labels, Source, statements
+from ruleout._labels.labels import Labels, statements
+from ruleout._labels.statements import Source
 from ruleout.losses import Loss
 from ruleout.losses._batch import Batch
 

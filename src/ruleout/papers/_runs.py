@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from ruleout._arrays import Floats, Ints
+from ruleout._labels.labels import Labels
 from ruleout._labels.selection import GAO_SHARES
 from ruleout._labels.simulation import simulate
-from ruleout._labels.statements import Labels
 from ruleout._messages import shown
 from ruleout.errors import InputError
 from ruleout.losses import Loss

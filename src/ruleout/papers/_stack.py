@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ruleout._devices import pick_device, seeded
 from ruleout._io.atomic import atomic_write
-from ruleout._labels.statements import Labels
+from ruleout._labels.labels import Labels
 from ruleout._training.dense import DenseStack
 from ruleout._training.networks.densenet import densenet22
 from ruleout._training.networks.resnet import resnet32
