@@ -33,8 +33,9 @@ UCI = ["yeast", "texture", "dermatology", "control"]
 SET_LOSSES = ["exp", "log", "mae", "mse", "gce", "phuber", "cce"]
 BOUNDED = ["exp", "log"]
 DECOMPOSED = ["ga", "nn", "free", "pc", "forward"]
-MLP_DATA = ["20news", "mnist", "fashion-mnist", "kmnist"]
-TWO_RATES = (1e-4, 1e-3)
+MLP_DATA = ["20news", "kmnist", "fashion-mnist", "mnist"]
+# The authors' default. Validation rows chose it over 1e-4 in each MLP cell that tried both.
+RATE = 1e-3
 
 
 def part(table, trials=1, epochs=None, rates=None, **filters):
@@ -60,7 +61,7 @@ def main_table(dataset, trials):
 
 
 def network(model):
-    return replace(part("feng2020-main", 1, 3, 1e-3, model=model, loss="log"), plots=())
+    return replace(part("feng2020-main", 1, 3, RATE, model=model, loss="log"), plots=())
 
 
 def pieces(table, rates=None, **axes):
@@ -78,7 +79,7 @@ def main_tables(model, datasets, losses, rates=None):
 
 def table7(sizes, losses):
     labels = [f"size={size}" for size in sizes]
-    return pieces("feng2020-table7", TWO_RATES, labels=labels, loss=losses)
+    return pieces("feng2020-table7", RATE, labels=labels, loss=losses)
 
 
 SWEEPS = {
@@ -99,15 +100,15 @@ SWEEPS = {
     **{f"table1-mlp-{name}": gao(1, name, "mlp", 1) for name in DIGITS},
     # The cheapest tests of each claim come first.
     **main_tables("linear", UCI, [DECOMPOSED]),
-    **main_tables("mlp", MLP_DATA, [BOUNDED], TWO_RATES),
-    **table7(range(1, 9), [BOUNDED]),
+    **main_tables("mlp", MLP_DATA, BOUNDED, RATE),
+    **table7(range(1, 9), BOUNDED),
     **table7((1, 2), SET_LOSSES[2:] + DECOMPOSED),
     **pieces("gao2021-table4", model=["mlp"], dataset=DIGITS, labels=["set1", "set2", "set3"]),
     **main_tables("linear", MLP_DATA, [DECOMPOSED]),
-    **main_tables("mlp", MLP_DATA, SET_LOSSES[2:] + DECOMPOSED, TWO_RATES),
+    **main_tables("mlp", MLP_DATA, SET_LOSSES[2:] + DECOMPOSED, RATE),
     **table7(range(3, 9), SET_LOSSES[2:] + DECOMPOSED),
-    **main_tables("resnet32", ["cifar10"], SET_LOSSES + DECOMPOSED, 1e-3),
-    **main_tables("densenet22", ["cifar10"], SET_LOSSES + DECOMPOSED, 1e-3),
+    **main_tables("resnet32", ["cifar10"], SET_LOSSES + DECOMPOSED, RATE),
+    **main_tables("densenet22", ["cifar10"], SET_LOSSES + DECOMPOSED, RATE),
 }
 
 
