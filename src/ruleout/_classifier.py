@@ -2,26 +2,32 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
-from ruleout._arrays import Array, Floats, Ints
+from ruleout._arrays import Array, Ints
+from ruleout._data.dataset import Dataset
+from ruleout._data.description import as_html, feature_lines
+from ruleout._evaluation import evaluate_fit
+from ruleout._export import export
+from ruleout._features.rows import Rows
 from ruleout._features.schema import as_rows
 from ruleout._fit.budget import rows_that_fit
 from ruleout._fit.families import family, streams
 from ruleout._fit.fitting import Job, run
 from ruleout._fitted import Fitted
-from ruleout._io.model_file import damaged
+from ruleout._io.model_file import damaged, write_model
 from ruleout._labels.build import as_labels
 from ruleout._labels.classes import class_array
 from ruleout._learners.protocol import Deadline
-from ruleout._messages import listed
+from ruleout._messages import check_length, listed, recording
 from ruleout._metrics.accuracy import estimate_accuracy, estimate_for
 from ruleout._model import Model, read
 from ruleout._parameters import checked_options, stored_parameters
@@ -70,6 +76,15 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         selection_matrix_: Q where it was given or learned, else None.
         history_: Each chosen model's losses by step.
         estimate_: The accuracy on the `holdout` rows; None without them.
+
+    Example:
+        >>> import ruleout
+        >>> from sklearn.datasets import load_wine
+        >>> X, truth = load_wine(return_X_y=True)
+        >>> wrong = ruleout.simulate(truth)  # One class that each wine is not.
+        >>> model = ruleout.RuleOutClassifier("linear").fit(X[::2], wrong[::2])
+        >>> bool((model.predict(X[1::2]) == truth[1::2]).mean() > 0.9)
+        True
     """
 
     def __init__(
@@ -111,19 +126,23 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         self.checkpoints = checkpoints
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Learn from what is ruled out.
 
         Args:
-            X: An array, sparse matrix, DataFrame, list of texts or of image paths, or images
-                (n, H, W[, C]). An array may be memory-mapped.
+            X: A `Dataset`, which brings its labels and groups. Or an array, sparse matrix,
+                DataFrame, list of texts or of image paths, or images (n, H, W[, C]). An array
+                may be memory-mapped.
             y: What each row is not: a class or a collection of classes a row, a boolean n×K array
                 or DataFrame, or `Labels`.
             groups: A value a row. Rows that share one stay on one side of every split.
+
+        Returns:
+            The classifier itself.
         """
         return self._fit(X, y, groups, self.get_params(deep=False))
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
         """Learn from further rows, without those that came before. For linear models and networks.
 
         On a classifier that isn't fitted, this is `fit`, with "auto" standing for "linear", or for
@@ -134,16 +153,18 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             X: As for `fit`.
             y: As for `fit`.
             classes: All classes, where the first call's labels don't name them all.
+
+        Returns:
+            The classifier itself.
         """
         given, fitted = self.get_params(deep=False), hasattr(self, "_model")
         options = checked_options(given)
-        _check_labels_given(y)
         classes = None if classes is None else class_array(classes)
         if not fitted:
             _check_streams([self.model] if self.model in ("trees", "kernel") else [])
             if self.model == "auto":
-                given["model"] = "cnn" if as_rows(X).ndim > 2 else "linear"
-            return self._fit(X, as_labels(y, classes), None, given)
+                given["model"] = "cnn" if _are_images(X) else "linear"
+            return self._fit(X, y, None, given, classes)
         model = self._model
         _check_streams([family(member) for member in model.members if not streams(member)])
         if classes is not None and set(classes.tolist()) != set(model.classes):
@@ -151,8 +172,9 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
                 f"classes differs from the model's: {listed(model.classes)}. They can't change "
                 "after the first call; fit anew to add one."
             )
-        rows, labels = self._rows(X, model.schema), as_labels(y, self.classes_)
-        _check_length(len(rows), len(labels), "y")
+        X, y = self._labelled(X, y, may_be_blank=True)
+        rows, labels = self._later_rows(X), as_labels(y, self.classes_)
+        check_length(len(rows), len(labels), "y")
         if not (labelled := np.flatnonzero(labels.sizes)).size:
             return self
 
@@ -164,13 +186,19 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             model = updated(model, columns, labels[some], options)
             model = replace(model, hashes=_distinct(np.append(model.hashes, columns.hashes())))
         summary = model.summary if _UPDATED in model.summary else [*model.summary, _UPDATED]
-        return self._adopt(replace(model, summary=summary, estimate=None, notes=self._notes))
+        return self._adopt(replace(model, summary=summary, estimate=None))
 
-    def score(self, X: Any, y: Any) -> float:
-        """The estimated accuracy on rows whose labels `y` say what they are not.
+    def score(self, X: Any, y: Any = None) -> float:
+        """Estimate the accuracy on rows whose labels say what they are not.
 
-        Where the labels only bound the accuracy, this is the middle of the bounds.
+        Args:
+            X: As for `fit`.
+            y: As for `fit`.
+
+        Returns:
+            The estimate of `ruleout.evaluate`; where only bounds hold, their middle.
         """
+        X, y = self._labelled(X, y)
         predictions = self.predict(X)
         if self.selection_ == "uniform":
             found = estimate_accuracy(y, predictions)
@@ -181,7 +209,30 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model and its preprocessing to one file. A failure leaves an old one whole."""
         check_is_fitted(self)
-        self._model.write(path, self._notes)
+        write_model(path, self._model)
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> dict[str, dict[str, Any]]:
+        """Write the model, with its preprocessing, as one ONNX file. Needs the `onnx` extra.
+
+        Args:
+            path: The file. Its graph gives `probabilities` and `prediction`.
+
+        Returns:
+            The `type`, `shape` and `columns` of each of the graph's inputs, by name.
+        """
+        check_is_fitted(self)
+        return export(self._model, path)
+
+    def to_html(self, path: str | os.PathLike[str], X: Any, y: Any = None) -> None:
+        """Write the report on the fit: figures from the `holdout` rows, and the doubted labels.
+
+        Args:
+            path: The HTML file.
+            X: What `fit` was given.
+            y: What `fit` was given.
+        """
+        check_is_fitted(self)
+        evaluate_fit(self, X, y).to_html(path)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -190,18 +241,28 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         tags.input_tags.categorical = tags.input_tags.three_d_array = True
         return tags
 
-    def _fit(self, X: Any, y: Any, groups: Any, given: dict[str, Any]) -> Self:
+    def _fit(
+        self, X: Any, y: Any, groups: Any, given: dict[str, Any], classes: Array | None = None
+    ) -> Self:
         started = time.monotonic()
         options = checked_options(given)
+        schema = None
+        if isinstance(data := X, Dataset):
+            if self.kinds or classes is not None:
+                data = replace(data, _kinds=self.kinds, _model_classes=classes)
+            y = data._labelled(self.encoder not in ("auto", "none")) if y is None else y
+            X, schema, groups = data.X, data._schema, data.groups if groups is None else groups
         _check_labels_given(y)
-        rows, labels = self._rows(X, None, self.kinds), as_labels(y)
-        _check_length(len(rows), len(labels), "y")
+        rows, labels = self._rows(X, schema, self.kinds), as_labels(y, classes)
+        check_length(len(rows), len(labels), "y")
         if groups is not None:
             groups = _group_numbers(groups)
-            _check_length(len(rows), len(groups), "groups")
+            check_length(len(rows), len(groups), "groups")
         deadline = Deadline(started + 0.95 * self.time_limit) if self.time_limit else Deadline()
         how = self.selection, self.holdout, self.memory, deadline, self.checkpoints
-        found, hashes = run(Job(rows, labels, groups, options, *how))
+        self._warnings = warnings = list[str]()
+        with recording(warnings):
+            found, hashes = run(Job(rows, labels, groups, options, *how))
         model = Model(
             stored_parameters(given),
             rows.schema,
@@ -213,15 +274,38 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             found.history,
             found.estimate,
             _distinct(hashes),
-            {},
             seen=int(np.count_nonzero(labels.sizes)),
         )
         return self._adopt(model, found.held_out)
 
-    def _logits(self, X: Any) -> Iterator[Floats]:
+    def _labelled(self, X: Any, y: Any, may_be_blank: bool = False) -> tuple[Any, Any]:
+        """Rows for a fitted model, and their labels, which a `Dataset` may bring."""
+        if y is None and isinstance(X, Dataset):
+            check_is_fitted(self)
+            X = self._view(X)
+            y = X._labelled(may_be_blank)
+        _check_labels_given(y)
+        return X, y
+
+    def _later_rows(self, X: Any) -> Rows:
         if not hasattr(self, "_model"):
             check_is_fitted(self)
-        return super()._logits(X)
+        return super()._later_rows(X)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    def _repr_html_(self) -> str:
+        if not hasattr(self, "_model"):
+            return estimator_html_repr(self)
+        return as_html(
+            {
+                "Model": self.summary_,
+                "Classes": [f"{len(self.classes_):,}: {listed(self.classes_, 30)}"],
+                "Features": feature_lines(self._model.schema.columns),
+                "Accuracy": [str(self.estimate_)] * (self.estimate_ is not None),
+            }
+        )
 
 
 def load(
@@ -233,6 +317,15 @@ def load(
         path: The model file.
         module: For a model that was your own `nn.Module`, one of that shape to take the weights.
         encoder: Where the model's pretrained encoder is now, if it has moved.
+
+    Returns:
+        The fitted classifier.
+
+    Example:
+        >>> import ruleout
+        >>> ruleout.RuleOutClassifier().fit([[0], [9]], ["large", "small"]).save("sizes.ruleout")
+        >>> ruleout.load("sizes.ruleout").predict([[8]]).tolist()
+        ['large']
     """
     model = read(path)
     try:
@@ -264,12 +357,8 @@ def _check_streams(others: list[str]) -> None:
         )
 
 
-def _check_length(rows: int, length: int, name: str) -> None:
-    if rows != length:
-        raise InputError(
-            f"The lengths differ: X has {rows:,} rows and {name} has {length:,}. Give {name} one "
-            "entry a row."
-        )
+def _are_images(X: Any) -> bool:
+    return X._schema.form == "images" if isinstance(X, Dataset) else as_rows(X).ndim > 2
 
 
 def _group_numbers(groups: Any) -> Ints:

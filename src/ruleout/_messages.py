@@ -5,10 +5,15 @@ import importlib
 import inspect
 import itertools
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
 
 from ruleout.errors import InputError, MissingExtraError, RuleOutWarning
+
+_OURS = ("ruleout.", "functools")  # A cached property is called from there.
+_records: ContextVar[tuple[list[str], ...]] = ContextVar("records", default=())
 
 
 def shown(value: object, width: int = 60) -> str:
@@ -39,12 +44,33 @@ def check_choice(what: str, value: object, choices: Collection[str]) -> None:
         )
 
 
+def check_length(rows: int, length: int, name: str) -> None:
+    """Refuse an argument that hasn't an entry for each row of X."""
+    if rows != length:
+        raise InputError(
+            f"The lengths differ: X has {rows:,} rows and {name} has {length:,}. Give {name} one "
+            "entry a row; None is a gap."
+        )
+
+
 def warn(message: str) -> None:
     """Tell the user of something that doesn't stop the work. It points at their own line."""
+    for record in _records.get():
+        record.append(message)
     level, frame = 1, inspect.currentframe()
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("ruleout."):
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(_OURS):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, RuleOutWarning, stacklevel=level)
+
+
+@contextmanager
+def recording(record: list[str]) -> Iterator[None]:
+    """Also add each warning that is given meanwhile to `record`."""
+    token = _records.set((*_records.get(), record))
+    try:
+        yield
+    finally:
+        _records.reset(token)
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

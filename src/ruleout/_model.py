@@ -8,7 +8,8 @@ from typing import Any
 
 from ruleout._arrays import Array, Floats
 from ruleout._features.schema import Schema
-from ruleout._io.model_file import damaged, read_model, write_model
+from ruleout._io.formats import ColumnFormat
+from ruleout._io.model_file import damaged, read_model
 from ruleout._io.model_records import stored
 from ruleout._labels.classes import class_array
 from ruleout._learners.predictors import Member, Network
@@ -19,7 +20,15 @@ stored("estimate")(Estimate)
 _BLOCK_MODULES = ("combined", "embedded", "images", "raw", "tabular", "words")
 
 
-@stored("model")
+def _migrate(fields: dict[str, Any], version: int) -> None:
+    """Version 1 kept how the command had read its file in `notes`, beside the schema."""
+    if version < 2 and (notes := fields.pop("notes")):
+        formats = {name: ColumnFormat(**format) for name, format in notes["forms"].items()}
+        columns = {key: notes[key] for key in ("id", "group", "array")}
+        fields["schema"] = replace(fields["schema"], formats=formats, **columns)
+
+
+@stored("model", _migrate)
 @dataclass(frozen=True)
 class Model:
     """docs/model-format.md describes the fields."""
@@ -34,16 +43,12 @@ class Model:
     history: dict[str, dict[str, list[float]]]
     estimate: Estimate | None
     hashes: Array
-    notes: dict[str, Any]
     seen: int = 0
     moments: list[list[Array]] | None = None
 
     @property
     def class_array(self) -> Array:
         return class_array(self.classes)
-
-    def write(self, path: str | os.PathLike[str], notes: dict[str, Any]) -> None:
-        write_model(path, replace(self, notes=notes))
 
     def attach(self, module: Any) -> Any:
         """Predict with a copy of the user's module, and return it as it was given."""

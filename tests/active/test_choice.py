@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from scipy import special
 
 import ruleout
-from ruleout._active.candidates import among_candidates
 from ruleout._active.choice import choose_questions
 from ruleout._active.reserve import RESERVED, lots
+from ruleout._labels.candidates import among_candidates
 from ruleout.errors import InputError
 
 

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ruleout._data.options import ColumnOptions, LabelOptions
-from ruleout._data.training_set import training_set
-from ruleout._io.read import read_table
+import ruleout
+from ruleout._data import description
 
 
 @pytest.fixture(scope="session")
@@ -25,16 +24,17 @@ def understand(tmp_path_factory):
             path.write_text("\n".join(map(json.dumps, data)))
         else:
             path = data
-        options = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
-        columns = ColumnOptions(
-            **{k: options.pop(k) for k in vars(ColumnOptions()) if k in options}
-        )
-        labels = LabelOptions(**options)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            found = training_set(read_table(path, labels.names), labels, columns)
+            found = ruleout.read(path, **options)
+            found._labelled()
+            told = description.fields(found)
         return SimpleNamespace(
-            **vars(found),
+            **{name: getattr(found, name) for name in ("X", "y", "groups")},
+            rows=found._rows,
+            kinds=told["features"],
+            left_out=told["left_out"],
+            set_aside=told["set_aside"],
             classes=found.y.classes.tolist(),
             ruled_out=[set(found.y.classes[row].tolist()) for row in np.asarray(found.y[:30])],
             said="\n".join(str(warning.message) for warning in caught),

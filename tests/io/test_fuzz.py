@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ruleout._data.dataset import opened
 from ruleout._data.option_files import read_classes, read_selection
 from ruleout._data.options import ColumnOptions, LabelOptions
-from ruleout._data.training_set import training_set
 from ruleout._io.read import read_table
 from ruleout._io.write import write_table
 from ruleout.errors import InputError
@@ -75,10 +75,13 @@ def outcome(tmp_path_factory):
         try:
             table = read_table(path, ["not"])
             write_table(path.with_name(f"out.{ending}"), table)
-            found = training_set(table, LabelOptions(not_=("not",)), columns or ColumnOptions())
+            found = opened(
+                path, LabelOptions(not_=("not",)), columns or ColumnOptions(), None, None
+            )
+            X, y = found.X, found._labelled()
         except InputError as error:
             return len(str(error)) < 3000
-        return len(found.X) == len(found.y) > 0
+        return len(X) == len(y) > 0
 
     return outcome
 

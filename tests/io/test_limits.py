@@ -16,7 +16,7 @@ from pyarrow import parquet
 CAPPED = """
 import json, pathlib, resource, sys
 from ruleout._cli import main
-import ruleout._data.training_set
+import ruleout._data.dataset
 used = int(pathlib.Path("/proc/self/status").read_text().split("VmData:")[1].split()[0]) * 1024
 resource.setrlimit(resource.RLIMIT_DATA, (used + 2**31, used + 2**31))
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))

@@ -8,7 +8,7 @@ from ruleout._labels.statements import Source
 from ruleout._metrics.accuracy import estimate_accuracy, measure
 from ruleout._metrics.classes import estimate_classes
 from ruleout._metrics.difference import estimate_difference
-from ruleout._metrics.evaluation import evaluation
+from ruleout._metrics.figures import figures
 
 Q = np.array([[0, 0.7, 0.2, 0.1], [0.1, 0, 0.7, 0.2], [0.2, 0.1, 0, 0.7], [0.7, 0.2, 0.1, 0]])
 
@@ -128,7 +128,7 @@ def test_the_rows_asked_for_do_narrow_the_interval_to_two_points():
 
 def test_thresholds_by_hand():
     y = ruleout.labels(is_=["a", "b", "a", "b", None])
-    found = evaluation(measure(y, list("aabba"), "auto"), np.array([0.97, 0.55, 0.65, 0.75, 1]))
+    found = figures(measure(y, list("aabba"), "auto"), np.array([0.97, 0.55, 0.65, 0.75, 1]))
     assert [(one.confidence, one.coverage, one.estimate.value) for one in found.thresholds] == [
         (0, 1, 0.5),
         (0.6, 0.8, 2 / 3),

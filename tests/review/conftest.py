@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from selenium import webdriver
 
+import ruleout
 from ruleout._cli.review import _pool
 from ruleout._cli.tables import with_columns
-from ruleout._data.options import ColumnOptions
 from ruleout._review import modes
 from ruleout._review.app import create_app
 from ruleout._review.record import OUR_COLUMNS, Record
@@ -22,7 +22,7 @@ class Sitting:
     """A review without its server and its training."""
 
     def __init__(self, data, answers, classes="a,b,c", mode="learn", size=2, **columns):
-        self.pool, _ = _pool(str(data), None, classes, ColumnOptions(**columns), None)
+        self.pool, _ = _pool(ruleout.read(data, classes=classes, **columns), None)
         _, names = with_columns(self.pool.table, {name: [] for name in OUR_COLUMNS})
         self.record = Record(Path(answers), self.pool, names)
         kind = {"learn": modes.Learn, "audit": modes.Audit, "propose": modes.Propose}[mode]

@@ -14,8 +14,9 @@ import ruleout
 from ruleout._io import chunks
 from ruleout._io.cells import bare_numbers, strings, to_values
 from ruleout._io.chunks import TableFile, joined
-from ruleout._io.chunks_text import delimited_chunks
+from ruleout._io.delimited import delimited_chunks
 from ruleout._io.read import read_table
+from ruleout._io.source import Source
 from ruleout._io.spool import Spool
 from ruleout.errors import InputError
 
@@ -40,14 +41,14 @@ def test_any_cut_falls_between_rows(tmp_path_factory, rows, ending, opening, siz
     path = tmp_path_factory.mktemp("cut") / "rows.csv"
     path.write_bytes((opening + ending.join([*lines, "last,1,2", ""])).encode())
     with warnings.catch_warnings(action="ignore"):
-        parts = list(delimited_chunks(path, {"n", "a"}, size))
+        parts = list(delimited_chunks(Source(path), {"n", "a"}, size))
         assert contents(joined(parts)) == contents(read_table(path, ["n", "a"]))
 
 
 def test_units_and_totals_count_only_at_the_ends(tmp_path):
     rows = [f"item{at},{'kg' if at % 7 == 3 else at}" for at in range(400)]
     (path := tmp_path / "rows.csv").write_text("\n".join(["name,size", *rows, "Total,12"]))
-    parts = list(delimited_chunks(path, set(), 200))
+    parts = list(delimited_chunks(Source(path), set(), 200))
     assert len(parts) > 15
     assert joined(parts).columns["name"].to_pylist() == [f"item{at}" for at in range(400)]
 

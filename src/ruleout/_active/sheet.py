@@ -5,7 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from ruleout._io.cells import is_text, strings
+import numpy as np
+import pyarrow.compute as pc
+
+from ruleout._arrays import Ints
+from ruleout._io.cells import flags, is_text, strings
 from ruleout._io.table import Table
 
 
@@ -33,3 +37,22 @@ def feature_columns(table: Table, kinds: Mapping[str, str]) -> list[str]:
         for name in table.columns
         if name in found or any(part.startswith((f"{name}.", f"{name}_")) for part in parts)
     ] or list(table.columns)
+
+
+def question_sheet(
+    table: Table, rows: Ints, filled: Mapping[str, list[str]], answer: str, all_rows: bool
+) -> Table:
+    """The `rows`, with the `filled` cells; and with `all_rows`, the table's other rows below.
+
+    A row that already holds an answer is then there twice, so that the answer isn't lost.
+    """
+    rest = np.zeros(0, dtype=np.int64)
+    if all_rows:
+        unanswered = flags(pc.equal(table.text(answer), ""))
+        rest = np.setdiff1d(np.arange(len(table)), rows[unanswered[rows]])
+    sheet = table.take(np.concatenate([rows, rest]))
+    ours = {
+        name: strings([*cells, *table.text(name).take(rest).to_pylist()])
+        for name, cells in filled.items()
+    }
+    return replace(sheet, columns={**sheet.columns, **ours})

@@ -1,9 +1,9 @@
 """`ruleout ask`."""
 
+import itertools
 import shlex
 import warnings
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,10 +11,10 @@ from cyclopts import Parameter
 
 from ruleout._cli import options
 from ruleout._cli.output import tell
+from ruleout._data.options import ColumnOptions, LabelOptions
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
-    from ruleout._data.options import LabelOptions
     from ruleout._io.table import Table
 
 
@@ -33,6 +33,7 @@ def ask(
     encoder: options.MovedEncoder = None,
     raw: options.Raw = False,
     sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
     json: options.Json = False,
 ) -> None:
     """Write the questions most worth answering: rows, each with a class to say yes or no to.
@@ -52,39 +53,35 @@ def ask(
     import numpy as np
     import pyarrow as pa
 
+    import ruleout
     from ruleout._active.choice import rows_learned
-    from ruleout._active.questions import passed_over, question_sheet, to_audit, to_teach
-    from ruleout._active.sheet import feature_columns, moved
-    from ruleout._classifier import load
-    from ruleout._cli.tables import check_table_output, read_data, report_written
-    from ruleout._data.features import expected_columns
-    from ruleout._data.items import OUR_ID, id_column, items_by
-    from ruleout._data.judged_set import judged_set
+    from ruleout._active.sheet import feature_columns, moved, question_sheet
+    from ruleout._cli.tables import check_table_output, report_written
+    from ruleout._data.dataset import opened
+    from ruleout._data.items import OUR_ID
+    from ruleout._data.labels import used_columns
     from ruleout._io.write import write_table
     from ruleout._messages import warn
 
     check_table_output(out, [model, data, labels.classes, *labels.names], json)
     _spare_answers(out, labels.answer)
-    fitted = load(model, encoder=encoder)
-    table = read_data(data, sheet, [*labels.names, *filter(None, [id]), *expected_columns(fitted)])
-    id = id_column(table, fitted, id)
-    found = judged_set(fitted, table, labels, id=id, may_be_blank=True)
-    features = feature_columns(table, fitted.feature_kinds_)
+    fitted = ruleout.load(model, encoder=encoder)
+    found = fitted._view(opened(data, labels, ColumnOptions(id=id), sheet, encoding))
+    chosen = ruleout.choose_questions(fitted, found, n=number, random_state=seed, audit=audit)
+    table, id, count = found._source.first, found._id, len(chosen)
+    features, label_columns = (
+        feature_columns(table, fitted.feature_kinds_),
+        used_columns(table, labels),
+    )
     table, (suggested, answer, marked) = _with_question_columns(table, labels)
-    if audit:
-        items, columns = to_audit(fitted, found, number, seed)
-    else:
-        item = items_by(table, id).of_row
-        passed = np.isin(item[found.rows], item[passed_over(table, answer)])
-        items, columns = to_teach(fitted, found, passed, number, seed)
-    if len(items) < number:
-        warn(f"{table.file} has only {len(items):,} rows to ask about.")
+    if count < number:
+        warn(f"{table.file} has only {count:,} rows to ask about.")
     if all_rows and id is None:
         id = OUR_ID
         table = replace(table, columns={**table.columns, id: pa.array(table.numbers)})
     elif labels.answer and not (all_rows or audit):
         warn(f"The earlier answers stay in {table.file} only. --all-rows carries them along.")
-    carried = np.count_nonzero(found.y.sizes) if all_rows else 0
+    carried = np.count_nonzero(found._labelled(may_be_blank=True).sizes) if all_rows else 0
     if not audit and carried < rows_learned(fitted):
         warn(
             f"{model} learned from {rows_learned(fitted):,} labelled rows, and {out} carries "
@@ -92,11 +89,11 @@ def ask(
             "the file that has them, name them as for `fit`, and add --all-rows."
         )
     filled = {
-        suggested: [str(name) for name in fitted.classes_[columns]],
-        answer: [""] * len(items),
-        marked: [str(audit).lower()] * len(items),
+        suggested: [str(name) for name in chosen["suggested"]],
+        answer: [""] * count,
+        marked: [str(audit).lower()] * count,
     }
-    questions = question_sheet(table, found.rows[items], filled, answer, all_rows)
+    questions = question_sheet(table, chosen["row"].to_numpy(), filled, answer, all_rows)
     write_table(out, moved(questions, fitted.feature_kinds_, Path(out).parent), raw)
 
     flags = ["--suggested", suggested, "--answer", answer, *(["--id", id] if id else [])]
@@ -104,28 +101,28 @@ def ask(
     if not audit:
         for flag, names in (("not", labels.not_), ("is", labels.is_), ("one-of", labels.one_of)):
             flags += [word for name in names for word in (f"--{flag}", name)]
-        group = table.find(fitted._notes.get("group") or "")
-        used = {*features, *found.label_columns, *filled, id, group}
+        group = table.find(fitted._model.schema.group or "")
+        used = {*features, *label_columns, *filled, id, group}
         flags += ["--group", group] if group else []
         flags += [word for name in table.columns if name not in used for word in ("--drop", name)]
-        if len(set(columns.tolist())) < len(fitted.classes_):
+        if chosen["suggested"].nunique() < len(fitted.classes_):
             flags += ["--classes", _classes_option([str(name) for name in fitted.classes_])]
         command = ["fit", out, *flags, "--out", _new_model(out)]
-    fields = {"questions": len(items), "audit": audit, "columns": list(filled)}
-    report_written(out, f"{len(items):,} question{'s' * (len(items) != 1)}", fields, json)
+    fields = {"questions": count, "audit": audit, "columns": list(filled)}
+    report_written(out, f"{count:,} question{'s' * (count != 1)}", fields, json)
     if out != "-":
         tell(f"Write yes or no under {answer!r}, and then run:", f"  ruleout {shlex.join(command)}")
 
 
 def _spare_answers(out: str, answer: str | None) -> None:
     """Refuse to write over a file of questions that someone has begun to answer."""
-    from ruleout._cli.tables import read_data
+    from ruleout._io.read import read_table
 
     if out == "-" or not Path(out).is_file():
         return
     try:
         with warnings.catch_warnings(action="ignore"):
-            table = read_data(out, None, [])
+            table = read_table(out)
     except InputError:
         return
     name = next(filter(None, map(table.find, [answer or "", "ruleout_answer", "answer"])), None)
@@ -136,7 +133,7 @@ def _spare_answers(out: str, answer: str | None) -> None:
 def _new_model(questions: str) -> str:
     """A name for the next model that no file has."""
     stem = Path(questions).with_suffix("")
-    names = (f"{stem}{f'-{number}' * (number > 1)}.ruleout" for number in count(1))
+    names = (f"{stem}{f'-{number}' * (number > 1)}.ruleout" for number in itertools.count(1))
     return next(name for name in names if not Path(name).exists())
 
 
@@ -148,7 +145,7 @@ def _classes_option(names: list[str]) -> str:
     return ",".join(names) if plain else json.dumps(names, ensure_ascii=False)
 
 
-def _with_question_columns(table: "Table", labels: "LabelOptions") -> tuple["Table", list[str]]:
+def _with_question_columns(table: "Table", labels: LabelOptions) -> tuple["Table", list[str]]:
     """The table with `suggested`, `answer` and `audit`, or their stand-ins, and those names."""
     from ruleout._cli.tables import with_columns
     from ruleout._data.answers import audit_column

@@ -11,16 +11,16 @@ def check(
     labels: options.Labels = options.NO_LABELS,
     columns: options.Columns = options.NO_COLUMNS,
     sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
     json: options.Json = False,
 ) -> None:
     """Show what `fit` would understand of a file, and give its warnings, without training."""
-    from ruleout._cli.tables import DataFile, read_training_set
-    from ruleout._cli.understood import understood_fields, understood_lines
+    from ruleout._data import description
+    from ruleout._data.dataset import opened
 
-    most = options.MEMORY * 2**30 / options.GROWTH
-    file = DataFile(data, labels.names + columns.names, sheet, most)
-    found = read_training_set(file, labels, columns)
+    found = opened(data, labels, columns, sheet, encoding, options.MEMORY)
+    found._labelled()
     if json:
-        say_json(understood_fields(found))
+        say_json(description.fields(found))
     else:
-        say(*understood_lines(found))
+        say(repr(found))

@@ -1,13 +1,12 @@
 """`ruleout fit`."""
 
-import math
 from dataclasses import asdict, dataclass
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from ruleout._cli import options
-from ruleout._cli.output import estimate_fields, estimate_lines, say, say_json, warnings_so_far
+from ruleout._cli.output import say, say_json, warnings_so_far
 from ruleout.errors import InputError
 
 HOLDOUT = 0.2
@@ -65,6 +64,7 @@ def fit(
     report: options.Report = None,
     seed: options.Seed = 0,
     sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
     json: options.Json = False,
 ) -> None:
     """Train a classifier, and estimate its accuracy on rows that neither trained nor chose it.
@@ -75,9 +75,10 @@ def fit(
     Args:
         out: The model file to write.
     """
-    from ruleout._cli.tables import DataFile, check_report, read_training_set
-    from ruleout._cli.understood import understood_fields, understood_lines
-    from ruleout._data.chunks import with_all_features
+    import ruleout
+    from ruleout._cli.tables import check_report
+    from ruleout._data import description
+    from ruleout._data.dataset import opened
     from ruleout._data.option_files import read_selection
     from ruleout._io.outputs import check_output, names_a_table
     from ruleout._training.context import launched_rank
@@ -91,40 +92,33 @@ def fit(
             "model.ruleout; `ruleout predict` then writes a table."
         )
     check_report(report, [data, out])
-    if not 0 < training.memory < math.inf:
-        raise InputError("--memory is in gigabytes, so give a number above 0.")
-    file = DataFile(
-        data, labels.names + columns.names, sheet, training.memory * 2**30 / options.GROWTH
-    )
-    found = read_training_set(file, labels, columns, training.encoder not in ("auto", "none"))
-    selection = read_selection(training.selection, SELECTIONS, found.y.classes)
+    found = opened(data, labels, columns, sheet, encoding, training.memory)
+    classes = found._labelled(may_be_blank=training.encoder not in ("auto", "none")).classes
+    selection = read_selection(training.selection, SELECTIONS, classes)
     follows = bool(launched_rank())  # Under torchrun, the first worker speaks and writes.
+    understood = description.sections(found, most=10)
     if not (json or follows):
-        say(*understood_lines(found, most=10), "")
+        say(description.as_text(understood), "")
 
-    from ruleout._classifier import RuleOutClassifier
-
-    model = RuleOutClassifier(
+    model = ruleout.RuleOutClassifier(
         **{**asdict(training), "selection": selection},
-        kinds=None if found.notes["array"] else found.kinds,
         random_state=seed,
         checkpoints=f"{out}.checkpoints",
         verbose=True,
-    )
-    X, groups = with_all_features(found, file) if file.is_large else (found.X, found.groups)
-    model.fit(X, found.y, groups=groups)
+    ).fit(found)
     if follows:
         return
-    model._notes = found.notes
     model.save(out)
     if report is not None:
-        from ruleout._cli.figures import report_on_fit
+        model.to_html(report, found)
 
-        report_on_fit(report, out, model, found)
+    from ruleout._cli.figures import estimate_fields
+    from ruleout._report.words import estimate_lines
+
     if json:
         estimate = model.estimate_ and estimate_fields(model.estimate_)
         result = {"summary": model.summary_, "estimate": estimate, "out": out}
-        say_json(understood_fields(found) | result)
+        say_json(description.fields(found) | result)
     else:
         told = warnings_so_far()
         summary = [line for line in model.summary_ if line not in told]

@@ -28,6 +28,9 @@ OutTable = Annotated[
     ),
 ]
 Sheet = Annotated[str | None, Parameter(help="The workbook's sheet, by name or number.")]
+Encoding = Annotated[
+    str | None, Parameter(help="The file's encoding, such as cp1251, where the guess is wrong.")
+]
 MovedEncoder = Annotated[
     str | None, Parameter(help="Where the model's pretrained encoder is now, if it has moved.")
 ]
@@ -39,7 +42,5 @@ Labels = Annotated[LabelOptions, Parameter(name="*", group=LABELS, show_default=
 Columns = Annotated[ColumnOptions, Parameter(name="*", group=COLUMNS, show_default=False)]
 
 MEMORY = 2.0
-# A file takes about this many times its size while it is read whole.
-GROWTH = 16
 NO_LABELS = LabelOptions()
 NO_COLUMNS = ColumnOptions()

@@ -6,12 +6,9 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 from ruleout.errors import RuleOutWarning
-
-if TYPE_CHECKING:
-    from ruleout._metrics.accuracy import Estimate
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _warnings: list[str] = []
@@ -36,22 +33,6 @@ def say_json(result: Mapping[str, Any]) -> None:
 def warnings_so_far() -> list[str]:
     """The warnings that this command has given."""
     return list(_warnings)
-
-
-def estimate_fields(estimate: "Estimate") -> dict[str, Any]:
-    """An estimate as `--json` gives it."""
-    return {
-        "rows": estimate.rows,
-        "accuracy": estimate.value,
-        "interval": [estimate.low, estimate.high],
-        "basis": estimate.basis,
-        "notes": list(estimate.notes),
-    }
-
-
-def estimate_lines(estimate: "Estimate") -> list[str]:
-    """An estimate and its notes, as people read it."""
-    return [str(estimate), *(f"  {note}" for note in estimate.notes)]
 
 
 @contextmanager

@@ -1,19 +1,16 @@
 """`ruleout predict`."""
 
-from collections.abc import Iterator
-from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ruleout._cli import options
-from ruleout._data.options import LabelOptions
+from ruleout._data.options import ColumnOptions
 from ruleout._messages import listed, warn
-from ruleout.errors import InputError
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from ruleout._arrays import Floats
-    from ruleout._cli.tables import DataFile
-    from ruleout._fitted import Fitted
     from ruleout._io.table import Table
 
 _MOST_CELLS = 2**23
@@ -32,6 +29,7 @@ def predict(
     raw: options.Raw = False,
     encoder: options.MovedEncoder = None,
     sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
     json: options.Json = False,
 ) -> None:
     """Write every row of a file, in order and as typed, with its prediction and confidence.
@@ -43,79 +41,52 @@ def predict(
         min_confidence: Leave the prediction empty where its confidence is below this, from 0 to 1.
         id: The labels of rows that share a value in this column unite. By default, as in `fit`.
     """
-    if not 0 <= min_confidence <= 1:
-        raise InputError("--min-confidence is a probability, so give a number from 0 to 1.")
-
     import numpy as np
     import pyarrow as pa
 
-    from ruleout._cli.tables import DataFile, check_table_output, report_written, with_columns
-    from ruleout._data.features import expected_columns
-    from ruleout._fitted import load_fitted
+    from ruleout._cli.tables import check_table_output, report_written, with_columns
+    from ruleout._data.dataset import opened
+    from ruleout._fitted import check_confidence, load_fitted
     from ruleout._io.cells import from_values, take
     from ruleout._io.write import write_table
 
+    check_confidence(min_confidence)
     parts = Path(data).rglob("*.parquet") if Path(data).is_dir() else ()
     check_table_output(out, [model, data, *parts, labels.classes, *labels.names], json)
     fitted = load_fitted(model, encoder)
-    file = DataFile(data, [*labels.names, *expected_columns(fitted)], sheet)
+    found = fitted._view(opened(data, labels, ColumnOptions(id=id), sheet, encoding, None))
     classes = fitted.classes_.tolist()
     fields: dict[str, Any] = {"rows": 0, "columns": [], "abstained": 0}
 
-    def with_predictions(table: "Table", chances: "Floats") -> "Table":
-        confidence = chances.max(axis=1).round(8)
+    def with_predictions(table: "Table", p: "Floats") -> "Table":
+        confidence = p.max(axis=1).round(8)
         unsure = confidence < min_confidence
-        columns = np.where(unsure, len(classes), chances.argmax(axis=1))
+        columns = np.where(unsure, len(classes), p.argmax(axis=1))
         added = {
             "prediction": take(from_values([*classes, None]), columns),
             "confidence": pa.array(confidence),
         }
         for at, name in enumerate(classes if proba else ()):
-            added[f"p_{name}"] = pa.array(chances[:, at].round(8))
+            added[f"p_{name}"] = pa.array(p[:, at].round(8))
         table, fields["columns"] = with_columns(table, added)
         fields["rows"] += len(table)
         fields["abstained"] += int(unsure.sum())
         return table
 
-    tables = starmap(with_predictions, _chances(fitted, file, labels, id))
+    def predicted() -> "Iterator[Table]":
+        empty: list[int] = []
+        for table, X, y in found._by_row(max(1, _MOST_CELLS // len(classes))):
+            empty += table.empty_rows
+            yield with_predictions(table, fitted.predict_proba(X, y))
+        if empty := sorted(set(empty)):
+            warn(
+                f"{table.file}, row{'s' * (len(empty) > 1)} {listed(empty)}: every cell is empty, "
+                "so the output has no such row. To get a prediction there, write NA in a cell."
+            )
+
+    tables = predicted()
     write_table(out, next(tables), raw, tables)
     sentence = f"{fields['rows']:,} prediction{'s' * (fields['rows'] > 1)}"
     if min_confidence:
         sentence += f" ({fields['abstained']:,} of them left empty)"
     report_written(out, sentence, fields, json)
-
-
-def _chances(
-    fitted: "Fitted", file: "DataFile", labels: LabelOptions, id: str | None
-) -> Iterator[tuple["Table", "Floats"]]:
-    """The file's rows and their probabilities, some at a time."""
-    import numpy as np
-
-    from ruleout._data.features import features_for
-
-    if labels.names:
-        from ruleout._active.candidates import among_candidates
-        from ruleout._data.chunks import label_table
-        from ruleout._data.items import id_column, id_names, items_by
-        from ruleout._data.labels import read_labels
-
-        named = label_table(file, labels, id_names(fitted, id))
-        items = items_by(named, id_column(named, fitted, id)).of_row
-        known = read_labels(named, labels, items, fitted.classes_, may_be_blank=True).y
-    done, step = 0, max(1, _MOST_CELLS // len(fitted.classes_))
-    empty: list[int] = []
-    for chunk in file:
-        empty += chunk.empty_rows
-        X = features_for(fitted, chunk)
-        for start in range(0, len(chunk), step):
-            rows = np.arange(start, min(start + step, len(chunk)))
-            chances = fitted.predict_proba(X[start : start + step])
-            if labels.names:
-                chances = among_candidates(chances, known[items[done + rows]])
-            yield chunk if len(rows) == len(chunk) else chunk.take(rows), chances
-        done += len(chunk)
-    if empty:
-        warn(
-            f"{chunk.file}, row{'s' * (len(empty) > 1)} {listed(empty)}: every cell is empty, so "
-            "the output has no such row. To get a prediction there, write NA in a cell."
-        )

@@ -6,12 +6,14 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import ruleout
 from ruleout._cli import options
 from ruleout._cli.output import say
 from ruleout._data.options import ColumnOptions, LabelOptions
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
+    from ruleout._data.dataset import Dataset
     from ruleout._review.pool import Pool
     from ruleout._review.record import Record
 
@@ -33,6 +35,7 @@ def review(
     no_browser: bool = False,
     seed: options.Seed = 0,
     sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Answer yes or no to suggestions on a local page, while a model learns in the background.
 
@@ -56,6 +59,7 @@ def review(
     server = import_extra("ruleout._review.server", "review", "ruleout review")
 
     from ruleout._cli.tables import with_columns
+    from ruleout._data.dataset import opened
     from ruleout._io.outputs import check_output
     from ruleout._review import modes
     from ruleout._review.learner import ActiveLearner, saved_predictions
@@ -64,7 +68,8 @@ def review(
     from ruleout._review.view import RowView
 
     check_output(answers, [data, classes, model], "--answers")
-    pool, fitted = _pool(data, sheet, classes, columns, model, encoder)
+    found = opened(data, LabelOptions(classes=classes), columns, sheet, encoding)
+    pool, fitted = _pool(found, model, encoder)
     _, names = with_columns(pool.table, {name: [] for name in OUR_COLUMNS})
     with server.sole_use(Path(answers)), server.listener(port) as listening:
         record = Record(Path(answers), pool, names)
@@ -114,37 +119,18 @@ def _check(
         raise InputError("--seed must be 0 or more.")
 
 
-def _pool(
-    data: str,
-    sheet: str | None,
-    classes: str | None,
-    columns: ColumnOptions,
-    model: str | None,
-    encoder: str = "auto",
-) -> tuple["Pool", Any]:
+def _pool(data: "Dataset", model: str | None, encoder: str = "auto") -> tuple["Pool", Any]:
     """The items, read as `fit` would read them or as the saved model does, and that model."""
-    from ruleout._cli.tables import read_data
-    from ruleout._data.features import expected_columns
-    from ruleout._data.items import id_column, items_by, one_row_each
-    from ruleout._data.judged_set import judged_set
-    from ruleout._data.training_set import training_set
+    from ruleout._data.items import one_row_each
     from ruleout._review.pool import Pool
 
-    request, fitted = LabelOptions(classes=classes), None
-    found: Any
-    if model is None:
-        table = read_data(data, sheet, columns.names)
-        found = training_set(table, request, columns, may_be_blank=True)
-        kinds, id = found.kinds, found.notes["id"]
-    else:
-        from ruleout._classifier import load
-
-        fitted = load(model, encoder=None if encoder == "auto" else encoder)
-        table = read_data(data, sheet, [*columns.names, *expected_columns(fitted)])
-        found = judged_set(fitted, table, request, id=columns.id, may_be_blank=True)
-        kinds, id = fitted.feature_kinds_, id_column(table, fitted, columns.id)
-    items = one_row_each(table, items_by(table, id))[0]
-    return Pool(items, found.X, kinds, found.y.classes, id), fitted
+    fitted = None
+    if model is not None:
+        fitted = ruleout.load(model, encoder=None if encoder == "auto" else encoder)
+        data = fitted._view(data)
+    classes = data._labelled(may_be_blank=True).classes
+    items = one_row_each(data._source.first, data._items)[0]
+    return Pool(items, data.X, data._schema.kinds, classes, data._id), fitted
 
 
 def _open_browser(address: str) -> None:

@@ -18,6 +18,7 @@ def simulate(
     seed: options.Seed = 0,
     raw: options.Raw = False,
     sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
     json: options.Json = False,
 ) -> None:
     """Swap a column of true classes for one named `not`, of classes that each row is not.
@@ -32,17 +33,18 @@ def simulate(
     """
     import numpy as np
 
-    from ruleout._cli.tables import check_table_output, read_data, report_written, with_columns
+    from ruleout._cli.tables import check_table_output, report_written, with_columns
     from ruleout._data.labels import read_truth
     from ruleout._data.lists import joined_cells
     from ruleout._data.option_files import read_classes, read_selection
+    from ruleout._data.source import TableSource
     from ruleout._io.cells import strings
     from ruleout._io.write import write_table
     from ruleout._labels import simulation
     from ruleout._messages import listed, warn
 
     check_table_output(out, [data, selection, classes, truth], json)
-    table = read_data(data, sheet, [truth])
+    table = TableSource(data, [truth], sheet, encoding).whole()
     given = None if classes is None else read_classes(classes)
     codes, names, truth_columns = read_truth(table, truth, given)
     y = simulation.simulate(

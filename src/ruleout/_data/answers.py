@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pyarrow.compute as pc
+from scipy import sparse
 
 from ruleout._arrays import Array, Bools
 from ruleout._data.label_cells import (
@@ -49,7 +50,11 @@ def read_answers(table: Table, suggested: Mentions, answer: str, classes: Array)
             at = (asked & answered)[suggested.rows]
             rows, named = suggested.rows[at], suggested.codes[at]
             parts.append(statements(rows, named, len(table), classes, source, keeps))
-    return parts
+    # A question that was skipped, though a later one wasn't, counts in the audit's bounds.
+    skipped = audit & ~(yes | no) & (np.cumsum((audit & (yes | no))[::-1])[::-1] > 0)
+    nothing = sparse.csr_array((len(table), len(classes)), dtype=bool)
+    origin = (skipped * Source.AUDIT).astype(np.int8)
+    return [*parts, Labels(nothing, np.zeros_like(skipped), origin, classes)]
 
 
 def warn_of_unused_answers(table: Table, request: LabelOptions, features: list[str]) -> None:
@@ -76,14 +81,6 @@ def warn_of_unused_answers(table: Table, request: LabelOptions, features: list[s
 def audit_column(table: Table) -> str | None:
     """The column that marks audits. `ask` prefixes its name where the table has its own `audit`."""
     return table.find("ruleout_audit") or table.find("audit")
-
-
-def skipped_audits(table: Table, answer: str) -> Bools:
-    """The audit's questions that got no yes or no, though a later one did."""
-    words = pc.utf8_lower(table.text(table.column(answer, "--answer")))
-    blank = flags(pc.is_in(words, strings(w for w, said in _ANSWERS.items() if said is None)))
-    audit = _audited(table)
-    return audit & blank & (np.cumsum((audit & ~blank)[::-1])[::-1] > 0)
 
 
 def _audited(table: Table) -> Bools:

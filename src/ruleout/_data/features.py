@@ -1,37 +1,22 @@
-"""Turn a table's columns into what a classifier takes, the same way in `fit` and afterwards."""
+"""Read a table's columns as those that a model was fitted on."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, replace
-from typing import Any
+import copy
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Array
-from ruleout._data.images import image_paths
 from ruleout._data.nested import flattened
-from ruleout._io.formats import ColumnFormat, parse_columns
+from ruleout._features.schema import Schema
+from ruleout._features.values import typed_frame
+from ruleout._io.frames import frame_table
 from ruleout._io.table import Table
 from ruleout._messages import did_you_mean, listed, shown, warn
 from ruleout.errors import InputError
 
-
-def feature_frame(
-    table: Table, kinds: Mapping[str, str | None], forms: Mapping[str, ColumnFormat]
-) -> tuple[pd.DataFrame, dict[str, ColumnFormat]]:
-    """The columns that `kinds` names, and how each is written. A kind of None is worked out."""
-    known = {
-        name: forms.get(name)
-        or (ColumnFormat(kind if kind in ("number", "date") else "words") if kind else None)
-        for name, kind in kinds.items()
-        if kind != "image"
-    }
-    typed = parse_columns(table, known)
-    columns = {
-        name: typed[name][0] if name in typed else image_paths(table, name) for name in kinds
-    }
-    frame = pd.DataFrame({name: pd.Series(v, dtype=v.dtype) for name, v in columns.items()})
-    return frame, {name: form for name, (_, form) in typed.items()}
+# The kinds of NumPy type that hold a kind of column's values, and need no parsing.
+_TYPED = {"number": "biuf", "date": "M"}
 
 
 def image_array(table: Table) -> str | None:
@@ -40,34 +25,42 @@ def image_array(table: Table) -> str | None:
     return next(arrays, None)
 
 
-def reading_notes(forms: Mapping[str, ColumnFormat], array: str | None) -> dict[str, Any]:
-    """What a model must remember to read later files as it read the first."""
-    written = {name: asdict(form) for name, form in forms.items() if form.type != "words"}
-    return {"forms": written, "array": array}
-
-
-def expected_columns(model: Any) -> list[str]:
+def expected_columns(schema: Schema) -> list[str]:
     """The columns that a file for this model is likely to have."""
-    names = list(model.feature_kinds_)
+    names = list(schema.kinds)
     return [] if _are_positions(names) else names
 
 
-def features_for(model: Any, table: Table) -> pd.DataFrame | Array:
-    """A table's rows as a fitted model takes them. Extra columns, and the order, don't matter."""
-    return features_of(model.feature_kinds_, model._notes, table)
-
-
-def features_of(
-    kinds: Mapping[str, str], notes: Mapping[str, Any], table: Table
-) -> pd.DataFrame | Array:
-    """`features_for` a model with these kinds of feature and these notes."""
+def parse(table: Table, schema: Schema) -> pd.DataFrame | Array:
+    """A table's rows as a model takes them. Extra columns, and the order, don't matter."""
+    kinds = schema.kinds
     table = flattened(table, {table.find(name) for name, kind in kinds.items() if kind != "image"})
     if list(kinds.values()) == ["image"] and (array := image_array(table)):
-        return table.columns[table.find(notes.get("array") or array) or array]
+        return table.columns[table.find(schema.array or array) or array]
     found = _find_features(table, list(kinds))
     table = replace(table, columns={name: table.columns[found[name]] for name in kinds})
-    forms = {name: ColumnFormat(**form) for name, form in notes.get("forms", {}).items()}
-    return feature_frame(table, kinds, forms)[0]
+    return typed_frame(table, kinds, schema.formats or {})[0]
+
+
+def parse_frame(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """A DataFrame's cells in the formats that the model stores. Typed columns stay as they are."""
+    types = dict(zip(frame.columns, frame.dtypes.tolist(), strict=True))
+    kinds = {
+        name: kind
+        for name, kind in schema.kinds.items()
+        if name not in types or types[name].kind not in _TYPED.get(kind, "")
+    }
+    if not kinds:
+        return frame
+    cells = frame[list(kinds)] if kinds.keys() <= types.keys() else frame
+    parsed = parse(frame_table(cells), replace(unshared(schema), kinds=kinds))
+    typed = frame[[name for name in schema.kinds if name not in kinds]]
+    return pd.concat([typed.reset_index(drop=True), pd.DataFrame(parsed)], axis=1)
+
+
+def unshared(schema: Schema) -> Schema:
+    """A schema whose formats may learn the stray words of one table, and leave the model alone."""
+    return replace(schema, formats=copy.deepcopy(schema.formats))
 
 
 def _are_positions(names: list[str]) -> bool:

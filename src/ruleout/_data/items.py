@@ -1,7 +1,6 @@
 """Rows that share an id are one item."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -21,18 +20,6 @@ class Items:
 
     of_row: Ints
     first_rows: Ints
-
-
-def id_names(model: Any, given: str | None) -> list[str]:
-    """The columns that may tell a table's items to a fitted model. The first one there counts."""
-    return [given] if given else [*filter(None, [model._notes.get("id")]), OUR_ID]
-
-
-def id_column(table: Table, model: Any, given: str | None) -> str | None:
-    """The column `given`, or else the first of `id_names` that the table has."""
-    if given:
-        return table.column(given, "--id")
-    return next(filter(None, map(table.find, id_names(model, None))), None)
 
 
 def items_by(table: Table, column: str | None) -> Items:

@@ -7,7 +7,6 @@ import pandas as pd
 
 from ruleout._arrays import Array, Ints
 from ruleout._data.spellings import class_key
-from ruleout._features.kinds import column_kinds
 from ruleout._io.cells import text_of
 from ruleout._io.table import Table
 from ruleout._labels.labels import MOST_DENSE_CLASSES, Labels
@@ -36,7 +35,7 @@ def has_id_name(name: str) -> bool:
     return _ID_NAME.search(name) is not None
 
 
-def identifier(name: str, values: Array, first: bool) -> str | None:
+def identifier(name: str, values: Array, kind: str, first: bool) -> str | None:
     """What a column holds, if that only tells rows apart: "row numbers" or "IDs"."""
     named = has_id_name(name)
     if values.dtype.kind == "M" or len(values) < (3 if named else 20):
@@ -53,8 +52,7 @@ def identifier(name: str, values: Array, first: bool) -> str | None:
     if distinct < 0.9 * len(filled):
         return None
     if values.dtype.kind != "f":
-        is_category = column_kinds(pd.DataFrame({name: values}))[name] == "category"
-        return "IDs" if named or is_category else None
+        return "IDs" if named or kind == "category" else None
     counts_up = distinct == len(filled) == np.ptp(filled) + 1
     if counts_up and (named or first or (np.diff(filled) == 1).all()):
         return "row numbers"

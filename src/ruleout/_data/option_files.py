@@ -15,7 +15,7 @@ from ruleout._data.spellings import class_key, match_spellings, plain_name
 from ruleout._io.formats import ColumnFormat, parse_columns
 from ruleout._io.limits import MOST_CLASSES
 from ruleout._io.read import read_table
-from ruleout._io.source import as_utf8, read_bytes
+from ruleout._io.source import Source
 from ruleout._io.table import Table
 from ruleout._labels.selection import checked_matrix
 from ruleout._messages import did_you_mean, listed, shown
@@ -54,7 +54,7 @@ def _from_line(line: str) -> list[str]:
 
 
 def _from_file(path: str) -> list[str]:
-    text = as_utf8(path, read_bytes(path)).decode().strip()
+    text = Source(path).text().decode().strip()
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     if len(lines) == 1 or written_list(text) is not None:
         return _from_line(text)

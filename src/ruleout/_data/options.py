@@ -1,6 +1,14 @@
 """What the user says of a table's columns. The command line takes its options from these."""
 
-from dataclasses import dataclass
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, TypeAlias
+
+from ruleout.errors import InputError
+
+Names: TypeAlias = str | Iterable[str]
 
 
 @dataclass(frozen=True)
@@ -17,6 +25,8 @@ class LabelOptions:
         skip_contradictions: Set aside rows whose labels rule out every class.
     """
 
+    is_flag: ClassVar[str] = "--is"
+
     not_: tuple[str, ...] = ()
     is_: tuple[str, ...] = ()
     one_of: tuple[str, ...] = ()
@@ -32,12 +42,18 @@ class LabelOptions:
         return [*self.not_, *self.is_, *self.one_of, *pair]
 
 
+class TruthOptions(LabelOptions):
+    """The same, for a command whose `--truth` stands for `--is`."""
+
+    is_flag = "--truth"
+
+
 @dataclass(frozen=True)
 class ColumnOptions:
     """The columns that aren't plain features, as the user named them.
 
     Args:
-        id: Rows that share a value in this column are one item, and their labels unite.
+        id: Rows that share a value in this column are one item, with the labels of them all.
         group: Rows that share a value in this column stay on one side of every split.
         drop: A column that is no feature. May repeat, or be a pattern such as `note_*`.
         keep: A column that is a feature, though it looks like an ID or bookkeeping.
@@ -59,3 +75,27 @@ class ColumnOptions:
         """Every column named."""
         keys = [name for name in (self.id, self.group) if name is not None]
         return [*keys, *self.drop, *self.keep, *self.text, *self.category, *self.image]
+
+
+def from_keywords(given: Mapping[str, Any]) -> tuple[LabelOptions, ColumnOptions]:
+    """Python's keywords as the options of the same names."""
+
+    def option(name: str, default: Any) -> Any:
+        value = given[name]
+        if value is None or isinstance(value, bool):
+            return value or default
+        several = isinstance(value, Iterable) and not isinstance(value, str | os.PathLike)
+        values = [str(one) for one in value] if several else [str(value)]
+        if isinstance(default, tuple):
+            return tuple(values)
+        if name == "classes" and several:
+            return json.dumps(values)
+        if len(values) != 1:
+            raise InputError(f"{name} takes one column, and was given {len(values)}.")
+        return values[0]
+
+    labels, columns = (
+        {field.name: option(field.name, field.default) for field in fields(options)}
+        for options in (LabelOptions, ColumnOptions)
+    )
+    return LabelOptions(**labels), ColumnOptions(**columns)

@@ -7,9 +7,9 @@ from ruleout._model import Model
 from ruleout.errors import InputError
 
 
-def check_exportable(file: str, model: Model) -> None:
+def check_exportable(model: Model) -> None:
     """Refuse a model that has a part which the graph can't hold."""
-    opening = f"{file} can't be exported to ONNX"
+    opening = "The model can't be exported to ONNX"
     instead = "`ruleout predict` and `ruleout.load` serve it as it is."
     for kind, fix in (
         ("text", "Fit without"),

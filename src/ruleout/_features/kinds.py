@@ -1,18 +1,23 @@
-"""Tell what each column holds."""
+"""Tell what each column holds. This is the one place where a kind is decided."""
 
-import os
+import re
 from collections.abc import Mapping
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
+from ruleout._features.values import located, typed_frame
+from ruleout._io.cells import is_text, spread
+from ruleout._io.formats import ColumnFormat
+from ruleout._io.table import Table
 from ruleout._messages import check_choice, did_you_mean, shown
 from ruleout.errors import InputError
 
 KINDS = ("number", "category", "date", "text", "image")
-_IMAGE_NAME = r"(?i)(?!\w+://).*\.(?:png|jpe?g|bmp|gif|tiff?|webp)"
+_IMAGE_NAME = re.compile(r"(?i)(?!\w+://).*\.(?:png|jpe?g|bmp|gif|tiff?|webp)")
 _ISO_DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]*(?:Z|[+-][\d:]+)?)?"
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _SAMPLE = 2000
@@ -31,6 +36,22 @@ def column_kinds(frame: pd.DataFrame, given: Mapping[Any, str] | None = None) ->
         or ("number" if types.is_numeric_dtype(dtype) else _kind(frame.iloc[:, at]))
         for at, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True))
     }
+
+
+def cell_kinds(
+    table: Table, given: Mapping[str, str]
+) -> tuple[pd.DataFrame, dict[str, str], dict[str, ColumnFormat]]:
+    """`column_kinds` for cells as they were typed. Also gives their values and their formats."""
+    known = dict(given)
+    for name, cells in table.columns.items():
+        if name in given:
+            continue
+        if is_text(cells) and _are_images(spread(table.text(name), 20).to_pylist(), table.folder):
+            known[name] = "image"
+        elif table.format == "frame" and isinstance(cells, pa.DictionaryArray):
+            known[name] = "category"
+    frame, formats = typed_frame(table, {name: known.get(name) for name in table.columns}, {})
+    return frame, column_kinds(frame, known), formats
 
 
 def _kind(column: pd.Series) -> str:
@@ -57,7 +78,7 @@ def _kind(column: pd.Series) -> str:
         return "category"
     if text.str.fullmatch(_ISO_DATE).all():
         return "date"
-    if text.str.fullmatch(_IMAGE_NAME).all() and _are_files(values):
+    if _are_images(text.iloc[:: len(text) // 20 + 1].tolist(), Path()):
         return "image"
     # Scripts without spaces pack a sentence into a few characters.
     wordy = (text.str.count(r"\S+") + text.str.count("[\u0e00-\u0e7f\u3040-\u9fff]") / 2).mean()
@@ -66,6 +87,8 @@ def _kind(column: pd.Series) -> str:
     return "text" if varied and wordy >= 2 else "category"
 
 
-def _are_files(values: pd.Series) -> bool:
-    paths = [value for value in values.iloc[:20] if isinstance(value, str | PurePath)]
-    return any(os.path.isfile(path) for path in paths)  # noqa: PTH113 (never raises)
+def _are_images(cells: list[str], folder: Path) -> bool:
+    """Whether most cells name pictures that exist, or all name pictures and some of them exist."""
+    named = list(filter(_IMAGE_NAME.fullmatch, cells))
+    found = sum(located(folder, path) is not None for path in named)
+    return found > (0 if len(named) == len(cells) else len(cells) / 2)

@@ -32,6 +32,11 @@ class OnDisk(ABC):
     def __getitem__(self, rows: Ints) -> Any:
         """The rows at these sorted positions, as a DataFrame or an array."""
 
+    def __iter__(self) -> Iterator[Any]:
+        """Every row, in pieces."""
+        for start in range(0, len(self), _MOST_ROWS_AT_ONCE):
+            yield self[np.arange(start, min(start + _MOST_ROWS_AT_ONCE, len(self)))]
+
 
 @dataclass(frozen=True)
 class Rows:

@@ -1,7 +1,7 @@
 """What `X` looked like in `fit`, and reading any later `X` the same way."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any
 
@@ -13,6 +13,7 @@ from ruleout._arrays import Array
 from ruleout._features import values as typed
 from ruleout._features.columns import Columns
 from ruleout._features.kinds import column_kinds
+from ruleout._io.formats import ColumnFormat
 from ruleout._io.model_records import stored
 from ruleout._messages import did_you_mean, listed, shown
 from ruleout.errors import InputError
@@ -31,12 +32,26 @@ class Schema:
         kinds: Each column's kind, by name. Columns without names are numbered.
         named: Whether columns are found by name, and not by position.
         shape: One row's shape.
+        formats: How the numbers and dates were written, where the rows came from `read`.
+        id: The column that told the items apart there.
+        group: The column that held their groups.
+        array: The column that held the images' pixels.
     """
 
     form: str
     kinds: dict[str, str]
     named: bool
     shape: list[int]
+    # A checkpoint knows its fit by the `repr` of the fields above.
+    formats: dict[str, ColumnFormat] | None = field(default=None, repr=False)
+    id: str | None = field(default=None, repr=False)
+    group: str | None = field(default=None, repr=False)
+    array: str | None = field(default=None, repr=False)
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Each kind, by its column's name in the table that was read."""
+        return self.kinds if self.array is None else {self.array: "image"}
 
     @classmethod
     def of(cls, x: Any, kinds: Mapping[Any, str] | None = None) -> "Schema":

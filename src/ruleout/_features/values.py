@@ -1,6 +1,8 @@
-"""Read one column of a DataFrame as its kind."""
+"""Read columns as their kinds: a table's cells as values, and values as arrays."""
 
 import os
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,45 @@ import pandas as pd
 from pandas.api import types
 
 from ruleout._arrays import Array, Floats
+from ruleout._io.formats import ColumnFormat, parse_columns
+from ruleout._io.table import Table
 from ruleout._messages import shown
 from ruleout.errors import InputError
+
+
+def typed_frame(
+    table: Table, kinds: Mapping[str, str | None], formats: Mapping[str, ColumnFormat]
+) -> tuple[pd.DataFrame, dict[str, ColumnFormat]]:
+    """The columns that `kinds` names, and how each is written. A kind of None is worked out."""
+    known = {
+        name: formats.get(name)
+        or (ColumnFormat(kind if kind in ("number", "date") else "words") if kind else None)
+        for name, kind in kinds.items()
+        if kind != "image"
+    }
+    typed = parse_columns(table, known)
+    columns = {name: typed[name][0] if name in typed else _paths(table, name) for name in kinds}
+    frame = pd.DataFrame({name: pd.Series(v, dtype=v.dtype) for name, v in columns.items()})
+    return frame, {name: format for name, (_, format) in typed.items() if format.type != "words"}
+
+
+def located(folder: Path, path: str) -> str | None:
+    """A path that opens from the working directory; None if the folder has no such file."""
+    # A list that was made on Windows has backslashes.
+    ways = (str(folder / way) for way in (path, path.replace("\\", "/")))
+    return next(filter(os.path.isfile, ways), None)
+
+
+def _paths(table: Table, name: str) -> Array:
+    written = table.text(name).to_pylist()
+    paths = [located(table.folder, path) for path in written]
+    if lost := [row for row, path in enumerate(paths) if path is None]:
+        others = f" The same goes for {table.rows(lost[1:], 5)}." if lost[1:] else ""
+        raise InputError(
+            f"{table.at(lost[0], name)}: there is no image {shown(written[lost[0]], 200)}. Paths "
+            f"start from the table's folder, {table.folder.absolute()}.{others}"
+        )
+    return np.array(paths, dtype=object)
 
 
 def numbers(column: pd.Series, name: str) -> Floats:

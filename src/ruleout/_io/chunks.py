@@ -1,104 +1,160 @@
-"""Read a table in chunks: CSV, Parquet and folders of it, and .npy. Other files are one chunk."""
+"""The one reader: any file that holds a table, told by its content, as an iterator of chunks."""
 
-import gzip
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
+import re
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow.compute as pc
 
-from ruleout._io.cells import column_key, concatenated
-from ruleout._io.chunks_binary import npy_chunks, parquet_chunks, parquet_size
-from ruleout._io.chunks_text import delimited_chunks
-from ruleout._io.read import checked, read_table, splittable_format
-from ruleout._io.source import STANDARD_STREAM
+from ruleout._io.cells import as_text, column_key, concatenated, flags, is_text
+from ruleout._io.delimited import HEAD_BYTES, delimited_chunks
+from ruleout._io.limits import MOST_CELL_BYTES
+from ruleout._io.npy import npy_chunks, read_npz
+from ruleout._io.parquet import ParquetTable
+from ruleout._io.records import JSON_START, read_records
+from ruleout._io.source import STANDARD_STREAM, Source, open_zip
 from ruleout._io.table import Table
+from ruleout._io.workbook import read_workbook
 from ruleout.errors import InputError
 
 CHUNK_BYTES = 2**25
-_GZIP = b"\x1f\x8b"
-_HEAD_BYTES = 4096
-_USUAL_PACKING = 4
+_OTHER_FORMATS = {
+    rb'(?s).{8}\{"__metadata__":\{"ruleout"': (
+        "a ruleout model, and no table. Name the data here; a command that takes both takes the "
+        "model first"
+    ),
+    rb"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password. Save it as plain xlsx",
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "packed, and not by gzip. Unpack it",
+    rb"\x80[\x02-\x05]": "a pickle, which could run code if it were loaded. Save it as Parquet",
+    rb"ARROW1": "an Arrow or Feather file. Save it as Parquet",
+    rb"%PDF-|\x89PNG|\xff\xd8\xff": "a PDF or a picture, and no table. Name a CSV or xlsx file",
+    rb"(?i)\s*<(?:!doctype|html|\?xml)": "a web page or XML, and no table. Export it as CSV",
+}
+# Given about how many bytes a chunk may have, a reader gives the chunks.
+_Reader = Callable[[int], Iterable[Table]]
 
 
 class TableFile:
-    """A table that can be read more than once.
+    """A table that can be read more than once. No cell is typed or changed.
+
+    Args:
+        path: A file, a folder of Parquet files, or `-` for standard input.
+        expect: Columns that the table likely has. They help to find the separator, the header and
+            the sheet. With None, the first row of a sheet or CSV file is data like the others.
+        sheet: A workbook's sheet, by name or by number from 1.
+        most_bytes: The size past which it comes in several chunks, if its format can be split.
+        encoding: The text's encoding, in place of a guess.
 
     Attributes:
-        is_large: Whether it is past `most_bytes` and can be split. If not, it is read just once.
+        is_large: Whether it comes in several chunks. If not, it is read just once.
     """
 
     def __init__(
         self,
-        path: str,
-        expect: Iterable[str],
+        path: str | Path,
+        expect: Iterable[str] | None,
         sheet: str | None,
         most_bytes: float | None = None,
         encoding: str | None = None,
     ) -> None:
-        self._path, self._expect, self._sheet = path, list(expect), sheet
-        self._encoding = encoding
+        self._path, self._expect, self._sheet = Path(path), list(expect or ()), sheet
+        expected = None if expect is None else set(map(column_key, self._expect)) - {""}
+        if str(path) != STANDARD_STREAM and self._path.is_dir():
+            parts = ParquetTable(self._path)
+            self._file, self._read, size = str(path), parts.chunks, parts.size
+        else:
+            source = Source(path, encoding)
+            self._read, size = _reader(source, expected, sheet)
+            self._file, size = source.file, 0 if source.piped else size
         most = CHUNK_BYTES if most_bytes is None else most_bytes
-        self._chunk_bytes = max(_HEAD_BYTES, int(min(most, CHUNK_BYTES)))
-        self._format, size = _format_and_size(path) if sheet is encoding is None else (None, 0)
-        self.is_large = self._format is not None and size > most
+        self._chunk_bytes = max(4096, int(min(most, CHUNK_BYTES)))
+        self.is_large = size > most
 
     def __iter__(self) -> Iterator[Table]:
         """The chunks, each with the same columns and at least one row."""
-        return self._chunks() if self.is_large else iter([self.whole])
+        return self._chunks(self._chunk_bytes) if self.is_large else iter([self.whole])
 
     @cached_property
     def whole(self) -> Table:
         """All of it, in memory."""
-        if self._format == "parquet" and Path(self._path).is_dir():
-            return joined(list(self._chunks()))
-        return read_table(self._path, self._expect, self._sheet, self._encoding)
+        return joined(list(self._chunks(sys.maxsize)))
 
-    def _chunks(self) -> Iterator[Table]:
-        path, size = Path(self._path), self._chunk_bytes
-        if self._format == "csv":
-            expected = {column_key(name) for name in self._expect} - {""}
-            chunks = delimited_chunks(path, expected, size)
-        else:
-            chunks = (parquet_chunks if self._format == "parquet" else npy_chunks)(path, size)
-        empty = True
-        for chunk in filter(len, chunks):
-            empty = False
-            yield checked(chunk, path)
-        if empty:
-            raise InputError(f"{path} has no rows of data. Check that it was saved whole.")
+    def _chunks(self, size: int) -> Iterator[Table]:
+        chunk = None
+        for chunk in (chunk for chunk in self._read(size) if chunk.columns and len(chunk)):
+            if self._sheet is not None and chunk.format != "xlsx":
+                raise InputError(
+                    f"{self._file} isn't a workbook, so it has no sheets. Leave out --sheet."
+                )
+            _check_cell_sizes(chunk)
+            yield replace(chunk, folder=self._path.parent)
+        if chunk is None:
+            raise InputError(
+                f"{self._file} has no rows of data. Check that it was saved or exported whole."
+            )
 
 
 def joined(tables: Sequence[Table]) -> Table:
     """Chunks of one table, put together."""
     first = tables[0]
     lines = [table.numbers if table.lines is None else table.lines for table in tables]
-    differ = any((own != table.numbers).any() for own, table in zip(lines, tables, strict=True))
     return replace(
         first,
         columns={name: concatenated([t.columns[name] for t in tables]) for name in first.columns},
         numbers=np.concatenate([table.numbers for table in tables]),
-        lines=np.concatenate(lines) if differ else None,
+        lines=None if first.lines is None else np.concatenate(lines),
     )
 
 
-def _format_and_size(path: str) -> tuple[str | None, int]:
-    """The format, if it can be split, and about how many bytes the rows take."""
-    file = Path(path)
-    if path != STANDARD_STREAM and file.is_dir():
-        return "parquet", parquet_size(file)
-    if path == STANDARD_STREAM or not file.is_file():
-        return None, 0
-    with file.open("rb") as stream:
-        head, size = stream.read(_HEAD_BYTES), file.stat().st_size
-    if not head.startswith(_GZIP):
-        format = splittable_format(head)
-        return format, parquet_size(file) if format == "parquet" else size
-    try:
-        with gzip.open(file) as packed:
-            format = splittable_format(packed.read(_HEAD_BYTES))
-    except (OSError, EOFError, zlib.error):
-        return None, 0
-    return format if format == "csv" else None, _USUAL_PACKING * size
+def _reader(
+    source: Source, expected: Collection[str] | None, sheet: str | None
+) -> tuple[_Reader, int]:
+    """The reader for a file's content, and the bytes to split: 0 if it is always one chunk."""
+    file, head = source.file, source.read(4096)
+    if re.match(rb"PAR1[\x00-\x08\x15]", head):
+        parts = ParquetTable(source)
+        return parts.chunks, parts.size
+    if head.startswith(b"\x93NUMPY"):
+        return partial(npy_chunks, source), 0 if source.gzipped else source.size
+    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return lambda _: [_read_archive(source, expected, sheet)], 0
+    for start, what in _OTHER_FORMATS.items():
+        if re.match(start, head):
+            raise InputError(f"{file} is {what}.")
+    head = source.text(HEAD_BYTES + 1)
+    if len(re.findall(rb"[\x00-\x08\x0e-\x19]", head[:4096])) > 2 + len(head[:4096]) // 25:
+        raise InputError(
+            f"{file} isn't a table in a format that ruleout reads. Save it as CSV, TSV, xlsx, "
+            "Parquet, JSON or JSON Lines."
+        )
+    if not head.strip():
+        raise InputError(f"{file} is empty. Check that it was saved or exported whole.")
+    if JSON_START.match(head):
+        return lambda _: [read_records(file, source.text())], 0
+    return partial(delimited_chunks, source, expected), source.size
+
+
+def _read_archive(source: Source, expected: Collection[str] | None, sheet: str | None) -> Table:
+    archive = open_zip(source)
+    if any(name.endswith(".npy") for name in archive.namelist()):
+        return read_npz(source.file, archive)
+    if any(name.lower().endswith("workbook.xml") for name in archive.namelist()):
+        return read_workbook(source, archive, sheet, expected)
+    raise InputError(
+        f"{source.file} is an archive, but not xlsx or npz. Unpack it, or save it as xlsx."
+    )
+
+
+def _check_cell_sizes(table: Table) -> None:
+    for name, cells in table.columns.items():
+        if is_text(cells) or isinstance(cells, list):
+            large = flags(pc.greater(pc.binary_length(as_text(cells)), MOST_CELL_BYTES))
+            if large.any():
+                raise InputError(
+                    f"{table.at(int(np.argmax(large)), name)}: a cell is larger than the limit of "
+                    f"{MOST_CELL_BYTES // 2**20} MB. Shorten it."
+                )

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,15 +15,17 @@ from pyarrow import csv
 from ruleout._arrays import Ints
 from ruleout._io.cells import TEXT, strings
 from ruleout._io.formulas import unguarded
-from ruleout._io.grid import HEAD_ROWS, find_header, grid_table, hits
-from ruleout._io.limits import MOST_COLUMNS, check_cells, check_columns
+from ruleout._io.grid import HEAD_ROWS, find_header, grid_table, hits, table_start
+from ruleout._io.limits import MOST_CELL_BYTES, MOST_COLUMNS, check_cells, check_columns
+from ruleout._io.source import Source
 from ruleout._io.table import Table, counted
-from ruleout._messages import shown, warn
+from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
 
 # A space stands for any run of spaces. Of two that fit equally well, the earlier is taken.
 _SEPARATORS = "\t;,| "
-_HEAD_BYTES = 2**21
+HEAD_BYTES = 2**21
+_MOST_ROW_BYTES = 8 * MOST_CELL_BYTES
 _LINE = re.compile(r"([^\r\n]*+)(?:\r\n|\r|\n|\Z)")
 _BREAK = r"\r\n|\r|\n"
 _DECLARED = re.compile(r'"?sep=([^\r\n"\w])"?\W*?[\r\n]', re.IGNORECASE)
@@ -38,7 +40,7 @@ class _Record(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class _Layout:
     """How a file is laid out, as its first rows show: enough to parse any later part of it."""
 
     separator: str
@@ -49,18 +51,82 @@ class Layout:
     line: int
 
 
-def read_delimited(file: str, data: bytes, expected: Collection[str] | None) -> Table:
-    """Read UTF-8 text. `expected` holds keys of likely columns; None says there is no header."""
-    layout = sniff(file, data, expected)
-    return read_rows(file, data[layout.offset :], layout)[0]
+def delimited_chunks(
+    source: Source, expected: Collection[str] | None, size: int
+) -> Iterator[Table]:
+    """Tables of about `size` bytes each, cut between rows.
+
+    `expected` holds keys of likely columns; None says that there is no header.
+    """
+    layout = _layout(source.file, source.text(HEAD_BYTES + 1), expected)
+    size, skip, names = min(max(size, 4 * layout.offset), source.size), layout.offset, None
+    for block, last in _whole_rows(source, layout.separator, size):
+        body = block[skip:]
+        table, rows = _read_rows(source.file, body, layout, first=names is None, last=last)
+        names = list(table.columns) if names is None else names
+        yield _with_columns(table, names)
+        if not last:
+            rows = rows or sum(1 for _ in _records(body.decode(), layout.separator))
+            returns = body.count(b"\r") - body.count(b"\r\n") if b"\r" in body else 0
+            line = layout.line + body.count(b"\n") + returns
+            skip, layout = 0, replace(layout, row=layout.row + rows, line=line)
 
 
-def read_rows(
-    file: str, body: bytes, layout: Layout, first: bool = True, last: bool = True
+def _whole_rows(source: Source, separator: str, size: int) -> Iterator[tuple[bytes, bool]]:
+    """Blocks of text that end between rows, and whether each is the last."""
+    blocks = source.blocks(size)
+    data = next(blocks)
+    for more in blocks:
+        # The last rows stay together, since totals are told by those above.
+        if cut := len(more) >= size and _row_end(data, separator):
+            yield data[:cut], False
+        elif len(more) >= size and len(data) > _MOST_ROW_BYTES:
+            raise InputError(
+                f"{source.file} has a row that is longer than the limit of "
+                f"{_MOST_ROW_BYTES // 2**20} MB. Check that its rows end in line breaks."
+            )
+        data = data[cut:] + more
+    yield data, True
+
+
+def _row_end(data: bytes, separator: str) -> int:
+    """A place between two rows, near the end if the quotes are in order; 0 if there is none."""
+    end = _line_end(data, len(data))
+    if b'"' not in data:
+        return end
+    quotes = data.count(b'"', 0, end)
+    while quotes % 2:
+        end, later = _line_end(data, data.rfind(b'"', 0, end)), end
+        quotes -= data.count(b'"', end, later)
+    if end and separator != " " and _well_quoted(data[:end], separator):
+        return end
+    # Whether a quote is a stray one shows only further on, so the second half is looked at too.
+    starts = (record.offset for record in _records(data.decode("latin-1"), separator))
+    return max(itertools.takewhile(lambda start: start <= len(data) / 2, starts), default=0)
+
+
+def _line_end(data: bytes, before: int) -> int:
+    # A carriage return in the last place may be half of a line break.
+    return data.rfind(b"\n", 0, before) + 1 or data.rfind(b"\r", 0, max(before - 1, 0)) + 1
+
+
+def _with_columns(table: Table, names: list[str]) -> Table:
+    """A column without a heading is dropped where it is blank, but chunks must agree."""
+    if extra := [name for name in table.columns if name not in names]:
+        warn(
+            f"{table.file}: {listed(extra)} has no heading and is blank in the first rows, so it "
+            "is skipped. Give it a heading to keep it."
+        )
+    blank = None if table.columns.keys() >= set(names) else strings([""] * len(table))
+    return replace(table, columns={name: table.columns.get(name, blank) for name in names})
+
+
+def _read_rows(
+    file: str, body: bytes, layout: _Layout, first: bool, last: bool
 ) -> tuple[Table, int | None]:
     """Whole rows from below the header, and how many there were, if the quick parser counted."""
     regular = _parse_regular(body, layout)
-    columns, numbers, lines = regular or _parse_typed(file, body, layout, last)
+    columns, numbers, lines = regular or _parse_irregular(file, body, layout, last)
     cells = {str(at): unguarded(column) for at, column in enumerate(columns)}
     header = layout.header and unguarded(strings(layout.header)).to_pylist()
     table = Table(file, "csv", cells, numbers, lines, layout.separator)
@@ -74,35 +140,32 @@ def read_rows(
     return table, len(numbers) if regular else None
 
 
-def sniff(file: str, data: bytes, expected: Collection[str] | None) -> Layout:
+def _layout(file: str, data: bytes, expected: Collection[str] | None) -> _Layout:
     """Find the separator and the header."""
-    text = data[:_HEAD_BYTES].decode(errors="ignore")
+    text = data[:HEAD_BYTES].decode(errors="ignore")
     declared = _DECLARED.match(text)
     marks = declared[1] if declared and declared[1].isascii() else _SEPARATORS
-    heads = {mark: list(itertools.islice(_records(text, mark), HEAD_ROWS)) for mark in marks}
+    heads = {mark: list(itertools.islice(_records(text, mark), HEAD_ROWS + 1)) for mark in marks}
     separator = max(heads, key=lambda mark: _fit(heads[mark], mark, expected or ()))
     head = heads[separator]
     check_columns(file, max(len(record.cells) for record in head))
     rows = [[] if declared and at == 0 else record.cells for at, record in enumerate(head)]
-    start, named = find_header(rows, expected or ())
-    if expected is None:
-        start, named = int(bool(declared)), False
-    elif any(cell.strip() for row in rows[:start] for cell in row):
-        warn(f"{file}: the table starts at row {start + 1}, so what stands above it is skipped.")
+    start, named = table_start(file, rows, expected)
+    start = max(start, bool(declared))
     header, first = rows[start] if named else None, start + named
     widths = [len(row) for row in rows[first:] if any(row)]
     if header and _has_row_names(head[start:]):
         header = ["", *header]
     width = len(header) if header else max(widths, default=1)
     if first >= len(head):
-        if len(data) > _HEAD_BYTES and len(head) < HEAD_ROWS:
+        if len(data) > HEAD_BYTES:
             raise InputError(
-                f"{file}: the header is longer than the limit of {_HEAD_BYTES // 2**20} MB. Check "
+                f"{file}: the header is longer than the limit of {HEAD_BYTES // 2**20} MB. Check "
                 "that the file is a table, with a line break after each row."
             )
-        return Layout(separator, header, width, len(data), first + 1, first + 1)
+        return _Layout(separator, header, width, len(data), first + 1, first + 1)
     offset = len(text[: head[first].offset].encode())
-    return Layout(separator, header, width, offset, first + 1, head[first].line)
+    return _Layout(separator, header, width, offset, first + 1, head[first].line)
 
 
 def _fit(head: list[_Record], separator: str, expected: Collection[str]) -> tuple[float, ...]:
@@ -169,7 +232,7 @@ def _records(text: str, separator: str) -> Iterator[_Record]:
         line += len(re.findall(_BREAK, text[start:at]))
 
 
-def _parse_regular(body: bytes, layout: Layout) -> tuple[list[pa.Array], Ints, Ints | None] | None:
+def _parse_regular(body: bytes, layout: _Layout) -> tuple[list[pa.Array], Ints, Ints | None] | None:
     """Columns, row numbers and lines, if the quotes are in order and all rows are as wide."""
     quoted = b'"' in body
     if layout.separator == " " or (quoted and not _well_quoted(body, layout.separator)):
@@ -203,8 +266,8 @@ def _well_quoted(body: bytes, separator: str) -> bool:
     return pc.match_substring_regex(whole, rf"\A{cell}(?:[{ends}]{cell})*\z")[0].as_py()
 
 
-def _parse_typed(
-    file: str, body: bytes, layout: Layout, last: bool
+def _parse_irregular(
+    file: str, body: bytes, layout: _Layout, last: bool
 ) -> tuple[list[pa.Array], Ints, Ints]:
     """The same for any file. Short rows are filled with gaps, and notes below the table go."""
     rows: list[list[str]] = []

@@ -27,6 +27,7 @@ from ruleout._io.cells import (
     trimmed,
 )
 from ruleout._io.limits import LARGEST_NUMBER
+from ruleout._io.model_records import stored
 from ruleout._io.table import Table
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
@@ -42,6 +43,7 @@ _CLOCK = "h:mm"
 _Choice = TypeVar("_Choice")
 
 
+@stored("format")
 @dataclass(frozen=True)
 class ColumnFormat:
     """How a column is written. A model keeps this, to read later files the same way.

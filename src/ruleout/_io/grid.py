@@ -47,6 +47,16 @@ def find_header(head: Sequence[Sequence[str]], expected: Collection[str]) -> tup
     return start, bool(best) or numbered or len(numbers) <= len(cells) / 2
 
 
+def table_start(
+    file: str, head: Sequence[Sequence[str]], expected: Collection[str] | None
+) -> tuple[int, bool]:
+    """`find_header`, with a warning of what is skipped. Where `expected` is None, nothing is."""
+    start, named = (0, False) if expected is None else find_header(head[:HEAD_ROWS], expected)
+    if any(cell.strip() for row in head[:start] for cell in row):
+        warn(f"{file}: the table starts at row {start + 1}, so what stands above it is skipped.")
+    return start, named
+
+
 def _is_data(row: Sequence[str], table: Sequence[Sequence[str]], expected: Collection[str]) -> bool:
     """Whether a row has an expected name by chance, as when an option names a class by mistake."""
     if hits(row, expected) > 1:

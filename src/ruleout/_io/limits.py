@@ -39,10 +39,3 @@ def check_cells(file: str, rows: int, columns: int, size: int) -> None:
             f"{file} spans {rows:,} rows and {columns:,} columns, past the limit for a file of its "
             "size. Delete the stray cells that lie far outside the table."
         )
-
-
-def cell_too_large(where: str) -> InputError:
-    """The error for a cell past the limit."""
-    return InputError(
-        f"{where}: a cell is larger than the limit of {MOST_CELL_BYTES // 2**20} MB. Shorten it."
-    )

@@ -14,7 +14,7 @@ from ruleout._io.atomic import atomic_write
 from ruleout._io.model_records import decode, encode
 from ruleout.errors import ModelFileError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _BLANK = "0" * 64
 _MOST_HEADER_BYTES = 16 * 2**20
 _MALFORMED = (AttributeError, LookupError, RecursionError, SafetensorError, TypeError, ValueError)
@@ -47,7 +47,7 @@ def read_model(path: str | os.PathLike[str]) -> Any:
         raise damaged(path, "its checksum is wrong")
     try:
         arrays = safetensors.load(content)
-        return decode(json.loads(arrays["document"].tobytes()), arrays)
+        return decode(json.loads(arrays["document"].tobytes()), arrays, version)
     except _MALFORMED as error:
         raise damaged(path, "its contents aren't a model's") from error
 

@@ -10,15 +10,20 @@ import numpy as np
 from ruleout._arrays import Array
 
 T = TypeVar("T", bound=type)
+Migration = Callable[[dict[str, Any], int], None]
 _TYPES: dict[str, type] = {}
 _NAMES: dict[type, str] = {}
+_MIGRATIONS: dict[str, Migration | None] = {}
 
 
-def stored(name: str) -> Callable[[T], T]:
-    """Let a dataclass into model files. The name and the fields become part of the format."""
+def stored(name: str, migrate: Migration | None = None) -> Callable[[T], T]:
+    """Let a dataclass into model files. The name and the fields become part of the format.
+
+    `migrate` is given the fields as they were read and the file's version, and updates the fields.
+    """
 
     def register(kind: T) -> T:
-        _TYPES[name], _NAMES[kind] = kind, name
+        _TYPES[name], _NAMES[kind], _MIGRATIONS[name] = kind, name, migrate
         return kind
 
     return register
@@ -49,7 +54,7 @@ def encode(root: Any) -> tuple[Any, dict[str, Array]]:
     return {"root": plain(root), "records": records}, arrays
 
 
-def decode(document: Any, arrays: dict[str, Array]) -> Any:
+def decode(document: Any, arrays: dict[str, Array], version: int) -> Any:
     """What `encode` was given, with lists for tuples."""
     records: list[Any] = []
 
@@ -66,6 +71,8 @@ def decode(document: Any, arrays: dict[str, Array]) -> Any:
 
     for record in document["records"]:
         kind, fields = _TYPES[record["type"]], rich({"map": record["fields"]})
+        if migrate := _MIGRATIONS[record["type"]]:
+            migrate(fields, version)
         for field in dataclasses.fields(kind):
             if field.name in fields and not _conforms(fields[field.name], field.type):
                 raise TypeError(f"{record['type']}.{field.name} holds the wrong type")

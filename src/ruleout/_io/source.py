@@ -1,134 +1,132 @@
-"""A file's bytes: read, unpacked, and decoded."""
+"""A file's bytes and its text, unpacked if it is gzipped."""
 
-import codecs
 import gzip
 import io
-import re
 import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
+from typing import Any
+
+import chardet
 
 from ruleout._io.limits import check_unpacked
-from ruleout._messages import did_you_mean, warn
+from ruleout._messages import did_you_mean, shown, warn
 from ruleout.errors import InputError
 
 STANDARD_STREAM = "-"
-_BLOCK = 2**24
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_WINDOWS_1252 = {
-    byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(128, 256)
-}
-_UNDECODED = {0xDC00 + byte: character for byte, character in _WINDOWS_1252.items()}
+_BLOCK = 2**20
+# With every encoding to choose from, chardet misreads short Windows-1252 files.
+_UNICODE = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", *_UNICODE, "cp1252", "cp932", "gb18030", "cp949"]
 
 
-def display_name(path: str | Path) -> str:
-    """What messages call a file."""
-    return "standard input" if str(path) == STANDARD_STREAM else str(path)
+class Source:
+    """A file, or standard input for `-`, that can be read more than once.
+
+    Attributes:
+        file: What messages call it.
+        piped: Whether it came through a pipe, and so is held in memory.
+        size: Its bytes, once unpacked.
+    """
+
+    def __init__(self, path: str | Path, encoding: str | None = None) -> None:
+        self.path, self._encoding = Path(path), encoding
+        standard = str(path) == STANDARD_STREAM
+        self.file = "standard input" if standard else str(path)
+        self.piped, self.gzipped = standard or not self.path.is_file(), False
+        try:
+            if self.piped:
+                self._held = sys.stdin.buffer.read() if standard else self.path.read_bytes()
+        except FileNotFoundError as error:
+            beside = [near.name for near in self.path.parent.glob("*")]
+            hint = did_you_mean(self.path.name, beside) or " Check the path."
+            raise InputError(f"There is no file {path}.{hint}") from error
+        except IsADirectoryError as error:
+            raise InputError(f"{path} is a folder. Name a file in it.") from error
+        self.size = packed = len(self._held) if self.piped else self.path.stat().st_size
+        self.gzipped = self.read(2) == b"\x1f\x8b"
+        if self.gzipped:  # Measured first, so that a refusal costs no memory.
+            with reading(self.file, "gzip", OSError, EOFError, zlib.error), self.open() as stream:
+                while stream.read(_BLOCK):
+                    check_unpacked(self.file, stream.tell(), packed)
+                self.size = stream.tell()
+
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        """The unpacked bytes, as a stream."""
+        with io.BytesIO(self._held) if self.piped else self.path.open("rb") as stream:
+            yield gzip.GzipFile(fileobj=stream) if self.gzipped else stream
+
+    def read(self, most: int = -1) -> bytes:
+        """The unpacked bytes, or the first of them."""
+        with self.open() as stream:
+            return stream.read(most)
+
+    def text(self, most: int = -1) -> bytes:
+        """The text or its first characters, as UTF-8 without a byte-order mark."""
+        return next(self.blocks(most), b"")
+
+    def blocks(self, size: int) -> Iterator[bytes]:
+        """The same, `size` characters at a time."""
+        encoding, mark = self.encoding, "\ufeff"
+        try:
+            with self.open() as stream, io.TextIOWrapper(stream, encoding, newline="") as text:
+                while block := text.read(size):
+                    yield block.removeprefix(mark).encode()
+                    mark = ""
+        except LookupError as error:
+            raise InputError(
+                f"--encoding {shown(encoding)} is unknown. Name one such as utf-8 or cp1251."
+            ) from error
+        except ValueError as error:
+            raise InputError(
+                f"{self.file} isn't text in the encoding {encoding}. Name its own with --encoding, "
+                "or save it as CSV in UTF-8."
+            ) from error
+
+    @cached_property
+    def encoding(self) -> str:
+        """The one that was named, or else chardet's guess from where plain ASCII ends."""
+        if self._encoding:
+            return self._encoding
+        with self.open() as stream:
+            telling = (b for b in iter(lambda: stream.read(_BLOCK), b"") if not b.isascii())
+            sample = next(telling, None) or self.read(_BLOCK)
+        found = chardet.detect(
+            sample, max_bytes=_BLOCK, include_encodings=_ENCODINGS, compat_names=False
+        )
+        if found["encoding"] and not found["encoding"].startswith("utf") and not sample.isascii():
+            warn(
+                f"{self.file} isn't UTF-8, and is read as {found['encoding']}. If letters look "
+                "wrong, name its encoding with --encoding."
+            )
+        return found["encoding"] or "cp1252"  # chardet takes a few control characters for no text.
 
 
-def read_bytes(path: str | Path) -> bytes:
-    """The content of a file, or of standard input for `-`, unpacked if it is gzipped."""
-    file = display_name(path)
-    try:
-        data = sys.stdin.buffer.read() if str(path) == STANDARD_STREAM else Path(path).read_bytes()
-    except FileNotFoundError as error:
-        beside = [near.name for near in Path(path).parent.glob("*")]
-        hint = did_you_mean(Path(path).name, beside) or " Check the path."
-        raise InputError(f"There is no file {file}.{hint}") from error
-    except IsADirectoryError as error:
-        raise InputError(f"{file} is a folder. Name a file in it.") from error
-    return _gunzip(file, data) if data.startswith(b"\x1f\x8b") else data
-
-
-def _gunzip(file: str, packed: bytes) -> bytes:
-    try:
-        # Measured first, so that a refusal costs no memory.
-        with gzip.GzipFile(fileobj=io.BytesIO(packed)) as stream:
-            while stream.read(_BLOCK):
-                check_unpacked(file, stream.tell(), len(packed))
-            size = stream.tell()
-            stream.seek(0)
-            return stream.read(size)
-    except (OSError, EOFError, zlib.error) as error:
-        raise damaged(file, "gzip", error) from error
-
-
-def open_zip(file: str, data: bytes) -> zipfile.ZipFile:
+def open_zip(source: Source) -> zipfile.ZipFile:
     """An archive whose members are whole, and as small as it says they are."""
-    try:
-        archive = zipfile.ZipFile(io.BytesIO(data))
-        check_unpacked(file, sum(member.file_size for member in archive.infolist()), len(data))
+    # Each compression method fails in a way of its own.
+    with reading(source.file, "xlsx or npz", Exception):
+        archive = zipfile.ZipFile(io.BytesIO(source.read()))
+        check_unpacked(source.file, sum(part.file_size for part in archive.infolist()), source.size)
         if (member := archive.testzip()) is not None:
             raise zipfile.BadZipFile(f"{member} fails its checksum")
-    except InputError:
-        raise
-    except Exception as error:  # Each compression method fails in a way of its own.
-        raise damaged(file, "xlsx or npz", error) from error
     return archive
 
 
-def damaged(file: str, format: str, error: BaseException) -> InputError:
-    """The error for a file that its format's library refuses."""
-    cause = " ".join(str(error).split())[:200] or type(error).__name__
-    return InputError(
-        f"{file} is a cut or damaged {format} file ({cause}). Save or download it again."
-    )
-
-
 @contextmanager
-def reading(file: str, format: str, *failures: type[Exception]) -> Iterator[None]:
+def reading(file: str, format: str, *failures: type[BaseException]) -> Iterator[None]:
     """Blame the file for these failures of its format's library."""
     try:
         yield
-    except (InputError, MemoryError, PermissionError):
+    except (InputError, MemoryError, PermissionError, KeyboardInterrupt, SystemExit):
         raise
     except failures as error:
-        raise damaged(file, format, error) from error
-
-
-def as_utf8(file: str, data: bytes, encoding: str | None = None) -> bytes:
-    """Text in any encoding that we read, as UTF-8 without a byte-order mark."""
-    if encoding := encoding or wide_encoding(data):
-        try:
-            data = data.decode(encoding).encode()
-        except (UnicodeError, LookupError) as error:
-            raise InputError(f"{file} can't be read as {encoding}. Check --encoding.") from error
-    data = data.removeprefix(codecs.BOM_UTF8)
-    head = data[:4096]
-    if len(re.findall(rb"[\x00-\x08\x0e-\x19]", head)) > 2 + len(head) // 25:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise InputError(
-            f"{file} isn't a table in a format that ruleout reads. Save it as CSV, TSV, xlsx, "
-            "Parquet, JSON or JSON Lines."
-        )
-    if data.isascii():
-        return data
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        warn(
-            f"{file} isn't UTF-8, and is read as Windows-1252. If letters look wrong, save it as "
-            "UTF-8."
-        )
-        # Rows that were joined from two files may be in both encodings.
-        return data.decode(errors="surrogateescape").translate(_UNDECODED).encode()
-    return data
-
-
-def wide_encoding(data: bytes) -> str | None:
-    """UTF-16 or UTF-32 by name, if the text is in one."""
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    even, odd = data[0:400:2], data[1:400:2]
-    for high, low, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if high.count(0) > len(high) / 3 and low.count(0) <= len(low) / 20:
-            return encoding
-    return None
+            f"{file} is a cut or damaged {format} file ({cause}). Save or download it again."
+        ) from error

@@ -12,9 +12,9 @@ from typing import Any
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from ruleout._io.cells import Cells, column_key, from_values, text_of, to_values
-from ruleout._io.grid import HEAD_ROWS, find_header, grid_table, hits
+from ruleout._io.grid import HEAD_ROWS, grid_table, hits, table_start
 from ruleout._io.limits import check_cells, check_unpacked
-from ruleout._io.source import damaged
+from ruleout._io.source import Source, reading
 from ruleout._io.table import Table, counted
 from ruleout._messages import did_you_mean, listed, shown, warn
 from ruleout.errors import InputError
@@ -27,26 +27,17 @@ _SHARED_CELL = re.compile(rb"""\bt=["']s["'][^<>]*>\s*<(?:\w+:)?v>(\d{1,12})<"""
 
 
 def read_workbook(
-    file: str,
-    data: bytes,
-    archive: zipfile.ZipFile,
-    sheet: str | None,
-    expected: Collection[str] | None,
+    source: Source, archive: zipfile.ZipFile, sheet: str | None, expected: Collection[str] | None
 ) -> Table:
     """Read the sheet that is named, or else the first with most of the expected columns."""
-    _check_size(file, archive, len(data))
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    file = source.file
+    _check_size(file, archive, source.size)
+    with reading(file, "xlsx", BaseException):  # A panic in the parser is no Exception.
+        book = CalamineWorkbook.from_filelike(io.BytesIO(source.read()))
         name = _choose_sheet(file, book, sheet, expected or ())
         rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-    except (InputError, KeyboardInterrupt, MemoryError):
-        raise
-    except BaseException as error:  # A panic in the parser is no Exception.
-        raise damaged(file, "xlsx", error) from error
     head = [[text_of(cell) for cell in row] for row in rows[:HEAD_ROWS]]
-    start, named = (0, False) if expected is None else find_header(head, expected)
-    if any(cell.strip() for row in head[:start] for cell in row):
-        warn(f"{file}: the table starts at row {start + 1}, so what stands above it is skipped.")
+    start, named = table_start(file, head, expected)
     body = rows[start + named :]
     columns = {
         str(at): from_values([_as_typed(row[at]) for row in body])

@@ -91,7 +91,7 @@ class Statements:
         return sparse.csr_array(values, shape=(n_items, len(self))) @ self.named
 
     def union(self, n_items: int) -> tuple[sparse.csr_array, Bools, Ints]:
-        """`named`, `keeps` and `source` of one statement an item that rules out all that any does."""
+        """`named`, `keeps` and `source` of one statement an item: it rules out what any does."""
         shortlists = np.bincount(self.item[self.keeps], minlength=n_items)
         candidates = self.summed(self.keeps, n_items)
         candidates.data = candidates.data == np.repeat(shortlists, np.diff(candidates.indptr))

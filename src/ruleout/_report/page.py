@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -10,9 +9,8 @@ import numpy as np
 from scipy import special
 
 from ruleout import __version__
-from ruleout._io.atomic import atomic_write
 from ruleout._metrics.accuracy import WIDEST_USEFUL
-from ruleout._metrics.evaluation import Evaluation
+from ruleout._metrics.figures import Figures
 from ruleout._metrics.intervals import TAIL
 from ruleout._report import words
 from ruleout._report.curves import curve_picture
@@ -24,19 +22,17 @@ MOST_LISTED = 20
 MOST_CURVES = 6
 
 
-def write_report(
-    path: Path,
-    found: Evaluation | None,
+def report_page(
+    found: Figures | None,
     model: Any,
     doubts: Doubts,
     title: str,
     cautions: Sequence[str] = (),
     comparison: str | None = None,
-) -> None:
-    """Write the report on a fitted classifier.
+) -> str:
+    """The report on a fitted classifier.
 
     Args:
-        path: The HTML file.
         found: The figures; None where no rows were there to judge by.
         model: Gives the summary, the selection matrix and the training curves.
         doubts: The labels to check.
@@ -53,7 +49,7 @@ def write_report(
     )
     environment.filters |= {"percent": _percent, "count": "{:,}".format}
     curves = [(name, curve) for name, curve in model.history_.items() if len(curve["step"]) > 1]
-    html = environment.get_template("report.html").render(
+    return environment.get_template("report.html").render(
         title=title,
         version=__version__,
         found=found,
@@ -68,15 +64,13 @@ def write_report(
         curves=[(name, curve_picture(curve)) for name, curve in curves[:MOST_CURVES]],
         doubts=doubts,
     )
-    with atomic_write(path) as temporary:
-        temporary.write_text(html, encoding="utf-8", errors="replace")
 
 
 def _percent(share: float | None, digits: int = 1) -> str:
     return "–" if share is None or math.isnan(share) else f"{100 * share:.{digits}f}"
 
 
-def _classes(found: Evaluation) -> list[dict[str, Any]]:
+def _classes(found: Figures) -> list[dict[str, Any]]:
     """The classes, most predicted first."""
     tables = found.classes
     return [
@@ -89,7 +83,7 @@ def _classes(found: Evaluation) -> list[dict[str, Any]]:
     ]
 
 
-def _confusion(found: Evaluation) -> dict[str, Any]:
+def _confusion(found: Figures) -> dict[str, Any]:
     """The whole matrix where it can be read, and else the mistakes that are surely made."""
     table, names = found.classes.confusion, found.classes.share.index.tolist()
     if table is None:

@@ -3,7 +3,7 @@
 from ruleout._labels.labels import Labels
 from ruleout._messages import shown
 from ruleout._metrics.accuracy import MARGIN, NOT_UNIFORM, WIDEST_USEFUL, Estimate
-from ruleout._metrics.evaluation import Evaluation
+from ruleout._metrics.figures import Figures
 
 _MOST_NAMED = 3
 
@@ -33,7 +33,25 @@ def next_step(estimate: Estimate) -> str | None:
     )
 
 
-def findings(found: Evaluation) -> list[str]:
+def estimate_lines(estimate: Estimate) -> list[str]:
+    """An estimate and its notes."""
+    return [str(estimate), *(f"  {note}" for note in estimate.notes)]
+
+
+def figure_lines(found: Figures) -> list[str]:
+    """The accuracy, what would sharpen it, and the accuracy on the confident rows."""
+    lines = [*estimate_lines(found.estimate), *filter(None, [next_step(found.estimate)])]
+    if found.thresholds[1:]:
+        lines += ["", "--min-confidence  rows kept  accuracy  95% interval"]
+        for one in found.thresholds:
+            estimate = one.estimate
+            value = "bounds" if estimate.value is None else f"{estimate.value:.1%}"
+            span = f"{estimate.low:.1%} to {estimate.high:.1%}"
+            lines.append(f"{one.confidence:>16g}  {one.coverage:>9.1%}  {value:>8}  {span}")
+    return lines
+
+
+def findings(found: Figures) -> list[str]:
     """What else the intervals leave no doubt about."""
     estimate, share, said = found.estimate, found.classes.share, []
     if estimate.low > share["high"].max():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import ruleout
-from ruleout._active.choice import QueryStrategy
+from ruleout._active.strategy import QueryStrategy
 from ruleout._arrays import Array, Bools, Ints
 from ruleout._labels.labels import Labels
 from ruleout._review.pool import Pool

@@ -21,7 +21,7 @@ class Threshold:
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluation:
+class Figures:
     """The figures, and each class's share of the predictions."""
 
     measurement: Measurement
@@ -35,10 +35,10 @@ class Evaluation:
         return self.measurement.estimate
 
 
-def evaluation(measurement: Measurement, confidence: Floats) -> Evaluation:
+def figures(measurement: Measurement, confidence: Floats) -> Figures:
     """All figures for predictions that were made with this confidence."""
     y, columns = measurement.indicators.y, measurement.columns
-    return Evaluation(
+    return Figures(
         measurement,
         by_class(measurement),
         np.bincount(columns[columns >= 0], minlength=len(y.classes)) / len(y),

@@ -1,0 +1,154 @@
+"""Choose a table's features, and warn of those that look wrong."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ruleout._arrays import Array, Ints
+from ruleout._data.answers import warn_of_unused_answers
+from ruleout._data.features import image_array
+from ruleout._data.items import Items, one_row_each
+from ruleout._data.label_cells import named_by
+from ruleout._data.labels import used_columns
+from ruleout._data.leakage import gives_label_away, has_id_name, identifier, is_bookkeeping
+from ruleout._data.nested import flattened
+from ruleout._data.options import ColumnOptions, LabelOptions
+from ruleout._features.kinds import cell_kinds
+from ruleout._features.schema import Schema, as_rows
+from ruleout._io.table import Table
+from ruleout._labels.labels import Labels
+from ruleout._messages import listed, shown, warn
+from ruleout.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Items as they were typed and as a classifier takes them, and why other columns aren't."""
+
+    cells: Table
+    X: pd.DataFrame | Array
+    schema: Schema
+    left_out: dict[str, str]
+
+
+def choose_features(
+    table: Table,
+    items: Items,
+    y: Labels | None,
+    labels: LabelOptions,
+    columns: ColumnOptions,
+    kinds: Mapping[Any, str],
+    left_out: dict[str, str],
+) -> Features:
+    """The features of the items, whose labels are `y`. `kinds` adds to those in `columns`."""
+    used = used_columns(table, labels)
+    candidates, unwanted = _candidates(table, used, labels, columns)
+    left_out = unwanted | left_out
+    for flag, name in (("--group", columns.group), ("--id", columns.id)):
+        if name is not None:
+            left_out[table.column(name, flag)] = f"named by {flag}"
+    given = _given_kinds(candidates, columns)
+    given |= {candidates.column(str(name), "kinds"): kind for name, kind in kinds.items()}
+    insisted = {*given, *_named(candidates, "--keep", columns.keep)}
+    if taken := [name for name in insisted if name in used]:
+        raise InputError(f"{shown(taken[0])} holds labels, so it can't be a feature too.")
+    left_out = {name: why for name, why in left_out.items() if name not in insisted}
+    names = [name for name in candidates.columns if name not in left_out and name not in used]
+    warn_of_unused_answers(candidates, labels, [name for name in names if name not in insisted])
+    cells, disagreeing = one_row_each(candidates.only(names), items)
+    X, schema = _features(cells, given, insisted, left_out)
+    for name in [name for name in disagreeing if name in schema.columns][:3]:
+        warn(
+            f"{table.at(disagreeing[name], name)}: an earlier row with this id has another value, "
+            "and that one is used. If these rows are different items, use --group and not --id."
+        )
+    if isinstance(X, pd.DataFrame) and y is not None:
+        _warn_of_leaks(table.file, X, y, insisted)
+    return Features(cells, X, schema, left_out)
+
+
+def _named(table: Table, flag: str, given: tuple[str, ...]) -> list[str]:
+    return [name for text in given for name in named_by(table, text, flag)]
+
+
+def _candidates(
+    table: Table, used: list[str], labels: LabelOptions, columns: ColumnOptions
+) -> tuple[Table, dict[str, str]]:
+    """The table with nested cells spread over columns, and the columns that are set aside."""
+
+    def bookkeeping(table: Table) -> list[str]:
+        suggested = labels.suggested
+        return [n for n in table.columns if suggested and is_bookkeeping(table, n, suggested)]
+
+    named = {table.find(name) for name in (*columns.drop, *columns.text, *columns.category)}
+    opened = {name.partition(".")[0] for name in columns.keep}
+    table = flattened(table, {*used, *named, *(set(bookkeeping(table)) - opened)})
+    left_out = {name: "the review's bookkeeping" for name in bookkeeping(table) if name not in used}
+    return table, left_out | dict.fromkeys(_named(table, "--drop", columns.drop), "named by --drop")
+
+
+def _given_kinds(table: Table, columns: ColumnOptions) -> dict[str, str]:
+    options = {"text": columns.text, "category": columns.category, "image": columns.image}
+    return {
+        name: kind for kind, given in options.items() for name in _named(table, f"--{kind}", given)
+    }
+
+
+def _features(
+    table: Table, given: dict[str, str], insisted: set[str], left_out: dict[str, str]
+) -> tuple[pd.DataFrame | Array, Schema]:
+    """`left_out` grows."""
+    if (array := image_array(table)) is not None:
+        others = [name for name in table.columns if name != array]
+        left_out |= dict.fromkeys(others, f"the images in {shown(array)} are used alone")
+        X = as_rows(table.columns[array])
+        return X, replace(Schema.of(X), formats={}, array=array)
+    frame, kinds, formats = cell_kinds(table, given)
+    for at, (name, kind) in enumerate(kinds.items()):
+        values = frame[name].to_numpy()
+        if pd.isna(values).all():
+            left_out[name] = "empty"
+        elif name in insisted or kind == "image":
+            continue
+        elif what := identifier(name, values, kind, at == 0 and table.named):
+            if len(kinds) == 1:
+                # With nothing else to learn from, single words such as names are meant as text.
+                kinds[name] = "text" if values.dtype == object else kind
+                continue
+            left_out[name] = what
+            warn(
+                f"{table.file}: column {shown(name)} looks like {what}, and is left out: it says "
+                "nothing of new rows, and can give the class away in a sorted file. --keep or "
+                "--text makes it a feature."
+            )
+        elif name.lower() == "id" or (has_id_name(name) and len(pd.unique(values)) > 20):
+            warn(
+                f"{table.file}: column {shown(name)} looks like IDs, and is a feature. If rows "
+                "that share one belong together, pass it as --id or --group; or --drop it."
+            )
+    if not (kinds := {name: kind for name, kind in kinds.items() if name not in left_out}):
+        why = f" Left out: {listed(left_out)}." if left_out else ""
+        raise InputError(f"{table.file} has no column to learn from, besides the labels.{why}")
+    formats = {name: format for name, format in formats.items() if name in kinds}
+    return frame[list(kinds)], Schema("table", kinds, True, [len(kinds)], formats)
+
+
+def repeats(pieces: Iterable[pd.DataFrame], schema: Schema) -> Ints | None:
+    """Groups of equal rows, where a text or an image makes it plain that they are one item."""
+    if schema.form != "table" or not {"text", "image"} & {*schema.kinds.values()}:
+        return None
+    hashes = [pd.util.hash_pandas_object(piece, index=False) for piece in pieces]
+    groups, found = pd.factorize(np.concatenate(hashes))
+    return groups if len(found) < len(groups) else None
+
+
+def _warn_of_leaks(file: str, frame: pd.DataFrame, y: Labels, insisted: set[str]) -> None:
+    for name in frame.columns:
+        if name not in insisted and (how := gives_label_away(frame[name].to_numpy(), y)):
+            warn(
+                f"{file}: column {shown(name)} gives the label away: {how}. If new rows won't have "
+                "it, leave it out with --drop; --keep silences this."
+            )

@@ -1,0 +1,100 @@
+"""Say what was understood of a table."""
+
+import html
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+from ruleout._labels.statements import Source
+from ruleout._messages import listed
+
+if TYPE_CHECKING:
+    from ruleout._data.dataset import Dataset
+
+_LABEL_KINDS = {
+    "drawn": "with classes ruled out",
+    "true": "with the true class",
+    "shortlist": "with a shortlist",
+    "answer": "with an answer to a suggestion",
+    "audit": "with an audit's answer",
+    "none": "with no label",
+}
+_WIDTH = 100
+
+
+def fields(data: "Dataset") -> dict[str, Any]:
+    """As `--json` gives it."""
+    y = data.y
+    counts = {"none": len(data)}
+    if y is not None:
+        origin = y._origin * (y.sizes > 0)
+        counts = {kind: int((origin == Source[kind.upper()]).sum()) for kind in _LABEL_KINDS}
+    return {
+        "rows": len(data._scan.table),
+        "items": len(data),
+        "classes": [] if y is None else y.classes.tolist(),
+        "labels": {kind: count for kind, count in counts.items() if count},
+        "set_aside": len(data._items.first_rows) - len(data),
+        "features": data._schema.columns,
+        "left_out": data._features.left_out,
+    }
+
+
+def sections(data: "Dataset", most: int = 30) -> dict[str, list[str]]:
+    """As people read it: lines under titles, with at most so many names in each list."""
+    found = fields(data)
+    rows, classes = f"{found['rows']:,} from {data._scan.table.file}", found["classes"]
+    if (items := found["items"] + found["set_aside"]) < found["rows"]:
+        rows += f", on {items:,} items"
+    if (groups := data.groups if data._scan.is_whole else data._named_groups) is not None:
+        rows += f", in {len(set(groups.tolist())):,} groups"
+    labels = [f"{count:,} {_LABEL_KINDS[kind]}" for kind, count in found["labels"].items()]
+    if found["set_aside"]:
+        labels.append(f"{found['set_aside']:,} set aside, as they contradict")
+    left_out = _by_value(found["left_out"])
+    return {
+        "Rows": [rows],
+        "Classes": [f"{len(classes):,}: {listed(classes, most)}"] * bool(classes),
+        "Labels": labels,
+        "Features": feature_lines(found["features"], most),
+        "Left out": [f"{listed(names, most)}: {why}" for why, names in left_out.items()],
+    }
+
+
+def feature_lines(kinds: dict[str, str], most: int = 30) -> list[str]:
+    """A line for each kind of column."""
+    by_kind = _by_value(kinds).items()
+    return [f"{kind} ({len(names):,}): {listed(names, most)}" for kind, names in by_kind]
+
+
+def as_text(sections: dict[str, list[str]]) -> str:
+    """For a terminal."""
+    return "\n".join(
+        textwrap.fill(
+            line,
+            _WIDTH,
+            initial_indent=f"{title * (at == 0):<10}",
+            subsequent_indent=" " * 12,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for title, lines in sections.items()
+        for at, line in enumerate(lines)
+    )
+
+
+def as_html(sections: dict[str, list[str]]) -> str:
+    """For a notebook. MathJax is told to leave it alone, as names may hold dollar signs."""
+    left = 'style="text-align:left;vertical-align:top"'
+    rows = (
+        f"<tr><th {left}>{title}</th><td {left}>{'<br>'.join(map(html.escape, lines))}</td></tr>"
+        for title, lines in sections.items()
+        if lines
+    )
+    return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
+
+
+def _by_value(mapping: dict[str, str]) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for name, value in mapping.items():
+        names.setdefault(value, []).append(name)
+    return names

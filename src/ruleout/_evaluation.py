@@ -1,0 +1,210 @@
+"""`evaluate` and `Evaluation`: how good a model is on some rows, as figures and as a report."""
+
+import html
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ruleout._arrays import Bools, Floats
+from ruleout._data.dataset import Dataset
+from ruleout._fitted import Fitted
+from ruleout._io.atomic import atomic_write
+from ruleout._io.frames import frame_table
+from ruleout._io.table import Table, counted
+from ruleout._labels.build import as_labels
+from ruleout._labels.statements import Source
+from ruleout._messages import check_length, recording, shown, warn
+from ruleout._metrics import difference
+from ruleout._metrics.accuracy import Estimate, assumed_by, measure
+from ruleout._metrics.classes import ClassEstimates
+from ruleout._metrics.figures import Figures, figures
+from ruleout._report.doubts import Doubts, doubts
+from ruleout._report.words import figure_lines
+from ruleout.errors import InputError
+
+
+def evaluate(
+    model: Any, X: Any, y: Any = None, *, selection: Any = "auto", compare: Any = None
+) -> "Evaluation":
+    """Measure a model on rows that it was neither trained nor chosen on.
+
+    Args:
+        model: A fitted `RuleOutClassifier`.
+        X: A `Dataset` with labels, or rows in any form that `fit` takes.
+        y: Their labels, in any form that `fit` takes. For true classes, `ruleout.labels(is_=…)`.
+        selection: How the ruled-out classes were picked: "auto" (as when the model was fitted),
+            "uniform", "unknown", or a K×K matrix.
+        compare: A second model, to compare with the first on the same rows.
+
+    Returns:
+        The `Evaluation`.
+
+    Example:
+        >>> import ruleout
+        >>> model = ruleout.RuleOutClassifier().fit([[0], [9]], ["large", "small"])
+        >>> truth = ruleout.labels(is_=["small", "small", "large", "small"])
+        >>> print(ruleout.evaluate(model, [[1], [2], [7], [8]], truth).estimate)
+        Accuracy is 75.0% (95% interval 19.4% to 99.4%), checked on 4 rows; that is too wide to use.
+    """
+    _check_model(model)
+    file, warnings = "X", list[str]()
+    if isinstance(X, Dataset) and y is None:
+        X = model._view(X, open_ended=True)
+        y, file, warnings = X._labelled(), X._source.first.file, X.warnings
+    elif y is None:
+        raise InputError("Give the labels too: evaluate(model, X, y), or a Dataset that has them.")
+    with recording(warnings):
+        p = model.predict_proba(X)
+        known = {*model.classes_.tolist()} >= {*getattr(y, "classes", np.empty(0)).tolist()}
+        y = as_labels(y, model.classes_) if known else y
+        check_length(len(p), len(y), "y")
+        predictions = model.classes_[p.argmax(axis=1)]
+        assumed = _assumed(model, selection, bool((y._origin == Source.DRAWN).any()))
+        measurement = measure(y, predictions, *assumed)
+        _warn_if_trained(file, "the model", model._trained_on(X)[measurement.used])
+        if (y._origin == Source.TRUE).any() and measurement.estimate.high < 0.5 / p.shape[1]:
+            warn(
+                "That is far worse than guessing. If the column says what rows are not, use --not."
+            )
+        gap = None
+        if compare is not None:
+            _check_model(compare)
+            try:
+                others, seen = compare.predict(X), compare._trained_on(X)
+            except InputError as error:
+                raise InputError(f"The model to --compare: {error}") from error
+            _warn_if_trained(file, "the second model", seen[measurement.used])
+            gap = difference.compare(y, predictions, others, *assumed)
+    found = figures(measurement, p.max(axis=1))
+    return Evaluation(model, found, _doubts(model, X, y, p), f"Judged on {file}", warnings, gap)
+
+
+def evaluate_fit(model: Fitted, X: Any, y: Any) -> "Evaluation":
+    """Figures from the rows that a fit set aside, and doubts from all its rows."""
+    title, warnings = "Fitted on X", []
+    if isinstance(X, Dataset):
+        y = X._labelled(may_be_blank=True) if y is None else y
+        title, warnings = f"Fitted on {X._source.first.file}", X.warnings
+    y, found = as_labels(y, model.classes_), None
+    whole = not isinstance(X, Dataset) or X._scan.is_whole
+    p = model.predict_proba(X.X if isinstance(X, Dataset) else X) if whole else None
+    if model._held_out is not None:
+        held, honest = model._held_out
+        assumed = assumed_by(model.selection_, model.selection_matrix_)
+        measurement = measure(y[held], model.classes_[honest.argmax(axis=1)], *assumed)
+        found = figures(measurement, honest.max(axis=1))
+        if p is not None:  # A refit has learned these rows' labels, wrong or not.
+            p[held] = honest
+    return Evaluation(model, found, _doubts(model, X, y, p), title, [*warnings, *model._warnings])
+
+
+@dataclass(eq=False, repr=False)
+class Evaluation:
+    """What `ruleout.evaluate` found. It prints as the command does; a notebook shows the report.
+
+    Attributes:
+        warnings: What to beware of in the rows and their labels.
+        difference: With `compare`, the first model's accuracy minus the second's.
+    """
+
+    _model: Fitted
+    _figures: Figures | None
+    _doubts: Doubts
+    _title: str
+    warnings: list[str] = field(default_factory=list)
+    difference: Estimate | None = None
+
+    @property
+    def estimate(self) -> Estimate:
+        """The accuracy."""
+        return self._found.estimate
+
+    @property
+    def classes(self) -> ClassEstimates:
+        """Each class's share, recall and precision, and the confusion matrix."""
+        return self._found.classes
+
+    @property
+    def thresholds(self) -> pd.DataFrame:
+        """By `min_confidence`: the `coverage`, and the kept rows' `accuracy`, `low` and `high`."""
+        rows = [
+            (one.confidence, one.coverage, one.estimate.value, one.estimate.low, one.estimate.high)
+            for one in self._found.thresholds
+        ]
+        names = ["min_confidence", "coverage", "accuracy", "low", "high"]
+        return pd.DataFrame(rows, columns=names, dtype=float)
+
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write the report, as one file that needs no network and runs no script."""
+        with atomic_write(path) as temporary:
+            temporary.write_text(self._page(), encoding="utf-8", errors="replace")
+
+    def __repr__(self) -> str:
+        compared = ["", str(self.difference)] * (self.difference is not None)
+        return "\n".join([*figure_lines(self._found), *compared])
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the report's styles from the notebook's.
+        style = "width:100%;height:600px;border:0"
+        return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self._page())}"></iframe>'
+
+    @property
+    def _found(self) -> Figures:
+        assert self._figures is not None
+        return self._figures
+
+    def _page(self) -> str:
+        from ruleout._report.page import report_page
+
+        cautions = list(dict.fromkeys(self.warnings))
+        compared = self.difference and str(self.difference)
+        return report_page(
+            self._figures, self._model, self._doubts, self._title, cautions, compared
+        )
+
+
+def _check_model(model: Any) -> None:
+    if not hasattr(model, "_model"):
+        raise InputError(
+            f"{shown(model)} isn't a fitted RuleOutClassifier. Fit it, or read its file with "
+            "ruleout.load. For another model's predictions, use ruleout.estimate_accuracy."
+        )
+
+
+def _assumed(model: Fitted, selection: Any, drawn: bool) -> tuple[Any, bool]:
+    """The selection to judge under, and whether to trust it."""
+    if not drawn:
+        return "unknown", True
+    if not isinstance(selection, str) or selection not in ("auto", "learn"):
+        return selection, True
+    way = model.selection_ if selection == "auto" else "learned"
+    if way == "given":
+        warn(
+            "The labels are taken to follow the selection matrix that `fit` was given. If "
+            "these were picked in another way, say how with --selection."
+        )
+    return assumed_by(way, model.selection_matrix_)
+
+
+def _warn_if_trained(file: str, model: str, seen: Bools) -> None:
+    if seen.any():
+        warn(
+            f"{file}: {model} was trained on {seen.sum():,} of these {len(seen):,} rows, or on "
+            "rows just like them, so the figure may flatter it."
+        )
+
+
+def _doubts(model: Fitted, X: Any, y: Any, p: Floats | None) -> Doubts:
+    """Of a file that is too large to hold, only a sample's cells are at hand."""
+    if isinstance(X, Dataset):
+        cells, places = X._features.cells, X._sample[2]
+        y, p = y[places], model.predict_proba(X._features.X) if p is None else p[places]
+    elif isinstance(X, pd.DataFrame):
+        cells = frame_table(X)
+    else:
+        cells = Table("X", "frame", {}, counted(len(y), 0))
+    assert p is not None
+    return doubts(cells, y, p, model.feature_kinds_)

@@ -1,0 +1,114 @@
+"""Read NumPy's .npy and .npz files."""
+
+import io
+import math
+import sys
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+from numpy.lib import format as npy
+
+from ruleout._arrays import Array
+from ruleout._io.cells import Cells, strings
+from ruleout._io.limits import check_columns
+from ruleout._io.source import Source, reading
+from ruleout._io.table import Table, counted, distinct_names
+from ruleout._messages import shown, warn
+from ruleout.errors import InputError
+
+_FAILURE = Exception  # The header is a Python literal, and fails in many ways.
+
+
+def npy_chunks(source: Source, size: int) -> Iterator[Table]:
+    """A matrix has a column for each of its own, and images are one column."""
+    file, held = source.file, source.piped or source.gzipped
+    array = load_array(file, source.read()) if held else mapped_array(source.path)
+    step = max(1, size // array[:1].nbytes)
+    for start in range(0, len(array), step):
+        # Mapped anew each time, so that the pages that were read are let go.
+        rows = np.array((array if held else mapped_array(source.path))[start : start + step])
+        if rows.dtype.names:
+            yield _table(file, {name: rows[name] for name in rows.dtype.names}, start)
+            continue
+        check_columns(file, rows.shape[1] if rows.ndim == 2 else 1)
+        parts = enumerate(rows.T if rows.ndim == 2 else [rows], 1)
+        yield _table(file, {f"column_{at}": part for at, part in parts}, start, named=False)
+
+
+def read_npz(file: str, archive: zipfile.ZipFile) -> Table:
+    """Read each array as a column. One of another length, such as a list of names, is skipped."""
+    arrays = {
+        name.removesuffix(".npy"): load_array(f"{file} ({name})", archive.read(name))
+        for name in archive.namelist()
+        if name.endswith(".npy")
+    }
+    largest = max(arrays, key=lambda name: arrays[name].size)
+    n_rows = len(arrays[largest])
+    for name in [name for name, array in arrays.items() if len(array) != n_rows]:
+        warn(
+            f"{file}: the array {shown(name)} is skipped, as the lengths differ: it has "
+            f"{len(arrays.pop(name)):,} rows, and {shown(largest)} has {n_rows:,}."
+        )
+    return _table(file, arrays)
+
+
+def load_array(file: str, data: bytes) -> Array:
+    """The array in the bytes of a .npy file. Python objects are refused, since they run code."""
+    with reading(file, "NumPy", _FAILURE):
+        _check_header(file, io.BytesIO(data), len(data))
+        return np.atleast_1d(np.load(io.BytesIO(data), allow_pickle=False))
+
+
+def mapped_array(path: Path) -> Array:
+    """The same, left on disk."""
+    with reading(str(path), "NumPy", _FAILURE), path.open("rb") as stream:
+        _check_header(str(path), stream, path.stat().st_size)
+        return np.atleast_1d(np.load(path, mmap_mode="r", allow_pickle=False))
+
+
+def _check_header(file: str, stream: IO[bytes], size: int) -> None:
+    """Refuse a .npy file of `size` bytes by its header."""
+    first = npy.read_magic(stream) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(stream)
+    if dtype.hasobject:
+        raise InputError(
+            f"{file} holds pickled Python objects, which could run code if they were loaded. "
+            "Save numbers or text: array.astype(float) or array.astype(str)."
+        )
+    if not math.prod(shape) * dtype.itemsize:
+        raise InputError(f"{file} holds an empty array. Save it again with its rows.")
+    if math.prod(shape) * dtype.itemsize > size:
+        raise ValueError(f"it is too short for its shape {shape}")
+
+
+def array_cells(file: str, array: Array) -> Cells:
+    """An array with a row for each of the table's, as a column."""
+    if array.dtype.kind not in "biufSUM":
+        raise InputError(f"{file} holds values of type {array.dtype}. Save numbers or text.")
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.dtype.kind == "S":
+        array = np.char.decode(array, "utf-8", "replace")
+    if array.dtype.kind == "U":
+        array = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
+        if array.nbytes and array.view(np.uint32).max() > sys.maxunicode:
+            raise InputError(f"{file} holds text that isn't Unicode. Save or download it again.")
+    if array.ndim > 1:
+        return array
+    if array.dtype.kind == "U":
+        return strings(array.tolist())
+    if array.dtype.kind == "M":
+        return pa.array(array.astype("datetime64[us]"))
+    if array.dtype.kind == "f" and array.dtype.itemsize != 4:
+        array = array.astype(np.float64)
+    return pa.array(array.astype(array.dtype.newbyteorder("=")))
+
+
+def _table(file: str, arrays: dict[str, Array], start: int = 0, named: bool = True) -> Table:
+    cells = [array_cells(file, array) for array in arrays.values()]
+    columns = dict(zip(distinct_names(file, arrays), cells, strict=True))
+    return Table(file, "numpy", columns, counted(len(cells[0]), start + 1), named=named)

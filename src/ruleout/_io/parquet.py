@@ -1,0 +1,128 @@
+"""Read a Parquet file, or a folder of them. Columns keep their types."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import parquet
+
+from ruleout._io.cells import TEXT
+from ruleout._io.limits import check_columns, check_unpacked
+from ruleout._io.source import Source, reading
+from ruleout._io.table import Table, counted, distinct_names
+from ruleout._messages import listed
+from ruleout.errors import InputError
+
+_ALLOWANCE = 4  # Honest Parquet files pack far better than text does.
+_SUFFIXES = (".parquet", ".pq", ".parq")
+_FAILURES = (pa.ArrowException, OSError, ValueError, OverflowError)
+
+
+class _Part:
+    """One file. `keys` has the columns that its folders name, and `size` its bytes in memory."""
+
+    def __init__(self, source: Source, keys: dict[str, str | None]) -> None:
+        self.source, self.keys = source, keys
+        with reading(source.file, "Parquet", *_FAILURES):
+            about = parquet.read_metadata(self._input())
+            check_columns(source.file, about.num_columns)
+            self.schema, self._rows = about.schema.to_arrow_schema(), about.num_rows
+            stored = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
+            self.size = max(stored, 8 * about.num_rows * about.num_columns)
+            check_unpacked(source.file, self.size // _ALLOWANCE, source.size)
+            leaves = map(about.schema.column, range(about.num_columns))
+            # Text stays in a dictionary until its size is known.
+            self._text = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
+
+    def batches(self, size: int) -> Iterator[pa.RecordBatch]:
+        """Rows of about `size` bytes."""
+        rows, decoded = max(1, min(self._rows, self._rows * size // max(self.size, 1))), 0
+        with parquet.ParquetFile(
+            self._input(), read_dictionary=self._text, buffer_size=2**16, pre_buffer=False
+        ) as reader:
+            for batch in reader.iter_batches(rows, use_threads=False):
+                batch.validate(full=True)
+                # What comes as one chunk is held all at once.
+                decoded = sum(map(_decoded_size, batch.columns), decoded if size > self.size else 0)
+                check_unpacked(self.source.file, decoded // _ALLOWANCE, self.source.size)
+                yield batch
+
+    def _input(self) -> Any:
+        held = self.source.piped or self.source.gzipped
+        return pa.BufferReader(self.source.read()) if held else self.source.path
+
+
+class ParquetTable:
+    """A file or a folder. `size` is about how many bytes its rows take in memory."""
+
+    def __init__(self, source: Source | Path) -> None:
+        self._file = source.file if isinstance(source, Source) else str(source)
+        self._parts = [_Part(source, {})] if isinstance(source, Source) else _parts(source)
+        self._schema = _common_schema(self._file, self._parts) if self._parts[1:] else None
+        self.size = sum(part.size for part in self._parts)
+
+    def chunks(self, size: int) -> Iterator[Table]:
+        """Tables of about `size` bytes each."""
+        first, schema = 1, self._schema
+        own = self._parts[0].schema.names
+        keys = {k: None for part in self._parts for k in part.keys if k not in own}
+        names = distinct_names(self._file, [*own, *keys])
+        for part in self._parts:
+            with reading(part.source.file, "Parquet", *_FAILURES):
+                for rows in part.batches(size):
+                    cells = [rows[f.name].cast(f.type) for f in schema] if schema else rows.columns
+                    cells += [pa.repeat(pa.scalar(part.keys.get(k), TEXT), len(rows)) for k in keys]
+                    columns = dict(zip(names, map(_plain, cells), strict=True))
+                    yield Table(self._file, "parquet", columns, counted(len(rows), first))
+                    first += len(rows)
+
+
+def _parts(folder: Path) -> list[_Part]:
+    """The files in the order of their names. Folders like `year=2024` are columns of text."""
+    from pyarrow import dataset
+
+    # With a schema given, Arrow lists the files and opens none.
+    files = dataset.dataset(folder, pa.schema([])).files
+    files = [file for file in map(Path, files) if file.suffix.lower() in _SUFFIXES]
+    if not files:
+        raise InputError(f"{folder} is a folder with no .parquet file. Name a file in it.")
+    within = {file: file.relative_to(folder) for file in sorted(files)}
+    names = [unquote(p.split("=")[0]) for f in within.values() for p in f.parent.parts if "=" in p]
+    hive = dataset.HivePartitioning(pa.schema(dict.fromkeys(names, pa.string())))
+    keys = (dataset.get_partition_keys(hive.parse(file.as_posix())) for file in within.values())
+    return [_Part(Source(file), own) for file, own in zip(within, keys, strict=True)]
+
+
+def _common_schema(folder: str, parts: list[_Part]) -> pa.Schema:
+    for part in parts:
+        if differing := sorted({*parts[0].schema.names} ^ {*part.schema.names}):
+            raise InputError(
+                f"{part.source.file} and {parts[0].source.file} differ in the columns "
+                f"{listed(differing)}. Keep only the parts of one table in the folder."
+            )
+    schemas = [pa.schema((f.name, _plain_type(f.type)) for f in part.schema) for part in parts]
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise InputError(
+            f"The files in {folder} differ in a column's type. {error}. Save them alike."
+        ) from error
+
+
+def _decoded_size(cells: pa.Array) -> int:
+    if pa.types.is_dictionary(cells.type) and cells.type.value_type in (pa.string(), pa.binary()):
+        return pc.sum(pc.binary_length(cells.dictionary).take(cells.indices)).as_py() or 0
+    return cells.nbytes
+
+
+def _plain_type(kind: pa.DataType) -> pa.DataType:
+    """A type that Arrow's functions all take."""
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return {pa.string(): TEXT, pa.string_view(): TEXT, pa.float16(): pa.float32()}.get(kind, kind)
+
+
+def _plain(cells: pa.Array) -> pa.Array:
+    return cells.cast(TEXT if pa.types.is_null(cells.type) else _plain_type(cells.type))
