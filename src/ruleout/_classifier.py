@@ -19,9 +19,9 @@ from ruleout._evaluation import evaluate_fit
 from ruleout._export import export
 from ruleout._features.rows import Rows
 from ruleout._features.schema import as_rows
+from ruleout._fit import pipeline
 from ruleout._fit.budget import rows_that_fit
-from ruleout._fit.families import family, streams
-from ruleout._fit.fitting import Job, run
+from ruleout._fit.job import Job
 from ruleout._fitted import Fitted
 from ruleout._io.model_file import damaged, write_model
 from ruleout._labels.build import as_labels
@@ -166,7 +166,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
                 given["model"] = "cnn" if _are_images(X) else "linear"
             return self._fit(X, y, None, given, classes)
         model = self._model
-        _check_streams([family(member) for member in model.members if not streams(member)])
+        _check_streams([member.family for member in model.members if not member.streams])
         if classes is not None and set(classes.tolist()) != set(model.classes):
             raise InputError(
                 f"classes differs from the model's: {listed(model.classes)}. They can't change "
@@ -260,18 +260,21 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             check_length(len(rows), len(groups), "groups")
         deadline = Deadline(started + 0.95 * self.time_limit) if self.time_limit else Deadline()
         how = self.selection, self.holdout, self.memory, deadline, self.checkpoints
+        job = Job(rows, labels, groups, options, *how)
         self._warnings = warnings = list[str]()
         with recording(warnings):
-            found, hashes = run(Job(rows, labels, groups, options, *how))
+            found = pipeline.fit(job)
+        choice = found.choice
+        hashes = job.take(choice.rows).hashes() if choice.rows.size else np.empty(0, np.uint64)
         model = Model(
             stored_parameters(given),
             rows.schema,
             labels.classes.tolist(),
-            found.members,
-            found.selection.name,
-            found.selection.matrix,
-            found.summary,
-            found.history,
+            choice.members,
+            choice.selection.name,
+            choice.selection.matrix,
+            choice.summary,
+            choice.history,
             found.estimate,
             _distinct(hashes),
             seen=int(np.count_nonzero(labels.sizes)),

@@ -160,7 +160,7 @@ class Evaluation:
         from ruleout._report.page import report_page
 
         cautions = list(dict.fromkeys(self.warnings))
-        compared = self.difference and str(self.difference)
+        compared = str(self.difference or "")
         return report_page(
             self._figures, self._model, self._doubts, self._title, cautions, compared
         )

@@ -4,12 +4,15 @@ import warnings
 
 import numpy as np
 import pytest
+import torch
 
 import ruleout
 from ruleout import RuleOutClassifier
 from ruleout._fit.transition import naming
 from ruleout._fit.uniformity import is_biased
-from ruleout._learners.likelihood import evidence
+from ruleout._labels.evidence import Evidence
+from ruleout._learners.objectives import objective_for
+from ruleout._learners.protocol import Options, Problem
 from ruleout.errors import InputError, RuleOutWarning
 
 K, N = 4, 1000
@@ -99,10 +102,32 @@ def test_answers_and_shortlists_are_never_taken_for_draws():
 def test_a_matrix_applies_to_drawn_labels_alone():
     y = ruleout.labels([1, None], suggested=[None, 1], answer=[None, "no"], classes=range(K))
     expected = [[1, 0, 0.15 / 0.65, 0.2 / 0.65], [1, 0, 1, 1]]
-    np.testing.assert_allclose(evidence(y, CLEAR).T, expected, atol=1e-3)
+    np.testing.assert_allclose(Evidence(y, CLEAR).likelihoods.T, expected, atol=1e-3)
 
 
 def test_with_a_named_loss_auto_only_warns():
     model, _, said = fit(ruleout.simulate(TRUTH, selection=CLEAR), loss="log", epochs=2)
     assert model.selection_ == "unknown"
     assert "can only be bounded" in said
+
+
+def test_a_loss_object_takes_the_matrix_as_its_name_does():
+    y = ruleout.simulate(TRUTH, selection=AMBIGUOUS)
+    named, built = (
+        fit(y, selection=AMBIGUOUS, loss=loss, epochs=5)
+        for loss in ("forward", ruleout.losses.get("forward"))
+    )
+    assert built[1] > 0.95
+    np.testing.assert_array_equal(built[0].predict_proba(X), named[0].predict_proba(X))
+
+
+def test_forward_applies_its_matrix_to_drawn_labels_alone():
+    y = ruleout.labels([1, None], suggested=[None, 1], answer=[None, "no"], classes=range(K))
+    problem = Problem(Evidence(y, CLEAR), Options(loss="forward"))
+    objective, _ = objective_for(problem, 1, torch.device("cpu"))
+    p = np.array([0.4, 0.3, 0.2, 0.1])
+    z = torch.tensor(np.log([p, p]).T[None], dtype=torch.float32)
+    expected = -np.log([p @ CLEAR[:, 1], (1 - p[1]) / (K - 1)])
+    for rows in ([0], [1], [0, 1]):
+        found = objective(z[..., rows], torch.tensor(rows))
+        assert float(found) == pytest.approx(expected[rows].mean(), abs=1e-5)

@@ -10,10 +10,12 @@ from torch import nn
 
 import ruleout
 from ruleout import RuleOutClassifier
+from ruleout._labels.evidence import Evidence
 from ruleout._learners.augmentation import safe_augmentation
+from ruleout._learners.folds import make_folds
 from ruleout._learners.linear import fit_at
 from ruleout._learners.pooling import pooled
-from ruleout._learners.protocol import Options, Problem, make_folds, no_folds
+from ruleout._learners.protocol import Problem
 
 
 def accuracy(model, x, truth):
@@ -113,7 +115,7 @@ def test_augmentation_leaves_out_moves_that_change_the_class(by, shift, flip):
     for image, k in zip(images, truth, strict=True):
         half = slice(8 * k, 8 * k + 8)
         image[0][{"side": np.s_[:, half], "height": np.s_[half], "parity": np.s_[:, k::2]}[by]] += 1
-    found = safe_augmentation(Problem(ruleout.simulate(truth), no_folds(), Options()), images)
+    found = safe_augmentation(Problem(Evidence(ruleout.simulate(truth))), images)
     assert (found.shift, found.flip) == (shift, flip)
 
 
@@ -166,7 +168,7 @@ def test_the_linear_learner_finds_the_optimum_that_scipy_finds(blobs):
 
     expected = likelihoods(optimize.minimize(loss, np.zeros(15)).x)
     for rows in (x, sparse.csr_array(x)):
-        found = fit_at(Problem(y, no_folds(), Options()), rows)(x, "cpu")
+        found = fit_at(Problem(Evidence(y)), rows)(x, "cpu")
         np.testing.assert_allclose(special.softmax(found, axis=1), expected, atol=0.01)
 
 

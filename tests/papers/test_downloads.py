@@ -11,7 +11,7 @@ import pytest
 from ruleout import papers
 from ruleout.errors import InputError
 from ruleout.papers import _downloads, _sources
-from ruleout.papers._downloads import Remote, fetch
+from ruleout.papers._downloads import Download, fetch
 
 BODY = b"".join(b"%d %d\n" % (row, row % 7) for row in range(200))
 
@@ -38,12 +38,12 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr(_downloads, "_WAITS", (0, 0, 0))
+    monkeypatch.setattr("pooch.core.time.sleep", lambda seconds: None)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.faults, server.requests, server.body = [], 0, BODY
         url = f"http://127.0.0.1:{server.server_port}/file"
-        server.remote = Remote("set/file.data", url, hashlib.sha256(BODY).hexdigest())
+        server.download = Download("set/file.data", url, hashlib.sha256(BODY).hexdigest())
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -54,48 +54,42 @@ def files(folder):
 
 
 def test_a_file_is_downloaded_once(server, cache):
-    assert fetch(server.remote).read_bytes() == BODY
-    assert fetch(server.remote) == cache / "set" / "file.data"
+    assert fetch(server.download).read_bytes() == BODY
+    assert fetch(server.download) == cache / "set" / "file.data"
     assert server.requests == 1
 
 
 @pytest.mark.parametrize("fault", ["cut", "cut, no length", "corrupt", "hang up", 503])
 def test_a_passing_fault_is_retried(server, cache, fault):
     server.faults = [fault, fault]
-    path = fetch(server.remote)
+    path = fetch(server.download)
     assert (path.read_bytes(), files(cache), server.requests) == (BODY, [path], 3)
 
 
 @pytest.mark.parametrize(
     ("fault", "cause", "requests"),
-    [("cut", "cut at 50 of", 3), ("corrupt", "checksum", 3), (404, "404", 1)],
+    [("cut", "IncompleteRead", 3), ("corrupt", "checksum", 3), (404, "404", 3)],
 )
 def test_a_lasting_fault_is_named_and_leaves_nothing(server, cache, fault, cause, requests):
     server.faults = [fault] * 3
     with pytest.raises(InputError, match=f"{cause}.*--data DIR"):
-        fetch(server.remote)
+        fetch(server.download)
     assert (files(cache), server.requests) == ([], requests)
 
 
 def test_a_damaged_file_in_the_cache_is_replaced(server):
-    fetch(server.remote).write_bytes(BODY[:-1])
-    assert fetch(server.remote).read_bytes() == BODY
-
-
-def test_an_overlong_reply_is_refused(server, monkeypatch):
-    monkeypatch.setattr(_downloads, "_MOST_BYTES", 100)
-    with pytest.raises(InputError, match="far longer"):
-        fetch(server.remote)
+    fetch(server.download).write_bytes(BODY[:-1])
+    assert fetch(server.download).read_bytes() == BODY
 
 
 def test_a_gzip_file_is_verified_by_its_content(server):
     server.body, server.faults = gzip.compress(BODY, 1), ["corrupt", "cut, no length"]
-    assert gzip.decompress(fetch(replace(server.remote, unpacked=True)).read_bytes()) == BODY
+    assert gzip.decompress(fetch(replace(server.download, unpacked=True)).read_bytes()) == BODY
     assert server.requests == 3
 
 
 def test_a_data_set_loads_from_its_download(server, monkeypatch):
-    monkeypatch.setitem(_sources.SOURCES, "control", (server.remote,))
+    monkeypatch.setitem(_sources.SOURCES, "control", (server.download,))
     server.faults = ["cut"]
     data = papers.load_dataset("control")
     assert data.x[199].tolist() == [199, 199 % 7]
@@ -106,5 +100,5 @@ def test_a_data_set_loads_from_its_download(server, monkeypatch):
     "name", ["mnist", "fashion-mnist", "kmnist", "yeast", "dermatology", "control"]
 )
 def test_the_checksums_are_those_of_the_real_files(data_folder, name):
-    for remote in _sources.SOURCES[name]:
-        assert _downloads._is_intact(data_folder / remote.path, remote)
+    for download in _sources.SOURCES[name]:
+        assert _downloads.is_intact(data_folder / download.path, download)

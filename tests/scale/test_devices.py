@@ -13,8 +13,9 @@ from torch.utils._pytree import tree_leaves
 import ruleout
 from ruleout import RuleOutClassifier, losses, papers
 from ruleout._features.encoders import Encoder
+from ruleout._labels.evidence import Evidence
 from ruleout._learners.objectives import objective_for
-from ruleout._learners.protocol import Options, Problem, no_folds
+from ruleout._learners.protocol import Options, Problem
 from ruleout._training.dense import DenseStack
 from ruleout._training.networks.augment import Augment
 from ruleout._training.networks.table import build
@@ -46,7 +47,7 @@ def test_no_step_waits_on_the_host(device, loss):
     """A tensor on "meta" has no values, so reading one fails. Copies must not grow with steps."""
     device, y = torch.device(device), ruleout.simulate(np.arange(32) % 3, size="random")
     options = Options(loss="auto" if loss == "cnn" else loss)
-    problem = Problem(y, no_folds(), options, ruleout.selection_matrix("uniform", 3))
+    problem = Problem(Evidence(y, ruleout.selection_matrix("uniform", 3)), options)
     counts = []
     for batch_size in (32, 16):
         x = torch.zeros((32, 1, 4, 4) if loss == "cnn" else (32, 5), device=device)

@@ -85,7 +85,7 @@ def test_trees_take_a_sample_and_say_so(clouds):
 
 def test_auto_chooses_on_a_sample_and_refits_trees_on_more(monkeypatch):
     """The class is in which sixteenth of a column's range the row lies, which trees find."""
-    monkeypatch.setattr("ruleout._fit.large._SAMPLE", 400)
+    monkeypatch.setattr("ruleout._fit.streaming._SAMPLE", 400)
     x = np.random.default_rng(0).random((3000, 3))
     truth = (16 * x[:, 0]).astype(int) % 2
     model = RuleOutClassifier(epochs=2, **SMALL).fit(x, ruleout.simulate(truth))

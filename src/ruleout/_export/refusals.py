@@ -1,7 +1,6 @@
 """Tell, without ONNX installed, whether a model can be exported."""
 
 from ruleout._features.embedded import encoders_in
-from ruleout._fit.families import streams
 from ruleout._messages import listed
 from ruleout._model import Model
 from ruleout.errors import InputError
@@ -21,7 +20,7 @@ def check_exportable(model: Model) -> None:
                 f"{opening}: the graph can't read {kind} columns, such as {listed(names, 3)}. "
                 f"{advice}{instead}"
             )
-    if others := [member.name for member in model.members if not streams(member)]:
+    if others := [member.name for member in model.members if not member.streams]:
         raise InputError(
             f"{opening}: it holds a {' and a '.join(others)} model, and only linear, MLP and "
             f"convolutional models export. Fit with --model linear, mlp or cnn. {instead}"

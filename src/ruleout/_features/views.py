@@ -9,6 +9,7 @@ from ruleout._features.columns import Block, Columns
 from ruleout._features.combined import Joined, Reduced, sample, spread
 from ruleout._features.embedded import Embedded, embedded_blocks
 from ruleout._features.images import Pixels, is_square, looks_like_images
+from ruleout._features.raw import Raw
 from ruleout._features.tabular import Coded, OneHot, Scaled, Wide, levels_of
 from ruleout.errors import InputError
 
@@ -96,6 +97,14 @@ class Views:
         count = 32 if self.has_table else _COMPONENTS
         blocks += [Reduced.fit(self.columns, block, count) for block in self._summaries]
         return Joined(blocks, [1.0] * len(blocks))
+
+    @cached_property
+    def raw(self) -> Block:
+        """For a module of the user's: an array as it is, and anything else as `dense`."""
+        columns = self.columns
+        if columns.categories or columns.texts or (columns.images and columns.numbers.shape[1]):
+            return self.dense
+        return self.images if columns.images and columns.images[0].ndim == 1 else Raw()
 
     @cached_property
     def tree_levels(self) -> list[list[str]]:

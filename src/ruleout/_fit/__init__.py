@@ -1,1 +1,1 @@
-"""Learn from more rows than memory holds, and from rows that arrive bit by bit."""
+"""From rows and labels to a model. `pipeline.py` reads top to bottom."""

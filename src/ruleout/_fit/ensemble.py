@@ -1,113 +1,91 @@
-"""Train the candidates, pool them by held-out likelihood, and refit those that count."""
+"""Train each family, and weigh the models by the likelihood of labels that they didn't see."""
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from ruleout._arrays import Ints
-from ruleout._features.columns import Matrix
-from ruleout._features.views import Views
+from ruleout._fit.job import Sample
 from ruleout._learners.pooling import pooled
 from ruleout._learners.predictors import Member
 from ruleout._learners.protocol import Deadline, Problem, Trained
-from ruleout._learners.registry import Candidate
+from ruleout._learners.registry import Data, Family
 from ruleout._progress import progress
 
-# Under a time limit, a later candidate starts only if it can have this part of its usual time.
+# Under a time limit, a later family starts only if it can have this part of its usual time.
 _LEAST_PART = 0.25
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A trained candidate. Its `share` of the say is 0 where pooling left it out."""
+class BaseModel:
+    """One family's model, the time that it took, and its share of the ensemble's say."""
 
-    candidate: Candidate
+    family: Family
     trained: Trained
+    member: Member
     seconds: float
-    weight: float = 1.0
     share: float = 1.0
 
 
-def features(candidate: Candidate, views: Views, rows: Ints) -> Matrix:
-    """The candidate's view of some of the views' rows."""
-    x = views.columns.through(candidate.view(views))
-    return x if len(rows) == x.shape[0] else x[rows]
-
-
-def within(candidates: list[Candidate], deadline: Deadline) -> list[Candidate]:
-    """The first candidate, and each later one that there is time for."""
-    kept = candidates[:1]
-    for candidate in candidates[1:]:
-        later = sum(one.seconds for one in [*kept[1:], candidate])
-        if kept[0].seconds + _LEAST_PART * later < deadline.left:
-            kept.append(candidate)
+def within(families: list[Family], data: Data, deadline: Deadline) -> list[Family]:
+    """The first family, and each later one that there is time for."""
+    kept = families[:1]
+    for family in families[1:]:
+        later = sum(one.seconds(data) for one in [*kept[1:], family])
+        if kept[0].seconds(data) + _LEAST_PART * later < deadline.left:
+            kept.append(family)
     return kept
 
 
-def compete(candidates: list[Candidate], views: Views, rows: Ints, problem: Problem) -> list[Entry]:
-    """Train each candidate on `problem`, whose rows are those of the views at `rows`."""
-    entries: list[Entry] = []
-    # Quick candidates share one bar. A slow one shows its own.
-    one_bar = len(candidates) > 1 and not any(candidate.split for candidate in candidates)
+def compete(
+    families: list[Family], data: Data, sample: Sample, problem: Problem
+) -> list[BaseModel]:
+    """Train each family, in its share of the time."""
+    bases: list[BaseModel] = []
+    # Quick families share one bar. A slow one shows its own.
+    one_bar = len(families) > 1 and not any(family.split for family in families)
     options = replace(problem.options, verbose=problem.options.verbose and not one_bar)
-    total = sum(candidate.seconds for candidate in candidates)
-    with progress("Comparing models", total, problem.options.verbose and one_bar) as advance:
-        for at, candidate in enumerate(candidates):
-            if entries and problem.deadline.left < _LEAST_PART * candidate.seconds * _pace(entries):
+    usual = [family.seconds(data) for family in families]
+    with progress("Comparing models", sum(usual), problem.options.verbose and one_bar) as advance:
+        for at, family in enumerate(families):
+            # How many times longer than usual the work takes here. A second may go to imports.
+            pace = sum(b.seconds for b in bases) / (sum(b.family.seconds(data) for b in bases) + 1)
+            if problem.deadline.left < _LEAST_PART * usual[at] * pace:
                 continue
-            started = time.monotonic()
-            x = features(candidate, views, rows)
-            part = 2 * candidate.seconds / sum(later.seconds for later in candidates[at:])
-            deadline = problem.deadline.share(min(0.95, part if entries else max(part, 0.8)))
-            trained = candidate.train(replace(problem, deadline=deadline, options=options), x)
-            entries.append(Entry(candidate, trained, time.monotonic() - started))
-            advance(candidate.seconds)
-    return entries
+            started, block = time.monotonic(), family.block(sample.views)
+            x, part = sample.features(block), 2 * usual[at] / sum(usual[at:])
+            own = replace(
+                problem,
+                deadline=problem.deadline.share(min(0.95, part if bases else max(part, 0.8))),
+                options=options,
+                unlabelled=partial(sample.unlabelled, block),
+            )
+            trained = family.train(own, x)
+            member = Member(family.name, block, trained.predictor, 1.0)
+            bases.append(BaseModel(family, trained, member, time.monotonic() - started))
+            advance(usual[at])
+    return bases
 
 
-def _pace(entries: list[Entry]) -> float:
-    """How many times longer than usual the work takes here. A second may go to imports."""
-    usual = sum(entry.candidate.seconds for entry in entries)
-    return sum(entry.seconds for entry in entries) / (usual + 1)
-
-
-def weighed(entries: list[Entry], problem: Problem) -> list[Entry]:
-    """The entries with the weights under which their sum best explains the held-out labels."""
-    if not problem.validation.size:
-        return [
-            replace(entry, weight=1 / len(entries), share=1 / len(entries)) for entry in entries
-        ]
-    logits = [problem.shifted(entry.trained.logits) for entry in entries]
-    weights = pooled(logits, problem.validation_likelihoods)
-    sizes = weights * [max(float(z.std(axis=0).mean()), 1e-9) for z in logits]
+def weighed(bases: list[BaseModel], problem: Problem) -> list[BaseModel]:
+    """Those that have a say, with the weights under which their sum best explains the labels."""
+    logits = [problem.shifted(base.trained.logits) for base in bases]
+    sizes = weights = pooled(logits, problem.validation_likelihoods)
+    if problem.validation.size:
+        sizes = weights * [max(float(z.std(axis=0).mean()), 1e-9) for z in logits]
     return [
-        replace(entry, weight=float(weight), share=float(share))
-        for entry, weight, share in zip(entries, weights, sizes / np.sum(sizes), strict=True)
+        replace(base, member=replace(base.member, weight=float(weight)), share=float(share))
+        for base, weight, share in zip(bases, weights, sizes / np.sum(sizes), strict=True)
+        if weight
     ]
 
 
-def members_of(entries: list[Entry], views: Views, prior: Member | None) -> list[Member]:
-    """The entries that have a say. Each was trained on top of the prior, so that joins them."""
-    members = [
-        Member(
-            entry.candidate.name, entry.candidate.view(views), entry.trained.predictor, entry.weight
-        )
-        for entry in entries
-        if entry.weight
-    ]
-    if prior is None:
-        return members
-    return [*members, replace(prior, weight=sum(member.weight for member in members) or 1.0)]
-
-
-def refitted(
-    members: list[Member], entries: list[Entry], views: Views, rows: Ints, problem: Problem
-) -> list[Member]:
-    """The members trained anew on `problem` with the settings that they chose, where they can."""
-    result = list(members)
-    for at, entry in enumerate(entry for entry in entries if entry.weight):
-        if entry.trained.refit is not None:
-            predictor = entry.trained.refit(problem, features(entry.candidate, views, rows))
-            result[at] = replace(members[at], view=entry.candidate.view(views), predictor=predictor)
-    return result
+def refitted(base: BaseModel, sample: Sample, problem: Problem) -> Member:
+    """The member trained anew with the settings that it chose, where that costs little."""
+    if base.trained.refit is None:
+        return base.member
+    block = base.family.block(sample.views)
+    problem = replace(problem, unlabelled=partial(sample.unlabelled, block))
+    predictor = base.trained.refit(problem, sample.features(block))
+    return replace(base.member, view=block, predictor=predictor)

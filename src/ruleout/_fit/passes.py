@@ -7,15 +7,14 @@ from functools import lru_cache
 import numpy as np
 
 from ruleout import losses
-from ruleout._arrays import Floats, Ints
+from ruleout._arrays import Ints
 from ruleout._features.columns import Columns
 from ruleout._features.rows import Rows
-from ruleout._fit.families import family
-from ruleout._labels.labels import Labels
+from ruleout._labels.evidence import Evidence
 from ruleout._learners.augmentation import safe_augmentation
 from ruleout._learners.objectives import named_loss, objective_for
 from ruleout._learners.predictors import Member, Predictor, ensemble_logits
-from ruleout._learners.protocol import Deadline, Options, Problem, no_folds
+from ruleout._learners.protocol import Deadline, Options, Problem
 from ruleout._learners.warm_start import WarmStart, warm_start
 from ruleout._training.objective import label_shares
 from ruleout._training.trainer import Piece, Schedule, Trainer, check_finite
@@ -27,7 +26,7 @@ _FEWEST_PASSES, _MOST_PASSES = 2, 10
 
 
 @dataclass(frozen=True)
-class _Recipe:
+class _Settings:
     """`examples` is how many a model should see. Each rate, with its decay, is one run."""
 
     rates: list[float]
@@ -36,16 +35,16 @@ class _Recipe:
     examples: int
 
 
-_RECIPES = {
-    "linear": _Recipe([0.1, 0.02, 0.002], [0.0, 0.0, 0.0], 1024, 3_000_000),
-    "mlp": _Recipe([0.01, 0.003], [0.1, 0.01], 1024, 5_000_000),
-    "network": _Recipe([0.003], [0.05], 256, 2_000_000),
+_SETTINGS = {
+    "linear": _Settings([0.1, 0.02, 0.002], [0.0, 0.0, 0.0], 1024, 3_000_000),
+    "mlp": _Settings([0.01, 0.003], [0.1, 0.01], 1024, 5_000_000),
+    "network": _Settings([0.003], [0.05], 256, 2_000_000),
 }
 
 
 @dataclass(frozen=True)
 class Stream:
-    """The training rows, at the sorted positions `at` of `rows` and `y`.
+    """The training rows, at the sorted positions `at` of `rows` and `evidence`.
 
     Attributes:
         size: The rows in a piece.
@@ -53,11 +52,10 @@ class Stream:
     """
 
     rows: Rows
-    y: Labels
+    evidence: Evidence
     at: Ints
     size: int
     options: Options
-    matrix: Floats | None
     prior: Member | None
 
     def problem(self, rows: Ints, columns: Columns | None = None) -> Problem:
@@ -65,7 +63,7 @@ class Stream:
         offset = None
         if self.prior is not None:
             offset = ensemble_logits([self.prior], columns or self.rows.take(rows)).T
-        return Problem(self.y[rows], no_folds(), self.options, self.matrix, offset)
+        return Problem(self.evidence[rows], self.options, offset=offset)
 
     def shuffled(self, turn: int) -> list[Ints]:
         """The pieces of one pass."""
@@ -78,17 +76,17 @@ class Stream:
 def streamed(member: Member, stream: Stream, deadline: Deadline) -> tuple[list[Predictor], float]:
     """The member after training at each rate, and the passes made."""
     stream = _with_label_shares(stream)
-    options, recipe = stream.options, _RECIPES[family(member)]
-    rates = [options.learning_rate] if options.learning_rate else recipe.rates
+    options, settings = stream.options, _SETTINGS[member.family]
+    rates = [options.learning_rate] if options.learning_rate else settings.rates
     pieces = lru_cache(maxsize=1)(stream.shuffled)
     count = len(pieces(0))
     model, problem = _warm_started(member, stream, np.sort(pieces(0)[0]), len(rates))
-    passes = np.clip(round(recipe.examples / len(stream.at)), _FEWEST_PASSES, _MOST_PASSES)
+    passes = np.clip(round(settings.examples / len(stream.at)), _FEWEST_PASSES, _MOST_PASSES)
     schedule = Schedule(
         (options.epochs or int(passes)) * count,
-        options.batch_size or min(recipe.batch, max(32, len(stream.at) // 200)),
+        options.batch_size or min(settings.batch, max(32, len(stream.at) // 200)),
         rates,
-        recipe.decays[: len(rates)] if options.weight_decay is None else options.weight_decay,
+        settings.decays[: len(rates)] if options.weight_decay is None else options.weight_decay,
         options.seed,
         one_cycle=True,
         seconds=deadline.seconds,
@@ -116,16 +114,15 @@ def _warm_started(
 ) -> tuple[WarmStart, Problem]:
     columns = stream.rows.take(rows)
     x, problem = columns.through(member.view), stream.problem(rows, columns)
-    ours = family(member) == "network" and isinstance(stream.options.model, str)
+    ours = member.family == "network" and isinstance(stream.options.model, str)
     augment = safe_augmentation(problem, x) if ours else None
     return warm_start(member.predictor, x, runs, stream.options.device, augment), problem
 
 
 def _with_label_shares(stream: Stream) -> Stream:
     """Some losses take each label's share of the training set, which a piece can't tell."""
-    loss = named_loss(Problem(stream.y, no_folds(), stream.options, stream.matrix))
+    loss = named_loss(stream.options, stream.evidence.matrix)
     if not isinstance(loss, losses.Loss) or "shares" not in option_names(loss.name):
         return stream
-    given = {"shares": label_shares(stream.y[stream.at]), **loss._options}
-    loss = losses.get(loss.name, decompose=loss.decompose or "after", **given)
+    loss = loss._with(shares=label_shares(stream.evidence.y[stream.at]))
     return replace(stream, options=replace(stream.options, loss=loss))

@@ -1,15 +1,16 @@
-"""Settle how the drawn labels were picked: as the user says, or as the labels show."""
+"""Decide how the drawn labels were picked: as the user says, or as the labels show."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from ruleout._arrays import Array, Floats, Ints
-from ruleout._features.views import Views
+from ruleout._arrays import Floats
+from ruleout._fit.job import Sample
 from ruleout._fit.uniformity import is_biased
-from ruleout._labels.labels import Labels
+from ruleout._labels.evidence import Evidence
 from ruleout._labels.selection import checked_matrix
 from ruleout._labels.statements import Source
-from ruleout._learners.protocol import Deadline, Options, Problem, make_folds
+from ruleout._learners.folds import make_folds
+from ruleout._learners.protocol import Deadline, Problem
 from ruleout._messages import warn
 from ruleout.errors import InputError
 
@@ -27,16 +28,9 @@ class Selection:
     summary: tuple[str, ...] = ()
 
 
-def settle(
-    selection: Any,
-    views: Views,
-    rows: Ints,
-    y: Labels,
-    groups: Array | None,
-    options: Options,
-    deadline: Deadline,
-) -> Selection:
-    """The selection of `y`, which holds the labels of the views' `rows`."""
+def choose_selection(selection: Any, sample: Sample, deadline: Deadline) -> Selection:
+    """The selection of the sample's drawn labels."""
+    y, groups, options = sample.y, sample.groups, sample.options
     if not isinstance(selection, str):
         return Selection("given", checked_matrix(selection, y.classes))
     if selection in ("uniform", "unknown"):
@@ -50,18 +44,17 @@ def settle(
         )
     if not drawn.any():
         return Selection("uniform")
-    x = views.columns.through(views.dense)[rows]
+    x = sample.features(sample.views.dense)
     if selection == "auto":
         if not is_biased(x[drawn], y[drawn], None if groups is None else groups[drawn]):
             return Selection("uniform")
-        if k > _MOST_CLASSES_TO_LEARN or options.loss not in ("auto", "likelihood"):
+        if k > _MOST_CLASSES_TO_LEARN or options.names_a_loss:
             return _unknown("The loss and the model assume that they are")
 
     from ruleout._fit.transition import learn_matrix
 
-    problem = Problem(
-        y, make_folds(y, groups, options.seed, single=True), options, deadline=deadline
-    )
+    folds = make_folds(y, groups, options.seed, single=True)
+    problem = Problem(Evidence(y), options, folds, deadline=deadline)
     found = learn_matrix(problem, x)
     if selection == "auto" and not found.beats_uniform:
         return _unknown("No selection matrix explained them better")

@@ -9,12 +9,14 @@ from torch import Tensor
 
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._devices import pick_device
+from ruleout._labels.evidence import Evidence
 from ruleout._labels.labels import Labels
 from ruleout._labels.statements import Source
-from ruleout._learners.likelihood import evidence, softmax
-from ruleout._learners.mlp import Inputs, new_stack, schedule_for
+from ruleout._learners.likelihood import softmax
+from ruleout._learners.mlp import new_stack, schedule_for
 from ruleout._learners.objectives import Likelihood, with_true_repeated
 from ruleout._learners.protocol import Problem
+from ruleout._learners.scaling import Scaling
 from ruleout._training.trainer import Trainer
 
 _HIDDEN, _DECAY = 64, 4.0
@@ -59,9 +61,11 @@ class _JointLikelihood(Likelihood):
         self._learns = (self.first_push > 0)[:, None, None]
         self.parameters = [torch.zeros_like(self._start, requires_grad=True)]
         self.push: Tensor = self.first_push
-        self._imagined = min(_IMAGINED, 0.1 * len(problem.y) / k**2)
-        self._drawn = torch.tensor(problem.y._origin == Source.DRAWN, device=device)
-        self._mask = torch.tensor(np.asarray(problem.y), dtype=torch.float32, device=device)
+        self._imagined = min(_IMAGINED, 0.1 * len(problem.evidence.y) / k**2)
+        self._drawn = torch.tensor(problem.evidence.y._origin == Source.DRAWN, device=device)
+        self._mask = torch.tensor(
+            np.asarray(problem.evidence.y), dtype=torch.float32, device=device
+        )
 
     def log_matrices(self) -> Tensor:
         return (self._start + self.parameters[0] * self._learns).log_softmax(-1)
@@ -84,24 +88,26 @@ class _JointLikelihood(Likelihood):
 
 def learn_matrix(problem: Problem, x: Array) -> Found:
     """The best of several starts, with its classes named so that few labels are wrong."""
-    inputs = Inputs(x, device := pick_device(problem.options.device))
-    rows = with_true_repeated(problem, np.flatnonzero(problem.seen[0]))
+    inputs = Scaling.of(x).rows(x, device := pick_device(problem.options.device))
+    rows = with_true_repeated(problem, np.flatnonzero(problem.seen[0]), always=True)
     stack = new_stack(problem, inputs, len(_STARTS), _HIDDEN)
     objective = _JointLikelihood(problem, rows, device)
     schedule = schedule_for(problem, len(rows), [_DECAY] * len(_STARTS))
     title = "Learning the selection" if problem.options.verbose else None
-    for epoch, _ in enumerate(Trainer(stack, objective, schedule).epochs(inputs.rows, rows, title)):
+    for epoch, _ in enumerate(Trainer(stack, objective, schedule).epochs(inputs, rows, title)):
         # The push is needed early, and would distort the classes' shares if it stayed.
         objective.push = objective.first_push * max(1 - 1.2 * epoch / schedule.epochs, 0.2)
-    p = softmax(stack.logits(inputs.rows).cpu().numpy())
+    p = softmax(stack.logits(inputs).cpu().numpy())
     matrices = objective.log_matrices().detach().double().softmax(-1).cpu().numpy()
-    fits = np.array([_fits(own, problem.y, q) for own, q in zip(p, matrices, strict=True)])
+    fits = np.array([_fits(own, problem.evidence.y, q) for own, q in zip(p, matrices, strict=True)])
     # All rows choose among the starts: the held-out ones alone are too few to tell them apart.
     costs = objective.prior().detach().cpu().numpy() - fits.sum(axis=1)
     best = int((costs + _ENTROPY_AMONG_STARTS * special.entr(p).sum(axis=(1, 2)))[:-1].argmin())
     gain = (fits[best] - fits[-1])[problem.validation].sum()
-    true = np.asarray(problem.y[problem.y._origin == Source.TRUE])
-    order, doubtful = naming(matrices[best], p[best], p[-1], problem.y, (~true).sum(axis=0))
+    true = np.asarray(problem.evidence.y[problem.evidence.y._origin == Source.TRUE])
+    order, doubtful = naming(
+        matrices[best], p[best], p[-1], problem.evidence.y, (~true).sum(axis=0)
+    )
     return Found(matrices[best][order], bool(gain > 0), doubtful)
 
 
@@ -109,7 +115,7 @@ def _fits(p: Floats, y: Labels, matrix: Floats) -> Floats:
     """Each row's log-likelihood, where drawn labels come one by one from the matrix."""
     drawn = y._origin == Source.DRAWN
     logs = np.log(matrix.clip(1e-4)) @ np.asarray(y).T
-    others = np.log((p * evidence(y, None)).sum(axis=0))
+    others = np.log((p * Evidence(y).likelihoods).sum(axis=0))
     return np.where(drawn, special.logsumexp(logs, axis=0, b=p), others)
 
 

@@ -6,7 +6,7 @@ from scipy import linalg, stats
 from ruleout._arrays import Array
 from ruleout._features.combined import spread
 from ruleout._labels.labels import Labels
-from ruleout._learners.protocol import shuffled_units
+from ruleout._learners.folds import shuffled_units
 
 _FALSE_ALARMS = 1e-3
 _MOST_CELLS = 2**22

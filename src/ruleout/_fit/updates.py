@@ -7,11 +7,12 @@ from torch import Tensor
 
 from ruleout._arrays import Array
 from ruleout._features.columns import Columns
-from ruleout._fit.families import apart_from_prior, family
+from ruleout._fit.prior import apart_from_prior
+from ruleout._labels.evidence import Evidence
 from ruleout._labels.labels import Labels
-from ruleout._learners.objectives import named_loss, objective_for
+from ruleout._learners.objectives import objective_for
 from ruleout._learners.predictors import Member, ensemble_logits
-from ruleout._learners.protocol import Options, Problem, no_folds
+from ruleout._learners.protocol import Options, Problem
 from ruleout._learners.warm_start import warm_start
 from ruleout._model import Model
 from ruleout._training.objective import Objective
@@ -35,9 +36,9 @@ class _Scaled:
 def updated(model: Model, columns: Columns, y: Labels, options: Options) -> Model:
     """The model after a few passes over these labelled rows."""
     members, prior = apart_from_prior(model.members)
-    problem = Problem(y, no_folds(), options, model.matrix)
+    problem = Problem(Evidence(y, model.matrix), options)
     # A named loss trained the logits before they were calibrated.
-    weight = 1.0 if named_loss(problem) else sum(member.weight for member in members)
+    weight = 1.0 if options.names_a_loss else sum(member.weight for member in members)
     if prior is not None:
         problem = replace(problem, offset=weight * ensemble_logits([prior], columns).T)
     seen = max(model.seen, len(model.hashes)) + len(y)
@@ -66,8 +67,8 @@ def _updated(
     objective, rows = objective_for(problem, 1, model.device)
     batch = min(options.batch_size or max(_BATCH, len(rows) // 200), len(rows))
     # Adam's steps are of one size whatever the batch, so few rows must take smaller ones.
-    rate = _RATES[family(member)] * math.sqrt(batch / (seen + _BATCH))
-    rate /= max(weight, 0.1) ** (1 if family(member) == "linear" else 0.5)
+    rate = _RATES[member.family] * math.sqrt(batch / (seen + _BATCH))
+    rate /= max(weight, 0.1) ** (1 if member.family == "linear" else 0.5)
     schedule = Schedule(
         options.epochs or _EPOCHS,
         batch,

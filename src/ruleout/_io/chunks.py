@@ -63,6 +63,7 @@ class TableFile:
     ) -> None:
         self._path, self._expect, self._sheet = Path(path), list(expect or ()), sheet
         expected = None if expect is None else set(map(column_key, self._expect)) - {""}
+        self._read: _Reader
         if str(path) != STANDARD_STREAM and self._path.is_dir():
             parts = ParquetTable(self._path)
             self._file, self._read, size = str(path), parts.chunks, parts.size

@@ -119,6 +119,12 @@ class Labels:
         named[rows[self._named.indices == columns[rows]]] = True
         return named ^ self._keeps
 
+    def _only(self, rows: Bools) -> "Labels":
+        """The union of these rows' statements. The other rows say nothing."""
+        named = sparse.csr_array(self._named.multiply(rows[:, None]))
+        named.eliminate_zeros()
+        return Labels(named, self._keeps & rows, self._origin * rows, self.classes)
+
     def _over(self, classes: Array) -> "Labels":
         """The same statements over `classes`, which must hold every class of these labels."""
         position = {name: index for index, name in enumerate(classes.tolist())}

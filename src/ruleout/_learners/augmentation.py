@@ -9,7 +9,7 @@ from ruleout._arrays import Array, Floats
 from ruleout._features.combined import flat, principal_axes
 from ruleout._learners.likelihood import softmax
 from ruleout._learners.linear import fit_at
-from ruleout._learners.protocol import MOST_CELLS, Problem, no_folds
+from ruleout._learners.protocol import MOST_CELLS, Problem
 from ruleout._training.networks.augment import Augment, moved
 
 _SAMPLE = 2000
@@ -43,7 +43,7 @@ def _probe(problem: Problem, images: Floats) -> Callable[[Array], Floats]:
     most = min(_PROBE_ROWS, MOST_CELLS // problem.n_classes)
     rows = np.flatnonzero(problem.seen[0])[:: len(images) // most + 1]
     axes, shift = principal_axes(x := flat(images[rows]), 40)
-    sample = Problem(problem.y[rows], no_folds(), problem.options, problem.matrix)
+    sample = Problem(problem.evidence[rows], problem.options)
     model = fit_at(sample, x @ axes - shift)
     return lambda images: model(flat(images) @ axes - shift, "cpu")
 

@@ -19,7 +19,7 @@ _MARGIN = 3.0
 
 @dataclass(frozen=True)
 class Kept(Generic[T]):
-    """A copy of the chosen weights, their logits of the checked rows, and that run's curves."""
+    """A copy of the chosen weights, their logits of the validation rows, and that run's curves."""
 
     weights: T
     logits: Floats

@@ -1,29 +1,8 @@
-"""The likelihood of labels, in NumPy. Classes come first: logits and evidence are (..., K, n)."""
+"""The loss −log Σ_k p_k·exp(E_k) in NumPy. Classes come first: logits and E are (..., K, n)."""
 
 import numpy as np
 
 from ruleout._arrays import Floats
-from ruleout._labels.labels import Labels
-from ruleout._labels.statements import Source
-
-# Any label is allowed this chance of being a slip, so that a wrong one can't cost without bound.
-SLIP = 1e-3
-
-
-def evidence(y: Labels, matrix: Floats | None) -> Floats:
-    """The chance of each row's label under each true class, up to a factor for each row.
-
-    A selection matrix applies to drawn labels alone. Answers, shortlists and true labels are
-    taken to be as likely under one candidate as under another.
-    """
-    mask = np.asarray(y)
-    likelihoods = (~mask).astype(np.float32)
-    if matrix is not None:
-        drawn = y._origin == Source.DRAWN
-        logs = mask[drawn] @ np.log(matrix.clip(1e-6)).T
-        likelihoods[drawn] = np.exp(logs - logs.max(axis=1, keepdims=True))
-    likelihoods += SLIP * likelihoods.mean(axis=1, keepdims=True)
-    return np.ascontiguousarray(likelihoods.T)
 
 
 def softmax(z: Floats) -> Floats:

@@ -40,7 +40,7 @@ class _PenalisedLoss:
             self._x = x @ self._axes - mean @ self._axes
             self._mean = np.zeros_like(mean)
         self._centre = mean
-        rows = len(problem.y) * information(problem.likelihoods) / problem.n_classes / 4
+        rows = len(problem) * information(problem.likelihoods) / problem.n_classes / 4
         self._curvature = rows * np.append(squares.clip(0), 1).astype(np.float32)[:, None]
 
     def zeros(self) -> Floats:
@@ -71,7 +71,7 @@ class _PenalisedLoss:
             z = self.logits(weights)
             z = z if problem.offset is None else z + problem.offset
             value, errors, _ = total_and_gradient(z, problem.likelihoods, problem.seen, pseudo)
-            errors = errors.reshape(-1, len(problem.y))
+            errors = errors.reshape(-1, len(problem))
             gradient = pull * weights
             value += float(np.vdot(gradient, weights)) / 2
             sums = errors.sum(axis=1)
@@ -82,7 +82,7 @@ class _PenalisedLoss:
             return value, gradient
 
         scale = 1 / (self._curvature + pull)
-        tolerance = len(problem.folds) * (0.01 + 1e-5 * len(problem.y))
+        tolerance = len(problem.folds) * (0.01 + 1e-5 * len(problem))
         return minimise(function, weights, scale, iterations, tolerance, problem.deadline)
 
     def predictor(self, weights: Floats) -> Layers:

@@ -3,16 +3,16 @@
 import math
 
 import numpy as np
-import torch
+from torch import Tensor
 
-from ruleout._arrays import Array, Floats, Ints
+from ruleout._arrays import Floats
 from ruleout._devices import pick_device
 from ruleout._features.columns import Matrix
-from ruleout._features.combined import spread
 from ruleout._learners.likelihood import information
 from ruleout._learners.objectives import Likelihood, with_true_repeated
 from ruleout._learners.predictors import Layers
 from ruleout._learners.protocol import Problem, Trained
+from ruleout._learners.scaling import Scaling
 from ruleout._training.dense import DenseStack
 from ruleout._training.trainer import Schedule, Trainer, check_finite
 
@@ -23,25 +23,6 @@ _STEPS_AT_10_000_ROWS = 1200
 _FIRST_PUSH = 0.3
 _REFIT_SEEDS = 2
 _MOST_REFIT_ROWS = 25_000
-
-
-class Inputs:
-    """Rows centred and scaled for a network, and the way back for its first layer."""
-
-    def __init__(self, x: Array, device: torch.device) -> None:
-        self._mean = x.mean(axis=0, dtype=np.float64).astype(np.float32)
-        self._factor = np.float32(math.sqrt(min(x.shape[1], 32)) / spread(x))
-        self.rows = torch.from_numpy((x.astype(np.float32) - self._mean) * self._factor).to(device)
-        self.typical = math.sqrt(min(x.shape[1], 32) / x.shape[1])
-
-    def predictor(self, runs: list[list[tuple[Floats, Floats]]]) -> Layers:
-        """One network for unscaled rows, whose logits are the mean of the runs'."""
-        weights = np.hstack([run[0][0] for run in runs]) * self._factor
-        bias = np.hstack([run[0][1] for run in runs]) - self._mean @ weights
-        if len(runs[0]) == 1:
-            return Layers([weights], [bias])
-        last = np.vstack([run[1][0] for run in runs]) / len(runs)
-        return Layers([weights, last], [bias, np.mean([run[1][1] for run in runs], axis=0)])
 
 
 def schedule_for(problem: Problem, examples: int, decays: list[float]) -> Schedule:
@@ -64,26 +45,25 @@ def schedule_for(problem: Problem, examples: int, decays: list[float]) -> Schedu
     )
 
 
-def new_stack(problem: Problem, inputs: Inputs, runs: int, hidden: int) -> DenseStack:
+def new_stack(problem: Problem, inputs: Tensor, runs: int, hidden: int) -> DenseStack:
     """Untrained networks with dropout and input noise."""
     seeds = np.random.SeedSequence([problem.options.seed, 2]).generate_state(runs).tolist()
-    width, device = inputs.rows.shape[1], inputs.rows.device
-    noise = _NOISE * inputs.typical
+    width, device = inputs.shape[1], inputs.device
+    noise = _NOISE * math.sqrt(min(width, 32) / width)
     return DenseStack(width, problem.n_classes, seeds, hidden, device, _DROPOUT, noise)
 
 
 def _trained(
-    problem: Problem, inputs: Inputs, decays: list[float], seen: Floats | None
+    problem: Problem, inputs: Tensor, decays: list[float], seen: Floats | None
 ) -> tuple[DenseStack, list[Floats]]:
-    rows: Ints = np.flatnonzero(problem.seen.any(axis=0))
-    rows = rows if problem.matrix is None else with_true_repeated(problem, rows)
+    rows = with_true_repeated(problem, np.flatnonzero(problem.seen.any(axis=0)))
     hidden = _HIDDEN_IN_FOLDS if len(problem.folds) > 1 else _HIDDEN_ALONE
     stack = new_stack(problem, inputs, len(decays), hidden)
-    objective = Likelihood(problem, rows, inputs.rows.device, seen)
+    objective = Likelihood(problem, rows, inputs.device, seen)
     trainer = Trainer(stack, objective, schedule_for(problem, len(rows), decays))
     curve: list[Floats] = []
     objective.push = first_push = _FIRST_PUSH * information(problem.likelihoods)
-    for values in trainer.epochs(inputs.rows, rows, "MLP" if problem.options.verbose else None):
+    for values in trainer.epochs(inputs, rows, "MLP" if problem.options.verbose else None):
         curve.append(values)
         check_finite(values, len(curve))
         objective.push = first_push * max(0.0, 1 - 2 * len(curve) / trainer.schedule.epochs)
@@ -92,7 +72,7 @@ def _trained(
 
 def mlp(problem: Problem, x: Matrix) -> Trained:
     """The MLP family."""
-    inputs = Inputs(x, pick_device(problem.options.device))
+    inputs = (scaling := Scaling.of(x)).rows(x, pick_device(problem.options.device))
     decays, folds = list(_DECAYS), len(problem.folds)
     hurried = problem.deadline.left < 30
     if problem.options.weight_decay is not None or hurried or not problem.validation.size:
@@ -101,7 +81,7 @@ def mlp(problem: Problem, x: Matrix) -> Trained:
     stack, curve = _trained(problem, inputs, each_run, np.tile(problem.seen, (len(decays), 1)))
     if problem.validation.size:
         by_fold = [
-            stack.logits(inputs.rows[fold])[at::folds].cpu().numpy()
+            stack.logits(inputs[fold])[at::folds].cpu().numpy()
             for at, fold in enumerate(problem.folds)
         ]
         logits = np.concatenate(by_fold, axis=-1)
@@ -110,7 +90,7 @@ def mlp(problem: Problem, x: Matrix) -> Trained:
         logits = np.empty((1, problem.n_classes, 0))
     scores = [problem.score(z) for z in logits]
     best = int(np.argmin(scores))
-    predictor = inputs.predictor([stack.layers(best * folds + at) for at in range(folds)])
+    predictor = scaling.predictor([stack.layers(best * folds + at) for at in range(folds)])
     history = {
         "step": list(map(float, range(1, len(curve) + 1))),
         "train": [float(values[best * folds]) for values in curve],
@@ -118,9 +98,9 @@ def mlp(problem: Problem, x: Matrix) -> Trained:
     }
 
     def refit(problem: Problem, x: Matrix) -> Layers:
-        inputs = Inputs(x, pick_device(problem.options.device))
+        inputs = (scaling := Scaling.of(x)).rows(x, pick_device(problem.options.device))
         count = _REFIT_SEEDS if len(x) <= _MOST_REFIT_ROWS else 1
         stack, _ = _trained(problem, inputs, [decays[best]] * count, None)
-        return inputs.predictor([stack.layers(run) for run in range(count)])
+        return scaling.predictor([stack.layers(run) for run in range(count)])
 
     return Trained(logits[best], predictor, refit, history)

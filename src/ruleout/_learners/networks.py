@@ -12,13 +12,13 @@ from ruleout._devices import pick_device, seeded
 from ruleout._features.columns import Matrix
 from ruleout._features.combined import flat
 from ruleout._labels.selection import selection_matrix
+from ruleout._learners.augmentation import safe_augmentation
 from ruleout._learners.early_stopping import best_checkpoint
-from ruleout._learners.mlp import Inputs
 from ruleout._learners.objectives import named_loss, objective_for
 from ruleout._learners.predictors import NearestRow, Network, Predictor, nearness
 from ruleout._learners.protocol import Problem, Trained
+from ruleout._learners.scaling import Scaling
 from ruleout._training.dense import DenseStack
-from ruleout._training.networks.augment import Augment
 from ruleout._training.networks.table import build
 from ruleout._training.stack import ModuleStack
 from ruleout._training.trainer import Schedule, Trainer, state_of
@@ -47,7 +47,7 @@ def _schedule(problem: Problem, kind: str, examples: int, rates: list[float]) ->
 
 def _matrix_to_decode(problem: Problem) -> Floats | None:
     """`cpe` predicts the labels, and not the classes."""
-    loss = named_loss(problem)
+    loss = named_loss(problem.options, problem.evidence.matrix)
     if getattr(loss, "name", None) != "cpe":
         return None
     return np.asarray(loss._options.get("Q", selection_matrix("uniform", problem.n_classes)))
@@ -63,23 +63,33 @@ def _trained(
     return Trained(kept.logits, NearestRow(kept.weights, matrix), None, kept.history)
 
 
-def dense_network(name: str, problem: Problem, x: Matrix) -> Trained:
-    """The papers' "linear" or "mlp" by Adam, at several learning rates."""
+def linear_by_adam(problem: Problem, x: Matrix) -> Trained:
+    """The papers' linear model, at several learning rates."""
+    return _dense("linear", problem, x)
+
+
+def mlp_by_adam(problem: Problem, x: Matrix) -> Trained:
+    """The papers' MLP, at several learning rates."""
+    return _dense("mlp", problem, x)
+
+
+def _dense(name: str, problem: Problem, x: Matrix) -> Trained:
     device = pick_device(problem.options.device)
-    inputs = Inputs(flat(x), device)
+    inputs = (scaling := Scaling.of(flat(x))).rows(x, device)
     rates = [problem.options.learning_rate] if problem.options.learning_rate else _RATES[name]
     objective, rows = objective_for(problem, len(rates), device)
     hidden = _PAPERS_HIDDEN if name == "mlp" else None
     seeds = [problem.options.seed] * len(rates)
-    stack = DenseStack(inputs.rows.shape[1], problem.n_classes, seeds, hidden, device)
+    stack = DenseStack(inputs.shape[1], problem.n_classes, seeds, hidden, device)
     trainer = Trainer(stack, objective, _schedule(problem, "dense", len(rows), rates))
     return _trained(
-        problem, trainer, inputs.rows, rows, lambda run: inputs.predictor([stack.layers(run)])
+        problem, trainer, inputs, rows, lambda run: scaling.predictor([stack.layers(run)])
     )
 
 
-def convolutional(name: str, augment: Augment, problem: Problem, x: Matrix) -> Trained:
-    """One of our convolutional networks."""
+def convolutional(problem: Problem, x: Matrix) -> Trained:
+    """The convolutional network that the options name; by default, the CNN."""
+    name, augment = problem.options.model.replace("auto", "cnn"), safe_augmentation(problem, x)
     with seeded(problem.options.seed):
         module = build(name, list(x.shape[1:]), problem.n_classes)
     return _trained_module(problem, x, name, module, nn.Sequential(augment, module))

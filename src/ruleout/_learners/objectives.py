@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from ruleout import losses
-from ruleout._arrays import Floats, Ints
+from ruleout._arrays import Bools, Floats, Ints
+from ruleout._labels.labels import Labels
 from ruleout._labels.statements import Source
-from ruleout._learners.likelihood import evidence
-from ruleout._learners.protocol import MOST_CELLS, Problem
+from ruleout._learners.protocol import MOST_CELLS, Options, Problem
+from ruleout._messages import warn
 from ruleout._training.objective import LossObjective, Objective, decomposed
-from ruleout.losses._table import option_names
+from ruleout.errors import InputError
 
 # Under a selection matrix, true labels fill at least this share of the examples.
 _TRUE_SHARE = 0.02
@@ -34,7 +35,7 @@ class Likelihood:
         self._rows = torch.as_tensor(rows, device=device)
         self._seen = self._by_row(seen)
         self._offset = self._by_row(problem.offset)
-        held = len(problem.y) * problem.n_classes <= 8 * MOST_CELLS
+        held = len(problem) * problem.n_classes <= 8 * MOST_CELLS
         self._likelihoods = self._by_row(problem.likelihoods if held else None)
 
     def __call__(self, z: Tensor, examples: Tensor) -> Tensor:
@@ -52,7 +53,7 @@ class Likelihood:
         if self._likelihoods is not None:
             likelihoods = self._likelihoods[rows].T.contiguous()
         else:
-            found = evidence(self._problem.y[rows.cpu().numpy()], self._problem.matrix)
+            found = self._problem.evidence[rows.cpu().numpy()].likelihoods
             likelihoods = torch.from_numpy(found).to(self._device)
         return -(p * likelihoods).sum(-2).log()
 
@@ -62,32 +63,62 @@ class Likelihood:
         return torch.tensor(np.ascontiguousarray(values.T, np.float32), device=self._device)
 
 
-def with_true_repeated(problem: Problem, rows: Ints) -> Ints:
+class _BySource:
+    """A loss that has a selection matrix for the drawn labels, and none for the others."""
+
+    def __init__(
+        self, loss: losses.Loss, y: Labels, drawn: Bools, runs: int, device: torch.device
+    ) -> None:
+        self.parameters: list[Tensor] = []
+        options = {name: value for name, value in loss._options.items() if name != "Q"}
+        pairs = (loss, drawn), (losses.Loss(loss.name, loss.decompose, options), ~drawn)
+        self._parts = [
+            LossObjective([one] * runs, [y._only(at)] * runs, device) for one, at in pairs
+        ]
+        # A loss that takes one label at a time is a mean over labels, and any other over rows.
+        counts = np.stack([drawn, ~drawn]) * (y.sizes if loss.decompose else 1)
+        self._counts = torch.tensor(counts, dtype=torch.float32, device=device)
+
+    def __call__(self, z: Tensor, examples: Tensor) -> Tensor:
+        counts = self._counts[:, examples].sum(1)
+        return counts / counts.sum() @ torch.stack([part(z, examples) for part in self._parts])
+
+
+def with_true_repeated(problem: Problem, rows: Ints, always: bool = False) -> Ints:
     """The rows, with true labels repeated where they are too few to steer a biased fit."""
-    true = rows[problem.y._origin[rows] == Source.TRUE]
+    if problem.evidence.matrix is None and not always:
+        return rows
+    true = rows[problem.evidence.y._origin[rows] == Source.TRUE]
     copies = min(int(_TRUE_SHARE * len(rows) / max(len(true), 1)), 100)
     return np.concatenate([rows, np.tile(true, copies)])
 
 
-def named_loss(problem: Problem) -> Any:
-    """The user's loss, with the problem's selection matrix where it takes one; None for ours."""
-    loss = problem.options.loss
-    if not isinstance(loss, str):
-        return loss
-    if loss in ("auto", "likelihood"):
+def named_loss(options: Options, matrix: Floats | None) -> Any:
+    """The user's loss, with the selection matrix if it takes one and has none; None for ours."""
+    if not options.names_a_loss:
         return None
-    given: dict[str, Any] = {"Q": problem.matrix} if "Q" in option_names(loss) else {}
-    return losses.get(loss, decompose=problem.options.decompose, **given)
+    loss = options.loss
+    loss = losses.get(loss, decompose=options.decompose) if isinstance(loss, str) else loss
+    return loss._with(Q=matrix) if isinstance(loss, losses.Loss) else loss
 
 
 def objective_for(problem: Problem, runs: int, device: torch.device) -> tuple[Objective, Ints]:
     """The objective of runs that all leave out the first fold, and each example's row."""
     rows: Ints = np.flatnonzero(problem.seen[0])
-    if (loss := named_loss(problem)) is None:
-        rows = rows if problem.matrix is None else with_true_repeated(problem, rows)
+    if (loss := named_loss(problem.options, problem.evidence.matrix)) is None:
+        rows = with_true_repeated(problem, rows)
         return Likelihood(problem, rows, device), rows
-    y = problem.y[rows]
+    drawn = problem.evidence.y._origin == Source.DRAWN
+    mixed = "Q" in getattr(loss, "_options", ()) and not drawn[rows].all()
+    if mixed and loss.name == "cpe":
+        if not drawn[rows].any():
+            raise InputError("Under a selection matrix, the loss cpe needs ruled-out labels.")
+        warn("Under a selection matrix, the loss cpe learns from the ruled-out labels alone.")
+        rows, mixed = rows[drawn[rows]], False
+    y = problem.evidence.y[rows]
     if getattr(loss, "decompose", None) == "before":
         owners, y = decomposed(y)
         rows = rows[owners]
+    if mixed:
+        return _BySource(loss, y, drawn[rows], runs, device), rows
     return LossObjective([loss] * runs, [y] * runs, device), rows

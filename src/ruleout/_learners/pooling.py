@@ -26,6 +26,8 @@ def calibrated(z: Floats, likelihoods: Floats, pull: float = _PULL_ON_SCALE) -> 
 
 def pooled(each: Sequence[Floats], likelihoods: Floats) -> Floats:
     """Weights of 0 or more for a sum of models' logits (K, n). They also calibrate it."""
+    if not likelihoods.size:
+        return np.full(len(each), 1 / len(each))
     scales = np.array([calibrated(z, likelihoods)[0] for z in each])
     if len(each) == 1:
         return scales

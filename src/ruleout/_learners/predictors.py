@@ -158,6 +158,19 @@ class Member:
     predictor: Predictor
     weight: float
 
+    @property
+    def family(self) -> str:
+        """One of linear, mlp, network, kernel and trees."""
+        model = getattr(self.predictor, "inner", self.predictor)
+        if isinstance(model, Layers):
+            return "mlp" if model.weights[1:] else "linear"
+        return type(model).__name__.lower()
+
+    @property
+    def streams(self) -> bool:
+        """Whether it learns by gradient steps, and so needs only a batch of rows at a time."""
+        return self.family in ("linear", "mlp", "network")
+
 
 def ensemble_logits(members: list[Member], columns: Columns) -> Floats:
     """The logits (n, K) of the rows."""

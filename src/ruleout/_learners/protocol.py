@@ -1,4 +1,4 @@
-"""What a learner is given, and what it gives back."""
+"""What a learner is given, and what it gives back: `learner(problem, features) -> Trained`."""
 
 import math
 import time
@@ -9,19 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ruleout._arrays import Array, Floats, Ints
+from ruleout._arrays import Floats, Ints
 from ruleout._features.columns import Matrix
-from ruleout._labels.labels import Labels
-from ruleout._learners.likelihood import evidence
+from ruleout._labels.evidence import Evidence
+from ruleout._learners.folds import no_folds
 from ruleout._learners.pooling import calibrated
 from ruleout._learners.predictors import Predictor
 
 # Learners that hold n×K numbers for each fold stop here. Networks work in batches and go on.
 MOST_CELLS = 2**25
-_MOST_CHECKED_CELLS = 2**23
-_MOST_ROWS_TO_CROSS_FIT = 25_000
-_CHEAP_CELLS = 200_000
-_ENOUGH_TRUE_LABELS = 3000
 
 
 @dataclass(frozen=True)
@@ -39,6 +35,11 @@ class Options:
     batch_size: int | None = None
     device: str = "auto"
     verbose: bool = False
+
+    @property
+    def names_a_loss(self) -> bool:
+        """Whether networks are to lower the user's loss, in place of the likelihood."""
+        return self.loss not in ("auto", "likelihood")
 
 
 @dataclass(frozen=True)
@@ -68,27 +69,30 @@ class Problem:
 
     Attributes:
         folds: For each model to train, the rows that it must not see. They don't overlap.
-        matrix: The selection matrix of the drawn labels; None for uniform selection.
         offset: Logits (K, n) known beforehand, which a model adds to.
         n_categories: How many of the columns for trees are categories.
+        unlabelled: Makes the features of rows without a label, for a learner that can use them.
     """
 
-    y: Labels
-    folds: list[Ints]
-    options: Options
-    matrix: Floats | None = None
+    evidence: Evidence
+    options: Options = field(default_factory=Options)
+    folds: list[Ints] = field(default_factory=no_folds)
     offset: Floats | None = None
     deadline: Deadline = field(default_factory=Deadline)
     n_categories: int = 0
+    unlabelled: Callable[[], Matrix | None] = lambda: None
+
+    def __len__(self) -> int:
+        return len(self.evidence)
 
     @property
     def n_classes(self) -> int:
-        return len(self.y.classes)
+        return len(self.evidence.y.classes)
 
-    @cached_property
+    @property
     def likelihoods(self) -> Floats:
-        """Every row's `evidence` (K, n)."""
-        return evidence(self.y, self.matrix)
+        """exp(E), as (K, n)."""
+        return self.evidence.likelihoods
 
     @cached_property
     def validation(self) -> Ints:
@@ -97,23 +101,23 @@ class Problem:
 
     @cached_property
     def validation_likelihoods(self) -> Floats:
-        """Their `evidence`."""
-        return evidence(self.y[self.validation], self.matrix)
+        """Their `likelihoods`."""
+        return self.evidence[self.validation].likelihoods
 
     @cached_property
     def seen(self) -> Floats:
         """(folds, n), 1.0 where that fold's model trains on the row."""
-        seen = np.ones((len(self.folds), len(self.y)), dtype=np.float32)
+        seen = np.ones((len(self.folds), len(self)), dtype=np.float32)
         for row, fold in zip(seen, self.folds, strict=True):
             row[fold] = 0
         return seen
 
     def shifted(self, z: Floats) -> Floats:
-        """Logits of the checked rows with the offset added."""
+        """Logits of the validation rows with the offset added."""
         return z if self.offset is None else z + self.offset[:, self.validation]
 
     def score(self, z: Floats) -> float:
-        """The mean loss of logits (K, checked rows) at their best scale. Lower is better."""
+        """The mean loss of logits (K, validation rows) at their best scale. Lower is better."""
         return calibrated(self.shifted(z), self.validation_likelihoods)[1] if z.size else 0.0
 
 
@@ -122,7 +126,7 @@ class Trained:
     """A family's best model.
 
     Attributes:
-        logits: (K, checked rows), each from a model that didn't see the row.
+        logits: (K, validation rows), each from a model that didn't see the row.
         predictor: The folds' models, averaged.
         refit: Trains a model with the chosen settings on other rows; None where that costs much.
         history: Losses by step: lists under "step", "train" and "validation".
@@ -132,38 +136,3 @@ class Trained:
     predictor: Predictor
     refit: Callable[[Problem, Matrix], Predictor] | None = None
     history: dict[str, list[float]] | None = None
-
-
-def shuffled_units(n_rows: int, groups: Array | None, seed: list[int]) -> Floats:
-    """A place from 0 to 1 for each row, the same within a group, spread evenly over the rows."""
-    units = np.arange(n_rows) if groups is None else np.unique(groups, return_inverse=True)[1]
-    sizes = np.bincount(units)
-    order = np.random.default_rng(seed).permutation(len(sizes))
-    places = np.empty(len(sizes))
-    places[order] = (np.cumsum(sizes[order]) - sizes[order] / 2) / max(n_rows, 1)
-    return places[units]
-
-
-def one_split_will_do(y: Labels, n_models: int) -> bool:
-    """Whether five folds would cost much, and there is little to choose or much to choose by."""
-    n, k = y.shape
-    true_labels_worth = float((y.sizes / (k - y.sizes)).sum()) / (k - 1)
-    return n * k > _CHEAP_CELLS and (n_models == 1 or true_labels_worth > _ENOUGH_TRUE_LABELS)
-
-
-def make_folds(y: Labels, groups: Array | None, seed: int, single: bool = False) -> list[Ints]:
-    """Five folds, or for many rows or costly models, one. Too few rows give one empty fold."""
-    n, k = y.shape
-    places = shuffled_units(n, groups, [seed, 1])
-    if single or n > _MOST_ROWS_TO_CROSS_FIT or n * k > _MOST_CHECKED_CELLS // 4:
-        count = min(max(0.05 * n, min(0.2 * n, 2000)), 50_000, _MOST_CHECKED_CELLS / k)
-        folds: list[Ints] = [np.flatnonzero(places < count / max(n, 1))]
-    else:
-        folds = [np.flatnonzero(np.floor(5 * places) == fold) for fold in range(5)]
-    folds = [fold for fold in folds if 0 < len(fold) < n]
-    return folds if folds and n >= 10 else no_folds()
-
-
-def no_folds() -> list[Ints]:
-    """The folds of a model that trains on every row."""
-    return [np.empty(0, dtype=np.int64)]

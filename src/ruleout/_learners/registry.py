@@ -1,151 +1,163 @@
-"""Which models to try, for the data and the options at hand."""
+"""The families of learners, and which of them to try on the data at hand."""
 
+import pkgutil
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from operator import attrgetter
+from dataclasses import dataclass
 
 from ruleout._features.columns import Block, Matrix
-from ruleout._features.raw import Raw
 from ruleout._features.views import Views
-from ruleout._learners.kernel import kernel
-from ruleout._learners.linear import linear
 from ruleout._learners.protocol import MOST_CELLS, Options, Problem, Trained
 from ruleout.errors import InputError
 
-CONVOLUTIONAL = ("cnn", "resnet32", "densenet22")
-MODELS = ("auto", "linear", "kernel", "mlp", "trees", *CONVOLUTIONAL)
 _FEWEST_ROWS_TO_COMPARE = 60
-_FEWEST_ROWS_FOR_CNN = 2000
-_ROWS_FOR_CNN_ALONE = 20_000
-_MOST_CLASSES_FOR_TREES = 40
-_MOST_CLASSES_FOR_KERNEL = 300
+_MANY_ROWS = 20_000
 
 
 @dataclass(frozen=True)
-class Candidate:
-    """A family on a view of the rows.
+class Data:
+    """What decides whether a family suits: the views, and n labelled rows of k classes."""
+
+    views: Views
+    n: int
+    k: int
+
+    @property
+    def pixels(self) -> bool:
+        """Whether the rows are pictures that no encoder reads."""
+        return self.views.is_images and not self.views.embedded
+
+    @property
+    def rich(self) -> bool:
+        """Whether there are the rows and the dense features for more than a linear model."""
+        dense = self.views.has_table or self.views.embedded or self.views.columns.images
+        return self.n >= _FEWEST_ROWS_TO_COMPARE and bool(dense)
+
+    @property
+    def many_pixels(self) -> bool:
+        return self.pixels and self.n >= _MANY_ROWS
+
+    @property
+    def work(self) -> float:
+        """About how many seconds a linear model takes on two cores."""
+        return self.n * (self.k + 10) / 200_000
+
+
+@dataclass(frozen=True)
+class Family:
+    """A learner on a view of the rows.
 
     Attributes:
-        view: Gives the block from any `Views`.
+        model: The value of `model=` that asks for it.
+        name: What a summary calls it.
+        learner: "module:function" in this folder. It is imported when it first trains.
+        view: The attribute of `Views` that gives its features.
         seconds: About how long it takes on two cores, to share out a time limit.
+        suits: Whether "auto" tries it.
+        takes: Whether it is tried when its `model` is asked for.
         split: Whether it trains on one split and not on folds.
     """
 
+    model: str
     name: str
-    view: Callable[[Views], Block]
-    train: Callable[[Problem, Matrix], Trained]
-    seconds: float
+    learner: str
+    view: str
+    seconds: Callable[[Data], float] = lambda data: 1
+    suits: Callable[[Data], bool] = lambda data: False
+    takes: Callable[[Data], bool] = lambda data: True
     split: bool = False
 
+    def block(self, views: Views) -> Block:
+        return getattr(views, self.view)
 
-def plan(views: Views, n: int, k: int, options: Options) -> list[Candidate]:
-    """The candidates for n labelled rows of k classes. The first is sure to be trained."""
-    model = options.model
-    if not isinstance(model, str):
-        return [Candidate("your module", _own_view, _own_module, 1, split=True)]
-    named = options.loss not in ("auto", "likelihood")
-    if model in CONVOLUTIONAL:
-        return [_convolutional(model, views, n)]
-    if named or n * k > MOST_CELLS:
-        return [_by_adam(views, options, named)]
-    work = n * (k + 10) / 200_000
-    text = bool(views.columns.texts) or views.columns.wide is not None
-    words = Candidate(
-        "linear on terms" if text else "linear", attrgetter("sparse"), linear, 10 * work
-    )
-    plain = Candidate(
-        "linear on embeddings" if views.embedded else "linear", attrgetter("full"), linear, work
-    )
-    linears = [plain] * (bool(views.embedded) or not views.is_sparse) + [words] * views.is_sparse
-    others = {
-        "mlp": Candidate("MLP", attrgetter("dense"), _mlp, 4 + 2 * work**0.5),
-        "kernel": Candidate("kernel", attrgetter("dense"), kernel, 6 * work),
-        "trees": Candidate("trees", attrgetter("coded"), _trees, 6 * work),
-    }
+    def train(self, problem: Problem, x: Matrix) -> Trained:
+        return pkgutil.resolve_name(f"{__package__}.{self.learner}")(problem, x)
+
+
+def _linear(name: str, view: str, takes: Callable[[Data], bool], cost: int = 1) -> Family:
+    def suits(data: Data) -> bool:
+        return takes(data) and not (data.pixels and data.rich)
+
+    return Family("linear", name, "linear:linear", view, lambda d: cost * d.work, suits, takes)
+
+
+def _deep(model: str, name: str, suits: Callable[[Data], bool] = lambda data: False) -> Family:
+    learner = "networks:convolutional"
+    return Family(model, name, learner, "images", lambda d: min(200, d.n / 100), suits, split=True)
+
+
+def _suits_trees(data: Data) -> bool:
+    narrow = data.k <= 40 and data.views.columns.numbers.shape[1] <= 2000
+    return data.rich and data.views.has_table and narrow and not data.pixels
+
+
+FAMILIES = (
+    _linear("linear", "full", lambda d: not (d.views.embedded or d.views.is_sparse)),
+    _linear("linear on embeddings", "full", lambda d: bool(d.views.embedded)),
+    _linear("linear on terms", "sparse", lambda d: d.views.is_sparse, cost=10),
+    Family("mlp", "MLP", "mlp:mlp", "dense", lambda d: 4 + 2 * d.work**0.5, lambda d: d.rich),
+    Family(
+        "auto",
+        "linear",
+        "linear:linear",
+        "dense",
+        lambda d: d.work,
+        lambda d: d.rich and d.pixels and not d.many_pixels,
+    ),
+    Family("trees", "trees", "trees:trees", "coded", lambda d: 6 * d.work, _suits_trees),
+    Family(
+        "kernel",
+        "kernel",
+        "kernel:kernel",
+        "dense",
+        lambda d: 6 * d.work,
+        lambda d: d.rich and d.k <= 300 and not d.many_pixels,
+    ),
+    _deep("cnn", "CNN", lambda d: d.pixels and d.n >= 2000),
+    _deep("resnet32", "resnet32"),
+    _deep("densenet22", "densenet22"),
+)
+MODELS = tuple(dict.fromkeys(["auto", *(family.model for family in FAMILIES)]))
+_NETWORKS = ("auto", "linear", "mlp", "cnn", "resnet32", "densenet22")
+# These work in batches, so they take any loss, and any number of classes.
+_BY_ADAM = {
+    "linear": Family("linear", "linear", "networks:linear_by_adam", "full", split=True),
+    "mlp": Family("mlp", "MLP", "networks:mlp_by_adam", "full", split=True),
+}
+_OWN = Family("own", "your module", "networks:own_module", "raw", split=True)
+
+
+def plan(data: Data, options: Options) -> list[Family]:
+    """The families to try. The first is sure to be trained."""
+    if not isinstance(model := options.model, str):
+        return [_OWN]
+    if options.names_a_loss or data.n * data.k > MOST_CELLS:
+        if model not in _NETWORKS:
+            raise InputError(
+                f"The model {model} takes at most {MOST_CELLS:,} rows × classes. Choose auto, "
+                "linear or mlp."
+            )
+        model = model.replace("auto", "mlp" if options.names_a_loss else "linear")
+        if model in _BY_ADAM:
+            return [_BY_ADAM[model]]
     if model != "auto":
-        return [others[model]] if model in others else linears
-    if n < _FEWEST_ROWS_TO_COMPARE or not (
-        views.has_table or views.embedded or views.columns.images
-    ):
-        return linears
-    if views.is_images and not views.embedded:
-        cnn = _convolutional("cnn", views, n)
-        if n >= _ROWS_FOR_CNN_ALONE:
-            return [others["mlp"], cnn]
-        smooth = [others["mlp"], replace(plain, view=attrgetter("dense")), others["kernel"]]
-        return smooth + [cnn] * (n >= _FEWEST_ROWS_FOR_CNN)
-    found = [others["mlp"], *linears] if n >= _ROWS_FOR_CNN_ALONE else [*linears, others["mlp"]]
-    if views.has_table and k <= _MOST_CLASSES_FOR_TREES and views.columns.numbers.shape[1] <= 2000:
-        found.append(others["trees"])
-    return found + [others["kernel"]] * (k <= _MOST_CLASSES_FOR_KERNEL)
+        return [family for family in FAMILIES if family.model == model and family.takes(data)]
+    found = [family for family in FAMILIES if family.suits(data)]
+    return sorted(found, key=lambda family: data.n >= _MANY_ROWS and family.model != "mlp")
 
 
 def check_options(options: Options) -> None:
     """Refuse options that the model would ignore."""
-    named = options.loss not in ("auto", "likelihood")
-    model = options.model if isinstance(options.model, str) else "own"
-    if named and model in ("trees", "kernel"):
+    if not isinstance(model := options.model, str):
+        return
+    if options.names_a_loss and model not in _NETWORKS:
         raise InputError(
             f"The model {model} trains by likelihood only. Leave the loss at auto, or choose a "
             "network: linear, mlp or cnn."
         )
     settings = ("epochs", "learning_rate", "weight_decay", "batch_size")
     given = [name for name in settings if getattr(options, name) is not None]
-    if given and not named and model in ("linear", "trees", "kernel"):
+    if given and not options.names_a_loss and (model == "linear" or model not in _NETWORKS):
         raise InputError(
             f"{given[0]} is a setting of networks, and the model {model} sets its own by "
             "likelihood. Leave it out, or choose mlp, or linear with a named loss."
         )
-
-
-def _by_adam(views: Views, options: Options, named: bool) -> Candidate:
-    if options.model in ("trees", "kernel"):
-        raise InputError(
-            f"The model {options.model} takes at most {MOST_CELLS:,} rows × classes. Choose auto, "
-            "linear or mlp."
-        )
-    name = options.model if options.model != "auto" else "mlp" if named else "linear"
-
-    def train(problem: Problem, x: Matrix) -> Trained:
-        from ruleout._learners.networks import dense_network
-
-        return dense_network(name, problem, x)
-
-    return Candidate("MLP" if name == "mlp" else name, attrgetter("full"), train, 1, split=True)
-
-
-def _convolutional(name: str, views: Views, n: int) -> Candidate:
-    def train(problem: Problem, x: Matrix) -> Trained:
-        from ruleout._learners.augmentation import safe_augmentation
-        from ruleout._learners.networks import convolutional
-
-        return convolutional(name, safe_augmentation(problem, x), problem, x)
-
-    return Candidate(
-        name.replace("cnn", "CNN"), attrgetter("images"), train, min(200, n / 100), split=True
-    )
-
-
-def _own_view(views: Views) -> Block:
-    columns = views.columns
-    if columns.categories or columns.texts or (columns.images and columns.numbers.shape[1]):
-        return views.dense
-    return views.images if columns.images and columns.images[0].ndim == 1 else Raw()
-
-
-def _own_module(problem: Problem, x: Matrix) -> Trained:
-    from ruleout._learners.networks import own_module
-
-    return own_module(problem, x)
-
-
-def _mlp(problem: Problem, x: Matrix) -> Trained:
-    from ruleout._learners.mlp import mlp
-
-    return mlp(problem, x)
-
-
-def _trees(problem: Problem, x: Matrix) -> Trained:
-    from ruleout._learners.trees import trees
-
-    return trees(problem, x)

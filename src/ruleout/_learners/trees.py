@@ -97,7 +97,7 @@ def _bias(problem: Problem) -> Floats:
     shares = np.full((problem.n_classes, 1), 1 / problem.n_classes, dtype=np.float32)
     for _ in range(0 if problem.offset is not None else 10):
         left = shares * problem.likelihoods
-        shares = ((left / left.sum(axis=0)).sum(axis=1, keepdims=True) + 1) / len(problem.y)
+        shares = ((left / left.sum(axis=0)).sum(axis=1, keepdims=True) + 1) / len(problem)
     return np.log(shares[:, 0] / shares.sum())
 
 

@@ -52,14 +52,16 @@ def load_dataset(name: str, folder: str | os.PathLike[str] | None = None) -> Dat
 
 def files_of(name: str, folder: str | os.PathLike[str] | None) -> list[Path]:
     """A data set's files: found in `folder`, or downloaded. OpenML serves Texture without one."""
-    remotes = SOURCES.get(name, ())
+    downloads = SOURCES.get(name, ())
     if folder is None:
-        return [fetch(remote) for remote in remotes]
+        return [fetch(download) for download in downloads]
     if not Path(folder).is_dir():
         raise InputError(
             f"The data folder {folder} doesn't exist. Name another, or none to download the data."
         )
-    return [_found(Path(folder), path) for path in [r.path for r in remotes] or ["uci/texture.dat"]]
+    return [
+        _found(Path(folder), path) for path in [r.path for r in downloads] or ["uci/texture.dat"]
+    ]
 
 
 def _found(folder: Path, path: str) -> Path:

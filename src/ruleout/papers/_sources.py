@@ -1,6 +1,6 @@
 """Where the papers' data sets are published, and their checksums."""
 
-from ruleout.papers._downloads import Remote
+from ruleout.papers._downloads import Download
 
 _IDX_NAMES = (
     "train-images-idx3-ubyte.gz",
@@ -12,15 +12,15 @@ _UCI = "https://archive.ics.uci.edu/ml/machine-learning-databases"
 TEXTURE_OPENML_ID = 40499
 
 
-def _idx(folder: str, address: str, *sums: str) -> tuple[Remote, ...]:
+def _idx(folder: str, address: str, *sums: str) -> tuple[Download, ...]:
     return tuple(
-        Remote(f"{folder}/{name}", address + name, sha256, unpacked=True)
+        Download(f"{folder}/{name}", address + name, sha256, unpacked=True)
         for name, sha256 in zip(_IDX_NAMES, sums, strict=True)
     )
 
 
-def _uci(folder: str, name: str, sha256: str) -> tuple[Remote, ...]:
-    return (Remote(f"uci/{name}", f"{_UCI}/{folder}/{name}", sha256),)
+def _uci(folder: str, name: str, sha256: str) -> tuple[Download, ...]:
+    return (Download(f"uci/{name}", f"{_UCI}/{folder}/{name}", sha256),)
 
 
 SOURCES = {
@@ -49,14 +49,14 @@ SOURCES = {
         "a11dc742be8e781a40a92f53d6a4957e7b7d36df2faa097659131ebfd8fd60c6",
     ),
     "20news": (
-        Remote(
+        Download(
             "20news/20news-bydate.tar.gz",
             "https://ndownloader.figshare.com/files/5975967",
             "8f1b2514ca22a5ade8fbb9cfa5727df95fa587f4c87b786e15c759fa66d95610",
         ),
     ),
     "cifar10": (
-        Remote(
+        Download(
             "cifar10/cifar-10-binary.tar.gz",
             "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz",
             "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd",

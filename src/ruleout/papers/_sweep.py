@@ -18,7 +18,7 @@ from ruleout.papers._runs import AnyLoss, Run, is_before, loss_print, stacks
 from ruleout.papers._settings import Settings
 from ruleout.papers._stack import NETWORKS
 from ruleout.papers._store import Store
-from ruleout.papers._workers import Task, Workers, workers
+from ruleout.papers._workers import StackOfRuns, Workers, workers
 
 
 def run_experiment(
@@ -133,7 +133,7 @@ def train_missing(
         return
     by_name = {name: own_losses.get(name) or losses.get(name) for name in {r.loss for r in missing}}
     tasks = [
-        Task(stack, [by_name[run.loss] for run in stack], store.checkpoint(stack))
+        StackOfRuns(stack, [by_name[run.loss] for run in stack], store.checkpoint(stack))
         for stack in stacks(missing, data, pool.size, pool.cuda)
     ]
     with progress(data.name, sum(run.epochs for run in missing), verbose) as advance:

@@ -19,7 +19,7 @@ from ruleout.papers._stack import train_stack
 _CONNECT_SECONDS = 15
 
 
-class Task(NamedTuple):
+class StackOfRuns(NamedTuple):
     """A stack to train."""
 
     runs: list[Run]
@@ -27,7 +27,7 @@ class Task(NamedTuple):
     checkpoint: Path | None
 
 
-Done: TypeAlias = Iterator[tuple[Task, list[Curves]]]
+Done: TypeAlias = Iterator[tuple[StackOfRuns, list[Curves]]]
 Advance: TypeAlias = Callable[[float], None]
 
 
@@ -35,7 +35,7 @@ class Workers(NamedTuple):
     """`train` yields stacks as they finish, and reports progress in epochs of one run."""
 
     size: int
-    train: Callable[[Dataset, Sequence[Task], Advance], Done]
+    train: Callable[[Dataset, Sequence[StackOfRuns], Advance], Done]
     cuda: bool = False
 
 
@@ -62,14 +62,14 @@ def workers(settings: Settings) -> Iterator[Workers]:
         yield Workers(max(1, len(client.nthreads())), partial(_on_cluster, client, settings.device))
 
 
-def _here(device: str, data: Dataset, tasks: Sequence[Task], advance: Advance) -> Done:
+def _here(device: str, data: Dataset, tasks: Sequence[StackOfRuns], advance: Advance) -> Done:
     for task in tasks:
         step = partial(lambda runs, epochs: advance(runs * epochs), len(task.runs))
         yield task, train_stack(data, task.runs, task.losses, device, task.checkpoint, step)
 
 
 def _in_processes(
-    jobs: int, device: str, data: Dataset, tasks: Sequence[Task], advance: Advance
+    jobs: int, device: str, data: Dataset, tasks: Sequence[StackOfRuns], advance: Advance
 ) -> Done:
     from joblib import Parallel, delayed
 
@@ -81,7 +81,7 @@ def _in_processes(
 
 
 def _child(
-    parent: int, device: str, data: Dataset, number: int, task: Task
+    parent: int, device: str, data: Dataset, number: int, task: StackOfRuns
 ) -> tuple[int, list[Curves]]:
     def leave_if_orphaned(epochs: float) -> None:
         if os.name == "posix" and os.getppid() != parent != os.getpid():
@@ -92,7 +92,7 @@ def _child(
 
 
 def _on_cluster(
-    client: Any, device: str, data: Dataset, tasks: Sequence[Task], advance: Advance
+    client: Any, device: str, data: Dataset, tasks: Sequence[StackOfRuns], advance: Advance
 ) -> Done:
     import distributed
 

@@ -1,0 +1,117 @@
+"""Choose a model on rows in memory: the selection, the families that suit, and their weights."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ruleout._arrays import Ints
+from ruleout._features.embedded import encoders_in
+from ruleout._fit.ensemble import BaseModel, compete, refitted, weighed, within
+from ruleout._fit.job import Sample
+from ruleout._fit.prior import name_prior, offset_by, with_prior
+from ruleout._fit.selection import Selection, choose_selection
+from ruleout._labels.evidence import Evidence
+from ruleout._learners.folds import make_folds, no_folds, one_split_will_do
+from ruleout._learners.predictors import Member
+from ruleout._learners.protocol import Deadline, Problem
+from ruleout._learners.registry import Data, Family, plan
+from ruleout.errors import InputError
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A model, and what there is to tell of it.
+
+    Attributes:
+        rows: Those that it was trained or chosen on; a sample of them, if they were streamed.
+        bases: The members that were trained, with all that their learners found.
+        problem: What those were trained on.
+        prior: The member that goes by the classes' names, on top of which they were.
+    """
+
+    members: list[Member]
+    selection: Selection
+    summary: list[str]
+    history: dict[str, dict[str, list[float]]]
+    rows: Ints
+    bases: list[BaseModel] = field(default_factory=list)
+    problem: Problem | None = None
+    prior: Member | None = None
+
+    @property
+    def validated(self) -> bool:
+        """Whether some of the rows were kept from each of its models."""
+        return self.problem is not None and bool(self.problem.validation.size)
+
+    def can_refit(self, deadline: Deadline) -> bool:
+        return 0 < sum(base.seconds for base in self.bases if base.trained.refit) < deadline.left
+
+    def refitted(self, sample: Sample) -> "Choice":
+        """The members trained anew on every row of a sample, with the settings that they chose."""
+        assert self.problem is not None
+        problem = replace(
+            self.problem,
+            evidence=replace(self.problem.evidence, y=sample.y),
+            folds=no_folds(),
+            offset=offset_by(self.prior, sample),
+        )
+        members = [refitted(base, sample, problem) for base in self.bases]
+        return replace(self, members=with_prior(members, self.prior), rows=sample.rows)
+
+
+def choose(sample: Sample, selection: Any, deadline: Deadline) -> Choice:
+    """Train the families that suit the sample, and pool them by out-of-fold likelihood."""
+    y, options = sample.y, sample.options
+    if not len(y):
+        return _from_names(sample)
+    data = Data(sample.views, *y.shape)
+    planned = plan(data, options)
+    selected = choose_selection(selection, sample, deadline.share(0.5))
+    evidence = Evidence(y, selected.matrix)
+    families = within(planned, data, deadline)
+    split = any(family.split for family in families)
+    prior = None if split else name_prior(sample, evidence)
+    single = split or one_split_will_do(y, len(families))
+    problem = Problem(
+        evidence,
+        options,
+        make_folds(y, sample.groups, options.seed, single),
+        offset_by(prior, sample),
+        deadline,
+        len(sample.views.columns.categories),
+    )
+    tried = compete(families, data, sample, problem)
+    bases = weighed(tried, problem)
+    members = with_prior([base.member for base in bases], prior)
+    summary = [*selected.summary, *_asides(planned, tried, members), _mix(tried, bases, problem)]
+    history = {base.family.name: base.trained.history for base in bases if base.trained.history}
+    return Choice(members, selected, summary, history, sample.rows, bases, problem, prior)
+
+
+def _from_names(sample: Sample) -> Choice:
+    if (prior := name_prior(sample, Evidence(sample.y))) is None:
+        raise InputError("There is no usable label: no row rules out a class. Label some rows.")
+    summary = ["No row has a label, so the model goes by the classes' names alone."]
+    return Choice([prior], Selection("uniform"), summary, {}, sample.rows)
+
+
+def _asides(planned: list[Family], tried: list[BaseModel], members: list[Member]) -> Iterator[str]:
+    if untried := [one.name for one in planned if one not in [base.family for base in tried]]:
+        yield f"The time limit left no room for: {', '.join(untried)}."
+    for name in sorted({name for member in members for name in encoders_in(member.view)}):
+        yield f"Predicting needs the encoder {name}; --encoder none fits a model without one."
+
+
+def _mix(tried: list[BaseModel], bases: list[BaseModel], problem: Problem) -> str:
+    loss = problem.options.loss
+    loss = "likelihood" if loss == "auto" else getattr(loss, "name", loss)
+    loss = f"the loss {loss}" if isinstance(loss, str) else "your loss"
+    names = "" if problem.offset is None else ", with the classes' names as a prior"
+    if len(tried) == 1:
+        return f"Model: {tried[0].family.name}, trained with {loss}{names}."
+    kept = {base.family.name: base.share for base in sorted(bases, key=lambda base: -base.share)}
+    mix = ", ".join(f"{name} {share:.0%}" for name, share in kept.items())
+    left = ", ".join(base.family.name for base in tried if base.family.name not in kept)
+    how = "cross-fitted" if len(problem.folds) > 1 else "held-out"
+    left = left and f" Tried and left out: {left}."
+    return f"Model: {mix}, weighed by {how} likelihood{names}.{left}"

@@ -1,0 +1,119 @@
+"""`Job`: what `fit` was given. `Sample`: some of its rows, in memory."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ruleout._arrays import Ints
+from ruleout._features.columns import Block, Columns, Matrix
+from ruleout._features.rows import Rows, spread_rows
+from ruleout._features.views import Views
+from ruleout._fit.budget import MOST_ROWS_TO_COMPARE, rows_that_fit
+from ruleout._labels.labels import Labels
+from ruleout._learners.folds import shuffled_units
+from ruleout._learners.protocol import Deadline, Options
+
+_MOST_HELD_OUT = 10_000
+_MOST_HELD_OUT_CELLS = 2**24
+_FEWEST_HELD_OUT = 5
+_MOST_UNLABELLED = 50_000
+
+
+@dataclass(eq=False)
+class Job:
+    """The rows, their labels and the classifier's parameters."""
+
+    rows: Rows
+    y: Labels
+    groups: Ints | None
+    options: Options
+    selection: Any
+    holdout: float
+    memory: float
+    deadline: Deadline
+    checkpoints: str | os.PathLike[str] | None
+
+    @cached_property
+    def labelled(self) -> Ints:
+        return np.flatnonzero(self.y.sizes)
+
+    @cached_property
+    def capacity(self) -> int:
+        """How many rows fit in memory."""
+        return rows_that_fit(self.rows, len(self.y.classes), self.memory)
+
+    @cached_property
+    def in_memory(self) -> Ints | None:
+        """All rows, or if they are too many, the labelled ones. None if those must be streamed."""
+        most = min(self.capacity, MOST_ROWS_TO_COMPARE)
+        if len(self.labelled) > most:
+            return None
+        if len(self.rows) > most and self.labelled.size:
+            return self.labelled
+        return np.arange(min(len(self.rows), most))
+
+    def take(self, rows: Ints) -> Columns:
+        """The rows at these sorted positions."""
+        if self.in_memory is None:
+            return self.rows.take(rows)
+        return self._columns[np.searchsorted(self.in_memory, rows)]
+
+    def places(self, rows: Ints, stream: int) -> Any:
+        """A random number from 0 to 1 for each of these rows, the same within a group."""
+        groups = None if self.groups is None else self.groups[rows]
+        return shuffled_units(len(rows), groups, [self.options.seed, stream])
+
+    def set_aside(self) -> Ints:
+        """The `holdout` share of the labelled rows. None where too few would be left."""
+        n = len(self.labelled)
+        most = min(_MOST_HELD_OUT, _MOST_HELD_OUT_CELLS // len(self.y.classes))
+        held = self.labelled[self.places(self.labelled, 0) < min(self.holdout, most / max(n, 1))]
+        return held if _FEWEST_HELD_OUT <= len(held) <= n - _FEWEST_HELD_OUT else held[:0]
+
+    def apart_from(self, rows: Ints, held: Ints) -> Ints:
+        """Those of the rows that share no group with any of `held`."""
+        if self.groups is None:
+            return np.setdiff1d(rows, held, assume_unique=True)
+        return rows[~np.isin(self.groups[rows], self.groups[held])]
+
+    @cached_property
+    def _columns(self) -> Columns:
+        assert self.in_memory is not None
+        return self.rows.take(self.in_memory)
+
+
+class Sample:
+    """Some of a job's rows, with views fitted to them. Nothing of the rows `held` reaches it.
+
+    Attributes:
+        rows: The labelled ones, as positions in the job. `y` and `groups` are theirs.
+    """
+
+    def __init__(self, job: Job, rows: Ints, held: Ints, options: Options | None = None) -> None:
+        self._job, self._held, self.options = job, held, options or job.options
+        rows = job.apart_from(rows, held)
+        self.views = Views(job.take(rows), self.options.encoder)
+        self._labelled = np.flatnonzero(job.y.sizes[rows])
+        self.rows = rows[self._labelled]
+        self.y = job.y[self.rows]
+        self.groups = None if job.groups is None else job.groups[self.rows]
+
+    def features(self, block: Block) -> Matrix:
+        """Of the labelled rows."""
+        x = self.views.columns.through(block)
+        return x if len(self.rows) == x.shape[0] else x[self._labelled]
+
+    def unlabelled(self, block: Block) -> Matrix | None:
+        """The features of the job's rows that have no label; of some, if they are many."""
+        return None if self._unlabelled is None else self._unlabelled.through(block)
+
+    @cached_property
+    def _unlabelled(self) -> Columns | None:
+        job = self._job
+        rows = job.apart_from(np.flatnonzero(job.y.sizes == 0), self._held)
+        if not rows.size:
+            return None
+        return job.rows.take(rows[spread_rows(len(rows), min(job.capacity, _MOST_UNLABELLED))])

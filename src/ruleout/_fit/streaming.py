@@ -1,0 +1,144 @@
+"""Fit more rows than memory holds: choose on a sample, then learn from all that a family can."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ruleout._arrays import Floats, Ints
+from ruleout._fit.budget import FEWEST_ROWS
+from ruleout._fit.choice import Choice, choose
+from ruleout._fit.job import Job, Sample
+from ruleout._fit.prior import apart_from_prior, with_prior
+from ruleout._fit.selection import Selection
+from ruleout._labels.evidence import Evidence
+from ruleout._learners.folds import MOST_VALIDATION_CELLS
+from ruleout._learners.pooling import calibrated, pooled
+from ruleout._learners.predictors import Member, ensemble_logits
+from ruleout._learners.protocol import MOST_CELLS, Deadline
+from ruleout._training.context import current
+
+_SAMPLE = 100_000
+_MOST_VALIDATION_ROWS = 50_000
+_MOST_PIECE_ROWS, _MOST_PIECE_CELLS = 2**16, 2**24
+# A member is trained anew only for this many times the rows that it had.
+_WORTH_A_REFIT = 1.5
+
+
+def stream(job: Job, held: Ints) -> Choice:
+    """The model of all labelled rows but those `held`."""
+    rest, model = job.apart_from(job.labelled, held), job.options.model
+    most = min(_MOST_VALIDATION_ROWS, MOST_VALIDATION_CELLS / len(job.y.classes), job.capacity / 2)
+    validates = job.places(rest, 3) < min(0.05, most / len(rest))
+    training, whole = rest[~validates], model in ("trees", "kernel")
+    sample = _sample(job, training, model if whole else None)
+    time = job.deadline.share(0.9 if whole else 0.4)
+    first = _on_sample(job, sample, held, model, job.selection, time)
+    members, prior = apart_from_prior(first.members)
+    evidence = Evidence(job.y, first.selection.matrix)
+    validation = _Validation(job, rest[validates], evidence, prior)
+
+    told: dict[str, str] = {}
+    for at, member in enumerate(members):
+        if member.streams:
+            time = job.deadline.share(0.9 / (len(members) - at))
+            members[at], told[member.name] = _passed_over(job, member, training, validation, time)
+    members = validation.weighed(members)
+    for at, member in enumerate(members):
+        if not member.streams:
+            rows = _sample(job, training, member.family)
+            if len(rows) < _WORTH_A_REFIT * len(sample) or job.deadline.seconds is not None:
+                rows = sample
+            else:
+                selection = first.selection.name if evidence.matrix is None else evidence.matrix
+                larger = _on_sample(job, rows, held, member.family, selection, job.deadline)
+                members[at] = larger.members[0]
+            told[member.name] = (
+                f"can't stream, so it took the largest sample that it can: {len(rows):,} rows"
+            )
+    members = validation.weighed(members)
+
+    names = [member.name for member in members]
+    summary = [
+        f"A sample of {len(sample):,} of the {len(training):,} training rows came first.",
+        *first.summary,
+        *(f"The {name} model {told[name]}." for name in names),
+    ]
+    if dropped := [name for name in first.history if name not in names]:
+        summary.append(f"After that, these added nothing: {', '.join(dropped)}.")
+    history = {name: curves for name, curves in first.history.items() if name in names}
+    return Choice(with_prior(members, prior), first.selection, summary, history, sample)
+
+
+class _Validation:
+    """Rows that no member trains on. One group may hold all rows, and then every member ties."""
+
+    def __init__(self, job: Job, rows: Ints, evidence: Evidence, prior: Member | None) -> None:
+        self.evidence, self.prior = evidence, prior
+        self._columns = job.take(rows) if rows.size else None
+        self._likelihoods = evidence[rows].likelihoods
+
+    def loss(self, member: Member) -> float:
+        if self._columns is None:
+            return 0.0
+        z = self._logits(member)
+        return calibrated(z, self._likelihoods)[1] if np.isfinite(z).all() else np.inf
+
+    def weighed(self, members: list[Member]) -> list[Member]:
+        if self._columns is None:
+            return members
+        weights = pooled([self._logits(member) for member in members], self._likelihoods)
+        pairs = zip(members, weights.tolist(), strict=True)
+        return [replace(member, weight=weight) for member, weight in pairs if weight]
+
+    def _logits(self, member: Member) -> Floats:
+        assert self._columns is not None
+        z = ensemble_logits(with_prior([replace(member, weight=1.0)], self.prior), self._columns)
+        return np.ascontiguousarray(z.T, dtype=np.float32)
+
+
+def _sample(job: Job, training: Ints, family: str | None) -> Ints:
+    """As many rows as that family can take; without one, enough to choose among them."""
+    most = _SAMPLE if family is None else MOST_CELLS // len(job.y.classes)
+    # A kernel has fewer centres the more rows it gets, so it gains nothing from more.
+    size = min(job.capacity, most, _SAMPLE if family == "kernel" else most)
+    order = np.random.default_rng([job.options.seed, 5]).permutation(len(training))
+    return training[np.sort(order[:size])]
+
+
+def _on_sample(
+    job: Job, rows: Ints, held: Ints, model: Any, selection: Any, deadline: Deadline
+) -> Choice:
+    """`choose`, or its result from a checkpoint."""
+    checkpoints = current().checkpoints
+    key = checkpoints.key(b"sample" + rows.tobytes()) if checkpoints else ""
+    # A module of the user's isn't in a checkpoint, but its trainer's own ones serve.
+    checkpoints = checkpoints if isinstance(model, str) else None
+    if saved := checkpoints and checkpoints.load(key):
+        members, selected, summary, history = saved
+        return Choice(members, Selection(*selected), summary, history, rows)
+    # An encoder might suit the sample, and take hours on all rows.
+    encoder = "none" if job.options.encoder == "auto" else job.options.encoder
+    options = replace(job.options, model=model, encoder=encoder)
+    found = choose(Sample(job, rows, held, options), selection, deadline)
+    if checkpoints:
+        selected = found.selection.name, found.selection.matrix
+        state = found.members, selected, found.summary, found.history
+        checkpoints.save(key, lambda: state, finished=True)
+    return Choice(found.members, found.selection, found.summary, found.history, rows)
+
+
+def _passed_over(
+    job: Job, member: Member, training: Ints, validation: _Validation, deadline: Deadline
+) -> tuple[Member, str]:
+    from ruleout._fit.passes import Stream, streamed
+
+    size = min(_MOST_PIECE_ROWS, _MOST_PIECE_CELLS // len(job.y.classes), job.capacity // 4)
+    size = max(size, FEWEST_ROWS // 4)
+    rows = Stream(job.rows, validation.evidence, training, size, job.options, validation.prior)
+    predictors, passes = streamed(member, rows, deadline)
+    best = min([*(replace(member, predictor=p) for p in predictors), member], key=validation.loss)
+    how = f"{passes:.2g} pass{'es' * (passes != 1)} over all the training rows"
+    if best is member:
+        return member, f"gained nothing from {how}, and stays as the sample left it"
+    return best, f"then made {how}"
