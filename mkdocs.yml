@@ -25,6 +25,7 @@ nav:
       - commands.md
       - files.md
       - python.md
+      - examples.md
       - default.md
       - estimates.md
       - asking.md
@@ -37,4 +38,3 @@ nav:
   - Reference:
       - reference.md
       - model-format.md
-      - code.md

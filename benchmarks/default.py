@@ -31,11 +31,11 @@ def calibration_error(confidence, right):
     return np.mean([abs(confidence[rows].mean() - right[rows].mean()) for rows in bins])
 
 
-def measure(x, y, x_test, truth_test, seed):
+def measure(x, y, x_test, truth_test, seed, *method):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         wall, cpu = time.perf_counter(), time.process_time()
-        model = ruleout.RuleOutClassifier(random_state=seed).fit(x, y)
+        model = ruleout.RuleOutClassifier(*method, random_state=seed).fit(x, y)
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     proba = model.predict_proba(x_test)
     predictions = model.classes_[proba.argmax(axis=1)]
@@ -57,11 +57,11 @@ def results():
     return pd.read_csv(RESULTS) if RESULTS.exists() else pd.DataFrame(columns=["case", "seed"])
 
 
-def run(name, data, labels, seed, folder):
+def run(name, data, labels, seed, folder, *method):
     """One fit's row, from the results if it is there."""
     if not len(known := results().query("case == @name and seed == @seed")):
         x, truth, x_test, truth_test = DATA[data](folder)
-        found = measure(x, labels(x, truth, seed, folder), x_test, truth_test, seed)
+        found = measure(x, labels(x, truth, seed, folder), x_test, truth_test, seed, *method)
         known = pd.DataFrame([{"case": name, "seed": seed, **found}])
         known.to_csv(RESULTS, mode="a", header=not RESULTS.exists(), index=False)
         print(name, seed, found, flush=True)
@@ -73,33 +73,30 @@ def true_labels(x, truth, seed, folder):
 
 
 def table():
-    """The results as Markdown, and whether every target is met."""
+    """The results as Markdown, and the cases that miss their target."""
     lines = [
-        "| Work | Target % | Accuracy % | Seeds | True labels % | Calibration | CPU seconds |",
+        "| Work | Accuracy % | Seeds | Papers' method % | True labels % | Calibration "
+        "| CPU seconds |",
         "|---|--:|--:|--:|--:|--:|--:|",
     ]
-    found, all_met = results(), True
+    found, missed = results(), []
     for name, case in CASES.items():
         rows, true = found[found.case == name], found[found.case == f"{case.data}, true labels"]
-        if not len(rows):
-            lines.append(f"| {case.title} | {case.target:g} | not run | | | | |")
-            all_met = False
-            continue
+        paper = found[found.case == f"{name}, paper"].accuracy
         values = rows.renamed if case.renamed else rows.accuracy
-        met = values.mean() >= case.target and (rows.doubt.all() or not case.renamed)
-        all_met &= met
-        shown = f"{values.mean():.1f}" + (f" ± {values.std():.1f}" if len(rows) > 1 else "")
+        if not (values.mean() >= case.target and (rows.doubt.all() or not case.renamed)):
+            missed.append(f"{name}: {values.mean():.2f} misses the target of {case.target:g}")
         cells = [
             case.title,
-            f"{case.target:g}",
-            shown if met else f"**{values.mean():.2f}, missed**",
+            f"{values.mean():.1f}" + (f" ± {values.std():.1f}" if len(rows) > 1 else ""),
             str(len(rows)),
+            f"{paper.mean():.1f} (`{case.paper[1]}`, `{case.paper[0]}`)" if len(paper) else "",
             f"{true.accuracy.mean():.1f}" if len(true) else "not run",
             "" if case.renamed else f"{rows.calibration.mean():.1f}",
             f"{rows.cpu_seconds.mean():.0f}",
         ]
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines), all_met
+        lines += [f"| {' | '.join(cells)} |"] * bool(len(rows))
+    return "\n".join(lines), missed
 
 
 def main():
@@ -115,13 +112,15 @@ def main():
         if min(first.seconds, first.cpu_seconds) < 60:
             for seed in (1, 2):
                 run(name, case.data, case.labels, seed, arguments.data)
+        if case.paper:
+            run(f"{name}, paper", case.data, case.labels, 0, arguments.data, *case.paper)
         if not arguments.no_true:
             run(f"{case.data}, true labels", case.data, true_labels, 0, arguments.data)
-    text, all_met = table()
-    print(text)
+    text, missed = table()
+    print(text, *missed, sep="\n")
     if arguments.page:
         PAGE.write_text(re.sub(r"(?m)^\| Work \|.*\n(\|.*\n)*", text + "\n", PAGE.read_text()))
-    return 0 if all_met else 1
+    return 1 if missed else 0
 
 
 if __name__ == "__main__":

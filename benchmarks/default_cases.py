@@ -94,30 +94,43 @@ def answered(x, truth, seed, folder):
 
 @dataclass(frozen=True)
 class Case:
-    """With `renamed`, the target is for the best naming of the groups, and needs the warning."""
+    """With `renamed`, the target is for the best naming of the groups, and needs the warning.
+
+    `paper` is the model and the papers' loss that the default is set beside.
+    """
 
     title: str
     data: str
     target: float
     labels: Callable = drawn
     renamed: bool = False
+    paper: tuple[str, str] | None = None
 
 
-def fashion(title, target, renamed=False, **options):
-    return Case(f"Fashion, {title}", "fashion-mnist", target, partial(drawn, **options), renamed)
+def fashion(title, target, renamed=False, paper=None, **options):
+    labels = partial(drawn, **options)
+    return Case(f"Fashion, {title}", "fashion-mnist", target, labels, renamed, paper)
 
 
 CASES = {
     "hpc_data": Case("`hpc_data`", "hpc_data", 73),
-    "dry_bean": Case("`dry_bean`", "dry_bean", 92),
+    "dry_bean": Case("`dry_bean`", "dry_bean", 92, paper=("mlp", "log")),
     "letter": Case("`letter`, 5 labels a row", "letter", 83, partial(drawn, size=5)),
-    "banking77": Case("Banking77, one yes or no a row", "banking77", 85, answered),
-    "20news": Case("20 Newsgroups, random set sizes", "20news", 90, partial(drawn, size="random")),
+    "banking77": Case(
+        "Banking77, one yes or no a row", "banking77", 85, answered, paper=("mlp", "log")
+    ),
+    "20news": Case(
+        "20 Newsgroups, random set sizes",
+        "20news",
+        90,
+        partial(drawn, size="random"),
+        paper=("linear", "log"),
+    ),
     "mnist": Case("MNIST", "mnist", 99),
-    "fashion": Case("Fashion-MNIST", "fashion-mnist", 88.5),
-    "kmnist": Case("KMNIST", "kmnist", 92),
+    "fashion": Case("Fashion-MNIST", "fashion-mnist", 88.5, paper=("cnn", "log")),
+    "kmnist": Case("KMNIST", "kmnist", 92, paper=("cnn", "log")),
     "set3": fashion("set 3", 84, selection="set3"),
-    "set2": fashion("set 2", 84, selection="set2"),
+    "set2": fashion("set 2", 84, selection="set2", paper=("cnn", "l-w")),
     "set1": fashion("set 1, under the best naming", 75, renamed=True, selection="set1"),
     "set1-true": fashion("set 1, 5 true labels a class", 85, selection="set1", true_each=5),
     "human": fashion("human matrix", 70, selection="human"),

@@ -1,4 +1,4 @@
-"""Imports go one way, in the order of the table in docs/code.md."""
+"""Imports go one way, in the order of the table in CONTRIBUTING.md."""
 
 import ast
 import re
@@ -17,7 +17,7 @@ def imported(file):
 
 
 def test_each_part_imports_only_from_those_above_it():
-    cells = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs" / "code.md").read_text())
+    cells = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "CONTRIBUTING.md").read_text())
     order = re.findall(r"`(\w+)", " ".join(cells))
     parts = {
         file: file.relative_to(SOURCE).parts[0].removesuffix(".py")

@@ -4,11 +4,14 @@ import difflib
 import importlib
 import inspect
 import itertools
+import math
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from numbers import Integral, Real
 from types import ModuleType
+from typing import Any
 
 from ruleout.errors import InputError, MissingExtraError, RuleOutWarning
 
@@ -42,6 +45,19 @@ def check_choice(what: str, value: object, choices: Collection[str]) -> None:
             f"Unknown {what} {shown(value)}.{did_you_mean(value, choices)} "
             f"Choose from: {', '.join(choices)}."
         )
+
+
+def check_number(name: str, value: Any, wanted: str, holds: Callable[[Any], bool]) -> None:
+    """Refuse a value that is no finite number, or one of which `holds` is false."""
+    number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    if not (number and holds(value)):
+        raise InputError(f"{name} must be {wanted}, not {shown(value)}.")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    """Refuse a value that is no whole number from `least`."""
+    wanted = f"a whole number from {least}"
+    check_number(name, value, wanted, lambda n: isinstance(n, Integral) and least <= int(n) < 2**63)
 
 
 def check_length(rows: int, length: int, name: str) -> None:

@@ -1,9 +1,8 @@
 """Check the classifier's parameters, and put them in the form that a model file holds."""
 
-import math
 import os
 from collections.abc import Mapping
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +11,16 @@ import numpy as np
 from ruleout._fit.selection import SELECTIONS
 from ruleout._learners.protocol import Options
 from ruleout._learners.registry import MODELS, check_options
-from ruleout._messages import check_choice, shown
+from ruleout._messages import check_choice, check_count, check_number, shown
 from ruleout.errors import InputError
 
-_NUMBERS: dict[str, tuple[type, str, Any]] = {
-    "epochs": (Integral, "a whole number from 1", lambda value: value >= 1),
-    "batch_size": (Integral, "a whole number from 2", lambda value: value >= 2),
-    "learning_rate": (Real, "above 0", lambda value: value > 0),
-    "weight_decay": (Real, "0 or more", lambda value: value >= 0),
-    "time_limit": (Real, "a number of seconds above 0", lambda value: value > 0),
-    "memory": (Real, "a number of gigabytes above 0", lambda value: value > 0),
-    "holdout": (Real, "a share from 0 to below 1", lambda value: 0 <= value < 1),
-    "random_state": (Integral, "a whole number from 0", lambda value: 0 <= value < 2**63),
+_COUNTS = {"epochs": 1, "batch_size": 2, "random_state": 0}
+_NUMBERS = {
+    "learning_rate": ("above 0", lambda value: value > 0),
+    "weight_decay": ("0 or more", lambda value: value >= 0),
+    "time_limit": ("a number of seconds above 0", lambda value: value > 0),
+    "memory": ("a number of gigabytes above 0", lambda value: value > 0),
+    "holdout": ("a share from 0 to below 1", lambda value: 0 <= value < 1),
 }
 _OF_ONE_MACHINE = ("device", "memory", "checkpoints", "verbose")
 
@@ -32,12 +29,12 @@ def checked_options(given: dict[str, Any]) -> Options:
     """The learners' options, from the classifier's parameters."""
     if isinstance(given["random_state"], np.random.RandomState):
         given = given | {"random_state": int(given["random_state"].randint(2**31))}
-    for name, (kind, wanted, holds) in _NUMBERS.items():
-        value: Any = given[name]
-        if value is None and name not in ("holdout", "memory"):
-            continue
-        if not (isinstance(value, kind) and math.isfinite(given[name]) and holds(value)):
-            raise InputError(f"{name} must be {wanted}, not {shown(value)}.")
+    for name, least in _COUNTS.items():
+        if given[name] is not None:
+            check_count(name, given[name], least)
+    for name, wanted in _NUMBERS.items():
+        if given[name] is not None or name in ("holdout", "memory"):
+            check_number(name, given[name], *wanted)
     if not hasattr(given["model"], "state_dict"):
         check_choice("model", given["model"], MODELS)
     if given["loss"] not in ("auto", "likelihood") and not callable(given["loss"]):

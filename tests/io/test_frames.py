@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from ruleout._io.cells import to_values
-from ruleout._io.frames import frame_table, table_frame
+from ruleout._io.frames import frame_table
 
 MOMENT = pd.Timestamp("2024-01-31 12:00:00.000000001", tz="Asia/Tokyo")
 MONTH = pd.Period("2024-01")
@@ -36,9 +36,6 @@ def test_no_value_changes(values, dtype):
     table = frame_table(pd.DataFrame({"a": pd.Series(values, [7, 7, 2], dtype)}))
     assert to_values(table.columns["a"]) == values
     assert table.at(2, "a") == "the DataFrame, row 2, column 'a'"
-    back = table_frame(table)["a"]
-    assert back.isna().tolist() == [False, True, False]
-    assert back[::2].tolist() == values[::2]
 
 
 def test_arrays_in_cells_and_numbered_columns():
@@ -46,4 +43,3 @@ def test_arrays_in_cells_and_numbered_columns():
     assert not table.named
     assert table.columns["column_1"].tolist() == [[1, 0], [0, 1]]
     assert table.columns["column_2"] == [[1], [1, 1]]
-    assert list(table_frame(table)) == [0, 1]

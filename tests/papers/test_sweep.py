@@ -159,10 +159,10 @@ def test_a_stopped_stack_goes_on_from_its_epoch(blobs, tmp_path, monkeypatch, da
         return measure(job)
 
     monkeypatch.setattr(_stack._Job, "_measure", stopping)
-    monkeypatch.setattr(_stack, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("ruleout._training.resume.SECONDS_BETWEEN", 0)
     with pytest.raises(KeyboardInterrupt):
         papers.sweep(blobs, ["ga", "log"], out=tmp_path, **QUICK)
-    (checkpoint,) = (tmp_path / "runs").iterdir()
+    (checkpoint,) = (tmp_path / "runs").glob("*/*")
     if damaged:
         checkpoint.write_bytes(checkpoint.read_bytes()[:100])
     resumed = papers.sweep(blobs, ["ga", "log"], out=tmp_path, **QUICK)

@@ -13,7 +13,7 @@ from ruleout._data.dataset import Dataset
 from ruleout._fitted import Fitted
 from ruleout._io.cells import flags, strings
 from ruleout._labels.build import as_labels, labels
-from ruleout._messages import check_length, shown, warn
+from ruleout._messages import check_count, check_length, warn
 from ruleout.errors import InputError
 
 _PASSED = ("skip", "skipped", "ignore", "ignored")
@@ -46,12 +46,13 @@ def choose_questions(
 
     Example:
         >>> import ruleout
-        >>> model = ruleout.RuleOutClassifier().fit([[0], [9]], ["large", "small"])
-        >>> ruleout.choose_questions(model, [[-50], [4], [60]], n=1)["row"].tolist()
-        [1]
+        >>> X = [[0], [1], [2], [5], [8], [9], [10]]
+        >>> y = ruleout.labels(is_=["small"] * 3 + [None] + ["large"] * 3)
+        >>> model = ruleout.RuleOutClassifier().fit(X, y)
+        >>> ruleout.choose_questions(model, X, y, n=1)["row"].tolist()
+        [3]
     """
-    if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
-        raise InputError(f"The number of questions must be a whole number from 1, not {shown(n)}.")
+    check_count("The number of questions", n)
     if isinstance(X, Dataset) and y is None:
         X = model._view(X)
         y = X._labelled(may_be_blank=True)

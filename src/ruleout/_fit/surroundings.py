@@ -40,6 +40,7 @@ def surrounded(job: Job) -> Iterator[list[str]]:
         told.append(f"{workers.size} workers shared the batches of any network.")
     if job.checkpoints is not None:
         checkpoints = Checkpoints(Path(job.checkpoints), lambda: _fingerprint(job), workers)
+        checkpoints.warn_of_others()
     with inside(Context(workers, checkpoints)):
         yield told
     if checkpoints is not None:

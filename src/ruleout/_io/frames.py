@@ -1,4 +1,4 @@
-"""A pandas DataFrame as a `Table`, and back."""
+"""A pandas DataFrame as a `Table`."""
 
 from contextlib import suppress
 from typing import Any
@@ -19,13 +19,6 @@ def frame_table(frame: pd.DataFrame) -> Table:
     names = distinct_names(_FILE, (str(name) * named for name in frame.columns))
     columns = {name: _cells(frame.iloc[:, at]) for at, name in enumerate(names)}
     return Table(_FILE, "frame", columns, counted(len(frame), 0), named=named)
-
-
-def table_frame(table: Table) -> pd.DataFrame:
-    """The same values. Without a header, the columns are numbered from 0."""
-    names = table.columns if table.named else range(len(table.columns))
-    columns = dict(zip(names, map(_series, table.columns.values()), strict=True))
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(table)))
 
 
 def _cells(column: pd.Series) -> Cells:
@@ -51,13 +44,3 @@ def _is_like(value: Any, first: Any) -> bool:
 def _plain(value: Any) -> Any:
     from_numpy = isinstance(value, np.generic | np.ndarray) and value.dtype.kind not in "mM"
     return value.tolist() if from_numpy else value
-
-
-def _series(cells: Cells) -> pd.Series:
-    if not isinstance(cells, pa.Array):
-        return pd.Series(list(cells), dtype=object)
-    if pa.types.is_nested(cells.type):
-        return pd.Series(cells.to_pylist(), dtype=object)
-    if pa.types.is_integer(cells.type) and cells.null_count:  # As floats, they would be rounded.
-        return pd.Series(pd.array(cells.to_pylist()))
-    return cells.to_pandas()

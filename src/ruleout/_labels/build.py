@@ -48,6 +48,15 @@ def labels(
         suggested: A class that was put to someone.
         answer: Their yes or no to `suggested`: a boolean, or a word such as "yes" or "reject".
         classes: All classes, in the order to keep. By default, those that the labels name, sorted.
+
+    Returns:
+        The `Labels`, which `fit` and the estimates take as `y`.
+
+    Example:
+        >>> import ruleout
+        >>> y = ruleout.labels(suggested=["cat", "dog", "fox"], answer=["no", "yes", "no"])
+        >>> y.sizes.tolist()
+        [1, 2, 1]
     """
     if (suggested is None) != (answer is None):
         raise InputError("suggested and answer go together: pass both.")

@@ -14,7 +14,21 @@ _ROUNDING = 0.02
 
 
 def selection_matrix(name: str, n_classes: int = 10, random_state: int | None = 0) -> Floats:
-    """The matrix that `simulate` uses for `uniform`, `set1`, `set2` or `set3` with this seed."""
+    """Give the matrix that `simulate` draws from.
+
+    Args:
+        name: "uniform", or Gao and Zhang's "set1", "set2" or "set3", which need 10 classes.
+        n_classes: K.
+        random_state: The seed that `simulate` is given.
+
+    Returns:
+        Q (K, K), with a row for each true class.
+
+    Example:
+        >>> import ruleout
+        >>> ruleout.selection_matrix("uniform", 3)[0].tolist()
+        [0.0, 0.5, 0.5]
+    """
     check_choice("selection", name, ["uniform", *GAO_SHARES])
     if name == "uniform":
         return (1 - np.eye(n_classes)) / (n_classes - 1)

@@ -11,7 +11,7 @@ from ruleout._labels.classes import class_array, mentions, sorted_classes
 from ruleout._labels.labels import Labels, statements
 from ruleout._labels.selection import GAO_SHARES, checked_matrix, selection_matrix
 from ruleout._labels.statements import Source
-from ruleout._messages import check_choice, shown
+from ruleout._messages import check_choice, check_count, shown
 from ruleout.errors import InputError
 
 PROCESSES = ("uniform", "propose", "propose-no", *GAO_SHARES)
@@ -37,6 +37,14 @@ def simulate(
             "not j" for class y; its draws are independent, so repeats make a set smaller.
         random_state: The seed; None gives new labels each time.
         classes: All classes, where `truth` doesn't hold them all.
+
+    Returns:
+        `Labels` that never rule out a row's true class, unless Q has a diagonal.
+
+    Example:
+        >>> import ruleout
+        >>> ruleout.simulate(["cat", "dog", "fox"], size=2).mask.astype(int).tolist()
+        [[0, 1, 1], [1, 0, 1], [1, 1, 0]]
     """
     known = mentions(truth, "truth").one_a_row()
     names = sorted_classes(known.names) if classes is None else class_array(classes)
@@ -44,8 +52,8 @@ def simulate(
         raise InputError(f"The truth has {len(names)} class(es), and ruling out needs two or more.")
     if isinstance(random_state, np.random.RandomState):
         random_state = int(random_state.randint(2**31))
-    if random_state is not None and not (_is_whole(random_state) and random_state >= 0):
-        raise InputError(f"The seed must be a whole number from 0, not {shown(random_state)}.")
+    if random_state is not None:
+        check_count("The seed", random_state, 0)
     true = known.columns(names)
     # A stream of our own: the truth may itself have been drawn with this very seed.
     rng = np.random.default_rng(None if random_state is None else [random_state, 0x6E6F74])

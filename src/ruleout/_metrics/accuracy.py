@@ -89,6 +89,16 @@ def estimate_accuracy(y: Any, predictions: Any, selection: Any = "uniform") -> E
         selection: How the drawn labels were picked: "uniform"; a K×K matrix Q[y, j], the chance
             of "not j" for class y; "unknown", which gives bounds; or "auto", which is "uniform"
             unless the labels contradict that.
+
+    Returns:
+        The `Estimate`, with its 95% interval.
+
+    Example:
+        >>> import ruleout
+        >>> wrong = ["cat", "dog", "fox", "cat"] * 50
+        >>> predictions = ["dog", "fox", "cat", "dog"] * 45 + ["cat"] * 20
+        >>> round(ruleout.estimate_accuracy(wrong, predictions).value, 2)  # 1 − 2 · 10/200
+        0.9
     """
     return measure(y, predictions, selection).estimate
 

@@ -40,6 +40,16 @@ def estimate_classes(y: Any, predictions: Any, selection: Any = "uniform") -> Cl
 
     The arguments are those of `estimate_accuracy`. Each interval is 95% on its own, so among
     many a few will miss.
+
+    Returns:
+        The `ClassEstimates`.
+
+    Example:
+        >>> import ruleout
+        >>> truth = ruleout.labels(is_=["cat", "cat", "dog", "dog"])
+        >>> found = ruleout.estimate_classes(truth, ["cat", "dog", "dog", "dog"])
+        >>> found.recall["value"].tolist()
+        [0.5, 1.0]
     """
     return by_class(measure(y, predictions, selection))
 

@@ -34,6 +34,16 @@ def estimate_difference(y: Any, first: Any, second: Any, selection: Any = "unifo
 
     Only rows where the two disagree add noise, so the interval is narrower than the two models'
     own intervals suggest. `y` and `selection` are as in `estimate_accuracy`.
+
+    Returns:
+        An `Estimate` between −1 and 1.
+
+    Example:
+        >>> import ruleout
+        >>> truth = ruleout.labels(is_=["cat", "cat", "dog", "dog"])
+        >>> first, second = ["cat", "cat", "dog", "dog"], ["cat", "dog", "dog", "dog"]
+        >>> ruleout.estimate_difference(truth, first, second).value
+        0.25
     """
     return compare(y, first, second, selection)
 

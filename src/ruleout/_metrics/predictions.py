@@ -100,9 +100,9 @@ def _never_offered(y: Labels, new: list[Any], said: Mentions | None) -> list[Any
     Rows of a class never rule it out, so with `said`, the rows predicted as it don't count.
     """
     k = len(y.classes)
-    chances = np.where(y._origin == Source.DRAWN, y.sizes / (k - 1), 0)
+    expected = np.where(y._origin == Source.DRAWN, y.sizes / (k - 1), 0)
     own: dict[Any, float] = {}
     if said is not None:
-        own = dict(zip(said.names, np.bincount(said.codes, chances), strict=True))
-    limit = float(chances.sum()) - math.log(k / FALSE_ALARMS)
+        own = dict(zip(said.names, np.bincount(said.codes, expected), strict=True))
+    limit = float(expected.sum()) - math.log(k / FALSE_ALARMS)
     return [name for name in new if own.get(name, 0) < limit]

@@ -50,8 +50,8 @@ class ActiveLearner:
         )
         return model.set_params(kinds=self.kinds if isinstance(X, pd.DataFrame) else None).fit(X, y)
 
-    def __call__(self, task: str, *arguments: Any) -> Any:
-        return getattr(self, task)(*arguments)
+    def __call__(self, method: str, *arguments: Any) -> Any:
+        return getattr(self, method)(*arguments)
 
 
 def saved_predictions(model: Any, pool: Pool, asked: Ints) -> list[tuple[int, int]]:

@@ -6,76 +6,59 @@ import signal
 import threading
 import warnings
 from collections.abc import Callable
-from multiprocessing.connection import Connection
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from typing import Any
 
 from ruleout.errors import RuleOutError, TrainingError
+
+_function: Callable[..., Any]
 
 
 class Worker:
     """A stand-in for `function` whose calls run in one child process, which dies with this one."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-        self._process: Any = None
-        self._closed = False
+        self._function, self._closed = function, False
+        self._pool = self._new_pool()
 
     def __call__(self, *arguments: Any) -> Any:
-        if self._closed:
-            raise TrainingError("The review has stopped.")
         try:
-            if self._process is None or not self._process.is_alive():
-                self._start()
-            self._pipe.send(arguments)
-            failed, result = self._pipe.recv()
-        except (EOFError, OSError) as error:
-            self._end()
-            raise TrainingError(
-                "The training process ended, perhaps for lack of memory."
-            ) from error
-        if failed:
-            raise TrainingError(result)
-        return result
+            return self._pool.submit(_call, *arguments).result()
+        except BrokenExecutor as error:
+            self._pool = self._pool if self._closed else self._new_pool()
+            message = "The training process ended, perhaps for lack of memory."
+            raise TrainingError(message) from error
+        except Exception as error:
+            ours = isinstance(error, RuleOutError)
+            raise TrainingError(str(error) if ours else repr(error)) from error
 
     def close(self) -> None:
-        """End the child."""
+        """End the child, even in the middle of a call."""
         self._closed = True
-        self._end()
+        self._lifeline.close()
+        self._pool.shutdown()
 
-    def _end(self) -> None:
-        if self._process is not None:
-            self._process.kill()
-            self._process.join()
-
-    def _start(self) -> None:
+    def _new_pool(self) -> ProcessPoolExecutor:
         context = multiprocessing.get_context("spawn")
-        self._pipe, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs,), daemon=True)
-        process.start()
-        self._process = process
-        theirs.close()
-        self._pipe.send(self._function)
+        theirs, self._lifeline = context.Pipe(duplex=False)
+        return ProcessPoolExecutor(1, context, _start, (self._function, theirs))
 
 
-def _serve(pipe: Connection) -> None:
+def _start(function: Callable[..., Any], lifeline: Any) -> None:
+    global _function
+    _function = function
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
     # Early fits have few labels by design, and would warn of that after every answer.
     warnings.simplefilter("ignore")
+    threading.Thread(target=_end_with, args=(lifeline,), daemon=True).start()
+
+
+def _end_with(lifeline: Any) -> None:
     try:
-        function = pipe.recv()
-        while True:
-            arguments = pipe.recv()
-            try:
-                reply = False, function(*arguments)
-            except Exception as error:
-                reply = True, str(error) if isinstance(error, RuleOutError) else repr(error)
-            pipe.send(reply)
-    except (EOFError, OSError):
-        return
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
+        lifeline.recv()
+    finally:
         os._exit(0)
+
+
+def _call(*arguments: Any) -> Any:
+    return _function(*arguments)

@@ -29,7 +29,7 @@ class Checkpoints:
     """
 
     def __init__(
-        self, folder: Path, fingerprint: Callable[[], str], workers: "Workers | None"
+        self, folder: Path, fingerprint: Callable[[], str], workers: "Workers | None" = None
     ) -> None:
         """`fingerprint` describes the data and the options. A short fit never calls it."""
         self._folder, self._fingerprint, self._workers = folder, fingerprint, workers
@@ -37,10 +37,13 @@ class Checkpoints:
         self._started = self._written = time.monotonic()
         self._asked: Counter[str] = Counter()
         self.resumed = False
-        if self._keeps and any(folder.glob(f"*{_ENDING}")) and not self._files():
+
+    def warn_of_others(self) -> None:
+        """Tell of a folder that holds only another fit's files."""
+        if self._keeps and any(self._folder.glob(f"*{_ENDING}")) and not self._files():
             warn(
-                f"{folder} holds checkpoints of other data or options, so this fit starts afresh. "
-                "Delete them if that fit isn't needed."
+                f"{self._folder} holds checkpoints of other data or options, so this fit starts "
+                "afresh. Delete them if that fit isn't needed."
             )
 
     def key(self, step: bytes) -> str:

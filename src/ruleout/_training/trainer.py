@@ -139,6 +139,12 @@ class Trainer:
                 if self._checkpoints is not None:
                     self._checkpoints.save(self._key, self._state, self._finished())
 
+    def restore(self, tensors: list[Array], curve: Floats) -> None:
+        """Go on from these weights and moments, after epochs that had these losses."""
+        put([*self._weights(), *self.moments], tensors)
+        self._curve = list(curve)
+        self._epoch = self.resumed = len(curve)
+
     def _one_epoch(self, piece: Piece, advance: Callable[[float], None]) -> Tensor:
         rows = np.arange(piece.x.shape[0]) if piece.rows is None else piece.rows  # type: ignore[union-attr]
         order = torch.randperm(len(rows))
@@ -201,9 +207,8 @@ class Trainer:
         start = b"".join(array.tobytes() for array in copies(self._weights()))
         self._key = checkpoints.key(repr(replace(self.schedule, seconds=None)).encode() + start)
         if (saved := checkpoints.load(self._key)) is not None:
-            put([*self._weights(), *self.moments], saved["tensors"])
-            self._curve, self.notes = list(saved["curve"]), saved["notes"]
-            self._epoch = self.resumed = len(self._curve)
+            self.restore(saved["tensors"], saved["curve"])
+            self.notes = saved["notes"]
             self._started -= saved["spent"] * max(self.schedule.seconds or 0, 0.05)
 
     def _state(self) -> dict[str, Any]:

@@ -1,15 +1,13 @@
 """Check the options that users give a loss."""
 
-import math
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
 
 from ruleout._labels.selection import checked_matrix
-from ruleout._messages import check_choice, shown
+from ruleout._messages import check_choice, check_number, shown
 from ruleout.errors import InputError
 from ruleout.losses._bases import BASES, own_base
 
@@ -28,9 +26,7 @@ def checked_option(name: str, value: Any) -> Any:
         check_choice("base loss", value, BASES)
         return BASES[value]
     if name in _RANGES:
-        wanted, holds = _RANGES[name]
-        if not (isinstance(value, Real) and math.isfinite(value) and holds(float(value))):
-            raise InputError(f"The option {name} must be {wanted}, not {shown(value)}.")
+        check_number(f"The option {name}", value, *_RANGES[name])
         return float(value)
     try:
         array = np.array(value.detach().cpu().numpy() if torch.is_tensor(value) else value, float)

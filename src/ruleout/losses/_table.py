@@ -139,6 +139,15 @@ def get(name: str, *, decompose: str = "after", **options: Any) -> Loss:
             `q` (`gce`). `tau` (`phuber`). `Q` (`forward`, `cpe`, `likelihood`): the selection
             matrix. `shares` (`free`, `nn`, `ga`): each label's share of the training set, by
             default of the batch. `priors` (`scarce`): the classes' shares, by default equal.
+
+    Returns:
+        The `Loss`.
+
+    Example:
+        >>> import torch, ruleout
+        >>> logits, ruled_out = torch.zeros(1, 4), torch.tensor([[True, False, False, False]])
+        >>> round(ruleout.losses.get("likelihood")(logits, ruled_out).item(), 3)  # −log ¾
+        0.288
     """
     known = option_names(name)
     check_choice("decomposition", decompose, ["before", "after"])

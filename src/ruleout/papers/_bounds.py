@@ -1,9 +1,9 @@
 """The papers' bounds on the estimation error."""
 
 import math
-from numbers import Integral, Real
+from numbers import Integral
 
-from ruleout._messages import shown
+from ruleout._messages import check_count, check_number, shown
 from ruleout.errors import InputError
 
 # The gradient of 2 − 2 p_y at the logits is at most 2 √2 p_y (1 − p_y) long.
@@ -77,11 +77,8 @@ def gao2021_bound(
 
 
 def _check(rows: object, n_classes: object, delta: object, **constants: object) -> None:
-    for name, value, least in (("rows", rows, 1), ("n_classes", n_classes, 2)):
-        if not (isinstance(value, Integral) and int(value) >= least):
-            raise InputError(f"{name} must be a whole number from {least}, not {shown(value)}.")
-    if not (isinstance(delta, Real) and 0 < float(delta) < 1):
-        raise InputError(f"delta must lie between 0 and 1, not {shown(delta)}.")
+    check_count("rows", rows)
+    check_count("n_classes", n_classes, 2)
+    check_number("delta", delta, "between 0 and 1", lambda value: 0 < value < 1)
     for name, value in constants.items():
-        if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
-            raise InputError(f"{name} must be a finite number from 0, not {shown(value)}.")
+        check_number(name, value, "a finite number from 0", lambda value: value >= 0)

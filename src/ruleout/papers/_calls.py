@@ -79,6 +79,18 @@ def sweep(
         protocol: "gao2021" reports the best epoch at one setting. "feng2020" searches a grid and
             reports the mean of the last 10 epochs.
         **settings: As for `reproduce`.
+
+    Returns:
+        The `Results`.
+
+    Example:
+        >>> from ruleout import papers
+        >>> from sklearn.datasets import load_iris
+        >>> X, truth = load_iris(return_X_y=True)
+        >>> iris = papers.Dataset("iris", X[::2], truth[::2], X[1::2], truth[1::2])
+        >>> found = papers.sweep(iris, ["log", "l-w"], epochs=2, trials=1)
+        >>> sorted(found.trials["loss"])
+        ['l-w', 'log']
     """
     check_choice("protocol", protocol, PROTOCOLS)
     given = Settings.of(settings)

@@ -40,8 +40,8 @@ def fetch(file: Download) -> Path:
         return Path(cache.fetch(file.path, downloader=download))
     except (OSError, ValueError) as error:
         raise InputError(
-            f"Couldn't download {file.url}: {error}. Try again later, or save the file as "
-            f"DIR/{file.path} and name that folder with --data DIR."
+            f"Couldn't download {file.url}: {error}. If that host stays down, get the file "
+            f"from a mirror, save it as DIR/{file.path}, and name that folder with --data DIR."
         ) from error
 
 

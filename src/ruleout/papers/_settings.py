@@ -1,15 +1,13 @@
 """What a caller may change about a sweep, checked once."""
 
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from ruleout._messages import check_choice, shown
+from ruleout._messages import check_choice, check_count, check_number
 from ruleout.errors import InputError
 from ruleout.papers._experiments import FULL_GRID, Protocol
 
@@ -38,10 +36,8 @@ class Settings:
     def __post_init__(self) -> None:
         check_choice("way to pick", self.pick_by, PICKERS)
         for name, least in (("trials", 1), ("epochs", 1), ("jobs", 1), ("seed", 0)):
-            value = getattr(self, name)
-            whole = isinstance(value, Integral) and not isinstance(value, bool)
-            if not (value is None and least) and not (whole and value >= least):
-                raise InputError(f"{name} must be a whole number from {least}, not {shown(value)}.")
+            if getattr(self, name) is not None or not least:
+                check_count(name, getattr(self, name), least)
         if self.full_grid and (self.learning_rates, self.weight_decays) != (None, None):
             raise InputError(
                 "The full grid names its own learning rates and weight decays. Ask for it or "
@@ -75,8 +71,6 @@ class Settings:
 def _grid(given: Sequence[float] | float | None, what: str, zero: bool) -> tuple[float, ...]:
     values = [] if given is None else np.atleast_1d(given).tolist()
     for value in values:
-        if not (isinstance(value, Real) and 0 <= float(value) < math.inf and (zero or value)):
-            raise InputError(
-                f"A {what} must be a number {'from' if zero else 'above'} 0, not {shown(value)}."
-            )
+        wanted = f"a number {'from' if zero else 'above'} 0"
+        check_number(f"A {what}", value, wanted, lambda value: value > 0 or (zero and value == 0))
     return tuple(sorted(set(map(float, values))))

@@ -1,30 +1,30 @@
 """Train one stack of runs, and measure every run after every epoch."""
 
 import threading
-import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load, save
+from safetensors.numpy import load_file
 from torch import Tensor
 
 from ruleout._devices import pick_device, seeded
-from ruleout._io.atomic import atomic_write
 from ruleout._labels.labels import Labels
+from ruleout._training.context import Context, inside
 from ruleout._training.dense import DenseStack
 from ruleout._training.networks.densenet import densenet22
 from ruleout._training.networks.resnet import resnet32
 from ruleout._training.objective import LossObjective, decomposed
+from ruleout._training.resume import Checkpoints
 from ruleout._training.stack import ModuleStack, Stack
 from ruleout._training.trainer import Schedule, Trainer
 from ruleout.papers._dataset import Dataset, Part, Split, split
 from ruleout.papers._runs import HIDDEN, AnyLoss, Curves, Run
 
 NETWORKS = {"resnet32": resnet32, "densenet22": densenet22}
-_CHECKPOINT_SECONDS = 10.0
 _BLOCK = 1024
 # Batch orders come from torch's global generator, which a cluster worker's threads share.
 _ONE_AT_A_TIME = threading.Lock()
@@ -35,12 +35,16 @@ def train_stack(
     runs: Sequence[Run],
     losses: Sequence[AnyLoss],
     device: str = "auto",
-    checkpoint: Path | None = None,
+    checkpoints: Path | None = None,
     advance: Callable[[float], None] = lambda epochs: None,
 ) -> list[Curves]:
-    """Each run's curves. With `checkpoint`, a stopped stack goes on from its last saved epoch."""
-    with _ONE_AT_A_TIME:
-        return _Job(data, runs, losses, pick_device(device)).train(checkpoint, advance)
+    """Each run's curves. With the folder `checkpoints`, a stopped stack goes on from there."""
+    kept = Checkpoints(checkpoints, lambda: checkpoints.name) if checkpoints else None
+    with _ONE_AT_A_TIME, inside(Context(checkpoints=kept)):
+        job = _Job(data, runs, losses, pick_device(device))
+        if checkpoints and (first := checkpoints.with_suffix(".safetensors")).is_file():
+            job.migrate(first)
+        return job.train(advance)
 
 
 class _Job:
@@ -67,24 +71,26 @@ class _Job:
             seed=first.split_seed(data),
         )
         self.trainer = Trainer(self.stack, self.objective, schedule)
-        self.curves = torch.zeros(len(runs), len(first.measures), first.epochs, dtype=torch.float64)
+        shape = len(runs), len(first.measures), first.epochs
+        self.curves = self.trainer.notes.setdefault("curves", np.zeros(shape))
 
-    def train(self, checkpoint: Path | None, advance: Callable[[float], None]) -> list[Curves]:
-        if checkpoint is not None and checkpoint.is_file():
-            self._restore(checkpoint)
-        advance(self.trainer._epoch)
-        saved = time.monotonic()
-        for losses in self.trainer.epochs(self.x["train"], self.rows, fixed=self.objective.fixed):
-            measured = {"train_loss": torch.from_numpy(losses), **self._measure()}
-            for index, name in enumerate(self.run.measures):
-                self.curves[:, index, self.trainer._epoch - 1] = measured[name].cpu()
-            if checkpoint is not None and time.monotonic() - saved >= _CHECKPOINT_SECONDS:
-                self._save(checkpoint)
-                saved = time.monotonic()
+    def train(self, advance: Callable[[float], None]) -> list[Curves]:
+        epochs = self.trainer.epochs(self.x["train"], self.rows, fixed=self.objective.fixed)
+        for epoch, losses in enumerate(epochs):
+            if epoch >= self.trainer.resumed:
+                found = {"train_loss": torch.from_numpy(losses), **self._measure()}
+                self.curves[..., epoch] = np.transpose([found[m].cpu() for m in self.run.measures])
             advance(1)
-        return [
-            dict(zip(self.run.measures, run.numpy().round(7), strict=True)) for run in self.curves
-        ]
+        return [dict(zip(self.run.measures, run.round(7), strict=True)) for run in self.curves]
+
+    def migrate(self, path: Path) -> None:
+        """Take up a checkpoint of the first format: the epoch, the curves, and numbered tensors."""
+        with suppress(SafetensorError):
+            saved = load_file(path)
+            epoch, curves = int(saved.pop("epoch")), saved.pop("0")
+            if epoch > self.trainer.resumed:
+                self.curves[:], tensors = curves, [saved[at] for at in sorted(saved, key=int)]
+                self.trainer.restore(tensors, curves[:, 0, :epoch].T)
 
     def _inputs(self, part: Part) -> Tensor:
         x = torch.as_tensor(part.x if part.x.flags.writeable else part.x.copy(), device=self.device)
@@ -96,10 +102,10 @@ class _Job:
         """Each run's scores. The estimate assumes uniform labels, as the losses do."""
         predicted = self._predicted("validation")
         refuted = self.ruled_out.gather(2, predicted[..., None]).sum((1, 2))
-        chances = self.ruled_out.sum((1, 2)) / (self.ruled_out.shape[2] - 1)
+        expected = self.ruled_out.sum((1, 2)) / (self.ruled_out.shape[2] - 1)
         found = {
             "validation_accuracy": self._accuracy("validation", predicted),
-            "validation_estimate": 1 - refuted / chances,
+            "validation_estimate": 1 - refuted / expected,
             "test_accuracy": self._accuracy("test", self._predicted("test")),
         }
         if "train_accuracy" in self.run.extras:
@@ -118,29 +124,6 @@ class _Job:
     def _accuracy(self, part: str, predicted: Tensor) -> Tensor:
         truth = torch.as_tensor(getattr(self.parts, part).y, device=self.device)
         return (predicted == truth).sum(1).cpu().double() / len(truth)
-
-    def _state(self) -> dict[str, Tensor]:
-        """Every tensor that training changes in place."""
-        tensors = [self.curves, *self.stack.parameters, *self.stack.buffers, *self.trainer.moments]
-        return {str(index): tensor.detach() for index, tensor in enumerate(tensors)}
-
-    def _save(self, path: Path) -> None:
-        tensors = {name: tensor.contiguous() for name, tensor in self._state().items()}
-        with atomic_write(path) as temporary:
-            temporary.write_bytes(save({"epoch": torch.tensor(self.trainer._epoch), **tensors}))
-
-    def _restore(self, path: Path) -> None:
-        """Take up a saved state. After a damaged one, the stack starts afresh."""
-        try:
-            stored = load(path.read_bytes())
-        except (SafetensorError, OSError):
-            return
-        state, epoch = self._state(), stored.pop("epoch", None)
-        shapes = [{name: value.shape for name, value in one.items()} for one in (stored, state)]
-        if epoch is not None and shapes[0] == shapes[1]:
-            for name, tensor in state.items():
-                tensor.copy_(stored[name])
-            self.trainer._epoch = int(epoch)
 
 
 def _labels(runs: Sequence[Run], parts: Split, k: int) -> tuple[list[Labels], list[Labels]]:

@@ -44,9 +44,9 @@ class Store:
             with atomic_write(self._folder / f"{_name([run])}.json") as path:
                 path.write_text(json.dumps({"settings": _settings(run), "curves": values}))
 
-    def checkpoint(self, stack: Sequence[Run]) -> Path | None:
-        """Where this stack, and no other, keeps its state while it trains."""
-        return None if self._folder is None else self._folder / f"{_name(stack)}.safetensors"
+    def checkpoints(self, stack: Sequence[Run]) -> Path | None:
+        """The folder in which this stack, and no other, keeps its state while it trains."""
+        return None if self._folder is None else self._folder / _name(stack)
 
 
 def _settings(run: Run) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Run an experiment: find the runs that its cells need, and train those not yet stored."""
 
 import itertools
+import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -133,12 +134,13 @@ def train_missing(
         return
     by_name = {name: own_losses.get(name) or losses.get(name) for name in {r.loss for r in missing}}
     tasks = [
-        StackOfRuns(stack, [by_name[run.loss] for run in stack], store.checkpoint(stack))
+        StackOfRuns(stack, [by_name[run.loss] for run in stack], store.checkpoints(stack))
         for stack in stacks(missing, data, pool.size, pool.cuda)
     ]
     with progress(data.name, sum(run.epochs for run in missing), verbose) as advance:
         for task, curves in pool.train(data, tasks, advance):
             for run, found in zip(task.runs, curves, strict=True):
                 store.put(run, found)
-            if task.checkpoint is not None:
-                task.checkpoint.unlink(missing_ok=True)
+            if task.checkpoints is not None:
+                shutil.rmtree(task.checkpoints, ignore_errors=True)
+                task.checkpoints.with_suffix(".safetensors").unlink(missing_ok=True)

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -24,7 +25,7 @@ class StackOfRuns(NamedTuple):
 
     runs: list[Run]
     losses: list[AnyLoss]
-    checkpoint: Path | None
+    checkpoints: Path | None
 
 
 Done: TypeAlias = Iterator[tuple[StackOfRuns, list[Curves]]]
@@ -65,7 +66,7 @@ def workers(settings: Settings) -> Iterator[Workers]:
 def _here(device: str, data: Dataset, tasks: Sequence[StackOfRuns], advance: Advance) -> Done:
     for task in tasks:
         step = partial(lambda runs, epochs: advance(runs * epochs), len(task.runs))
-        yield task, train_stack(data, task.runs, task.losses, device, task.checkpoint, step)
+        yield task, train_stack(data, task.runs, task.losses, device, task.checkpoints, step)
 
 
 def _in_processes(
@@ -87,7 +88,7 @@ def _child(
         if os.name == "posix" and os.getppid() != parent != os.getpid():
             os._exit(1)
 
-    curves = train_stack(data, task.runs, task.losses, device, task.checkpoint, leave_if_orphaned)
+    curves = train_stack(data, task.runs, task.losses, device, task.checkpoints, leave_if_orphaned)
     return number, curves
 
 
@@ -105,10 +106,11 @@ def _on_cluster(
         for task in tasks
     }
     try:
-        for future, curves in distributed.as_completed(futures, client.loop, with_results=True):
+        for future in distributed.as_completed(futures, client.loop):
+            curves = future.result()
             advance(len(curves) * futures[future].runs[0].epochs)
             yield futures[future], curves
-    except (distributed.KilledWorker, distributed.CancelledError) as error:
+    except (distributed.KilledWorker, CancelledError, OSError) as error:
         raise RuleOutError(
             f"The cluster gave up on a stack: {error} Check the scheduler and the workers' "
             "memory, then start the sweep again; finished runs are kept."
