@@ -4,6 +4,8 @@ from . import papers as papers
 from ._active.choice import choose_questions as choose_questions
 from ._classifier import RuleOutClassifier as RuleOutClassifier
 from ._classifier import load as load
+from ._cleaning import Cleaned as Cleaned
+from ._cleaning import clean as clean
 from ._data.dataset import Dataset as Dataset
 from ._data.dataset import read as read
 from ._evaluation import Evaluation as Evaluation

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -26,11 +26,14 @@ from ruleout._fitted import Fitted
 from ruleout._io.model_file import damaged, write_model
 from ruleout._labels.build import as_labels
 from ruleout._labels.classes import class_array
+from ruleout._labels.contradictions import check_trusted, tell_of_contradictions
+from ruleout._labels.labels import Labels
+from ruleout._labels.trust import Trust
 from ruleout._learners.protocol import Deadline
 from ruleout._messages import check_length, listed, recording
-from ruleout._metrics.accuracy import estimate_accuracy, estimate_for
+from ruleout._metrics.accuracy import assumed_by, measure
 from ruleout._model import Model, read
-from ruleout._parameters import checked_options, stored_parameters
+from ruleout._parameters import checked_options, checked_weights, stored_parameters
 from ruleout.errors import InputError
 
 _MOST_HASHES = 200_000
@@ -67,6 +70,9 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         checkpoints: A folder in which a long fit keeps its progress until it ends. The same fit,
             started again, resumes from there.
         verbose: Show progress bars.
+        label_errors: The share of wrong statements, or "auto" to learn it for each labeller. With
+            0, labels that contradict each other are refused.
+        trusted: Labellers who are always right, by name. "true" stands for all of `is_`.
 
     Attributes:
         classes_: The classes, in the order of `predict_proba`'s columns.
@@ -75,6 +81,8 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         selection_: "uniform", "given", "learned" or "unknown".
         selection_matrix_: Q where it was given or learned, else None.
         history_: Each chosen model's losses by step.
+        labellers_: For each `labeller`, their `statements`, and their `error_rate` with its
+            interval from `low` to `high`. Where none is named, each source stands for one.
         estimate_: The accuracy on the `holdout` rows; None without them.
 
     Example:
@@ -107,6 +115,8 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         memory: float = 2.0,
         checkpoints: str | os.PathLike[str] | None = None,
         verbose: bool = False,
+        label_errors: float | str = "auto",
+        trusted: Sequence[str] | str | None = None,
     ) -> None:
         self.model = model
         self.loss = loss
@@ -125,8 +135,10 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         self.memory = memory
         self.checkpoints = checkpoints
         self.verbose = verbose
+        self.label_errors = label_errors
+        self.trusted = trusted
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, groups: Any = None, sample_weight: Any = None) -> Self:
         """Learn from what is ruled out.
 
         Args:
@@ -136,11 +148,12 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             y: What each row is not: a class or a collection of classes a row, a boolean n×K array
                 or DataFrame, or `Labels`.
             groups: A value a row. Rows that share one stay on one side of every split.
+            sample_weight: How much each row counts in training, beside the others.
 
         Returns:
             The classifier itself.
         """
-        return self._fit(X, y, groups, self.get_params(deep=False))
+        return self._fit(X, y, groups, self.get_params(deep=False), None, sample_weight)
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
         """Learn from further rows, without those that came before. For linear models and networks.
@@ -173,9 +186,9 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
                 "after the first call; fit anew to add one."
             )
         X, y = self._labelled(X, y, may_be_blank=True)
-        rows, labels = self._later_rows(X), as_labels(y, self.classes_)
+        rows, labels = self._later_rows(X), self._believed(as_labels(y, self.classes_))
         check_length(len(rows), len(labels), "y")
-        if not (labelled := np.flatnonzero(labels.sizes)).size:
+        if not (labelled := np.flatnonzero(labels._labelled)).size:
             return self
 
         from ruleout._fit.updates import updated
@@ -188,23 +201,24 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         summary = model.summary if _UPDATED in model.summary else [*model.summary, _UPDATED]
         return self._adopt(replace(model, summary=summary, estimate=None))
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Estimate the accuracy on rows whose labels say what they are not.
 
         Args:
             X: As for `fit`.
             y: As for `fit`.
+            sample_weight: How much each row counts.
 
         Returns:
             The estimate of `ruleout.evaluate`; where only bounds hold, their middle.
         """
         X, y = self._labelled(X, y)
         predictions = self.predict(X)
-        if self.selection_ == "uniform":
-            found = estimate_accuracy(y, predictions)
-        else:
-            found = estimate_for(y, predictions, self.selection_, self.selection_matrix_)
-        return (found.low + found.high) / 2 if found.value is None else found.value
+        assumed = assumed_by(self.selection_, self.selection_matrix_)
+        found = measure(
+            y, predictions, *(("uniform",) if self.selection_ == "uniform" else assumed)
+        )
+        return found.score(checked_weights(sample_weight, len(predictions)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model and its preprocessing to one file. A failure leaves an old one whole."""
@@ -242,28 +256,19 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         return tags
 
     def _fit(
-        self, X: Any, y: Any, groups: Any, given: dict[str, Any], classes: Array | None = None
+        self,
+        X: Any,
+        y: Any,
+        groups: Any,
+        given: dict[str, Any],
+        classes: Array | None = None,
+        weights: Any = None,
     ) -> Self:
-        started = time.monotonic()
-        options = checked_options(given)
-        schema = None
-        if isinstance(data := X, Dataset):
-            if self.kinds or classes is not None:
-                data = replace(data, _kinds=self.kinds, _model_classes=classes)
-            y = data._labelled(self.encoder not in ("auto", "none")) if y is None else y
-            X, schema, groups = data.X, data._schema, data.groups if groups is None else groups
-        _check_labels_given(y)
-        rows, labels = self._rows(X, schema, self.kinds), as_labels(y, classes)
-        check_length(len(rows), len(labels), "y")
-        if groups is not None:
-            groups = _group_numbers(groups)
-            check_length(len(rows), len(groups), "groups")
-        deadline = Deadline(started + 0.95 * self.time_limit) if self.time_limit else Deadline()
-        how = self.selection, self.holdout, self.memory, deadline, self.checkpoints
-        job = Job(rows, labels, groups, options, *how)
         self._warnings = warnings = list[str]()
         with recording(warnings):
+            job = self._job(X, y, groups, given, classes, weights)
             found = pipeline.fit(job)
+        rows, labels = job.rows, job.y
         choice = found.choice
         hashes = job.take(choice.rows).hashes() if choice.rows.size else np.empty(0, np.uint64)
         model = Model(
@@ -277,9 +282,46 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             choice.history,
             found.estimate,
             _distinct(hashes),
-            seen=int(np.count_nonzero(labels.sizes)),
+            seen=len(job.labelled),
+            labellers=choice.labellers,
         )
-        return self._adopt(model, found.held_out)
+        return self._adopt(model, found.held_out, found.unseen)
+
+    def _job(
+        self,
+        X: Any,
+        y: Any,
+        groups: Any,
+        given: dict[str, Any],
+        classes: Array | None = None,
+        weights: Any = None,
+    ) -> Job:
+        started = time.monotonic()
+        options = checked_options(given)
+        schema, told = None, isinstance(X, Dataset) and y is None
+        if isinstance(data := X, Dataset):
+            if self.kinds or classes is not None:
+                data = replace(data, _kinds=self.kinds, _model_classes=classes)
+            y = data._labelled(self.encoder not in ("auto", "none")) if y is None else y
+            X, schema, groups = data.X, data._schema, data.groups if groups is None else groups
+        _check_labels_given(y)
+        rows, labels = self._rows(X, schema, self.kinds), as_labels(y, classes)
+        check_length(len(rows), len(labels), "y")
+        check_trusted(labels, Trust.of(self.label_errors, self.trusted))
+        labels = self._believed(labels, told)
+        if groups is not None:
+            groups = _group_numbers(groups)
+            check_length(len(rows), len(groups), "groups")
+        deadline = Deadline(started + 0.95 * self.time_limit) if self.time_limit else Deadline()
+        how = self.selection, self.holdout, self.memory, deadline, self.checkpoints
+        return Job(rows, labels, groups, options, *how, checked_weights(weights, len(rows)))
+
+    def _believed(self, y: Labels, told: bool = False) -> Labels:
+        """The labels under `label_errors` and `trusted`. Their contradictions may be `told` of."""
+        y = y._trusting(Trust.of(self.label_errors, self.trusted))
+        if (rows := np.flatnonzero(y._contradicted)).size and (y._trust.rate == 0 or not told):
+            tell_of_contradictions(y, f"Row{'s' * (rows.size > 1)} {listed(rows)} (counted from 0)")
+        return y
 
     def _labelled(self, X: Any, y: Any, may_be_blank: bool = False) -> tuple[Any, Any]:
         """Rows for a fitted model, and their labels, which a `Dataset` may bring."""

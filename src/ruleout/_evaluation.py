@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ruleout._arrays import Bools, Floats
+from ruleout._arrays import Bools, Ints
 from ruleout._data.dataset import Dataset
-from ruleout._fitted import Fitted
+from ruleout._fitted import Fitted, Some
 from ruleout._io.atomic import atomic_write
 from ruleout._io.frames import frame_table
 from ruleout._io.table import Table, counted
@@ -79,26 +79,31 @@ def evaluate(
             _warn_if_trained(file, "the second model", seen[measurement.used])
             gap = difference.compare(y, predictions, others, *assumed)
     found = figures(measurement, p.max(axis=1))
-    return Evaluation(model, found, _doubts(model, X, y, p), f"Judged on {file}", warnings, gap)
+    return Evaluation(
+        model,
+        found,
+        _doubts(model, X, y, (np.arange(len(p)), p)),
+        f"Judged on {file}",
+        warnings,
+        gap,
+    )
 
 
 def evaluate_fit(model: Fitted, X: Any, y: Any) -> "Evaluation":
-    """Figures from the rows that a fit set aside, and doubts from all its rows."""
+    """Figures from the rows that a fit set aside, and doubts from out-of-fold predictions."""
     title, warnings = "Fitted on X", []
     if isinstance(X, Dataset):
         y = X._labelled(may_be_blank=True) if y is None else y
         title, warnings = f"Fitted on {X._source.first.file}", X.warnings
     y, found = as_labels(y, model.classes_), None
-    whole = not isinstance(X, Dataset) or X._scan.is_whole
-    p = model.predict_proba(X.X if isinstance(X, Dataset) else X) if whole else None
     if model._held_out is not None:
         held, honest = model._held_out
         assumed = assumed_by(model.selection_, model.selection_matrix_)
         measurement = measure(y[held], model.classes_[honest.argmax(axis=1)], *assumed)
         found = figures(measurement, honest.max(axis=1))
-        if p is not None:  # A refit has learned these rows' labels, wrong or not.
-            p[held] = honest
-    return Evaluation(model, found, _doubts(model, X, y, p), title, [*warnings, *model._warnings])
+    return Evaluation(
+        model, found, _doubts(model, X, y, model._unseen), title, [*warnings, *model._warnings]
+    )
 
 
 @dataclass(eq=False, repr=False)
@@ -197,14 +202,15 @@ def _warn_if_trained(file: str, model: str, seen: Bools) -> None:
         )
 
 
-def _doubts(model: Fitted, X: Any, y: Any, p: Floats | None) -> Doubts:
+def _doubts(model: Fitted, X: Any, y: Any, unseen: Some | None) -> Doubts:
     """Of a file that is too large to hold, only a sample's cells are at hand."""
+    rows, p = unseen or (np.empty(0, dtype=np.int64), np.empty((0, len(y.classes))))
+    places: Ints = np.arange(len(y))
     if isinstance(X, Dataset):
         cells, places = X._features.cells, X._sample[2]
-        y, p = y[places], model.predict_proba(X._features.X) if p is None else p[places]
     elif isinstance(X, pd.DataFrame):
         cells = frame_table(X)
     else:
         cells = Table("X", "frame", {}, counted(len(y), 0))
-    assert p is not None
-    return doubts(cells, y, p, model.feature_kinds_)
+    rows, lines, at = np.intersect1d(places, rows, return_indices=True)
+    return doubts(cells.take(lines), y[rows], p[at], model.feature_kinds_)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,9 @@ from ruleout._learners.predictors import ensemble_logits
 from ruleout._messages import check_length
 from ruleout._model import Model, read
 from ruleout.errors import InputError
+
+# Some rows' positions, and their probabilities.
+Some: TypeAlias = tuple[Ints, Floats]
 
 
 class Fitted:
@@ -62,8 +65,11 @@ class Fitted:
         """
         return np.vstack(list(self._probabilities(X, labels)))
 
-    def _adopt(self, model: Model, held_out: tuple[Ints, Floats] | None = None) -> Self:
-        self._model, self._held_out = model, held_out
+    def _adopt(
+        self, model: Model, held_out: Some | None = None, unseen: Some | None = None
+    ) -> Self:
+        self._model, self._held_out, self._unseen = model, held_out, unseen
+        self.labellers_ = model.labellers and model.labellers.table()
         self.classes_ = model.class_array
         self.feature_kinds_ = model.schema.kinds
         self.n_features_in_ = int(np.prod(model.schema.shape))

@@ -12,11 +12,13 @@ from ruleout._io.formats import ColumnFormat
 from ruleout._io.model_file import damaged, read_model
 from ruleout._io.model_records import stored
 from ruleout._labels.classes import class_array
+from ruleout._labels.labellers import Labellers
 from ruleout._learners.predictors import Member, Network
 from ruleout._metrics.accuracy import Estimate
 from ruleout.errors import InputError
 
 stored("estimate")(Estimate)
+stored("labellers")(Labellers)
 _BLOCK_MODULES = ("combined", "embedded", "images", "raw", "tabular", "words")
 
 
@@ -45,6 +47,7 @@ class Model:
     hashes: Array
     seen: int = 0
     moments: list[list[Array]] | None = None
+    labellers: Labellers | None = None
 
     @property
     def class_array(self) -> Array:

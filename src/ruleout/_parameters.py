@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ruleout._arrays import Floats
 from ruleout._fit.selection import SELECTIONS
+from ruleout._labels.trust import Trust
 from ruleout._learners.protocol import Options
 from ruleout._learners.registry import MODELS, check_options
 from ruleout._messages import check_choice, check_count, check_number, shown
@@ -69,9 +71,25 @@ def checked_options(given: dict[str, Any]) -> Options:
     return options
 
 
+def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    """A weight for each row, scaled so that those above 0 have a mean of 1."""
+    if sample_weight is None:
+        return None
+    try:
+        weights = np.asarray(sample_weight, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"sample_weight must hold numbers: {error}") from error
+    if weights.shape != (n_rows,):
+        raise InputError(f"sample_weight has shape {weights.shape}, but X has {n_rows:,} rows.")
+    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
+        raise InputError("sample_weight must hold finite weights of 0 or more, and not all zero.")
+    return (weights / weights[weights > 0].mean()).astype(np.float32)
+
+
 def stored_parameters(given: dict[str, Any]) -> dict[str, Any]:
     """The parameters that are plain values and don't belong to one machine."""
     plain = dict(given, loss=getattr(given["loss"], "name", given["loss"]))
+    plain["trusted"] = sorted(Trust.of("auto", given["trusted"]).names) or None
     if given["kinds"]:
         plain["kinds"] = {str(name): kind for name, kind in given["kinds"].items()}
     if given["encoder"] not in ("auto", "none"):
@@ -80,5 +98,6 @@ def stored_parameters(given: dict[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in plain.items()
-        if isinstance(value, str | Real | dict | None) and name not in _OF_ONE_MACHINE
+        if (isinstance(value, str | Real | dict | None) or name == "trusted")
+        and name not in _OF_ONE_MACHINE
     }

@@ -14,7 +14,11 @@ import ruleout
 from ruleout import RuleOutClassifier
 from ruleout.errors import InputError, TrainingError
 
-DO_NOT_APPLY = {"check_supervised_y_2d": "an n×1 y is a list of one class a row, and no mistake"}
+DO_NOT_APPLY = {
+    "check_supervised_y_2d": "an n×1 y is a list of one class a row, and no mistake",
+    "check_sample_weight_equivalence_on_dense_data": "repeated rows fall into other folds",
+    "check_sample_weight_equivalence_on_sparse_data": "repeated rows fall into other folds",
+}
 
 
 @pytest.mark.filterwarnings("ignore::ruleout.errors.RuleOutWarning")
@@ -114,7 +118,7 @@ def with_cell(x, value):
         (lambda x, y: (with_cell(x, np.inf), y), "Row 7 of column '2' is inf"),
         (lambda x, y: (with_cell(x, np.nan).reshape(-1, 2, 2), y), "Image 7 .* NaN"),
         (lambda x, y: (x, np.zeros((300, 3), bool)), "no usable label"),
-        (lambda x, y: (x, np.asarray(y) | (np.arange(300) == 4)[:, None]), "ruled out in row 4"),
+        (lambda x, y: (x, np.ones((300, 3), bool)), "no usable label"),
         (lambda x, y: (x[:, 0], y), "Reshape"),
         (lambda x, y: (pd.DataFrame({"v": list(x)}), y), "Column 'v' of X holds lists"),
         (lambda x, y: (pd.DataFrame(x, columns=list("abca")), y), "several columns named 'a'"),

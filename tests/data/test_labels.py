@@ -124,7 +124,7 @@ def test_statements_on_one_item_unite(understand):
 def test_contradictions_are_listed_by_row_and_can_be_set_aside(understand):
     cells = {"key": [1, 2, 1, 3, 4], "not": ["a", "a", "b", "a;b", "b"]}
     with pytest.raises(InputError, match=r"rows 2, 4, 5: the labels contradict.*--skip-contra"):
-        understand(cells, not_=["not"], id="key")
+        understand(cells, not_=["not"], id="key", label_errors=0)
     found = understand(cells, not_=["not"], id="key", skip_contradictions=True)
     assert (found.rows.tolist(), found.set_aside) == ([1, 4], 2)
     assert found.X["size"].tolist() == [0.25, 1]

@@ -75,8 +75,11 @@ def test_a_class_may_never_be_named():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"not_": ["a", ["a", "b"]]}, "Every class is ruled out in row 1"),
-        ({"not_": ["a", "b"], "is_": ["b", "b"]}, "Every class is ruled out in row 1"),
+        ({"is_": ["a", "b"], "item": [0, -1]}, "item must hold rows of X"),
+        ({"is_": ["a", "b"], "item": [0, 5], "n_items": 3}, "reach row 5"),
+        ({"is_": ["a", "b"], "by": ["x"]}, "by has 1"),
+        ({"votes": ["a", "b"]}, "a column for each person"),
+        ({"counts": [[1, -2]]}, "no number of votes"),
         ({"not_": ["cat", "dgo"], "classes": ["cat", "dog"]}, "Row 1 .*'dgo'.*Did you mean 'dog'"),
         ({"not_": ["a", "b"], "is_": ["b"]}, "not_ has 2, is_ has 1"),
         ({"not_": [None, ""]}, "no usable label"),
@@ -127,9 +130,9 @@ def test_statements_unite_as_sets_do(rows):
     every = set(range(5))
     expected = [not_ | (every - one_of if one_of else set()) for not_, one_of in rows]
     arguments = {"not_": [r[0] for r in rows], "one_of": [r[1] for r in rows], "classes": range(5)}
-    if every in expected:
-        with pytest.raises(InputError, match="Every class"):
-            ruleout.labels(**arguments)
-    else:
-        mask = np.asarray(ruleout.labels(**arguments))
-        assert [set(np.flatnonzero(row)) for row in mask] == expected
+    # Where all are ruled out, those stay that only one of the two statements rules out, if any do.
+    for at, (not_, one_of) in enumerate(rows):
+        if expected[at] == every:
+            expected[at] = not_ - one_of
+    mask = np.asarray(ruleout.labels(**arguments))
+    assert [set(np.flatnonzero(row)) for row in mask] == expected

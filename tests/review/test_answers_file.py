@@ -7,9 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ruleout._data.labels import read_labels
-from ruleout._data.options import LabelOptions
-from ruleout._io.read import read_table
+from ruleout import read
 from ruleout._review.log import AnswerLog
 from ruleout.errors import InputError, RuleOutWarning
 
@@ -76,8 +74,7 @@ def test_every_mode_writes_what_fit_reads(sit, table, truth, tmp_path):
     sit(table, path, **options).answer_truly(truth, 20)
     audit = sit(table, path, mode="audit", **options)
     audit.begin([(row, 0) for row in audit.asker.rows().tolist()]).answer_truly(truth, 5)
-    request = LabelOptions(("ruled_out",), suggested="suggested", answer="answer", **options)
-    y = read_labels(read_table(path), request).y
+    y = read(path, not_="ruled_out", suggested="suggested", answer="answer", **options).y
     assert y.source.tolist() == ["drawn"] * 20 + ["answer"] * 20 + ["audit"] * 5
     assert set(y.sizes[:20]) == {2, 3}
     assert not y._excludes(np.array([classes.index(truth(line)) for line in lines(path)])).any()
@@ -90,8 +87,8 @@ def test_a_tables_own_answer_column_is_kept(sit, tmp_path):
         sit(tmp_path / "data.csv", tmp_path / "answers.csv").press("yes")
     (line,) = lines(tmp_path / "answers.csv")
     assert (line["answer"] in ("red", "blue"), line["ruleout_answer"]) == (True, "yes")
-    request = LabelOptions(suggested="suggested", answer="ruleout_answer", classes="a,b,c")
-    assert read_labels(read_table(tmp_path / "answers.csv"), request).y.source == ["answer"]
+    options = {"suggested": "suggested", "answer": "ruleout_answer", "classes": "a,b,c"}
+    assert read(tmp_path / "answers.csv", **options).y.source == ["answer"]
 
 
 @pytest.mark.parametrize(

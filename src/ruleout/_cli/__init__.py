@@ -24,6 +24,7 @@ COMMANDS = {
     "fit": "Train a classifier, and estimate its accuracy.",
     "predict": "Add a prediction to each row of a file.",
     "evaluate": "Measure a model's accuracy, with or without true labels.",
+    "clean": "Give each row its best label, and each labeller an error rate.",
     "ask": "Write the questions that are most worth answering.",
     "review": "Answer the model's suggestions on a local page.",
     "simulate": "Hide a file's true labels behind ruled-out ones.",

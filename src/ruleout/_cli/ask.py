@@ -63,7 +63,7 @@ def ask(
     from ruleout._io.write import write_table
     from ruleout._messages import warn
 
-    check_table_output(out, [model, data, labels.classes, *labels.names], json)
+    check_table_output(out, [model, data, *labels.files], json)
     _spare_answers(out, labels.answer)
     fitted = ruleout.load(model, encoder=encoder)
     found = fitted._view(opened(data, labels, ColumnOptions(id=id), sheet, encoding))
@@ -99,8 +99,11 @@ def ask(
     flags = ["--suggested", suggested, "--answer", answer, *(["--id", id] if id else [])]
     command = ["evaluate", model, out, *flags]
     if not audit:
-        for flag, names in (("not", labels.not_), ("is", labels.is_), ("one-of", labels.one_of)):
-            flags += [word for name in names for word in (f"--{flag}", name)]
+        others = {"--labels": labels.labels, "--by": [labels.by], "--trusted": labels.trusted}
+        for flag, names in (
+            labels.by_flag | others | {"--yes": labels.yes, "--no": labels.no}
+        ).items():
+            flags += [word for name in names if name for word in (flag, name)]
         group = table.find(fitted._model.schema.group or "")
         used = {*features, *label_columns, *filled, id, group}
         flags += ["--group", group] if group else []

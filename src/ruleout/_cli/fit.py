@@ -85,13 +85,13 @@ def fit(
 
     if out == "-":
         raise InputError("A model can't go to standard output. Give --out the name of a file.")
-    check_output(out, [data, labels.classes, training.selection, *labels.names])
+    check_output(out, [data, training.selection, *labels.files])
     if names_a_table(out):
         raise InputError(
             f"--out {out} is named like a table, but `fit` writes a model. Give it a name such as "
             "model.ruleout; `ruleout predict` then writes a table."
         )
-    check_report(report, [data, out])
+    check_report(report, [data, out, *labels.labels])
     found = opened(data, labels, columns, sheet, encoding, training.memory)
     classes = found._labelled(may_be_blank=training.encoder not in ("auto", "none")).classes
     selection = read_selection(training.selection, SELECTIONS, classes)

@@ -52,7 +52,7 @@ def predict(
 
     check_confidence(min_confidence)
     parts = Path(data).rglob("*.parquet") if Path(data).is_dir() else ()
-    check_table_output(out, [model, data, *parts, labels.classes, *labels.names], json)
+    check_table_output(out, [model, data, *parts, *labels.files], json)
     fitted = load_fitted(model, encoder)
     found = fitted._view(opened(data, labels, ColumnOptions(id=id), sheet, encoding, None))
     classes = fitted.classes_.tolist()

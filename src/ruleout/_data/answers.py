@@ -4,20 +4,16 @@ import re
 
 import numpy as np
 import pyarrow.compute as pc
-from scipy import sparse
 
-from ruleout._arrays import Array, Bools
-from ruleout._data.label_cells import (
-    NO,
-    YES,
-)
+from ruleout._arrays import Bools
+from ruleout._data.label_columns import NO, YES
 from ruleout._data.options import LabelOptions
 from ruleout._io.cells import as_text, flags, is_text, strings, trimmed
 from ruleout._io.formats import GAPS
 from ruleout._io.table import Table
 from ruleout._labels.build import ANSWERS
 from ruleout._labels.classes import Mentions
-from ruleout._labels.labels import Labels, statements
+from ruleout._labels.said import Said
 from ruleout._labels.statements import Source
 from ruleout._messages import shown, warn
 from ruleout.errors import InputError
@@ -27,17 +23,24 @@ _ANSWERS |= {"t": True, "f": False, "ignored": None, "skipped": None}
 _ANSWER_NAME = re.compile(r"(?i)answer|verdict|decision|correct|accepted|rejected")
 
 
-def read_answers(table: Table, suggested: Mentions, answer: str, classes: Array) -> list[Labels]:
-    """The yeses and the noes, from audits and from other questions."""
+def read_answers(
+    table: Table, suggested: Mentions, request: LabelOptions
+) -> tuple[list[Said], Bools]:
+    """The yeses and the noes, from audits and from other questions; and the audits skipped."""
+    answer = table.column(request.answer or "", "--answer")
+    own = {word.strip().lower(): True for word in request.yes}
+    if both := [word for word in request.no if word.strip().lower() in own]:
+        raise InputError(f"{shown(both[0])} is given to both --yes and --no.")
+    meanings = _ANSWERS | own | {word.strip().lower(): False for word in request.no}
     coded = pc.utf8_lower(table.text(answer)).dictionary_encode()
     words, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
-    if unknown := [at for at, word in enumerate(words) if word not in _ANSWERS]:
+    if unknown := [at for at, word in enumerate(words) if word not in meanings]:
         row = int(np.argmax(codes == unknown[0]))
         raise InputError(
             f"{table.at(row, answer)}: {shown(table.text(answer)[row].as_py())} is no answer. "
-            "Write yes or no, or leave the cell empty."
+            "Write yes or no, or leave the cell empty. --yes and --no name a log's own words."
         )
-    yes, no = (np.array([_ANSWERS[w] is side for w in words])[codes] for side in (True, False))
+    yes, no = (np.array([meanings[w] is side for w in words])[codes] for side in (True, False))
     if (orphans := np.setdiff1d(np.flatnonzero(yes | no), suggested.rows)).size:
         raise InputError(
             f"{table.at(orphans[0], suggested.argument)}: there is an answer, but no suggested "
@@ -47,14 +50,10 @@ def read_answers(table: Table, suggested: Mentions, answer: str, classes: Array)
     parts = []
     for source, asked in ((Source.ANSWER, ~audit), (Source.AUDIT, audit)):
         for keeps, answered in ((True, yes), (False, no)):
-            at = (asked & answered)[suggested.rows]
-            rows, named = suggested.rows[at], suggested.codes[at]
-            parts.append(statements(rows, named, len(table), classes, source, keeps))
+            parts.append(Said(suggested.only((asked & answered)[suggested.rows]), source, keeps))
     # A question that was skipped, though a later one wasn't, counts in the audit's bounds.
     skipped = audit & ~(yes | no) & (np.cumsum((audit & (yes | no))[::-1])[::-1] > 0)
-    nothing = sparse.csr_array((len(table), len(classes)), dtype=bool)
-    origin = (skipped * Source.AUDIT).astype(np.int8)
-    return [*parts, Labels(nothing, np.zeros_like(skipped), origin, classes)]
+    return parts, skipped
 
 
 def warn_of_unused_answers(table: Table, request: LabelOptions, features: list[str]) -> None:

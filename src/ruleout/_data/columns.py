@@ -10,8 +10,8 @@ import pandas as pd
 from ruleout._arrays import Array, Ints
 from ruleout._data.answers import warn_of_unused_answers
 from ruleout._data.features import image_array
+from ruleout._data.headings import named_by
 from ruleout._data.items import Items, one_row_each
-from ruleout._data.label_cells import named_by
 from ruleout._data.labels import used_columns
 from ruleout._data.leakage import gives_label_away, has_id_name, identifier, is_bookkeeping
 from ruleout._data.nested import flattened

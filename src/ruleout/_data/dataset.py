@@ -18,6 +18,7 @@ from ruleout._data.description import as_html, as_text, sections
 from ruleout._data.features import expected_columns, parse, unshared
 from ruleout._data.items import OUR_ID, Items, items_by, one_row_each
 from ruleout._data.labels import TableLabels, TooFewClassesError, read_labels, used_columns
+from ruleout._data.logs import Log, logs_of
 from ruleout._data.options import ColumnOptions, LabelOptions, Names, from_keywords
 from ruleout._data.source import TableSource
 from ruleout._features.rows import OnDisk
@@ -38,6 +39,15 @@ def read(
     answer: str | None = None,
     classes: Iterable[Any] | os.PathLike[str] | None = None,
     skip_contradictions: bool = False,
+    labels: Any = (),
+    by: str | None = None,
+    votes: Names = (),
+    counts: Names = (),
+    rejected: Names = (),
+    yes: Names = (),
+    no: Names = (),
+    trusted: Names = (),
+    label_errors: float | str = "auto",
     id: str | None = None,
     group: str | None = None,
     drop: Names = (),
@@ -63,6 +73,16 @@ def read(
         answer: The column of yeses and noes to those suggestions.
         classes: All classes, as a list or a file of names, where the labels don't name them all.
         skip_contradictions: Set aside rows whose labels rule out every class.
+        labels: A path or DataFrame that holds the label columns, a line a statement, or a list of
+            such. `id` joins it to `data`.
+        by: The column of who or what made the line's statement.
+        votes: A column for each person or rule, or one column of equally long lists.
+        counts: A column for each class, with its number of votes.
+        rejected: The column of suggestions that were turned down.
+        yes: The log's own words for a yes.
+        no: Its words for a no.
+        trusted: A person, rule or label column that is always right.
+        label_errors: The share of wrong labels, or "auto" to estimate it.
         id: Rows that share a value in this column are one item, with the labels of them all.
         group: Rows that share a value in this column stay on one side of every split.
         drop: A column that is no feature.
@@ -89,11 +109,11 @@ def read(
         >>> data.X["size"][:2].tolist()
         [1.5, 2.25]
     """
-    labels, columns = from_keywords(locals())
-    found = opened(data, labels, columns, None if sheet is None else str(sheet), encoding, memory)
+    request, columns = from_keywords(locals())
+    found = opened(data, request, columns, None if sheet is None else str(sheet), encoding, memory)
     # A bad file or label is refused now. A model may yet bring the classes that are missing.
     with suppress(TooFewClassesError):
-        _ = found.y if labels.names or columns.id else found._source.first
+        _ = found.y if request.names or columns.id else found._source.first
     return found
 
 
@@ -106,7 +126,9 @@ def opened(
     memory: float | None = float("inf"),
 ) -> "Dataset":
     """`read`, with nothing read until it is needed."""
-    source = TableSource(data, labels.names + columns.names, sheet, encoding, memory)
+    source = TableSource(
+        data, [*labels.names * (not labels.labels), *columns.names], sheet, encoding, memory
+    )
     return Dataset(source, labels, columns)
 
 
@@ -138,7 +160,7 @@ class Dataset:
     def y(self) -> Labels | None:
         """The labels. None where neither labels nor classes are named."""
         found = self._statements
-        return None if found is None else found.y[~found.contradicted]
+        return None if found is None else found.y[~found.set_aside]
 
     @cached_property
     def groups(self) -> Ints | None:
@@ -191,21 +213,31 @@ class Dataset:
     def _labelled(self, may_be_blank: bool = False) -> Labels:
         """`y`, or the error that says why there is no label."""
         if not (self._labels.names or may_be_blank):  # Refused before a large file is read.
-            read_labels(self._source.first, self._labels)
+            read_labels([Log(self._source.first, self._labels, np.empty(0, int))], self._labels, 0)
         if self.y is None or not (may_be_blank or self.y.sizes.any()):
-            read_labels(self._scan.table, self._labels, self._items.of_row, self._model_classes)
+            read_labels(self._logs, self._labels, len(self._items), self._model_classes)
         assert self.y is not None
         return self.y
 
     def _by_row(self, most: int) -> Iterator[tuple[Table, Any, Labels | None]]:
         """The table's rows, at most so many at a time: cells, features, and their items' labels."""
         found, done = self._statements if self._labels.names else None, 0
+        said = None if found is None else found.y._only(~found.set_aside)
         for chunk in self._source:
             X = self._parsed(chunk)
             for rows in np.array_split(np.arange(len(chunk)), -(-len(chunk) // most)):
-                y = None if found is None else found.y[self._items.of_row[done + rows]]
+                y = None if said is None else said[self._items.of_row[done + rows]]
                 whole = len(rows) == len(chunk)
                 yield chunk if whole else chunk.take(rows), X[rows[0] : rows[-1] + 1], y
+            done += len(chunk)
+
+    def _by_item(self) -> Iterator[tuple[Table, slice]]:
+        """Each item's first row as it was typed, a chunk at a time, and which items those are."""
+        done = 0
+        for chunk in self._source:
+            start, end = np.searchsorted(self._rows, [done, done + len(chunk)])
+            if end > start:
+                yield chunk.take(self._rows[start:end] - done), slice(start, end)
             done += len(chunk)
 
     @property
@@ -232,20 +264,25 @@ class Dataset:
         return items_by(self._scan.table, self._id)
 
     @cached_property
+    def _logs(self) -> list[Log]:
+        return logs_of(self._scan.table, self._items, self._id, self._labels, self._source.encoding)
+
+    @cached_property
     def _statements(self) -> TableLabels | None:
         """The labels of all items, even of those that are set aside."""
         labels, classes = self._labels, self._model_classes
         if not labels.names and labels.classes is None and classes is None:
             return None
-        table, items = self._scan.table, self._items.of_row
         with recording(self._warnings):
-            return read_labels(table, labels, items, classes, True, self._open_ended)
+            return read_labels(
+                self._logs, labels, len(self._items), classes, True, self._open_ended
+            )
 
     @cached_property
     def _rows(self) -> Ints:
         """The first row in the table of each item that isn't set aside."""
         found, rows = self._statements, self._items.first_rows
-        return rows if found is None else rows[~found.contradicted]
+        return rows if found is None else rows[~found.set_aside]
 
     @cached_property
     def _named_groups(self) -> Ints | None:
@@ -258,8 +295,8 @@ class Dataset:
     def _sample(self) -> tuple[Table, Items, Ints]:
         """Whole rows, their items, and where those stand in `y`. A small file is its own sample."""
         table, found = self._scan.sample, self._items.of_row[self._scan.places]
-        if self._statements is not None and self._statements.contradicted.any():
-            kept = np.flatnonzero(~self._statements.contradicted[found])
+        if self._statements is not None and self._statements.set_aside.any():
+            kept = np.flatnonzero(~self._statements.set_aside[found])
             table, found = table.take(kept), found[kept]
         codes, numbers = pd.factorize(found)
         places = np.searchsorted(self._rows, self._items.first_rows[numbers])

@@ -4,6 +4,9 @@ import html
 import textwrap
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from ruleout._labels.labels import Labels
 from ruleout._labels.statements import Source
 from ruleout._messages import listed
 
@@ -16,6 +19,7 @@ _LABEL_KINDS = {
     "shortlist": "with a shortlist",
     "answer": "with an answer to a suggestion",
     "audit": "with an audit's answer",
+    "vote": "with votes alone, such as a rule's",
     "none": "with no label",
 }
 _WIDTH = 100
@@ -26,7 +30,7 @@ def fields(data: "Dataset") -> dict[str, Any]:
     y = data.y
     counts = {"none": len(data)}
     if y is not None:
-        origin = y._origin * (y.sizes > 0)
+        origin = y._origin * y._labelled
         counts = {kind: int((origin == Source[kind.upper()]).sum()) for kind in _LABEL_KINDS}
     return {
         "rows": len(data._scan.table),
@@ -34,6 +38,7 @@ def fields(data: "Dataset") -> dict[str, Any]:
         "classes": [] if y is None else y.classes.tolist(),
         "labels": {kind: count for kind, count in counts.items() if count},
         "set_aside": len(data._items.first_rows) - len(data),
+        "labellers": {} if y is None else _labellers(y),
         "features": data._schema.columns,
         "left_out": data._features.left_out,
     }
@@ -50,6 +55,8 @@ def sections(data: "Dataset", most: int = 30) -> dict[str, list[str]]:
     labels = [f"{count:,} {_LABEL_KINDS[kind]}" for kind, count in found["labels"].items()]
     if found["set_aside"]:
         labels.append(f"{found['set_aside']:,} set aside, as they contradict")
+    if by := found["labellers"]:
+        labels.append(f"{sum(by.values()):,} statements by {len(by):,}: {listed(by, min(most, 8))}")
     left_out = _by_value(found["left_out"])
     return {
         "Rows": [rows],
@@ -91,6 +98,14 @@ def as_html(sections: dict[str, list[str]]) -> str:
         if lines
     )
     return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
+
+
+def _labellers(y: Labels) -> dict[str, int]:
+    """How many statements each named labeller made."""
+    if (said := y._several) is None:
+        return {}
+    counts = np.bincount(said.by.codes, said.by_name).astype(int).tolist()
+    return {name: n for name, n in zip(said.by.categories, counts, strict=False) if n}
 
 
 def _by_value(mapping: dict[str, str]) -> dict[str, list[str]]:

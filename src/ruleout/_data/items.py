@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruleout._arrays import Ints
@@ -21,13 +22,21 @@ class Items:
     of_row: Ints
     first_rows: Ints
 
+    def __len__(self) -> int:
+        return len(self.first_rows)
+
+
+def id_text(table: Table, column: str) -> pa.Array:
+    """The IDs as text, in which 7.0 is 7."""
+    return pc.replace_substring_regex(table.text(column), r"^(-?\d+)\.0$", r"\1")
+
 
 def items_by(table: Table, column: str | None) -> Items:
     """The rows that share a value in a column. A row without one, or with no column, is alone."""
     rows = np.arange(len(table))
     if column is None:
         return Items(rows, rows)
-    text = pc.replace_substring_regex(table.text(column), r"^(-?\d+)\.0$", r"\1")
+    text = id_text(table, column)
     codes = text.dictionary_encode().indices.to_numpy()
     _, first, shared = np.unique(codes, return_index=True, return_inverse=True)
     first_of_row = np.where(flags(pc.equal(text, "")), rows, first[shared])

@@ -1,17 +1,15 @@
-"""Read the columns that hold labels: which classes each row names, and what the classes are."""
+"""Read label cells: which classes each row names, and what the classes are."""
 
-import os
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
-import pyarrow.compute as pc
 
-from ruleout._arrays import Bools, Ints
-from ruleout._data.lists import CELL_MARKS, MARKS, split_cells, written_list
+from ruleout._data.label_columns import LabelColumn
+from ruleout._data.lists import MARKS, split_cells, written_list
+from ruleout._data.notation import negates, without_negations, without_objects
 from ruleout._data.spellings import (
     class_key,
     in_order,
@@ -20,176 +18,108 @@ from ruleout._data.spellings import (
     merge_spellings,
     near_misses,
 )
-from ruleout._io.cells import flags, folded, matches, strings
 from ruleout._io.formats import GAPS
-from ruleout._io.limits import MOST_CLASSES, MOST_NAME_CHARACTERS
+from ruleout._io.limits import MOST_CLASSES
 from ruleout._io.table import Table
 from ruleout._labels.classes import Mentions
+from ruleout._labels.said import ABSTAINS
 from ruleout._messages import did_you_mean, listed, shown, warn
 from ruleout.errors import InputError
 
-YES = ("yes", "y", "true", "t", "1", "1.0", "x", "✓", "✔")
-NO = ("no", "n", "false", "f", "0", "0.0", "-", *GAPS)
-
-
-@dataclass(frozen=True)
-class LabelColumn:
-    """A column that an option names, or several where each stands for one class."""
-
-    flag: str
-    names: list[str]
-
-
-def find_columns(table: Table, flag: str, given: Sequence[str]) -> list[LabelColumn]:
-    """The columns that an option names, one by one, as `a,b,c`, or by a pattern such as `not_*`."""
-    names = list(dict.fromkeys(name for text in given for name in named_by(table, text, flag)))
-    if len(names) > 1 and all(_ticks(table, name) is not None for name in names):
-        return [LabelColumn(flag, names)]
-    return [LabelColumn(flag, [name]) for name in names]
-
-
-def named_by(table: Table, text: str, flag: str) -> list[str]:
-    """The columns that one value of an option names."""
-    if table.find(text) is None:
-        pattern = folded(text).replace("[", "[[]")
-        if found := [name for name in table.columns if fnmatchcase(folded(name), pattern)]:
-            return found
-        if "," in text and any(table.find(part) for part in text.split(",")):
-            return [table.column(part, flag) for part in text.split(",") if part.strip()]
-    return [table.column(text, flag)]
+_LISTING = ("--not", "--one-of", "--rejected", "--votes")
+_Named = Sequence[tuple[Table, Mentions]]
 
 
 def read_mentions(
-    table: Table,
     columns: Sequence[LabelColumn],
     classes: Sequence[str] | None,
     open_ended: bool = False,
+    groups: Collection[str] = (),
 ) -> tuple[list[Mentions], list[str]]:
-    """What each column names, and all the classes. With `open_ended`, they may grow."""
-    read = [_per_class(table, column, classes) for column in columns]
-    cells = [found or _cells(table, column) for found, column in zip(read, columns, strict=True)]
+    """What each column names, and all the classes. With `open_ended`, they may grow.
+
+    A mention's name is a class as it is spelled among those, or one of the `groups`.
+    """
+    known = None if classes is None else [*classes, *groups]
+    mentions, is_cells = _names_in(columns, classes, known)
+    named = [(column.table, said) for column, said in zip(columns, mentions, strict=True)]
     counts: Counter[str] = Counter()
-    whole = set(classes or ())
-    for column, found, said in zip(columns, read, cells, strict=True):
-        if found or column.flag not in ("--not", "--one-of"):
-            whole.update(name for name in said.names if found or not written_list(name))
-        if not found:
-            counts.update(_counts(said))
-    parts = split_cells(counts, whole - {"[]"}, complete=classes is not None)
-    named = [found or _expanded(said, parts) for found, said in zip(read, cells, strict=True)]
-    counts = Counter()
-    for said in named:
+    for said in mentions:
         counts.update(_counts(said))
-    if classes is None:
-        for column, found, said in zip(columns, read, named, strict=True):
-            if not found:
-                _refuse_free_text(table, column, said, counts)
-        spelled = merge_spellings(table.file, counts)
+    file = columns[0].table.file if columns else ""
+    if classes is None or known is None:
+        for column, said, plain in zip(columns, mentions, is_cells, strict=True):
+            if plain:
+                _refuse_free_text(column.table, column, said, counts)
+        spelled = merge_spellings(file, counts)
         classes = in_order(spelled.values())
-        _warn_of_doubts(table, named, counts, spelled)
+        _warn_of_doubts(file, named, counts, spelled)
     else:
-        spelled = match_spellings(table.file, counts, classes)
+        spelled = match_spellings(file, counts, known)
         unknown = [name for name in counts if name not in spelled and not _may_be_gap(name)]
         if unknown and not (open_ended and spelled):
-            raise _unknown_class(table, named, unknown[0], classes)
+            raise _unknown_class(named, unknown[0], classes)
         spelled |= {name: name for name in unknown}
         classes = [*classes, *unknown]
-    position = {name: at for at, name in enumerate(classes)}
-    return [_over(said, spelled, position) for said in named], list(classes)
+    return [renamed(said, {n: [to] for n, to in spelled.items()}) for said in mentions], [*classes]
 
 
-def _ticks(table: Table, name: str) -> Bools | None:
-    """The rows that a column of yes and no ticks; None if it holds anything else."""
-    text = pc.utf8_lower(table.text(name))
-    ticked = flags(pc.is_in(text, strings(YES)))
-    return ticked if (ticked | flags(pc.is_in(text, strings(NO)))).all() else None
+def renamed(said: Mentions, names: Mapping[str, Sequence[str]]) -> Mentions:
+    """With these names in place of each; one that has none is a gap."""
+    return said.renamed([names.get(name, ()) for name in said.names])
 
 
-def one_of_several(table: Table, column: LabelColumn) -> str | None:
-    """A pattern such as `not_*`, if the column holds ticks, as do others that are named like it."""
-    name = column.names[0]
-    start = re.match(r".+?[\W_]", name)
-    if len(column.names) > 1 or not start:
-        return None
-    alike = [other for other in table.columns if other.startswith(start[0])]
-    ticks = len(alike) > 1 and all(_ticks(table, other) is not None for other in alike)
-    return f"{start[0]}*" if ticks else None
+def _names_in(
+    columns: Sequence[LabelColumn], classes: Sequence[str] | None, known: Sequence[str] | None
+) -> tuple[list[Mentions], list[bool]]:
+    """One mention for each name in each cell, and whether the column's cells held the names."""
+    keys = {class_key(name) for name in known or ()}
+    read = [column.by_class(classes) for column in columns]
+    cells = [found or _plain_cells(c, keys) for found, c in zip(read, columns, strict=True)]
+    bare = {cell: without_negations(cell, keys) for said in cells for cell in said.names}
+    counts: Counter[str] = Counter()
+    whole = set(known or ())
+    for column, found, said in zip(columns, read, cells, strict=True):
+        if found:
+            whole.update(said.names)
+            continue
+        for cell, count in _counts(said).items():
+            counts[bare[cell]] += count
+            if column.flag not in _LISTING and bare[cell] == cell and not written_list(cell):
+                whole.add(cell)
+    parts = split_cells(counts, whole - {"[]"}, complete=known is not None)
+
+    def expanded(said: Mentions) -> Mentions:
+        names = [parts[bare[cell]] for cell in said.names]
+        pairs = zip(said.names, names, strict=True)
+        signs = [bare[cell] != cell and negates(cell, n) for cell, own in pairs for n in own]
+        negated = np.array(signs, dtype=bool)[said.places(list(map(len, names)))[1]]
+        return replace(said.renamed(names), negated=negated)
+
+    mentions = [found or expanded(said) for found, said in zip(read, cells, strict=True)]
+    return mentions, [not found for found in read]
 
 
-def _per_class(table: Table, column: LabelColumn, classes: Sequence[str] | None) -> Mentions | None:
-    """The mentions in labels that have one column a class; None for any other."""
-    first = column.names[0]
-    cells = table.columns[first]
-    if len(column.names) > 1:
-        ticked = [np.flatnonzero(_ticks(table, name)) for name in column.names]  # type: ignore[arg-type]
-        codes = np.repeat(np.arange(len(ticked)), [len(rows) for rows in ticked])
-        names = _class_names(column.names, {class_key(name) for name in classes or ()})
-        return Mentions(first, len(table), np.concatenate(ticked), codes, names)
-    if not isinstance(cells, np.ndarray) or cells.ndim != 2 or not np.isin(cells, (0, 1)).all():
-        return None
-    names = list(classes or map(str, range(cells.shape[1])))
-    if len(names) != cells.shape[1]:
-        raise InputError(
-            f"{table.file}: the mask {shown(first)} has {cells.shape[1]:,} columns, but there are "
-            f"{len(names):,} classes. Give it one column a class."
-        )
-    return Mentions(first, len(table), *cells.nonzero(), names)  # type: ignore[call-arg,arg-type]
-
-
-def _class_names(headings: list[str], known: Collection[str]) -> list[str]:
-    """Headings without the words that they all start or end with: `not_cat` stands for `cat`."""
-    start = os.path.commonprefix([name.lower() for name in headings])  # noqa: RUF071
-    end = os.path.commonprefix([name.lower()[::-1] for name in headings])  # noqa: RUF071
-    cuts = [[0, *(m.end() for m in re.finditer(r"[\W_]+", shared))] for shared in (start, end)]
-    options = [[name[a : len(name) - b] for name in headings] for a in cuts[0] for b in cuts[1]]
-    options = [names for names in options if all(names)]
-    return next((o for o in options if all(class_key(n) in known for n in o)), options[-1])
-
-
-def _cells(table: Table, column: LabelColumn) -> Mentions:
-    """Each cell that isn't blank, as one mention."""
-    text = table.text(column.names[0])
-    rows = np.flatnonzero(flags(pc.not_equal(text, "")))
-    coded = text.take(rows).dictionary_encode()
-    long = flags(pc.greater(pc.binary_length(coded.dictionary), MOST_NAME_CHARACTERS))
-    if long.any():  # The pattern is slow to compile.
-        long = matches(coded.dictionary, f"[^{CELL_MARKS}]{{{MOST_NAME_CHARACTERS + 1}}}")
-    if long.any():
-        row = rows[np.argmax(long[coded.indices.to_numpy()])]
-        raise InputError(
-            f"{table.at(row, column.names[0])}: this looks like free text, and is longer than the "
-            f"limit of {MOST_NAME_CHARACTERS} characters for a class's name. Give {column.flag} "
-            "the column that holds the classes."
-        )
-    codes = coded.indices.to_numpy()
-    return Mentions(column.names[0], len(table), rows, codes, coded.dictionary.to_pylist())
+def _plain_cells(column: LabelColumn, classes: Collection[str]) -> Mentions:
+    """The cells that say something, with objects written as lists."""
+    said, plain = column.cells(), []
+    for code, cell in enumerate(said.names):
+        if class_key(cell) in classes:
+            plain.append([cell])
+        elif column.flag == "--votes" and (cell.lower() in (*ABSTAINS, "abstain", *GAPS)):
+            plain.append([])
+        else:
+            try:
+                plain.append([without_objects(cell, best=column.flag not in _LISTING[:3])])
+            except ValueError as error:
+                place = column.table.at(said.rows[np.argmax(said.codes == code)], said.argument)
+                raise InputError(f"{place}: {shown(cell)} is no label: {error}.") from error
+    return said.renamed(plain)
 
 
 def _counts(said: Mentions) -> dict[str, int]:
     counts = np.bincount(said.codes, minlength=len(said.names)).tolist()
     return dict(zip(said.names, counts, strict=True))
-
-
-def _expanded(cells: Mentions, parts: dict[str, list[str]]) -> Mentions:
-    """One mention for each name in each cell."""
-    position: dict[str, int] = {}
-    flat = [position.setdefault(name, len(position)) for c in cells.names for name in parts[c]]
-    lengths = np.array([len(parts[cell]) for cell in cells.names], dtype=np.int64)
-    sizes = lengths[cells.codes]
-    starts = (np.cumsum(lengths) - lengths)[cells.codes] - (np.cumsum(sizes) - sizes)
-    codes = np.array(flat, dtype=np.int64)[np.repeat(starts, sizes) + np.arange(sizes.sum())]
-    return Mentions(
-        cells.argument, cells.n_rows, np.repeat(cells.rows, sizes), codes, list(position)
-    )
-
-
-def _over(said: Mentions, spelled: dict[str, str], position: dict[str, int]) -> Mentions:
-    """Mentions whose codes are positions among the classes. A name without one is a gap."""
-    moved: Ints = np.array([position[spelled[n]] if n in spelled else -1 for n in said.names], int)
-    codes = moved[said.codes]
-    return Mentions(
-        said.argument, said.n_rows, said.rows[codes >= 0], codes[codes >= 0], list(position)
-    )
 
 
 def _refuse_free_text(
@@ -220,24 +150,22 @@ def _refuse_free_text(
         )
 
 
-def _first_place(table: Table, named: Sequence[Mentions], name: str) -> str:
-    said = next(said for said in named if name in said.names)
+def _first_place(named: _Named, name: str) -> str:
+    table, said = next(pair for pair in named if name in pair[1].names)
     rows = said.rows[said.codes == said.names.index(name)]
     return table.at(rows[0], said.argument) if rows.size else table.file
 
 
-def _unknown_class(
-    table: Table, named: Sequence[Mentions], name: str, classes: Sequence[str]
-) -> InputError:
+def _unknown_class(named: _Named, name: str, classes: Sequence[str]) -> InputError:
     return InputError(
-        f"{_first_place(table, named, name)}: {shown(name)} isn't a class."
+        f"{_first_place(named, name)}: {shown(name)} isn't a class."
         f"{did_you_mean(name, classes)} The classes are {listed(classes)}. Correct the cell, or "
         "add the class to --classes when you fit."
     )
 
 
 def _warn_of_doubts(
-    table: Table, named: Sequence[Mentions], counts: Counter[str], spelled: dict[str, str]
+    file: str, named: _Named, counts: Counter[str], spelled: dict[str, str]
 ) -> None:
     totals: Counter[str] = Counter()
     for name, count in counts.items():
@@ -245,7 +173,7 @@ def _warn_of_doubts(
     spelling = {known: name for name, known in spelled.items()}
     for rare, common in list(near_misses(totals).items())[:10]:
         warn(
-            f"{_first_place(table, named, spelling[rare])}: {shown(rare)} may be a typo for "
+            f"{_first_place(named, spelling[rare])}: {shown(rare)} may be a typo for "
             f"{shown(common)} ({totals[rare]:,} against {totals[common]:,} mentions). It counts as "
             "a class of its own until you correct it."
         )
@@ -254,9 +182,11 @@ def _warn_of_doubts(
         name for name in totals if _may_be_gap(name) and not (name == "-" and "+" in totals)
     ]:
         warn(
-            f"{table.file}: {listed(gaps)} is read as a class. If it means that a row has no "
+            f"{file}: {listed(gaps)} is read as a class. If it means that a row has no "
             "label, clear those cells, or list the real classes with --classes."
         )
+    if "-1" in totals and "-2" not in totals and totals.keys() - {"-1", "0", "1"}:
+        warn(f"{file}: -1 is read as a class. If it abstains, name the columns with --votes.")
     keys = {class_key(name) for name in totals}
     doubtful = [
         name
@@ -266,13 +196,13 @@ def _warn_of_doubts(
     ]
     if doubtful:
         warn(
-            f"{table.file}: {listed(doubtful, 3)} is read as one class, since its parts don't all "
+            f"{file}: {listed(doubtful, 3)} is read as one class, since its parts don't all "
             "occur apart. If it lists several, name the classes with --classes."
         )
     told = set(doubtful)
     if compounds := [name for name in totals if name not in told and is_compound(name, keys)]:
         warn(
-            f"{_first_place(table, named, spelling[compounds[0]])}: {listed(compounds, 3)} is read "
+            f"{_first_place(named, spelling[compounds[0]])}: {listed(compounds, 3)} is read "
             "as a class of its own, though it is made of other classes' names. If it lists "
             "several, put ; between them. If it is one class, list the classes with --classes."
         )

@@ -1,26 +1,31 @@
 """Turn the columns that the label options name into `Labels`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ruleout._arrays import Array, Bools, Ints
 from ruleout._data.answers import audit_column, read_answers
-from ruleout._data.label_cells import (
-    YES,
-    LabelColumn,
-    find_columns,
-    one_of_several,
-    read_mentions,
-)
-from ruleout._data.option_files import read_classes
+from ruleout._data.headings import has_column, named_by
+from ruleout._data.label_cells import read_mentions, renamed
+from ruleout._data.label_columns import YES, LabelColumn, find_columns, label_columns
+from ruleout._data.logs import Log
+from ruleout._data.option_files import read_classes, read_groups
 from ruleout._data.options import LabelOptions
+from ruleout._data.paths import root_of
 from ruleout._data.spellings import as_classes
 from ruleout._io.table import Table
 from ruleout._labels.classes import Mentions, class_array
-from ruleout._labels.labels import Labels, gather, statements
-from ruleout._labels.statements import Source
+from ruleout._labels.contradictions import check_trusted, tell_of_contradictions
+from ruleout._labels.labels import Labels, gather
+from ruleout._labels.said import Said, as_votes, labeller_names
+from ruleout._labels.statements import Source, Statements
+from ruleout._labels.trust import Trust
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
 
@@ -34,91 +39,134 @@ class TableLabels:
     """Labels for a table's items.
 
     Attributes:
-        contradicted: The items whose labels rule out every class.
+        set_aside: The items that `--skip-contradictions` leaves out.
         mentions: How many cells name each class.
     """
 
     y: Labels
-    contradicted: Bools
+    set_aside: Bools
     mentions: Ints
 
 
 def read_labels(
-    table: Table,
+    logs: Sequence[Log],
     request: LabelOptions,
-    items: Ints | None = None,
+    n_items: int,
     classes: Array | None = None,
     may_be_blank: bool = False,
     open_ended: bool = False,
 ) -> TableLabels:
-    """Unite all statements on each item, over a model's `classes` where they are given.
+    """All statements on each item, over a model's `classes` where they are given.
 
-    With `may_be_blank`, and classes that are known, the table may have no label at all. With
+    With `may_be_blank`, and classes that are known, there may be no label at all. With
     `open_ended`, true labels may name classes that the model doesn't know.
     """
-    given = _given_classes(request, classes)
+    table, given = logs[0].table, _given_classes(request, classes)
     may_be_blank = may_be_blank and given is not None
-    columns = label_columns(table, request)
+    found = [(log, column) for log in logs for column in label_columns(log.table, log.request)]
+    columns = [column for _, column in found]
     if not columns and not may_be_blank:
         raise InputError(
-            "Name the column that holds the labels, with --not, --is, --one-of, or --suggested "
-            f"and --answer. {table.file} has {listed(table.columns, 30)}."
+            "Name the column that holds the labels, with --not, --is, --one-of, --votes, --counts, "
+            f"or --suggested and --answer. {table.file} has {listed(table.columns, 30)}."
         )
     used = [name for column in columns for name in column.names]
+    groups = read_groups(request.classes) if request.classes else {}
     open_ended = open_ended and request.names == [*request.is_]
-    named, names = read_mentions(table, columns, given, open_ended)
-    if unknown := names[len(given or names) :]:
-        rows = np.concatenate(
-            [said.rows[said.codes >= len(names) - len(unknown)] for said in named]
-        )
-        warn(
-            f"{table.file}, {table.rows(rows, 5)}: the model doesn't know {listed(unknown)}, so "
-            "its predictions there count as wrong."
-        )
+    named, names = read_mentions(columns, given, open_ended, groups)
+    _warn_of_strangers(table, named, names[len(given or names) :])
     if not may_be_blank:
         _check_classes(table, used, names, named)
     for column in columns if given is None else ():
-        if column.flag != request.is_flag and (pattern := one_of_several(table, column)):
+        if column.flag in ("--not", "--one-of") and (pattern := column.one_of_several()):
             warn(
                 f"{table.file}: the ticks in {shown(column.names[0])} are read as classes. If the "
                 f"labels have one column a class, name them all: {column.flag} {shown(pattern)}."
             )
+
     order = class_array(
         as_classes(names) if classes is None else [*classes, *names[len(classes) :]]
     )
-    nothing = np.zeros(0, dtype=np.int64)
-    parts = [statements(nothing, nothing, len(table), order, Source.NONE, keeps=False)]
-    shortlists = []
-    for column, said in zip(columns, named, strict=True):
-        if column.flag in (request.is_flag, "--suggested"):
-            _refuse_several(table, said, column.flag)
-        if column.flag == "--suggested":
-            answer = table.column(request.answer or "", "--answer")
-            parts += read_answers(table, said, answer, order)
-        elif column.flag == "--one-of":
-            shortlists.append(said)
-        else:
-            true = column.flag == request.is_flag
-            source = Source.TRUE if true else Source.DRAWN
-            parts.append(statements(said.rows, said.codes, len(table), order, source, keeps=true))
-    if shortlists:
-        # Several columns of candidates, such as a first and a second choice, make one shortlist.
-        rows = np.concatenate([said.rows for said in shortlists])
-        codes = np.concatenate([said.codes for said in shortlists])
-        parts.append(statements(rows, codes, len(table), order, Source.SHORTLIST, keeps=True))
-    y = gather(parts, items)
-    codes = np.concatenate([nothing, *(said.codes for said in named)])
-    contradicted = y.sizes == len(order)
-    if contradicted.any():
-        rows = np.flatnonzero(contradicted if items is None else contradicted[items])
-        _tell_of_contradictions(table, rows, order, request.skip_contradictions)
-    if not y.sizes[~contradicted].any() and not may_be_blank:
-        to_fill = [table.column(request.answer, "--answer")] if request.answer else used
+    members = {name: [one] for name, one in zip(names, order.tolist(), strict=True)}
+    members |= {
+        group: [c for n in own for c in members.get(n, ())] for group, own in groups.items()
+    }
+    trust = _trust(request, logs)
+    parts = [Statements.none(len(order))]
+    for log in logs:
+        own = [(c, said) for (its, c), said in zip(found, named, strict=True) if its is log]
+        parts += _statements(log, own, members, order, trust)
+    y = gather(parts, n_items, order)._trusting(trust)
+    check_trusted(y, trust)
+    set_aside = y._contradicted & request.skip_contradictions
+    if y._contradicted.any():
+        _tell_of_contradictions(y, logs, request.skip_contradictions)
+    if not y.sizes[~set_aside].any() and not may_be_blank:
+        to_fill = [request.answer] if request.answer else used
         raise InputError(
             f"{table.file} has no usable label: no row rules out some classes and leaves others. "
             f"Fill in {listed(to_fill)} for some rows."
         )
-    return TableLabels(y, contradicted, np.bincount(codes, minlength=len(order)))
+    mentions = sum(np.bincount(part.named.indices, minlength=len(order)) for part in parts)
+    return TableLabels(y, set_aside, np.asarray(mentions))
+
+
+def _statements(
+    log: Log,
+    columns: list[tuple[LabelColumn, Mentions]],
+    members: dict[str, list[Any]],
+    classes: Array,
+    trust: Trust,
+) -> Iterator[Statements]:
+    """Those of one log. `members` has the classes that each name stands for."""
+    table, request, by = log.table, log.request, None
+    if request.by is not None:
+        by = labeller_names(table.text(table.column(request.by, "--by")).to_pandas())
+    flags = Counter(column.flag for column, _ in columns)
+    said: list[Said] = []
+    shortlists: list[Said] = []
+    for column, found in columns:
+        flag, heading = column.flag, column.names[0]
+        # A column is a labeller if it is trusted, or one of several that nothing else tells apart.
+        several = flags[flag] > 1 and by is None and flag != "--one-of"
+        who = heading if several or heading in trust.names else None
+        pros, cons = found.split()
+        if flag in (request.is_flag, "--suggested"):
+            _refuse_several(table, pros, flag)
+        if flag == "--votes":
+            said += as_votes(found, heading)
+        elif flag == "--suggested":
+            answers, skipped = read_answers(table, pros, request)
+            said += [replace(one, by=who) for one in answers]
+            yield Statements.none(len(classes), log.items[skipped & (log.items >= 0)], Source.AUDIT)
+        elif flag in ("--not", "--rejected"):
+            said.append(Said(found, Source.DRAWN if flag == "--not" else Source.ANSWER, False, who))
+        else:
+            said.append(Said(cons, Source.DRAWN if by is None else Source.VOTE, False, who))
+            source = Source.SHORTLIST if flag == "--one-of" else Source.TRUE
+            (shortlists if flag == "--one-of" else said).append(Said(pros, source, True, who))
+    said = [replace(one, mentions=renamed(one.mentions, members)) for one in said]
+    if shortlists:
+        # Several columns of candidates, such as a first and a second choice, make one shortlist.
+        lists = [renamed(one.mentions, members) for one in shortlists]
+        rows = np.concatenate([one.rows for one in lists])
+        codes = np.concatenate([one.columns(classes) for one in lists])
+        joined = Mentions("--one-of", len(table), rows, codes, classes.tolist())
+        said.append(replace(shortlists[0], mentions=joined))
+    yield from (one.statements(classes, log.items, by) for one in said if one.mentions.rows.size)
+
+
+def _trust(request: LabelOptions, logs: Sequence[Log]) -> Trust:
+    """A trusted column goes by its heading, however the option spells that."""
+    rate: Any = request.label_errors.strip().lower()
+    with suppress(ValueError):
+        rate = float(rate.rstrip("%").replace(",", ".")) / (100 if rate.endswith("%") else 1)
+    headings = {name for log in logs for name in used_columns(log.table, log.request)}
+    found = [
+        next((one for log in logs if (one := log.table.find(name)) in headings), name)
+        for name in (*request.trusted, *request.is_ * (request.is_flag == "--truth"))
+    ]
+    return Trust.of(rate, found)
 
 
 def read_truth(
@@ -128,12 +176,25 @@ def read_truth(
     columns = find_columns(table, "--truth", [name])
     if len(columns) > 1:
         raise InputError(f"--truth {name} names {len(columns)} columns of {table.file}. Name one.")
-    (said,), names = read_mentions(table, columns, classes)
-    _check_classes(table, columns[0].names, names, [said])
+    (found,), names = read_mentions(columns, classes)
+    _check_classes(table, columns[0].names, names, [said := found.split()[0]])
     _refuse_several(table, said, "--truth")
     truth = np.full(len(table), -1)
-    truth[said.rows] = said.codes
+    truth[said.rows] = said.columns(np.array(names, dtype=object))
     return truth, names, columns[0].names
+
+
+def used_columns(table: Table, request: LabelOptions) -> list[str]:
+    """Every column of the table that labels are read from, or that a log's is named like."""
+    request = request.only(partial(has_column, table)) if request.labels else request
+    flags = request.by_flag | {"--suggested": (request.suggested,), "--answer": (request.answer,)}
+    names = [
+        name
+        for flag, given in (flags | {"--by": (request.by,)}).items()
+        for text in filter(None, given)
+        for name in named_by(table, root_of(table, text) or text, flag)
+    ]
+    return [*dict.fromkeys([*names, *filter(None, [request.answer and audit_column(table)])])]
 
 
 def _given_classes(request: LabelOptions, classes: Array | None) -> list[str] | None:
@@ -142,23 +203,13 @@ def _given_classes(request: LabelOptions, classes: Array | None) -> list[str] | 
     return None if request.classes is None else read_classes(request.classes)
 
 
-def label_columns(table: Table, request: LabelOptions) -> list[LabelColumn]:
-    """The columns that name classes."""
-    if (request.suggested is None) != (request.answer is None):
-        raise InputError("--suggested and --answer go together: name a column with each.")
-    options = {"--not": request.not_, "--one-of": request.one_of, request.is_flag: request.is_}
-    columns = [c for flag, given in options.items() for c in find_columns(table, flag, given)]
-    if request.suggested is not None:
-        columns.append(LabelColumn("--suggested", [table.column(request.suggested, "--suggested")]))
-    return columns
-
-
-def used_columns(table: Table, request: LabelOptions) -> list[str]:
-    """Every column that the labels are read from."""
-    names = [name for column in label_columns(table, request) for name in column.names]
-    if request.answer is not None:
-        names += filter(None, [table.column(request.answer, "--answer"), audit_column(table)])
-    return names
+def _warn_of_strangers(table: Table, named: list[Mentions], unknown: list[str]) -> None:
+    if unknown:
+        rows = [said.rows[np.isin(said.names, unknown)[said.codes]] for said in named]
+        warn(
+            f"{table.file}, {table.rows(np.concatenate(rows), 5)}: the model doesn't know "
+            f"{listed(unknown)}, so its predictions there count as wrong."
+        )
 
 
 def _check_classes(table: Table, used: list[str], names: list[str], named: list[Mentions]) -> None:
@@ -189,12 +240,11 @@ def _refuse_several(table: Table, said: Mentions, flag: str) -> None:
         )
 
 
-def _tell_of_contradictions(table: Table, rows: Ints, classes: Array, skip: bool) -> None:
-    opening = f"{table.file}, {table.rows(rows, 30)}: the labels contradict"
+def _tell_of_contradictions(y: Labels, logs: Sequence[Log], skip: bool) -> None:
+    lines = [np.flatnonzero(y._contradicted[log.items] & (log.items >= 0)) for log in logs]
+    table, rows = next((log.table, at) for log, at in zip(logs, lines, strict=True) if at.size)
+    place = f"{table.file}, {table.rows(rows, 30 if skip or y._trust.rate == 0 else 5)}"
     if skip:
-        warn(f"{opening}, so these rows are set aside.")
-        return
-    raise InputError(
-        f"{opening}: together they rule out every class ({listed(classes)}). Correct them, name a "
-        "missing class with --classes, or set these rows aside with --skip-contradictions."
-    )
+        warn(f"{place}: the labels contradict, so these rows are set aside.")
+    else:
+        tell_of_contradictions(y, place)

@@ -70,23 +70,28 @@ def split_cells(
     return names | loose
 
 
-def written_list(cell: str) -> list[str] | None:
-    """The names in a list as JSON, Python, NumPy or SQL prints it; None if the cell is no such."""
+def written_list(cell: str, gaps: bool = False) -> list[str] | None:
+    """The names in a list as JSON, Python, NumPy or SQL prints it; None if the cell is no such.
+
+    With `gaps`, empty entries keep their places.
+    """
     if cell[:1] + cell[-1:] not in ("[]", "()", "{}"):
         return None
-    inner = cell[1:-1]
+    inner, filled = cell[1:-1], list if gaps else _filled
+    if gaps:
+        inner = re.sub(r"\b(None|nan)\b", '""', inner)
     if cell[0] == "(" and inner and not re.search("[,'\"]", inner):
         return None
     try:
         values = json.loads(f"[{inner}]")
         if not any(isinstance(value, list | dict) for value in values):
-            return _filled([text_of(value).encode(errors="replace").decode() for value in values])
+            return filled([text_of(value).encode(errors="replace").decode() for value in values])
     except (ValueError, RecursionError):
         pass
     if _NUMBER_LIST.fullmatch(inner):
         return inner.replace(",", " ").split()
     if _QUOTED_LIST.fullmatch(inner):
-        return _filled([re.sub(r"\\(.)", r"\1", a or b) for a, b in re.findall(_QUOTED, inner)])
+        return filled([re.sub(r"\\(.)", r"\1", a or b) for a, b in re.findall(_QUOTED, inner)])
     return None
 
 

@@ -3,6 +3,7 @@
 import csv
 import os
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ _HEADINGS = ("class", "classes", "name", "names", "label", "labels", "category")
 def read_classes(value: str) -> list[str]:
     """The classes in `a,b,c`, or in the file of that name, which has one a line."""
     if os.path.exists(value) and not os.path.isdir(value):  # noqa: PTH110, PTH112 - Path raises on a long name.
-        names = _from_file(value)
+        names = [name for name, _ in _pairs(value)] or _from_file(value)
     else:
         names = _from_line(value)
         if len(names) == 1 and Path(value).suffix:
@@ -41,6 +42,29 @@ def read_classes(value: str) -> list[str]:
             "Write them as a,b,c, or name a file with one on each line."
         )
     return names
+
+
+def read_groups(value: str) -> dict[str, list[str]]:
+    """The classes of each group, where a file of classes has a second column. Classes go first."""
+    pairs = _pairs(value) if os.path.isfile(value) else []  # noqa: PTH113 - Path raises on a long name.
+    groups: dict[str, list[str]] = {}
+    for name, group in pairs:
+        groups.setdefault(plain_name(group), []).append(plain_name(name))
+    taken = {"", *(plain_name(name) for name, _ in pairs)}
+    return {group: names for group, names in groups.items() if group not in taken}
+
+
+def _pairs(path: str) -> list[list[str]]:
+    """Each class and its group; nothing unless every line has both, and a group recurs."""
+    lines = [line for line in Source(path).text().decode().splitlines() if line.strip(",;\t ")]
+    for mark in ",;\t":
+        with suppress(csv.Error):
+            rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=mark)]
+            if len(rows) > 1 and all(len(row) == 2 for row in rows):
+                headed = rows[0][0].lower() in _HEADINGS
+                if headed or len({group for _, group in rows}) < len(rows) == len(dict(rows)):
+                    return rows[headed:]
+    return []
 
 
 def _from_line(line: str) -> list[str]:

@@ -2,13 +2,14 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, TypeAlias
 
 from ruleout.errors import InputError
 
 Names: TypeAlias = str | Iterable[str]
+_REPEATING = ("not_", "one_of", "is_", "rejected", "votes", "counts")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,16 @@ class LabelOptions:
         answer: The column of yeses and noes to those suggestions.
         classes: All classes, as a,b,c or a file of names, where the labels don't name them all.
         skip_contradictions: Set aside rows whose labels rule out every class.
+        labels: A file that holds the label columns, a line a statement. --id joins it. May repeat.
+        by: The column of who or what made the line's statement.
+        votes: A column for each person or rule, or one of lists. A cell holds a class, !class or
+            a list; a blank or -1 abstains.
+        counts: A column for each class, with its number of votes.
+        rejected: The column of suggestions that were turned down.
+        yes: The log's own word for a yes. May repeat.
+        no: The log's own word for a no. May repeat.
+        trusted: A person, rule or label column that is always right. May repeat.
+        label_errors: The share of wrong labels; or auto, the default, to estimate it.
     """
 
     is_flag: ClassVar[str] = "--is"
@@ -34,12 +45,44 @@ class LabelOptions:
     answer: str | None = None
     classes: str | None = None
     skip_contradictions: bool = False
+    labels: tuple[str, ...] = ()
+    by: str | None = None
+    votes: tuple[str, ...] = ()
+    counts: tuple[str, ...] = ()
+    rejected: tuple[str, ...] = ()
+    yes: tuple[str, ...] = ()
+    no: tuple[str, ...] = ()
+    trusted: tuple[str, ...] = ()
+    label_errors: str = "auto"
+
+    @property
+    def by_flag(self) -> dict[str, tuple[str, ...]]:
+        """The options that may repeat, and name columns of classes."""
+        flags = "--not", "--one-of", self.is_flag, "--rejected", "--votes", "--counts"
+        return {flag: getattr(self, name) for flag, name in zip(flags, _REPEATING, strict=True)}
 
     @property
     def names(self) -> list[str]:
-        """Every column named."""
+        """Every column of labels that is named."""
         pair = [name for name in (self.suggested, self.answer) if name is not None]
-        return [*self.not_, *self.is_, *self.one_of, *pair]
+        return [name for names in self.by_flag.values() for name in names] + pair
+
+    @property
+    def columns(self) -> list[str]:
+        """Those, and the column of labellers."""
+        return [*self.names, *filter(None, [self.by])]
+
+    @property
+    def files(self) -> list[str | None]:
+        """All that may be files to read."""
+        return [self.classes, *self.labels, *self.names]
+
+    def only(self, wanted: Callable[[str], bool]) -> "LabelOptions":
+        """With only some of the columns. A suggestion and its answer go together."""
+        kept: dict[str, Any] = {n: tuple(filter(wanted, getattr(self, n))) for n in _REPEATING}
+        if not all(map(wanted, filter(None, [self.suggested, self.answer]))):
+            kept |= {"suggested": None, "answer": None}
+        return replace(self, **kept, by=self.by if self.by and wanted(self.by) else None)
 
 
 class TruthOptions(LabelOptions):
@@ -84,6 +127,8 @@ def from_keywords(given: Mapping[str, Any]) -> tuple[LabelOptions, ColumnOptions
         value = given[name]
         if value is None or isinstance(value, bool):
             return value or default
+        if name == "labels":  # Paths or DataFrames.
+            return tuple(value) if isinstance(value, list | tuple) else (value,)
         several = isinstance(value, Iterable) and not isinstance(value, str | os.PathLike)
         values = [str(one) for one in value] if several else [str(value)]
         if isinstance(default, tuple):

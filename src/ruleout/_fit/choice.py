@@ -4,13 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ruleout._arrays import Ints
+import numpy as np
+
+from ruleout._arrays import Floats, Ints
 from ruleout._features.embedded import encoders_in
-from ruleout._fit.ensemble import BaseModel, compete, refitted, weighed, within
+from ruleout._fit.ensemble import BaseModel, compete, out_of_fold, refitted, within
 from ruleout._fit.job import Sample
 from ruleout._fit.prior import name_prior, offset_by, with_prior
+from ruleout._fit.reweighing import by_agreement, reweighed, told_of
 from ruleout._fit.selection import Selection, choose_selection
 from ruleout._labels.evidence import Evidence
+from ruleout._labels.labellers import Labellers
 from ruleout._learners.folds import make_folds, no_folds, one_split_will_do
 from ruleout._learners.predictors import Member
 from ruleout._learners.protocol import Deadline, Problem
@@ -37,6 +41,14 @@ class Choice:
     bases: list[BaseModel] = field(default_factory=list)
     problem: Problem | None = None
     prior: Member | None = None
+    labellers: Labellers | None = None
+
+    @property
+    def out_of_fold(self) -> tuple[Ints, Floats]:
+        """Some of the rows, and their logits (rows, K) from models that didn't see them."""
+        if self.problem is None or not self.validated:
+            return self.rows[:0], np.empty((0, 0), dtype=np.float32)
+        return self.rows[self.problem.validation], out_of_fold(self.bases, self.problem).T
 
     @property
     def validated(self) -> bool:
@@ -51,7 +63,7 @@ class Choice:
         assert self.problem is not None
         problem = replace(
             self.problem,
-            evidence=replace(self.problem.evidence, y=sample.y),
+            evidence=replace(self.problem.evidence, y=sample.y, weights=sample.weights),
             folds=no_folds(),
             offset=offset_by(self.prior, sample),
         )
@@ -59,15 +71,20 @@ class Choice:
         return replace(self, members=with_prior(members, self.prior), rows=sample.rows)
 
 
-def choose(sample: Sample, selection: Any, deadline: Deadline) -> Choice:
-    """Train the families that suit the sample, and pool them by out-of-fold likelihood."""
+def choose(sample: Sample, selection: Any, deadline: Deadline, cross_fit: bool = False) -> Choice:
+    """Train the families that suit the sample, and pool them by out-of-fold likelihood.
+
+    With `cross_fit`, every row gets an out-of-fold prediction, whatever that costs.
+    """
     y, options = sample.y, sample.options
-    if not len(y):
+    if not y.sizes.any():
         return _from_names(sample)
     data = Data(sample.views, *y.shape)
     planned = plan(data, options)
+    if cross_fit:
+        planned = [family for family in planned if not family.split]
     selected = choose_selection(selection, sample, deadline.share(0.5))
-    evidence = Evidence(y, selected.matrix)
+    evidence = by_agreement(Evidence(y, selected.matrix, weights=sample.weights), sample)
     families = within(planned, data, deadline)
     split = any(family.split for family in families)
     prior = None if split else name_prior(sample, evidence)
@@ -75,17 +92,21 @@ def choose(sample: Sample, selection: Any, deadline: Deadline) -> Choice:
     problem = Problem(
         evidence,
         options,
-        make_folds(y, sample.groups, options.seed, single),
+        make_folds(y, sample.groups, options.seed, single, cross_fit),
         offset_by(prior, sample),
         deadline,
         len(sample.views.columns.categories),
     )
     tried = compete(families, data, sample, problem)
-    bases = weighed(tried, problem)
+    bases, problem = reweighed(tried, data, sample, problem)
+    labellers = problem.evidence.labellers
     members = with_prior([base.member for base in bases], prior)
-    summary = [*selected.summary, *_asides(planned, tried, members), _mix(tried, bases, problem)]
+    summary = [*selected.summary, *told_of(labellers, y._trust.rate is not None)]
+    summary += [*_asides(planned, tried, members), _mix(tried, bases, problem)]
     history = {base.family.name: base.trained.history for base in bases if base.trained.history}
-    return Choice(members, selected, summary, history, sample.rows, bases, problem, prior)
+    return Choice(
+        members, selected, summary, history, sample.rows, bases, problem, prior, labellers
+    )
 
 
 def _from_names(sample: Sample) -> Choice:

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from ruleout._arrays import Floats
 from ruleout._fit.job import Sample
 from ruleout._learners.pooling import pooled
 from ruleout._learners.predictors import Member
@@ -71,7 +72,7 @@ def compete(
 def weighed(bases: list[BaseModel], problem: Problem) -> list[BaseModel]:
     """Those that have a say, with the weights under which their sum best explains the labels."""
     logits = [problem.shifted(base.trained.logits) for base in bases]
-    sizes = weights = pooled(logits, problem.validation_likelihoods)
+    sizes = weights = pooled(logits, problem.validation_likelihoods, problem.validation_weights)
     if problem.validation.size:
         sizes = weights * [max(float(z.std(axis=0).mean()), 1e-9) for z in logits]
     return [
@@ -79,6 +80,12 @@ def weighed(bases: list[BaseModel], problem: Problem) -> list[BaseModel]:
         for base, weight, share in zip(bases, weights, sizes / np.sum(sizes), strict=True)
         if weight
     ]
+
+
+def out_of_fold(bases: list[BaseModel], problem: Problem) -> Floats:
+    """The pool's logits (K, validation rows)."""
+    each = [base.member.weight * problem.shifted(base.trained.logits) for base in bases]
+    return np.sum(each, axis=0, dtype=np.float32)
 
 
 def refitted(base: BaseModel, sample: Sample, problem: Problem) -> Member:

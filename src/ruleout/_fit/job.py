@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ruleout._arrays import Ints
+from ruleout._arrays import Bools, Floats, Ints
 from ruleout._features.columns import Block, Columns, Matrix
 from ruleout._features.rows import Rows, spread_rows
 from ruleout._features.views import Views
@@ -35,10 +35,16 @@ class Job:
     memory: float
     deadline: Deadline
     checkpoints: str | os.PathLike[str] | None
+    weights: Floats | None = None
+
+    @cached_property
+    def counts(self) -> Bools:
+        """Whether each row has a label and a weight."""
+        return self.y._labelled & (True if self.weights is None else self.weights > 0)
 
     @cached_property
     def labelled(self) -> Ints:
-        return np.flatnonzero(self.y.sizes)
+        return np.flatnonzero(self.counts)
 
     @cached_property
     def capacity(self) -> int:
@@ -90,15 +96,17 @@ class Sample:
 
     Attributes:
         rows: The labelled ones, as positions in the job. `y` and `groups` are theirs.
+        whole: All the job's labels, to count each labeller's statements in.
     """
 
     def __init__(self, job: Job, rows: Ints, held: Ints, options: Options | None = None) -> None:
         self._job, self._held, self.options = job, held, options or job.options
         rows = job.apart_from(rows, held)
         self.views = Views(job.take(rows), self.options.encoder)
-        self._labelled = np.flatnonzero(job.y.sizes[rows])
+        self._labelled = np.flatnonzero(job.counts[rows])
         self.rows = rows[self._labelled]
-        self.y = job.y[self.rows]
+        self.y, self.whole = job.y[self.rows], job.y
+        self.weights = None if job.weights is None else job.weights[self.rows]
         self.groups = None if job.groups is None else job.groups[self.rows]
 
     def features(self, block: Block) -> Matrix:
@@ -113,7 +121,7 @@ class Sample:
     @cached_property
     def _unlabelled(self) -> Columns | None:
         job = self._job
-        rows = job.apart_from(np.flatnonzero(job.y.sizes == 0), self._held)
+        rows = job.apart_from(np.flatnonzero(~job.y._labelled), self._held)
         if not rows.size:
             return None
         return job.rows.take(rows[spread_rows(len(rows), min(job.capacity, _MOST_UNLABELLED))])

@@ -17,11 +17,15 @@ from ruleout._metrics.accuracy import Estimate, estimate_for
 
 @dataclass(frozen=True)
 class Fit:
-    """A model, its accuracy, and the rows set aside with their probabilities before any refit."""
+    """A model, its accuracy, and the rows set aside with their probabilities before any refit.
+
+    `unseen` has those too, and every other row that got an out-of-fold prediction.
+    """
 
     choice: Choice
     estimate: Estimate | None = None
     held_out: tuple[Ints, Floats] | None = None
+    unseen: tuple[Ints, Floats] | None = None
 
 
 def fit(job: Job) -> Fit:
@@ -41,13 +45,21 @@ def fit(job: Job) -> Fit:
 
 
 def _measured(job: Job, choice: Choice, held: Ints) -> Fit:
+    rows, logits = choice.out_of_fold
+    unseen = (rows, _probabilities(logits)) if rows.size else None
     if not held.size:
-        return Fit(choice)
+        return Fit(choice, unseen=unseen)
     pieces = np.array_split(held, -(-len(held) // FEWEST_ROWS))
     logits = np.vstack([ensemble_logits(choice.members, job.take(rows)) for rows in pieces])
     predictions, selection = job.y.classes[logits.argmax(axis=1)], choice.selection
     estimate = estimate_for(job.y[held], predictions, selection.name, selection.matrix)
-    return Fit(choice, estimate, (held, special.softmax(logits, axis=1).astype(np.float32)))
+    p = _probabilities(logits)
+    unseen = (np.append(rows, held), np.vstack([unseen[1], p])) if unseen else (held, p)
+    return Fit(choice, estimate, (held, p), unseen)
+
+
+def _probabilities(logits: Floats) -> Floats:
+    return special.softmax(logits, axis=1).astype(np.float32)
 
 
 def _use_of_held_out(choice: Choice, held: Ints) -> list[str]:

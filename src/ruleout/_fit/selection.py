@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ruleout._arrays import Floats
 from ruleout._fit.job import Sample
 from ruleout._fit.uniformity import is_biased
@@ -31,11 +33,12 @@ class Selection:
 def choose_selection(selection: Any, sample: Sample, deadline: Deadline) -> Selection:
     """The selection of the sample's drawn labels."""
     y, groups, options = sample.y, sample.groups, sample.options
+    y = y._where(y._statements.source != Source.VOTE)
     if not isinstance(selection, str):
         return Selection("given", checked_matrix(selection, y.classes))
     if selection in ("uniform", "unknown"):
         return Selection(selection)
-    drawn = y._origin == Source.DRAWN
+    drawn = (y._origin == Source.DRAWN) & (y.sizes > 0)
     k = len(y.classes)
     if selection == "learn" and (not drawn.any() or k > _MOST_CLASSES_TO_LEARN):
         raise InputError(
@@ -48,6 +51,8 @@ def choose_selection(selection: Any, sample: Sample, deadline: Deadline) -> Sele
     if selection == "auto":
         if not is_biased(x[drawn], y[drawn], None if groups is None else groups[drawn]):
             return Selection("uniform")
+        if np.mean(y.sizes[drawn]) >= max(k / 2, 2):
+            return _unknown("They are taken for shortlists, as --one-of gives them")
         if k > _MOST_CLASSES_TO_LEARN or options.names_a_loss:
             return _unknown("The loss and the model assume that they are")
 

@@ -35,7 +35,7 @@ def stream(job: Job, held: Ints) -> Choice:
     time = job.deadline.share(0.9 if whole else 0.4)
     first = _on_sample(job, sample, held, model, job.selection, time)
     members, prior = apart_from_prior(first.members)
-    evidence = Evidence(job.y, first.selection.matrix)
+    evidence = Evidence(job.y, first.selection.matrix, first.labellers, job.weights)
     validation = _Validation(job, rest[validates], evidence, prior)
 
     told: dict[str, str] = {}
@@ -67,7 +67,7 @@ def stream(job: Job, held: Ints) -> Choice:
     if dropped := [name for name in first.history if name not in names]:
         summary.append(f"After that, these added nothing: {', '.join(dropped)}.")
     history = {name: curves for name, curves in first.history.items() if name in names}
-    return Choice(with_prior(members, prior), first.selection, summary, history, sample)
+    return replace(first, members=with_prior(members, prior), summary=summary, history=history)
 
 
 class _Validation:
@@ -76,18 +76,19 @@ class _Validation:
     def __init__(self, job: Job, rows: Ints, evidence: Evidence, prior: Member | None) -> None:
         self.evidence, self.prior = evidence, prior
         self._columns = job.take(rows) if rows.size else None
-        self._likelihoods = evidence[rows].likelihoods
+        held = evidence[rows]
+        self._labels = held.likelihoods, 1.0 if held.weights is None else held.weights
 
     def loss(self, member: Member) -> float:
         if self._columns is None:
             return 0.0
         z = self._logits(member)
-        return calibrated(z, self._likelihoods)[1] if np.isfinite(z).all() else np.inf
+        return calibrated(z, *self._labels)[1] if np.isfinite(z).all() else np.inf
 
     def weighed(self, members: list[Member]) -> list[Member]:
         if self._columns is None:
             return members
-        weights = pooled([self._logits(member) for member in members], self._likelihoods)
+        weights = pooled([self._logits(member) for member in members], *self._labels)
         pairs = zip(members, weights.tolist(), strict=True)
         return [replace(member, weight=weight) for member, weight in pairs if weight]
 
@@ -115,17 +116,18 @@ def _on_sample(
     # A module of the user's isn't in a checkpoint, but its trainer's own ones serve.
     checkpoints = checkpoints if isinstance(model, str) else None
     if saved := checkpoints and checkpoints.load(key):
-        members, selected, summary, history = saved
-        return Choice(members, Selection(*selected), summary, history, rows)
+        members, selected, summary, history, *rest = saved
+        labellers = rest[0] if rest else None  # The first format had none.
+        return Choice(members, Selection(*selected), summary, history, rows, labellers=labellers)
     # An encoder might suit the sample, and take hours on all rows.
     encoder = "none" if job.options.encoder == "auto" else job.options.encoder
     options = replace(job.options, model=model, encoder=encoder)
     found = choose(Sample(job, rows, held, options), selection, deadline)
     if checkpoints:
         selected = found.selection.name, found.selection.matrix
-        state = found.members, selected, found.summary, found.history
+        state = found.members, selected, found.summary, found.history, found.labellers
         checkpoints.save(key, lambda: state, finished=True)
-    return Choice(found.members, found.selection, found.summary, found.history, rows)
+    return found
 
 
 def _passed_over(

@@ -11,6 +11,7 @@ import numpy as np
 from ruleout._features.rows import spread_rows
 from ruleout._fit.budget import FEWEST_ROWS
 from ruleout._fit.job import Job
+from ruleout._labels.trust import Trust
 from ruleout._training.context import Context, inside, launched_rank
 from ruleout._training.resume import Checkpoints
 from ruleout.errors import InputError
@@ -55,6 +56,14 @@ def _fingerprint(job: Job) -> str:
     arrays = [job.take(rows).hashes(), y._named.indptr, y._named.indices, y._keeps, y._origin]
     arrays += [np.asarray(job.groups if job.groups is not None else [])]
     arrays += [np.asarray([] if isinstance(job.selection, str) else job.selection, np.float64)]
+    if (said := y._several) is not None and (y._contradicted.any() or said.by_name.any()):
+        arrays += [said.item, said.named.indices, said.keeps, said.by.codes, said.count]
+    if job.weights is not None or y._trust != Trust():
+        trust = f"{y._trust.rate} {sorted(y._trust.names)}".encode()
+        arrays += [
+            np.frombuffer(trust, np.uint8),
+            np.empty(0) if job.weights is None else job.weights,
+        ]
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(np.ascontiguousarray(array).data)

@@ -103,12 +103,27 @@ def learn_matrix(problem: Problem, x: Array) -> Found:
     # All rows choose among the starts: the held-out ones alone are too few to tell them apart.
     costs = objective.prior().detach().cpu().numpy() - fits.sum(axis=1)
     best = int((costs + _ENTROPY_AMONG_STARTS * special.entr(p).sum(axis=(1, 2)))[:-1].argmin())
-    gain = (fits[best] - fits[-1])[problem.validation].sum()
+    # Any matrix that is fitted explains biased labels better. It must earn its other classifier.
+    rival = _fits(p[-1], problem.evidence.y, _best_matrix(p[-1], problem))
+    gain = (fits[best] - rival)[problem.validation].sum()
     true = np.asarray(problem.evidence.y[problem.evidence.y._origin == Source.TRUE])
     order, doubtful = naming(
         matrices[best], p[best], p[-1], problem.evidence.y, (~true).sum(axis=0)
     )
     return Found(matrices[best][order], bool(gain > 0), doubtful)
+
+
+def _best_matrix(p: Floats, problem: Problem) -> Floats:
+    """The matrix that best explains the training rows' labels under a fixed classifier, by EM."""
+    y, k = problem.evidence.y, len(p)
+    rows = np.flatnonzero((problem.seen[0] > 0) & (y._origin == Source.DRAWN))
+    mask, p = np.asarray(y[rows], dtype=np.float32), p[:, rows]
+    matrix = uniform = (1 - np.eye(k)) / (k - 1)
+    for _ in range(20):
+        left = softmax(np.log(p + 1e-9) + np.log(matrix.clip(1e-4)) @ mask.T)
+        counts = left @ mask + k * uniform
+        matrix = counts / counts.sum(axis=1, keepdims=True)
+    return matrix
 
 
 def _fits(p: Floats, y: Labels, matrix: Floats) -> Floats:

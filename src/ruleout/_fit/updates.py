@@ -36,7 +36,7 @@ class _Scaled:
 def updated(model: Model, columns: Columns, y: Labels, options: Options) -> Model:
     """The model after a few passes over these labelled rows."""
     members, prior = apart_from_prior(model.members)
-    problem = Problem(Evidence(y, model.matrix), options)
+    problem = Problem(Evidence(y, model.matrix, model.labellers), options)
     # A named loss trained the logits before they were calibrated.
     weight = 1.0 if options.names_a_loss else sum(member.weight for member in members)
     if prior is not None:

@@ -1,14 +1,13 @@
 """Build `Labels` from what users know."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ruleout._arrays import Array, Bools
+from ruleout._arrays import Array, Ints
 from ruleout._labels.classes import (
     Mentions,
     as_cells,
@@ -17,9 +16,10 @@ from ruleout._labels.classes import (
     sorted_classes,
     warn_of_lookalikes,
 )
-from ruleout._labels.labels import Labels, gather, statements
+from ruleout._labels.labels import Labels, gather
+from ruleout._labels.said import Said, from_counts, from_votes, labeller_names
 from ruleout._labels.statements import Source
-from ruleout._messages import listed, shown
+from ruleout._messages import check_count, shown
 from ruleout.errors import InputError
 
 ANSWERS: dict[str, bool | None] = {
@@ -37,8 +37,14 @@ def labels(
     suggested: Any = None,
     answer: Any = None,
     classes: Iterable[Any] | None = None,
+    by: Any = None,
+    item: Any = None,
+    n_items: int | None = None,
+    votes: Any = None,
+    counts: Any = None,
+    rejected: Any = None,
 ) -> Labels:
-    """Gather what is known of each row. Statements on one row unite; `None` and NaN say nothing.
+    """Gather what is said of each row. Statements may contradict; `None` and NaN say nothing.
 
     Args:
         not_: A class or a collection of classes a row, which the row is not. Or a boolean n×K
@@ -48,6 +54,13 @@ def labels(
         suggested: A class that was put to someone.
         answer: Their yes or no to `suggested`: a boolean, or a word such as "yes" or "reject".
         classes: All classes, in the order to keep. By default, those that the labels name, sorted.
+        by: Who or what made each entry's statements.
+        item: The row of X that each entry is about, counted from 0. By default, its own.
+        n_items: How many rows X has. By default, as many as reach the last `item`.
+        votes: A matrix or DataFrame with a column for each person or rule. A cell holds a class,
+            `"!class"` to rule one out, or a list of candidates. A gap or −1 abstains.
+        counts: A matrix or DataFrame with a column for each class, holding its number of votes.
+        rejected: Suggestions that were turned down: a class or a collection of classes.
 
     Returns:
         The `Labels`, which `fit` and the estimates take as `y`.
@@ -61,7 +74,7 @@ def labels(
     if (suggested is None) != (answer is None):
         raise InputError("suggested and answer go together: pass both.")
     order = None if classes is None else class_array(classes)
-    said: list[tuple[Mentions, Source, bool]] = []
+    said: list[Said] = []
     for values, name, source in (
         (not_, "not_", Source.DRAWN),
         (one_of, "one_of", Source.SHORTLIST),
@@ -70,17 +83,31 @@ def labels(
             masked = _mask_mentions(values, name, order)
             if masked and order is None:
                 order = class_array(masked.names)
-            said.append((masked or mentions(values, name), source, source is Source.SHORTLIST))
+            said.append(Said(masked or mentions(values, name), source, source is Source.SHORTLIST))
     if is_ is not None:
-        said.append((mentions(is_, "is_").one_a_row(), Source.TRUE, True))
+        said.append(Said(mentions(is_, "is_").one_a_row(), Source.TRUE, True))
     if suggested is not None:
         yeses, noes = _answered(mentions(suggested, "suggested").one_a_row(), answer)
-        said += [(yeses, Source.ANSWER, True), (noes, Source.ANSWER, False)]
+        said += [Said(yeses, Source.ANSWER, True), Said(noes, Source.ANSWER, False)]
+    if rejected is not None:
+        said.append(Said(mentions(rejected, "rejected"), Source.ANSWER, False))
+    if counts is not None:
+        said.append(from_counts(counts, order))
+        order = class_array(said[-1].mentions.names) if order is None else order
+    if votes is not None:
+        said += from_votes(votes, order)
     if not said:
-        raise InputError("No labels were given. Pass not_, is_, one_of, or suggested and answer.")
-    _check_lengths({column.argument: column.n_rows for column, _, _ in said})
+        raise InputError(
+            "No labels were given. Pass not_, is_, one_of, suggested and answer, votes or counts."
+        )
+    lengths = {one.mentions.argument: one.mentions.n_rows for one in said}
+    by = None if by is None else labeller_names(as_cells(by, "by"))
+    item = None if item is None else np.asarray(as_cells(item, "item"))
+    _check_lengths(lengths | {k: len(v) for k, v in (("by", by), ("item", item)) if v is not None})
+    item, n_items = _items(item, n_items, said[0].mentions.n_rows)
+
     if order is None:
-        order = sorted_classes(name for column, _, _ in said for name in column.names)
+        order = sorted_classes(name for one in said for name in one.mentions.names)
     if len(order) == 0:
         raise InputError("There is no usable label: every cell is blank. Label some rows.")
     if len(order) == 1:
@@ -90,11 +117,7 @@ def labels(
         )
     if classes is None:
         warn_of_lookalikes(order)
-    parts = [
-        statements(column.rows, column.columns(order), column.n_rows, order, source, keeps)
-        for column, source, keeps in said
-    ]
-    return _without_contradictions(gather(parts))
+    return gather([one.statements(order, item, by) for one in said], n_items, order)
 
 
 def as_labels(y: Any, classes: Array | None = None) -> Labels:
@@ -105,16 +128,19 @@ def as_labels(y: Any, classes: Array | None = None) -> Labels:
     return labels(not_=y, classes=classes)
 
 
-def _without_contradictions(y: Labels) -> Labels:
-    """Refuse rows that rule out every class."""
-    rows = np.flatnonzero(y.sizes == len(y.classes))
-    if rows.size:
+def _items(item: Array | None, n_items: int | None, n_entries: int) -> tuple[Ints, int]:
+    if n_items is not None:
+        check_count("n_items", n_items, 1)
+    rows = np.arange(n_entries) if item is None else item
+    if rows.dtype.kind not in "iu" or rows.ndim != 1 or rows.min(initial=0) < 0:
         raise InputError(
-            f"Every class is ruled out in row{'s' * (rows.size > 1)} {listed(rows)} (counted from "
-            f"0). Correct the labels there, or list the class that is missing from "
-            f"{listed(y.classes)}."
+            "item must hold rows of X, as whole numbers from 0. To turn IDs into those, use "
+            "pandas.Index(ids_of_X).get_indexer(ids), and leave out the entries that get −1."
         )
-    return y
+    needed = int(rows.max(initial=0)) + bool(rows.size)
+    if n_items is not None and n_items < needed:
+        raise InputError(f"The labels reach row {needed - 1:,}, but n_items is {n_items:,}.")
+    return rows.astype(np.int64), n_items or needed
 
 
 def _check_lengths(lengths: dict[str, int]) -> None:
@@ -178,8 +204,5 @@ def _answered(suggested: Mentions, answer: Any) -> tuple[Mentions, Mentions]:
             "answer."
         )
 
-    def those(chosen: Bools) -> Mentions:
-        kept = chosen[suggested.rows]
-        return replace(suggested, rows=suggested.rows[kept], codes=suggested.codes[kept])
-
-    return those(np.equal(meaning, True)), those(np.equal(meaning, False))
+    meaning = meaning[suggested.rows]
+    return suggested.only(np.equal(meaning, True)), suggested.only(np.equal(meaning, False))

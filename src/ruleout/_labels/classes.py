@@ -1,14 +1,14 @@
 """Class names, and the cells that mention them."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ruleout._arrays import Array, Ints
+from ruleout._arrays import Array, Bools, Floats, Ints
 from ruleout._messages import did_you_mean, listed, shown, warn
 from ruleout.errors import InputError
 
@@ -17,13 +17,18 @@ _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray, range, pd.Series, pd.In
 
 @dataclass(frozen=True)
 class Mentions:
-    """The classes that a column of cells names: row `rows[i]` names `names[codes[i]]`."""
+    """The classes that a column of cells names: row `rows[i]` names `names[codes[i]]`.
+
+    Where there are `counts`, it does so `counts[i]` times; where `negated[i]`, to rule it out.
+    """
 
     argument: str
     n_rows: int
     rows: Ints
     codes: Ints
     names: list[Any]
+    negated: Bools | None = None
+    counts: Floats | None = None
 
     def columns(self, classes: Array) -> Ints:
         """Each mention's position in `classes`."""
@@ -37,6 +42,33 @@ class Mentions:
                     f"{listed(classes)}."
                 )
         return np.array([position[name] for name in self.names], dtype=np.int64)[self.codes]
+
+    def only(self, kept: Bools | Ints) -> "Mentions":
+        """Some of the mentions."""
+        negated = None if self.negated is None else self.negated[kept]
+        counts = None if self.counts is None else self.counts[kept]
+        cells = self.rows[kept], self.codes[kept]
+        return Mentions(self.argument, self.n_rows, *cells, self.names, negated, counts)
+
+    def split(self) -> tuple["Mentions", "Mentions"]:
+        """Those that aren't negated, and those that are."""
+        negated = np.zeros(len(self.rows), dtype=bool) if self.negated is None else self.negated
+        return self.only(~negated), self.only(negated)
+
+    def renamed(self, parts: Sequence[Sequence[Any]]) -> "Mentions":
+        """With the names `parts[i]`, which may be none or several, in place of `names[i]`."""
+        position: dict[Any, int] = {}
+        flat = [position.setdefault(name, len(position)) for part in parts for name in part]
+        sizes, at = self.places([len(part) for part in parts])
+        repeated = self.only(np.repeat(np.arange(len(sizes)), sizes))
+        return replace(repeated, codes=np.array(flat, dtype=np.int64)[at], names=list(position))
+
+    def places(self, lengths: Sequence[int]) -> tuple[Ints, Ints]:
+        """If name i has `lengths[i]` parts: each mention's count, and their places among all."""
+        each = np.array(lengths, dtype=np.int64)
+        sizes = each[self.codes]
+        starts = (np.cumsum(each) - each)[self.codes] - (np.cumsum(sizes) - sizes)
+        return sizes, np.repeat(starts, sizes) + np.arange(sizes.sum())
 
     def one_a_row(self) -> "Mentions":
         """Refuse cells with several classes."""

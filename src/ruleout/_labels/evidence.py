@@ -4,15 +4,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import scipy
 
 from ruleout._arrays import Floats, Ints
+from ruleout._labels.labellers import Labellers
 from ruleout._labels.labels import Labels
 from ruleout._labels.statements import Source
 
 # Any item is allowed this chance of being a slip, so that a wrong one can't cost without bound.
 SLIP = 1e-3
 # In nats, what a statement that is never wrong holds against the classes that it rules out.
-_CERTAIN = 30.0
+CERTAIN = 30.0
 
 
 @dataclass(frozen=True)
@@ -22,26 +24,44 @@ class Evidence:
     Attributes:
         matrix: The selection matrix; None for uniform selection. It applies to drawn labels alone.
             Any other statement is as likely under one of its candidates as under another.
+        labellers: How often statements are wrong, where the user doesn't say; None for never.
+        weights: How much each item counts; None for equally.
     """
 
     y: Labels
     matrix: Floats | None = None
+    labellers: Labellers | None = None
+    weights: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, items: Ints) -> "Evidence":
-        return replace(self, y=self.y[items])
+        weights = None if self.weights is None else self.weights[items]
+        return replace(self, y=self.y[items], weights=weights)
 
     def logs(self) -> Floats:
         """E (K, n), up to a term for each item."""
-        said = self.y._statements
-        weights = np.where(said.keeps, _CERTAIN, -_CERTAIN) * said.count
-        if self.matrix is None:
-            return np.ascontiguousarray(said.summed(weights, len(self)).toarray().T)
-        drawn = said.source == Source.DRAWN
-        logs = said.summed(drawn * said.count, len(self)) @ np.log(self.matrix.clip(1e-6)).T
-        logs += said.summed(weights * ~drawn, len(self))
+        said, labellers = self.y._statements, self.labellers
+        known = self.y._trust.rates(said)
+        weights = np.full(len(said), CERTAIN)
+        if labellers is not None and labellers.needed:
+            weights = np.where(np.isnan(known), labellers.weights_of(said), weights)
+        if self.y._trust.rate:
+            logit = scipy.special.logit
+            weights = np.where(known > 0, logit(said.guess) - logit(known), weights)
+        drawn = (said.source == Source.DRAWN) & (self.matrix is not None)
+        weights *= np.where(said.keeps, said.count, -said.count) * ~drawn
+        logs = said.summed(weights, len(self)).toarray()
+        if self.matrix is not None:
+            logs += said.summed(drawn * said.count, len(self)) @ np.log(self.matrix.clip(1e-6)).T
+        if labellers is not None and labellers.needed and labellers.lift:
+            logs += labellers.lift * said.suggested(len(self))
+        if labellers is not None and labellers.confusions is not None:
+            places = labellers.places(said)
+            among = (said.source == Source.TRUE) & (places >= 0) & np.isnan(known)
+            cast = said.votes(places, among, len(labellers.names), len(self))
+            logs += cast @ labellers.confusions.reshape(cast.shape[1], -1)
         return np.ascontiguousarray(logs.T, dtype=np.float32)
 
     @cached_property

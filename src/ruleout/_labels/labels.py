@@ -1,5 +1,6 @@
 """`Labels`: the statements on n items, and their union, which is the papers' mask."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,17 +10,20 @@ from scipy import sparse
 
 from ruleout._arrays import Array, Bools, Ints
 from ruleout._labels.statements import SOURCE_NAMES, Source, Statements, ruled_out
+from ruleout._labels.trust import Trust
 from ruleout._messages import listed
 from ruleout.errors import InputError
 
 MOST_DENSE_CLASSES = 256
+_UNKNOWN = Trust()
 
 
 class Labels:
     """What is said of each of n rows. `ruleout.labels` and `ruleout.simulate` build it.
 
     It keeps every statement, and shows their union: it indexes by row like an array, and
-    `np.asarray` gives the boolean n×K mask of the classes that any statement rules out.
+    `np.asarray` gives the boolean n×K mask of the classes that any statement rules out. Where
+    a row's statements rule out every class, the mask leaves those that fewest of them do.
 
     Example:
         >>> import ruleout
@@ -39,10 +43,13 @@ class Labels:
         origin: Ints,
         classes: Array,
         statements: Statements | None = None,
+        contradicted: Bools | None = None,
+        trust: Trust = _UNKNOWN,
     ) -> None:
         # The union, in the form of `Statements`. Without those, it is each row's one statement.
         self._named, self._keeps, self._origin = named, keeps, origin
-        self._several = statements
+        self._several, self._trust = statements, trust
+        self._contradicted = np.zeros(len(keeps), bool) if contradicted is None else contradicted
         self.classes = classes
 
     @property
@@ -72,7 +79,7 @@ class Labels:
 
     @property
     def source(self) -> Array:
-        """Each row's source: `drawn`, `true`, `shortlist`, `answer`, `audit` or `none`."""
+        """Each row's source: `drawn`, `true`, `shortlist`, `answer`, `audit`, `vote`, `none`."""
         return SOURCE_NAMES[self._origin]
 
     def __len__(self) -> int:
@@ -94,7 +101,7 @@ class Labels:
                 np.arange(len(self))[rows] if isinstance(rows, slice) else rows % len(self)
             )
         union = self._named[rows], self._keeps[rows], self._origin[rows]
-        return Labels(*union, self.classes, several)
+        return Labels(*union, self.classes, several, self._contradicted[rows], self._trust)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         mask = self._named.toarray() ^ self._keeps[:, None]
@@ -125,6 +132,32 @@ class Labels:
         named.eliminate_zeros()
         return Labels(named, self._keeps & rows, self._origin * rows, self.classes)
 
+    @property
+    def _labelled(self) -> Bools:
+        """The rows of which something is said, though it may come to a tie."""
+        return (self.sizes > 0) | self._contradicted
+
+    def _fallible(self, has_matrix: bool = False) -> Bools:
+        """The statements whose errors are to be learned. A selection matrix has its own."""
+        said = self._statements
+        drawn = (said.source == Source.DRAWN) & has_matrix
+        telling = (said.sizes > 0) & (said.sizes < len(self.classes))
+        return np.isnan(self._trust.rates(said)) & telling & ~drawn
+
+    def _where(self, kept: Bools) -> "Labels":
+        """The same rows, with only some of their statements."""
+        if kept.all():
+            return self
+        return united(self._statements[kept], len(self), self.classes, self._trust)
+
+    def _trusting(self, trust: Trust) -> "Labels":
+        """The same statements, with more known of their errors."""
+        trust, labels = self._trust | trust, copy.copy(self)
+        if trust.names != self._trust.names and self._contradicted.any():
+            return united(self._statements, len(self), self.classes, trust)
+        labels._trust = trust
+        return labels
+
     def _over(self, classes: Array) -> "Labels":
         """The same statements over `classes`, which must hold every class of these labels."""
         position = {name: index for index, name in enumerate(classes.tolist())}
@@ -140,7 +173,8 @@ class Labels:
             return sparse.csr_array(cells, shape=(named.shape[0], len(classes)))
 
         several = self._several and replace(self._several, named=over(self._several.named))
-        return Labels(over(self._named), self._keeps, self._origin, classes, several or None)
+        union = over(self._named), self._keeps, self._origin
+        return Labels(*union, classes, several or None, self._contradicted, self._trust)
 
 
 def _is_full_slice(key: object) -> bool:
@@ -158,15 +192,19 @@ def statements(
     return Labels(named, speaks & keeps, (speaks * source).astype(np.int8), classes)
 
 
-def gather(parts: Sequence[Labels], items: Ints | None = None) -> Labels:
-    """All the statements of parts that share their rows and classes.
+def gather(parts: Sequence[Statements], n_items: int, classes: Array) -> Labels:
+    """All the parts' statements. Those of rules become votes."""
+    every = Statements.joined(parts)
+    if not every.by_name.any():
+        found = united(every, n_items, classes)
+        if np.diff(every.item).all() and (every.count == 1).all() and not found._contradicted.any():
+            found._several = None  # The union says it all.
+        return found
+    source = np.where(every.rules[every.by.codes], np.int8(Source.VOTE), every.source)
+    return united(replace(every, source=source), n_items, classes)
 
-    With `items`, which numbers each row's item from 0, the result has one row an item. Its union
-    may hold contradictions: rows whose size is K.
-    """
-    items = np.arange(len(parts[0])) if items is None else items
-    each = [part._statements for part in parts]
-    every = Statements.joined([replace(one, item=items[one.item]) for one in each])
-    plain = all(part._several is None for part in parts) and np.diff(every.item).all()
-    union = every.union(int(items.max(initial=-1)) + 1)
-    return Labels(*union, parts[0].classes, None if plain else every)
+
+def united(said: Statements, n_items: int, classes: Array, trust: Trust = _UNKNOWN) -> Labels:
+    """Statements with their union."""
+    named, keeps, origin, contradicted = said.union(n_items, trust.covers(said))
+    return Labels(named, keeps, origin, classes, said, contradicted, trust)

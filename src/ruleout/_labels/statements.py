@@ -13,7 +13,10 @@ from ruleout._arrays import Bools, Floats, Ints
 
 
 class Source(IntEnum):
-    """What kind of statement it is. Where statements unite, the highest source stands."""
+    """What kind of statement it is. Where statements unite, the highest source stands.
+
+    A vote was neither drawn at random nor checked, as a rule's isn't. Any other source outranks it.
+    """
 
     NONE = 0
     DRAWN = 1
@@ -21,9 +24,13 @@ class Source(IntEnum):
     SHORTLIST = 3
     AUDIT = 4
     TRUE = 5
+    VOTE = 6
 
 
 SOURCE_NAMES = np.array([source.name.lower() for source in Source])
+
+# A labeller who says the same so many times, and nothing else, is a rule.
+_FEWEST_FIRINGS = 5
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,13 @@ class Statements:
         return every if source.all() else every[np.flatnonzero(source)]
 
     @classmethod
+    def none(cls, k: int, items: Ints | None = None, source: Source = Source.NONE) -> "Statements":
+        """No statements; or for each of some items, one that rules nothing out."""
+        items = np.empty(0, dtype=np.int64) if items is None else items
+        named, sources = sparse.csr_array((len(items), k), dtype=bool), np.full(len(items), source)
+        return replace(cls.one_each(named, items < 0, sources.astype(np.int8)), item=items)
+
+    @classmethod
     def joined(cls, parts: Sequence["Statements"]) -> "Statements":
         """All the parts' statements."""
         every = cls(
@@ -77,6 +91,50 @@ class Statements:
         """How many classes each rules out."""
         return ruled_out(self.named, self.keeps)
 
+    @property
+    def answers(self) -> Bools:
+        """Whether each is a yes or a no to a suggestion."""
+        return (self.source == Source.ANSWER) | (self.source == Source.AUDIT)
+
+    @property
+    def guess(self) -> Floats:
+        """How often a guesser would be wrong in a statement of each one's kind and size."""
+        return np.where(self.answers, 0.5, self.sizes / self.named.shape[1]).clip(1e-6, 1 - 1e-6)
+
+    @property
+    def by_name(self) -> Bools:
+        """Whether each one's labeller is known."""
+        return ~self.by.categories.isin(SOURCE_NAMES)[self.by.codes]
+
+    @property
+    def rules(self) -> Bools:
+        """For each category of `by`, whether it is a rule: all its statements are one."""
+        k, codes, n = self.named.shape[1], self.by.codes, len(self.by.categories)
+        marks = self.named @ np.random.default_rng(0).integers(2**40, size=k) * 2 + self.keeps
+        last = np.zeros(n, dtype=np.int64)
+        last[codes] = marks
+        varies = np.bincount(codes, (marks != last[codes]) | self.answers, n) > 0
+        often = np.bincount(codes, minlength=n) >= _FEWEST_FIRINGS
+        return often & ~varies & ~self.by.categories.isin(SOURCE_NAMES)
+
+    def made_by(self, names: pd.Categorical | str) -> "Statements":
+        """With one labeller, or with one for each item. A gap there changes nothing."""
+        if isinstance(names, str):
+            categories, codes = pd.Index([names], dtype=object), np.zeros(len(self), np.int64)
+        else:
+            categories, codes = names.categories, names.codes[self.item]
+        every = self.by.categories.append(categories).astype(object).unique()
+        moved = np.append(every.get_indexer(categories), -1)[codes]
+        by = pd.Categorical.from_codes(np.where(codes < 0, self.by.codes, moved), every)
+        return replace(self, by=by)
+
+    def votes(self, places: Ints, among: Bools, n_places: int, n_items: int) -> sparse.csr_array:
+        """The counts (items, places × K) of those statements, which each name one class."""
+        k = self.named.shape[1]
+        columns = places[among] * k + self.named.indices[self.named.indptr[:-1][among]]
+        cells = self.count[among], (self.item[among], columns)
+        return sparse.csr_array(cells, shape=(n_items, n_places * k))
+
     def about(self, items: Ints) -> "Statements":
         """Those about some items, which are numbered anew in that order."""
         starts = np.searchsorted(self.item, items)
@@ -90,20 +148,35 @@ class Statements:
         values = np.asarray(weights, dtype=np.float32), np.arange(len(self)), starts
         return sparse.csr_array(values, shape=(n_items, len(self))) @ self.named
 
-    def union(self, n_items: int) -> tuple[sparse.csr_array, Bools, Ints]:
-        """`named`, `keeps` and `source` of one statement an item: it rules out what any does."""
-        shortlists = np.bincount(self.item[self.keeps], minlength=n_items)
-        candidates = self.summed(self.keeps, n_items)
-        candidates.data = candidates.data == np.repeat(shortlists, np.diff(candidates.indptr))
-        out = self.summed(~self.keeps, n_items).astype(bool)
-        named = (candidates > out) + out.multiply((shortlists == 0)[:, None])
-        named = sparse.csr_array(named, dtype=bool)
+    def suggested(self, n_items: int) -> sparse.csr_array:
+        """For each item and class, whether someone was asked about it."""
+        return self.summed(self.answers, n_items) > 0
+
+    def union(
+        self, n_items: int, firm: Bools | bool = False
+    ) -> tuple[sparse.csr_array, Bools, Ints, Bools]:
+        """`named`, `keeps` and `source` of one statement an item, and the items that contradict.
+
+        It leaves the classes that fewest statements rule out, which as a rule is none. The `firm`
+        statements outvote the others.
+        """
+        votes = self.count * np.where(firm, 1000, 1)
+        scores = self.summed(np.where(self.keeps, votes, -votes), n_items)
+        top = scores.max(axis=1).toarray().ravel()
+        each = np.repeat(top, np.diff(scores.indptr))
+        scores.data = np.where(each == 0, scores.data < 0, scores.data == each)
+        named = sparse.csr_array(scores, dtype=bool)
         named.eliminate_zeros()
+        named.sort_indices()
+        contradicted = top < np.bincount(self.item, votes * self.keeps, n_items) - 1e-3
         source = np.zeros(n_items, dtype=np.int8)
-        np.maximum.at(source, self.item, self.source)
+        voted = self.source == Source.VOTE
+        np.maximum.at(source, self.item, self.source * ~voted)
+        source[(source == 0) & (np.bincount(self.item, voted, n_items) > 0)] = Source.VOTE
         # An audit's question that was skipped rules nothing out, yet counts in its bounds.
-        source[(ruled_out(named, shortlists > 0) == 0) & (source != Source.AUDIT)] = Source.NONE
-        return named, shortlists > 0, source
+        silent = (ruled_out(named, top != 0) == 0) & ~contradicted & (source != Source.AUDIT)
+        source[silent] = Source.NONE
+        return named, top != 0, source, contradicted
 
 
 def ruled_out(named: sparse.csr_array, keeps: Bools) -> Ints:

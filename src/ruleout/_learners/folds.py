@@ -28,11 +28,14 @@ def one_split_will_do(y: Labels, n_models: int) -> bool:
     return n * k > _CHEAP_CELLS and (n_models == 1 or true_labels_worth > _ENOUGH_TRUE_LABELS)
 
 
-def make_folds(y: Labels, groups: Array | None, seed: int, single: bool = False) -> list[Ints]:
-    """Five folds, or for many rows or costly models, one. Too few rows give one empty fold."""
+def make_folds(
+    y: Labels, groups: Array | None, seed: int, single: bool = False, always: bool = False
+) -> list[Ints]:
+    """Five folds; but for `always`, one if the rows are many. Too few rows give one empty fold."""
     n, k = y.shape
     places = shuffled_units(n, groups, [seed, 1])
-    if single or n > _MOST_ROWS_TO_CROSS_FIT or n * k > MOST_VALIDATION_CELLS // 4:
+    many = n > _MOST_ROWS_TO_CROSS_FIT or n * k > MOST_VALIDATION_CELLS // 4
+    if (single or many) and not always:
         count = min(max(0.05 * n, min(0.2 * n, 2000)), 50_000, MOST_VALIDATION_CELLS / k)
         folds: list[Ints] = [np.flatnonzero(places < count / max(n, 1))]
     else:

@@ -22,7 +22,7 @@ _TRUE_SHARE = 0.02
 class Likelihood:
     """The mean negative log-likelihood of the labels of `rows`, which are the examples.
 
-    With `seen` (runs, n), each run counts only the rows that are 1 there. `push` (a number, or one
+    With `seen` (runs, n), each run weighs the rows so. `push` (a number, or one
     a run) weighs a cost on classes that get next to no probability, which keeps them from dying.
     """
 
@@ -33,7 +33,7 @@ class Likelihood:
         self.push: float | Tensor = 0.0
         self._problem, self._device = problem, device
         self._rows = torch.as_tensor(rows, device=device)
-        self._seen = self._by_row(seen)
+        self._seen = self._by_row(problem.weights[None] if seen is None else seen)
         self._offset = self._by_row(problem.offset)
         held = len(problem) * problem.n_classes <= 8 * MOST_CELLS
         self._likelihoods = self._by_row(problem.likelihoods if held else None)
@@ -43,8 +43,9 @@ class Likelihood:
         if self._offset is not None:
             z = z + self._offset[rows].T
         values = self._row_losses(p := z.softmax(-2), rows)
-        counts = torch.ones_like(values) if self._seen is None else self._seen[rows].T
-        mean = (values * counts).sum(-1) / counts.sum(-1).clamp(min=1)
+        assert self._seen is not None
+        counts = self._seen[rows].T
+        mean = (values * counts).sum(-1) / (counts > 0).sum(-1).clamp(min=1)
         if isinstance(self.push, float) and not self.push:
             return mean
         return mean - self.push * (p.sum(-1) + 1e-3).log().mean(-1)
@@ -93,6 +94,14 @@ def with_true_repeated(problem: Problem, rows: Ints, always: bool = False) -> In
     return np.concatenate([rows, np.tile(true, copies)])
 
 
+def _by_weight(problem: Problem, rows: Ints) -> Ints:
+    """The rows, each about as often as it counts. A named loss takes no weights."""
+    if problem.evidence.weights is None:
+        return rows
+    ends = np.round(np.cumsum(problem.weights[rows], dtype=np.float64)).astype(np.int64)
+    return np.repeat(rows, np.diff(ends, prepend=0)) if ends[-1:].any() else rows
+
+
 def named_loss(options: Options, matrix: Floats | None) -> Any:
     """The user's loss, with the selection matrix if it takes one and has none; None for ours."""
     if not options.names_a_loss:
@@ -108,6 +117,7 @@ def objective_for(problem: Problem, runs: int, device: torch.device) -> tuple[Ob
     if (loss := named_loss(problem.options, problem.evidence.matrix)) is None:
         rows = with_true_repeated(problem, rows)
         return Likelihood(problem, rows, device), rows
+    rows = _by_weight(problem, rows[problem.evidence.y.sizes[rows] > 0])
     drawn = problem.evidence.y._origin == Source.DRAWN
     mixed = "Q" in getattr(loss, "_options", ()) and not drawn[rows].all()
     if mixed and loss.name == "cpe":

@@ -13,22 +13,22 @@ _PULL_ON_SCALE = 1.0
 _PULL_ON_WEIGHTS = 2.0
 
 
-def calibrated(z: Floats, likelihoods: Floats, pull: float = _PULL_ON_SCALE) -> tuple[float, float]:
-    """The factor that best scales logits (K, n), and the mean loss with it."""
+def calibrated(z: Floats, likelihoods: Floats, counts: Floats | float = 1.0) -> tuple[float, float]:
+    """The factor that best scales logits (K, n), and the mean loss of rows that count so much."""
 
     def total(log_scale: float) -> float:
-        fit = losses(z * np.float32(np.exp(log_scale)), likelihoods).sum(dtype=np.float64)
-        return float(fit) + pull * log_scale**2
+        fit = losses(z * np.float32(np.exp(log_scale)), likelihoods) * counts
+        return float(fit.sum(dtype=np.float64)) + _PULL_ON_SCALE * log_scale**2
 
     best = optimize.minimize_scalar(total, bounds=(-4, 4), options={"xatol": 0.03})
     return float(np.exp(best.x)), float(best.fun) / z.shape[1]
 
 
-def pooled(each: Sequence[Floats], likelihoods: Floats) -> Floats:
+def pooled(each: Sequence[Floats], likelihoods: Floats, counts: Floats | float = 1.0) -> Floats:
     """Weights of 0 or more for a sum of models' logits (K, n). They also calibrate it."""
     if not likelihoods.size:
         return np.full(len(each), 1 / len(each))
-    scales = np.array([calibrated(z, likelihoods)[0] for z in each])
+    scales = np.array([calibrated(z, likelihoods, counts)[0] for z in each])
     if len(each) == 1:
         return scales
     stacked = np.stack(each) * scales[:, None, None]
@@ -38,8 +38,8 @@ def pooled(each: Sequence[Floats], likelihoods: Floats) -> Floats:
         values, gradient = losses_and_gradient(np.tensordot(weights, stacked, 1), likelihoods)
         away = weights - even
         return (
-            values.sum() + _PULL_ON_WEIGHTS * away @ away,
-            np.tensordot(stacked, gradient, 2) + 2 * _PULL_ON_WEIGHTS * away,
+            (values * counts).sum() + _PULL_ON_WEIGHTS * away @ away,
+            np.tensordot(stacked, gradient * counts, 2) + 2 * _PULL_ON_WEIGHTS * away,
         )
 
     bounds = [(0, None)] * len(each)

@@ -105,9 +105,19 @@ class Problem:
         return self.evidence[self.validation].likelihoods
 
     @cached_property
+    def weights(self) -> Floats:
+        """How much each row counts."""
+        given = self.evidence.weights
+        return np.ones(len(self), dtype=np.float32) if given is None else given
+
+    @cached_property
+    def validation_weights(self) -> Floats:
+        return self.weights[self.validation]
+
+    @cached_property
     def seen(self) -> Floats:
-        """(folds, n), 1.0 where that fold's model trains on the row."""
-        seen = np.ones((len(self.folds), len(self)), dtype=np.float32)
+        """(folds, n), the row's weight where that fold's model trains on it, and else 0."""
+        seen = np.tile(self.weights, (len(self.folds), 1))
         for row, fold in zip(seen, self.folds, strict=True):
             row[fold] = 0
         return seen
@@ -118,7 +128,8 @@ class Problem:
 
     def score(self, z: Floats) -> float:
         """The mean loss of logits (K, validation rows) at their best scale. Lower is better."""
-        return calibrated(self.shifted(z), self.validation_likelihoods)[1] if z.size else 0.0
+        held = self.validation_likelihoods, self.validation_weights
+        return calibrated(self.shifted(z), *held)[1] if z.size else 0.0
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ class _Booster:
             params=settings,
         )
         self.model = lightgbm.Booster(settings, data)
-        self._last, self._ones = self._start, np.ones(len(rows), dtype=np.float32)
+        self._last, self._weights = self._start, problem.weights[rows]
         self._pseudo = pseudo_labels(self._likelihoods)
 
     @property
@@ -55,7 +55,7 @@ class _Booster:
 
     def _objective(self, scores: Floats, data: Any) -> tuple[Floats, Floats]:
         z = scores.T.astype(np.float32) + self._start
-        _, gradient, p = total_and_gradient(z, self._likelihoods, self._ones, self._pseudo)
+        _, gradient, p = total_and_gradient(z, self._likelihoods, self._weights, self._pseudo)
         self._last = z
         # The true curvature can be negative. That of a true label, scaled down, stands in for it.
         return gradient.T, (self._information * p * (1 - p) + 1e-6).T

@@ -76,6 +76,16 @@ class Measurement:
     columns: Ints
     used: Bools
 
+    def score(self, weights: Floats | None = None) -> float:
+        """One number: the figure, or the middle of the bounds. Rows may be weighted."""
+        found = self.estimate
+        if weights is None:
+            return (found.low + found.high) / 2 if found.value is None else found.value
+        if not weights[self.used].any():
+            raise InputError("sample_weight is 0 on every row that has a label.")
+        limits = self.indicators[self.used].limits(self.columns[self.used])
+        return clipped(float(np.average(np.mean(limits, axis=0), weights=weights[self.used])))
+
 
 def estimate_accuracy(y: Any, predictions: Any, selection: Any = "uniform") -> Estimate:
     """Estimate accuracy on rows that the model was neither trained nor chosen on.

@@ -1,4 +1,4 @@
-"""The rows whose label rules out the model's prediction."""
+"""The rows on which a statement rules out the prediction of a model that didn't see them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from ruleout._io.table import Table
 from ruleout._labels.labels import Labels
 from ruleout._report.words import statement
 
-MOST_ROWS = 20
+MOST_ROWS = 25
 MOST_COLUMNS = 6
 
 
@@ -28,11 +28,12 @@ class Doubts:
 def doubts(table: Table, y: Labels, probabilities: Floats, kinds: Mapping[str, str]) -> Doubts:
     """The doubted rows, with the least probability left for their label first."""
     predicted = probabilities.argmax(axis=1)
-    doubted = np.flatnonzero(y._excludes(predicted))
+    doubted = np.flatnonzero(y._excludes(predicted) | y._contradicted)
     left = np.zeros(len(doubted))
     for rows, mask in y[doubted]._blocks():
         # True labels may name further classes, which the model doesn't know.
         left[rows] = (probabilities[doubted[rows]] * ~mask[:, : probabilities.shape[1]]).sum(axis=1)
+    left[y._contradicted[doubted]] += 1  # Those are plain to see, and weighed already.
     surest = doubted[np.argsort(left, kind="stable")[:MOST_ROWS]]
     telling = sorted(kinds, key=lambda name: kinds[name] not in ("text", "image"))
     found = filter(None, map(table.find, telling))

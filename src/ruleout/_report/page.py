@@ -63,6 +63,7 @@ def report_page(
         selection=_selection(model),
         curves=[(name, curve_picture(curve)) for name, curve in curves[:MOST_CURVES]],
         doubts=doubts,
+        labellers=[] if model.labellers_ is None else list(model.labellers_.itertuples()),
     )
 
 

@@ -107,4 +107,4 @@ def training_labels(answers: Sequence[Answer], rows: Ints, classes: Array) -> La
         for verdict in ("yes", "no"):
             at, columns = np.array(said[mode, verdict], dtype=np.int64).reshape(-1, 2).T
             parts.append(statements(at, columns, len(rows), classes, source, verdict == "yes"))
-    return gather(parts)
+    return gather([part._statements for part in parts], len(rows), classes)

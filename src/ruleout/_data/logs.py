@@ -1,0 +1,97 @@
+"""Find the tables that hold the label columns: the data itself, files beside it, nested records."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from ruleout._arrays import Ints
+from ruleout._data.headings import has_column
+from ruleout._data.items import Items, id_text
+from ruleout._data.options import LabelOptions
+from ruleout._data.paths import exploded, root_of
+from ruleout._data.source import TableSource
+from ruleout._io.table import Table
+from ruleout._messages import listed, shown, warn
+from ruleout.errors import InputError
+
+
+@dataclass(frozen=True)
+class Log:
+    """Lines of statements, the options that name their columns, and each line's item or −1."""
+
+    table: Table
+    request: LabelOptions
+    items: Ints
+
+
+def logs_of(
+    data: Table, items: Items, id: str | None, request: LabelOptions, encoding: str | None
+) -> list[Log]:
+    """Each named column is read from the `--labels` files that have it, or else from the data."""
+    if not request.labels:
+        return list(_unnested(data, request, items.of_row))
+    if id is None:
+        raise InputError("--labels needs --id: the column that tells which row a line is about.")
+    logs: list[Log] = []
+    left = set(request.names)
+    for file in request.labels:
+        source = TableSource(file, [*request.names, id], None, encoding)
+        table = source.whole()
+        for warning in source.warnings:
+            warn(warning)
+        own = request.only(partial(has_column, table))
+        if not own.names:
+            own = replace(request, by=None)  # Reading it then names the column that is missing.
+        logs += _unnested(table, own, _items_of(table, data, items, id))
+        left -= set(own.names)
+    missing = [name for name in left if not has_column(data, name)]
+    if request.by and not any(log.request.by for log in logs):
+        missing.append(request.by)
+    for name in missing:
+        table.column(name, "a label option")
+    if left:
+        logs += _unnested(data, request.only(left.__contains__), items.of_row)
+    return logs
+
+
+def _unnested(table: Table, request: LabelOptions, items: Ints) -> Iterator[Log]:
+    """Each element of a list on a named path is a line of its own."""
+    paths = [name for name in request.columns if root_of(table, name)]
+    if request.suggested in paths or request.answer in paths:
+        paths += filter(None, [request.suggested, request.answer])
+    plain = request.only(lambda name: name not in paths)
+    if plain.names or not paths:
+        yield Log(table, plain, items)
+    if (nested := request.only(lambda name: name in paths or name == request.by)).names:
+        lines, rows = exploded(table, nested.columns)
+        yield Log(lines, nested, items[rows])
+
+
+def _items_of(log: Table, data: Table, items: Items, id: str) -> Ints:
+    """Each line's item, by its ID. Letter case counts only where it tells two IDs apart."""
+    wanted = pd.Series(id_text(log, log.column(id, "--id")).to_pandas(), dtype=object)
+    known = pd.Series(id_text(data, id).take(items.first_rows).to_pandas(), dtype=object)
+    found = _places(known, wanted)
+    if (found < 0).any():
+        found = np.where(found < 0, _places(known.str.casefold(), wanted.str.casefold()), found)
+    if (lost := found < 0).all():
+        raise InputError(
+            f"No {shown(id)} of {log.file} is in {data.file}: the one has "
+            f"{listed(wanted.unique(), 3)}, and the other {listed(known, 3)}. Write them the "
+            "same way in both."
+        )
+    if lost.any():
+        names = wanted[lost].unique()
+        warn(
+            f"{log.file}: {len(names):,} ID{'s' * (len(names) > 1)} that {data.file} lacks, on "
+            f"{(n := int(lost.sum())):,} line{'s' * (n > 1)}: {listed(names, 5)}. Those are left out."
+        )
+    return found
+
+
+def _places(known: pd.Series, wanted: pd.Series) -> Ints:
+    distinct = known[~known.duplicated(keep=False) & (known != "")]
+    return np.append(distinct.index, -1)[pd.Index(distinct).get_indexer(wanted)]

@@ -1,0 +1,49 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import ruleout as library
+
+LABELS = "--labels", "log.csv", "--id", "key", "--is", "says", "--by", "who"
+
+
+@pytest.fixture
+def truth(plants, tmp_path):
+    """Three people vote on all rows but the last, and one of them guesses."""
+    rng, frame = np.random.default_rng(0), plants.frame[:150]
+    keys = [f"{at:04}" for at in range(150)]
+    frame.drop(columns="kind").assign(key=keys, label="x").to_csv(
+        tmp_path / "rows.csv", index=False
+    )
+    says = {"p": frame["kind"], "q": frame["kind"], "<r>": rng.permutation(frame["kind"])}
+    log = pd.DataFrame(says).assign(key=keys)[:-1].melt("key", var_name="who", value_name="says")
+    log.to_csv(tmp_path / "log.csv", index=False)
+    return frame["kind"].tolist()
+
+
+def test_clean_writes_items_and_labellers_as_python_finds_them(ruleout, truth):
+    files = "--out", "out.csv", "--labellers", "who.csv", "--proba"
+    ruleout("clean", "rows.csv", *LABELS, "--model", "linear", *files)
+    out, who = pd.read_csv("out.csv", dtype={"key": str}), pd.read_csv("who.csv")
+    assert list(out)[-6:] == ["ruleout_label", "confidence", "doubt", "p_fern", "p_oak", "p_pine"]
+    assert (out["key"][7], out["ruleout_label"].tolist()) == ("0007", truth)
+    assert out["doubt"].isna().tolist() == [False] * 149 + [True]
+    assert list(who) == ["labeller", "statements", "error_rate", "low", "high"]
+    assert (who["labeller"][0], who["statements"][0]) == ("<r>", 149)
+    with pytest.warns(library.errors.RuleOutWarning):
+        data = library.read("rows.csv", labels="log.csv", id="key", is_="says", by="who")
+    found = library.clean(data, model="linear")
+    np.testing.assert_allclose(found.items["doubt"], out["doubt"], atol=1e-5)
+    assert found.items.index.tolist() == out["key"].tolist()
+
+
+def test_clean_spares_its_inputs(ruleout, truth):
+    assert "overwrite" in ruleout("clean", "rows.csv", *LABELS, "--out", "log.csv", status=2).err
+
+
+def test_the_report_shows_the_labellers_and_doubts_without_a_holdout(ruleout, truth, tmp_path):
+    options = "--model", "linear", "--holdout", 0, "--report", "r.html", "--out", "model"
+    assert ruleout("fit", "rows.csv", *LABELS, *options).err.count("contradict") == 1
+    page = (tmp_path / "r.html").read_text()
+    assert "&lt;r&gt;" in page.split('id="labellers"')[1].split("</tr>")[1]
+    assert page.split('id="doubts"')[1].count("<tr>") == 26
