@@ -1,20 +1,24 @@
 """Measure how often the 95% intervals hold the truth, and how wide they are.
 
-    python benchmarks/intervals.py simulated      # predictions of a set accuracy
-    python benchmarks/intervals.py fit --data DIR # the figure that `fit` prints, on real tables
+    python benchmarks/intervals.py simulated            # predictions of a set accuracy
+    python benchmarks/intervals.py --data DIR [--page]  # the figure that `fit` prints
 
 Each writes a CSV under benchmarks/results, and exits 1 if a target is missed.
 """
 
-import argparse
 import sys
-import warnings
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from default_cases import DATA
+from peers import features
+from runs import Runs
 
 import ruleout
+from ruleout._metrics.accuracy import SHUNNED
+from ruleout._metrics.sampling import UNLIKE
 
 RESULTS = Path(__file__).parent / "results"
 LEAST_COVERAGE = 0.93
@@ -115,36 +119,86 @@ def simulated(trials):
     return summary(rows, ["labels", "rows", "classes", "accuracy", "figure"])
 
 
-def tables(data):
-    hpc = pd.read_csv(data / "tables/hpc_data.csv").drop(columns="rownames")
-    bean = pd.read_csv(data / "tables/dry_bean.csv", sep=";", decimal=",").drop(columns="Bean ID")
-    return {"hpc_data": (hpc, hpc.pop("class")), "dry_bean": (bean, bean.pop("Class"))}
+def labelled(name, folder):
+    """The rows of a data set, and their classes."""
+    if name == "texture":
+        data = ruleout.papers.load_dataset(name, folder)
+        return data.x, data.y
+    x, truth, x_test, truth_test = DATA[name](folder)
+    x, truth = pd.concat([x, x_test]), np.append(truth, truth_test)
+    if name != "banking77":
+        return x, truth
+    kept = np.isin(truth, pd.Series(truth).value_counts().index[:12])
+    return features(x[kept].to_frame()), truth[kept]
 
 
-def fitted(trials, data, model):
-    """Whether the printed interval holds the saved model's accuracy on rows that fit never saw."""
-    rows = []
-    for name, (frame, truth) in tables(data).items():
-        for n in (300, 2000):
-            for seed in range(trials):
-                train, test = np.split(np.random.default_rng(seed).permutation(len(frame)), [n])
-                y = ruleout.simulate(truth, random_state=seed)[train]
-                learner = ruleout.RuleOutClassifier(model, random_state=seed, holdout=0.2)
-                with warnings.catch_warnings(action="ignore"):
-                    found = learner.fit(frame.iloc[train], y).estimate_
-                real = np.mean(learner.predict(frame.iloc[test]) == truth.iloc[test])
-                rows.append(
-                    {
-                        "data": name,
-                        "model": model,
-                        "rows": n,
-                        "coverage": found.low <= real <= found.high,
-                        "width": found.high - found.low,
-                        "printed": found.value,
-                        "real": real,
-                    }
-                )
-    return summary(rows, ["data", "model", "rows"])
+def fits(name, n, folder, seed):
+    """A linear model on n rows, with one simulated label each. The other rows give the truth."""
+    x, truth = cached(name, folder)
+    rng = np.random.default_rng(seed)
+    train, test = np.split(rng.permutation(len(truth)), [n])
+    rows = x.iloc if isinstance(x, pd.DataFrame) else x
+    drawn = ruleout.simulate(truth[train], random_state=seed)
+    right = drawn.classes[np.asarray(drawn).argmax(axis=1)]
+
+    def real(model):
+        return np.mean(model.predict(rows[test]) == truth[test])
+
+    def fit(wrong=0.0, blank=0.0):
+        named = np.where(rng.random(n) < wrong, truth[train], right).astype(object)
+        y = ruleout.labels(np.where(rng.random(n) < blank, None, named), classes=drawn.classes)
+        model = ruleout.RuleOutClassifier("linear", random_state=seed, holdout=0.2)
+        found, accuracy = model.fit(rows[train], y).estimate_, real(model)
+        held, p = model._held_out
+        plain = ruleout.estimate_accuracy(y[held], model.classes_[p.argmax(axis=1)])
+        doubted = found.label_errors or {UNLIKE, SHUNNED} & {*found.notes}
+        return {
+            "holds": 100 * (found.low <= accuracy <= found.high),
+            "plain_holds": 100 * (plain.low <= accuracy <= plain.high),
+            "width": 100 * (found.high - found.low),
+            "plain_width": 100 * (plain.high - plain.low),
+            "miss": np.nan if found.value is None else 100 * abs(found.value - accuracy),
+            "doubted": 100 * bool(doubted),
+        }
+
+    def forecast():
+        quarter, half = slice(n // 4), slice(n // 2)
+        found = ruleout.plan(
+            rows[train[quarter]], drawn[quarter], model="linear", random_state=seed
+        )
+        told = found.forecasts.iloc[0]
+        accuracy = real(ruleout.RuleOutClassifier("linear").fit(rows[train[half]], drawn[half]))
+        holds = told.low <= accuracy <= told.high
+        return {"holds": 100 * holds, "miss": 100 * abs(told.accuracy - accuracy)}
+
+    methods = {f"{wrong:.0%} wrong": partial(fit, wrong) for wrong in (0, 0.01, 0.03, 0.05, 0.1)}
+    others = {"half unlabelled": partial(fit, blank=0.5), "`plan`": forecast}
+    return methods | (others if seed < 20 else {})
+
+
+def targets(mean):
+    wrong, clean = mean.query("method.str.endswith('wrong')"), mean.xs("0% wrong", level=1)
+    alarms = mean.query("method in ['0% wrong', 'half unlabelled']").doubted
+    return {
+        **{f"coverage: {key}": holds >= 90 for key, holds in wrong.holds.items()},
+        **{f"width: {key}": one <= 1.5 for key, one in (clean.width / clean.plain_width).items()},
+        "3% wrong": mean.miss["dry_bean", "3% wrong"] <= 5,
+        "false alarms": alarms.mean() < 5,
+        "plan": mean.xs("`plan`", level=1).miss.mean() <= 4,
+    }
+
+
+cached = cache(labelled)
+SIZES = {"dry_bean": 5000, "hpc_data": 3000, "texture": 4000, "banking77": 1800}
+FITS = {name: (partial(fits, name, n), 50) for name, n in SIZES.items()}
+COLUMNS = {
+    "holds": "Interval holds %",
+    "plain_holds": "Uncorrected holds %",
+    "width": "Width",
+    "plain_width": "Uncorrected width",
+    "miss": "Mean miss",
+    "doubted": "Doubt raised %",
+}
 
 
 def summary(rows, keys):
@@ -153,26 +207,15 @@ def summary(rows, keys):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("part", choices=["simulated", "fit"])
-    parser.add_argument("--trials", type=int, help="by default 1000 simulated, 100 fits")
-    parser.add_argument("--data", type=Path, help="the folder that holds tables/")
-    parser.add_argument("--model", default="linear")
-    options = parser.parse_args()
-    if options.part == "simulated":
-        table, name = simulated(options.trials or 1000), "intervals.csv"
-        widths = table[table["figure"] == "accuracy"].set_index(list(table.columns[:4]))["width"]
-        too_wide = any(widths[case] > most for case, most in WIDEST.items())
-    elif options.data is None:
-        parser.error("fit needs --data")
-    else:
-        table = fitted(options.trials or 100, options.data, options.model)
-        name, too_wide = f"intervals_fit_{options.model}.csv", False
-    table.to_csv(RESULTS / name, index=False)
+    if sys.argv[1:] != ["simulated"]:
+        return Runs("intervals_fit", "estimates.md", FITS, COLUMNS, targets).main(__doc__)
+    table = simulated(1000)
+    table.to_csv(RESULTS / "intervals.csv", index=False)
     print(table.to_string(index=False))
-    if too_wide or (table["coverage"] < LEAST_COVERAGE).any():
-        sys.exit("A target is missed.")
+    widths = table[table["figure"] == "accuracy"].set_index(list(table.columns[:4]))["width"]
+    too_wide = any(widths[case] > most for case, most in WIDEST.items())
+    return int(too_wide or (table["coverage"] < LEAST_COVERAGE).any())
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

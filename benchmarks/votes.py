@@ -43,7 +43,7 @@ def real_votes(name, items, folder, seed):
         labels[voted] = cleaner(x, votes, seed)
         found = {"cleaned": 100 * np.mean((labels == truth)[voted])}
         found["cleaning_seconds"] = time.process_time() - started
-        taught = y if cleaner is ours else ruleout.labels(is_=labels)
+        taught = y if cleaner is ours else ruleout.labels(is_=labels, classes=y.classes)
         errors = "auto" if cleaner is ours else 0
         return found | accuracy(x, taught, test, test["class"], seed, label_errors=errors)
 

@@ -2,7 +2,9 @@
 
 import os
 import time
+import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -15,16 +17,18 @@ from sklearn.utils.validation import check_is_fitted
 from ruleout._arrays import Array, Ints
 from ruleout._data.dataset import Dataset
 from ruleout._data.description import as_html, feature_lines
-from ruleout._evaluation import evaluate_fit
+from ruleout._evaluation import errors_for, evaluate_fit
 from ruleout._export import export
+from ruleout._features.copies import likenesses
 from ruleout._features.rows import Rows
 from ruleout._features.schema import as_rows
 from ruleout._fit import pipeline
 from ruleout._fit.budget import rows_that_fit
 from ruleout._fit.job import Job
+from ruleout._fit.surroundings import can_resume
 from ruleout._fitted import Fitted
 from ruleout._io.model_file import damaged, write_model
-from ruleout._labels.build import as_labels
+from ruleout._labels.build import as_known, as_labels
 from ruleout._labels.classes import class_array
 from ruleout._labels.contradictions import check_trusted, tell_of_contradictions
 from ruleout._labels.labels import Labels
@@ -34,9 +38,13 @@ from ruleout._messages import check_length, listed, recording
 from ruleout._metrics.accuracy import assumed_by, measure
 from ruleout._model import Model, read
 from ruleout._parameters import checked_options, checked_weights, stored_parameters
+from ruleout._planning import FEWEST_ROWS, planned
 from ruleout.errors import InputError
 
 _MOST_HASHES = 200_000
+_MOST_ROWS_TO_PLAN = 20_000
+_QUICK = {"model": "linear", "loss": "auto", "verbose": False}
+_QUICK |= dict.fromkeys(["epochs", "learning_rate", "weight_decay", "batch_size"])
 _UPDATED = "It has since learned from further rows, by partial_fit."
 
 
@@ -210,15 +218,19 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             sample_weight: How much each row counts.
 
         Returns:
-            The estimate of `ruleout.evaluate`; where only bounds hold, their middle.
+            The estimate of `ruleout.evaluate`; where only bounds hold, their middle; and where
+            the labels are too fallible, the agreement with them.
         """
         X, y = self._labelled(X, y)
-        predictions = self.predict(X)
-        assumed = assumed_by(self.selection_, self.selection_matrix_)
-        found = measure(
-            y, predictions, *(("uniform",) if self.selection_ == "uniform" else assumed)
+        p, assumed = self.predict_proba(X), assumed_by(self.selection_, self.selection_matrix_)
+        predictions, errors = self.classes_[p.argmax(axis=1)], None
+        if (known := as_known(y, self.classes_)) is not None and len(known) == len(p):
+            y = known._trusting(Trust.of(self.label_errors, self.trusted))
+            errors = errors_for(self, y, p)
+        assumed = ("uniform", True) if self.selection_ == "uniform" else assumed
+        return measure(y, predictions, assumed[0], assumed[1], errors).score(
+            checked_weights(sample_weight, len(p))
         )
-        return found.score(checked_weights(sample_weight, len(predictions)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model and its preprocessing to one file. A failure leaves an old one whole."""
@@ -246,7 +258,12 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             y: What `fit` was given.
         """
         check_is_fitted(self)
-        evaluate_fit(self, X, y).to_html(path)
+        found = evaluate_fit(self, X, y)
+        if FEWEST_ROWS <= self._model.seen <= _MOST_ROWS_TO_PLAN and not self.time_limit:
+            quick = self.get_params(deep=False) | _QUICK
+            with warnings.catch_warnings(action="ignore"), suppress(InputError):
+                found._plan = planned(RuleOutClassifier(**quick)._job(X, y, None, quick))
+        found.to_html(path)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -264,13 +281,16 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         classes: Array | None = None,
         weights: Any = None,
     ) -> Self:
-        self._warnings = warnings = list[str]()
-        with recording(warnings):
+        self._warnings = told = list[str]()
+        with recording(told):
             job = self._job(X, y, groups, given, classes, weights)
             found = pipeline.fit(job)
         rows, labels = job.rows, job.y
         choice = found.choice
-        hashes = job.take(choice.rows).hashes() if choice.rows.size else np.empty(0, np.uint64)
+        hashes = alike = np.empty(0, np.uint64)
+        if choice.rows.size:
+            columns = job.take(choice.rows)
+            hashes, alike = columns.hashes(), likenesses(columns)
         model = Model(
             stored_parameters(given),
             rows.schema,
@@ -280,12 +300,13 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             choice.selection.matrix,
             choice.summary,
             choice.history,
-            found.estimate,
+            None if found.measurement is None else found.measurement.estimate,
             _distinct(hashes),
             seen=len(job.labelled),
             labellers=choice.labellers,
+            likenesses=_distinct(np.setdiff1d(alike, hashes)),
         )
-        return self._adopt(model, found.held_out, found.unseen)
+        return self._adopt(model, found)
 
     def _job(
         self,
@@ -303,7 +324,11 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             if self.kinds or classes is not None:
                 data = replace(data, _kinds=self.kinds, _model_classes=classes)
             y = data._labelled(self.encoder not in ("auto", "none")) if y is None else y
-            X, schema, groups = data.X, data._schema, data.groups if groups is None else groups
+            X, schema, groups = (
+                data.X,
+                data._schema,
+                data._named_groups if groups is None else groups,
+            )
         _check_labels_given(y)
         rows, labels = self._rows(X, schema, self.kinds), as_labels(y, classes)
         check_length(len(rows), len(labels), "y")
@@ -314,7 +339,9 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             check_length(len(rows), len(groups), "groups")
         deadline = Deadline(started + 0.95 * self.time_limit) if self.time_limit else Deadline()
         how = self.selection, self.holdout, self.memory, deadline, self.checkpoints
-        return Job(rows, labels, groups, options, *how, checked_weights(weights, len(rows)))
+        job = Job(rows, labels, groups, options, *how, checked_weights(weights, len(rows)))
+        # The first release left copies ungrouped, and its checkpoints resume on its splits.
+        return job if can_resume(job) else job.with_copies()
 
     def _believed(self, y: Labels, told: bool = False) -> Labels:
         """The labels under `label_errors` and `trusted`. Their contradictions may be `told` of."""

@@ -2,25 +2,30 @@
 
 import html
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ruleout._arrays import Bools, Ints
+from ruleout._arrays import Bools, Floats, Ints
 from ruleout._data.dataset import Dataset
+from ruleout._features.rows import spread_rows
 from ruleout._fitted import Fitted, Some
 from ruleout._io.atomic import atomic_write
 from ruleout._io.frames import frame_table
 from ruleout._io.table import Table, counted
 from ruleout._labels.build import as_labels
+from ruleout._labels.labels import Labels
 from ruleout._labels.statements import Source
+from ruleout._labels.trust import Trust
 from ruleout._messages import check_length, recording, shown, warn
 from ruleout._metrics import difference
 from ruleout._metrics.accuracy import Estimate, assumed_by, measure
 from ruleout._metrics.classes import ClassEstimates
+from ruleout._metrics.errors import Errors, label_errors
 from ruleout._metrics.figures import Figures, figures
+from ruleout._metrics.sampling import MOST_ROWS, unlike
 from ruleout._report.doubts import Doubts, doubts
 from ruleout._report.words import figure_lines
 from ruleout.errors import InputError
@@ -63,7 +68,12 @@ def evaluate(
         check_length(len(p), len(y), "y")
         predictions = model.classes_[p.argmax(axis=1)]
         assumed = _assumed(model, selection, bool((y._origin == Source.DRAWN).any()))
-        measurement = measure(y, predictions, *assumed)
+        errors = errors_for(model, y, p)
+        if not y._labelled.all():
+            some = spread_rows(len(y), 2 * MOST_ROWS)
+            numbers = model._later_rows(X).take(some).numbers
+            errors = replace(errors, unlike=unlike(numbers, p[some], y._labelled[some]))
+        measurement = measure(y, predictions, *assumed, errors)
         _warn_if_trained(file, "the model", model._trained_on(X)[measurement.used])
         if (y._origin == Source.TRUE).any() and measurement.estimate.high < 0.5 / p.shape[1]:
             warn(
@@ -77,7 +87,7 @@ def evaluate(
             except InputError as error:
                 raise InputError(f"The model to --compare: {error}") from error
             _warn_if_trained(file, "the second model", seen[measurement.used])
-            gap = difference.compare(y, predictions, others, *assumed)
+            gap = difference.compare(y, predictions, others, *assumed, errors)
     found = figures(measurement, p.max(axis=1))
     return Evaluation(
         model,
@@ -89,6 +99,16 @@ def evaluate(
     )
 
 
+def errors_for(model: Fitted, y: Labels, p: Floats) -> Errors:
+    """The errors in new labels. True ones are taken at their word, unless there is cause not to."""
+    labellers, said = model._model.labellers, y._statements
+    if not (y._contradicted.any() or said.by_name.any() or (labellers and labellers.needed)):
+        y = y._trusting(Trust(names=frozenset(["true"])))
+    if y.classes[: p.shape[1]].tolist() != model.classes_.tolist() or not y.sizes.any():
+        return Errors()
+    return label_errors(y, p)
+
+
 def evaluate_fit(model: Fitted, X: Any, y: Any) -> "Evaluation":
     """Figures from the rows that a fit set aside, and doubts from out-of-fold predictions."""
     title, warnings = "Fitted on X", []
@@ -96,11 +116,8 @@ def evaluate_fit(model: Fitted, X: Any, y: Any) -> "Evaluation":
         y = X._labelled(may_be_blank=True) if y is None else y
         title, warnings = f"Fitted on {X._source.first.file}", X.warnings
     y, found = as_labels(y, model.classes_), None
-    if model._held_out is not None:
-        held, honest = model._held_out
-        assumed = assumed_by(model.selection_, model.selection_matrix_)
-        measurement = measure(y[held], model.classes_[honest.argmax(axis=1)], *assumed)
-        found = figures(measurement, honest.max(axis=1))
+    if model._measurement is not None and model._held_out is not None:
+        found = figures(model._measurement, model._held_out[1].max(axis=1))
     return Evaluation(
         model, found, _doubts(model, X, y, model._unseen), title, [*warnings, *model._warnings]
     )
@@ -121,6 +138,7 @@ class Evaluation:
     _title: str
     warnings: list[str] = field(default_factory=list)
     difference: Estimate | None = None
+    _plan: Any = None
 
     @property
     def estimate(self) -> Estimate:
@@ -167,7 +185,7 @@ class Evaluation:
         cautions = list(dict.fromkeys(self.warnings))
         compared = str(self.difference or "")
         return report_page(
-            self._figures, self._model, self._doubts, self._title, cautions, compared
+            self._figures, self._model, self._doubts, self._title, cautions, compared, self._plan
         )
 
 

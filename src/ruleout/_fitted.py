@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from numbers import Real
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from ruleout._arrays import Array, Bools, Floats, Ints
 from ruleout._data.dataset import Dataset
 from ruleout._data.features import parse_frame
+from ruleout._features.copies import likenesses
 from ruleout._features.rows import Rows
 from ruleout._features.schema import Schema
 from ruleout._labels.build import as_labels
@@ -19,6 +20,9 @@ from ruleout._learners.predictors import ensemble_logits
 from ruleout._messages import check_length
 from ruleout._model import Model, read
 from ruleout.errors import InputError
+
+if TYPE_CHECKING:
+    from ruleout._fit.pipeline import Fit
 
 # Some rows' positions, and their probabilities.
 Some: TypeAlias = tuple[Ints, Floats]
@@ -65,10 +69,9 @@ class Fitted:
         """
         return np.vstack(list(self._probabilities(X, labels)))
 
-    def _adopt(
-        self, model: Model, held_out: Some | None = None, unseen: Some | None = None
-    ) -> Self:
-        self._model, self._held_out, self._unseen = model, held_out, unseen
+    def _adopt(self, model: Model, fit: "Fit | None" = None) -> Self:
+        self._model, self._measurement = model, fit.measurement if fit else None
+        self._held_out, self._unseen = (fit.held_out, fit.unseen) if fit else (None, None)
         self.labellers_ = model.labellers and model.labellers.table()
         self.classes_ = model.class_array
         self.feature_kinds_ = model.schema.kinds
@@ -117,9 +120,14 @@ class Fitted:
             done += len(p)
 
     def _trained_on(self, X: Any) -> Bools:
-        """Whether each row equals one that the model was trained or chosen on."""
-        hashes = [columns.hashes() for columns in self._later_rows(X).in_pieces()]
-        return np.isin(np.concatenate(hashes), self._model.hashes)
+        """Whether each row is a copy of one that the model was trained or chosen on."""
+        model = self._model
+        known = np.append(
+            model.hashes, model.hashes[:0] if model.likenesses is None else model.likenesses
+        )
+        pieces = self._later_rows(X).in_pieces()
+        each = [np.stack([columns.hashes(), likenesses(columns)]) for columns in pieces]
+        return np.asarray(np.isin(np.hstack(each), known).any(axis=0))
 
 
 def load_fitted(path: str | os.PathLike[str], encoder: str | None = None) -> Fitted:

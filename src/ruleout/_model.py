@@ -48,6 +48,7 @@ class Model:
     seen: int = 0
     moments: list[list[Array]] | None = None
     labellers: Labellers | None = None
+    likenesses: Array | None = None
 
     @property
     def class_array(self) -> Array:

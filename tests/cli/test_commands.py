@@ -102,8 +102,10 @@ def test_evaluate_from_ruled_out_labels(ruleout, plants):
     command = ("evaluate", plants.model, "not.csv", "--not", "not", "--json")
     rows = pd.read_csv("not.csv")
     hits = (load(plants.model).predict(rows) == rows["not"]).mean()
-    found = ruleout(*command).json
+    found = ruleout(*command, "--label-errors", 0).json
     assert (found["basis"], found["accuracy"]) == ("estimate", pytest.approx(1 - 2 * hits))
+    low, high = ruleout(*command).json["interval"]  # Sure mistakes, or wrong labels.
+    assert (low, high > 0.95) == (pytest.approx(found["interval"][0]), True)
     found = ruleout(*command, "--selection", "unknown").json
     assert (found["basis"], found["accuracy"]) == ("bounds", None)
 

@@ -73,6 +73,7 @@ def test_fits_report_gives_the_printed_figure_first_and_keeps_text_as_text(ruleo
         "accuracy",
         "confusion",
         "classes",
+        "plan",
         "selection",
         "training",
         "doubts",
@@ -125,7 +126,7 @@ def test_a_report_without_held_out_rows_shows_the_matrix_and_no_figure(ruleout, 
     options = ("--selection", "q.csv", "--holdout", 0, "--model", "linear", "--report", "r.html")
     ruleout("fit", plants.train, "--not", "not", *options, "-o", "m")
     page = Page("r.html")
-    assert page.ids == ["verdict", "selection", "training", "doubts"]
+    assert page.ids == ["verdict", "plan", "selection", "training", "doubts"]
     assert "oak 45 0 55" in " ".join(page.text.split())
 
 

@@ -11,7 +11,7 @@ from scipy import stats
 import ruleout
 from ruleout._labels.labels import Labels
 from ruleout._labels.statements import Source
-from ruleout._metrics.accuracy import estimate_accuracy, estimate_for
+from ruleout._metrics.accuracy import assumed_by, estimate_accuracy, measure
 from ruleout.errors import InputError
 
 
@@ -86,10 +86,10 @@ def test_a_known_matrix_by_hand():
 def test_biased_labels_are_measured_by_their_matrix_and_never_by_a_learned_one():
     truth, predictions = world(40_000, 10, 0.7)
     y, q = ruleout.simulate(truth, selection="set1"), ruleout.selection_matrix("set1")
-    found = estimate_for(y, predictions, "given", q)
+    found = measure(y, predictions, *assumed_by("given", q)).estimate
     assert found.low < 0.7 < found.high < found.low + 0.2
     for selection in ("learned", "unknown", "uniform"):
-        found = estimate_for(y, predictions, selection, q)
+        found = measure(y, predictions, *assumed_by(selection, q)).estimate
         assert (found.value, found.basis) == (None, "bounds")
         assert found.low < 0.7 < found.high
     assert "contradict" in str(estimate_accuracy(y, predictions))
@@ -212,7 +212,7 @@ def test_rejected_predictions_passed_as_drawn_labels_are_caught():
     [
         ([0, 1, 2], [0, 1], "3 rows of labels and 2 predictions"),
         ([0, 1, 2], [0, None, 1], "Row 1 of the predictions"),
-        ([0, 1, 2], np.eye(3), "one class a row"),
+        ([0, 1, 2], 2 * np.eye(3), "one class a row"),
         ([None, None], [0, 1], "no usable label"),
         (np.zeros((2, 3), dtype=bool), [0, 1], "No row has a label"),
         (np.eye(3, dtype=bool), ["a", "b", "c"], "Name the columns"),

@@ -39,7 +39,7 @@ def test_streaming_sees_every_row_few_at_a_time_and_matches_a_fit_in_memory(clou
     model = RuleOutClassifier("linear", holdout=0.1, **SMALL).fit(watched := Watched(x), y)
     assert watched.most <= 2000
     held = model._held_out[0]
-    assert watched.reads[held].max() <= 4
+    assert watched.reads[held].max() <= 5  # One pass looks for copies.
     assert np.count_nonzero(watched.reads >= 10) == 6000 - 600 - 270  # 270 weigh the members.
     whole = RuleOutClassifier("linear", selection="uniform").fit(x, y)
     assert accuracy(model, x, truth) > accuracy(whole, x, truth) - 0.015
@@ -116,7 +116,7 @@ def test_few_labels_among_many_rows_need_no_stream(clouds):
     x, truth, _ = clouds
     y = ruleout.labels(is_=[name if at % 20 == 0 else None for at, name in enumerate(truth)])
     model = RuleOutClassifier("linear", holdout=0.2, **SMALL).fit(watched := Watched(x), y)
-    assert watched.reads[1::30].max() == 0
+    assert np.count_nonzero(watched.reads) < len(x) / 2  # The labelled ones, and samples.
     assert (model._held_out[0] % 20 == 0).all()
     assert accuracy(model, x, truth) > 0.85
 

@@ -25,6 +25,7 @@ COMMANDS = {
     "predict": "Add a prediction to each row of a file.",
     "evaluate": "Measure a model's accuracy, with or without true labels.",
     "clean": "Give each row its best label, and each labeller an error rate.",
+    "plan": "Show what more labels of each kind would buy.",
     "ask": "Write the questions that are most worth answering.",
     "review": "Answer the model's suggestions on a local page.",
     "simulate": "Hide a file's true labels behind ruled-out ones.",

@@ -21,10 +21,10 @@ def clean(
     proba: bool = False,
     labels: options.Labels = options.NO_LABELS,
     columns: options.Columns = options.NO_COLUMNS,
-    model: str = "auto",
-    encoder: str = "auto",
-    time_limit: float | None = None,
-    memory: float = options.MEMORY,
+    model: options.FoldedModel = "auto",
+    encoder: options.Encoder = "auto",
+    time_limit: options.TimeLimit = None,
+    memory: options.Memory = options.MEMORY,
     seed: options.Seed = 0,
     raw: options.Raw = False,
     sheet: options.Sheet = None,
@@ -39,10 +39,6 @@ def clean(
     Args:
         labellers: Also write each labeller's error rate, with its interval, to this file.
         proba: Add each class's probability, as `p_<class>`.
-        model: auto, linear, kernel, mlp or trees.
-        encoder: A pretrained model for text or images, by name or folder; or auto, or none.
-        time_limit: About how many seconds training may take.
-        memory: About how many gigabytes of rows to work on at once.
     """
     import pyarrow as pa
 

@@ -15,6 +15,8 @@ def estimate_fields(estimate: Estimate) -> dict[str, Any]:
         "interval": [estimate.low, estimate.high],
         "basis": estimate.basis,
         "notes": list(estimate.notes),
+        "label_errors": estimate.label_errors,
+        "agreement": estimate.agreement,
     }
 
 

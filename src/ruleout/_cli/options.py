@@ -38,6 +38,13 @@ Raw = Annotated[bool, Parameter(help="In CSV, put no `'` before text that looks 
 Json = Annotated[bool, Parameter(help="Print one JSON object, and nothing else.")]
 Report = Annotated[str | None, Parameter(help="Also write a report, as one HTML file.")]
 Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
+FoldedModel = Annotated[str, Parameter(help="auto, linear, kernel, mlp or trees.")]
+Encoder = Annotated[
+    str,
+    Parameter(help="A pretrained model for text or images, by name or folder; or auto, or none."),
+]
+TimeLimit = Annotated[float | None, Parameter(help="About how many seconds training may take.")]
+Memory = Annotated[float, Parameter(help="About how many gigabytes of rows to work on at once.")]
 Labels = Annotated[LabelOptions, Parameter(name="*", group=LABELS, show_default=False)]
 Columns = Annotated[ColumnOptions, Parameter(name="*", group=COLUMNS, show_default=False)]
 

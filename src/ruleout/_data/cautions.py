@@ -21,13 +21,12 @@ def warn_of_weak_labels(file: str, y: Labels, mentions: Ints) -> None:
             "A class that is never ruled out tends to be predicted too often, and one that is "
             "never a candidate won't be predicted; a few true labels for it would help."
         )
-    # A true label rules out K − 1 classes.
-    worth = y.sizes.sum() / (n_classes - 1)
-    if worth < _FEWEST_A_CLASS * n_classes:
+    worth = y._worth
+    if worth < 2 * n_classes or y.sizes.sum() / (n_classes - 1) < _FEWEST_A_CLASS * n_classes:
         warn(
             f"{file} has too few labels for {n_classes:,} classes: those of its {labelled:,} "
-            f"labelled row{'s' * (labelled > 1)} rule out as much as {worth:,.0f} true labels "
-            "would. Expect a weak model. Label more rows, or rule out more classes in each."
+            f"labelled row{'s' * (labelled > 1)} tell about as much as {worth:,.0f} true labels "
+            "would. Expect a weak model. `ruleout plan` shows which labels to add."
         )
     answered = np.isin(y._origin, (Source.ANSWER, Source.AUDIT))
     if answered.sum() == labelled and not y._keeps.any() and n_classes > 2:

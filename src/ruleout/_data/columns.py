@@ -1,19 +1,24 @@
 """Choose a table's features, and warn of those that look wrong."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from ruleout._arrays import Array, Ints
+from ruleout._arrays import Array
 from ruleout._data.answers import warn_of_unused_answers
 from ruleout._data.features import image_array
 from ruleout._data.headings import named_by
 from ruleout._data.items import Items, one_row_each
 from ruleout._data.labels import used_columns
-from ruleout._data.leakage import gives_label_away, has_id_name, identifier, is_bookkeeping
+from ruleout._data.leakage import (
+    gives_label_away,
+    has_id_name,
+    identifier,
+    is_bookkeeping,
+    is_serial,
+)
 from ruleout._data.nested import flattened
 from ruleout._data.options import ColumnOptions, LabelOptions
 from ruleout._features.kinds import cell_kinds
@@ -59,7 +64,7 @@ def choose_features(
     names = [name for name in candidates.columns if name not in left_out and name not in used]
     warn_of_unused_answers(candidates, labels, [name for name in names if name not in insisted])
     cells, disagreeing = one_row_each(candidates.only(names), items)
-    X, schema = _features(cells, given, insisted, left_out)
+    X, schema = _features(cells, given, insisted, left_out, y)
     for name in [name for name in disagreeing if name in schema.columns][:3]:
         warn(
             f"{table.at(disagreeing[name], name)}: an earlier row with this id has another value, "
@@ -98,7 +103,11 @@ def _given_kinds(table: Table, columns: ColumnOptions) -> dict[str, str]:
 
 
 def _features(
-    table: Table, given: dict[str, str], insisted: set[str], left_out: dict[str, str]
+    table: Table,
+    given: dict[str, str],
+    insisted: set[str],
+    left_out: dict[str, str],
+    y: Labels | None,
 ) -> tuple[pd.DataFrame | Array, Schema]:
     """`left_out` grows."""
     if (array := image_array(table)) is not None:
@@ -124,6 +133,13 @@ def _features(
                 "nothing of new rows, and can give the class away in a sorted file. --keep or "
                 "--text makes it a feature."
             )
+        elif len(kinds) > 1 and y is not None and is_serial(name, values, y):
+            left_out[name] = "serial numbers that follow the class"
+            warn(
+                f"{table.file}: column {shown(name)} looks like serial numbers or times that were "
+                "handed out class by class, and is left out: it would flatter the model, and fail "
+                "on new rows. --keep makes it a feature."
+            )
         elif name.lower() == "id" or (has_id_name(name) and len(pd.unique(values)) > 20):
             warn(
                 f"{table.file}: column {shown(name)} looks like IDs, and is a feature. If rows "
@@ -134,15 +150,6 @@ def _features(
         raise InputError(f"{table.file} has no column to learn from, besides the labels.{why}")
     formats = {name: format for name, format in formats.items() if name in kinds}
     return frame[list(kinds)], Schema("table", kinds, True, [len(kinds)], formats)
-
-
-def repeats(pieces: Iterable[pd.DataFrame], schema: Schema) -> Ints | None:
-    """Groups of equal rows, where a text or an image makes it plain that they are one item."""
-    if schema.form != "table" or not {"text", "image"} & {*schema.kinds.values()}:
-        return None
-    hashes = [pd.util.hash_pandas_object(piece, index=False) for piece in pieces]
-    groups, found = pd.factorize(np.concatenate(hashes))
-    return groups if len(found) < len(groups) else None
 
 
 def _warn_of_leaks(file: str, frame: pd.DataFrame, y: Labels, insisted: set[str]) -> None:

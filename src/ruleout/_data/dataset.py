@@ -13,7 +13,7 @@ import pandas as pd
 from ruleout._arrays import Array, Ints
 from ruleout._data.cautions import warn_of_weak_labels
 from ruleout._data.chunks import Scan, counters, on_disk, scan
-from ruleout._data.columns import Features, choose_features, repeats
+from ruleout._data.columns import Features, choose_features
 from ruleout._data.description import as_html, as_text, sections
 from ruleout._data.features import expected_columns, parse, unshared
 from ruleout._data.items import OUR_ID, Items, items_by, one_row_each
@@ -21,7 +21,8 @@ from ruleout._data.labels import TableLabels, TooFewClassesError, read_labels, u
 from ruleout._data.logs import Log, logs_of
 from ruleout._data.options import ColumnOptions, LabelOptions, Names, from_keywords
 from ruleout._data.source import TableSource
-from ruleout._features.rows import OnDisk
+from ruleout._features.copies import with_copies
+from ruleout._features.rows import OnDisk, Rows
 from ruleout._features.schema import Schema
 from ruleout._io.cells import take, to_values
 from ruleout._io.table import Table
@@ -164,10 +165,9 @@ class Dataset:
 
     @cached_property
     def groups(self) -> Ints | None:
-        """A number for each item's group: by `group`, or else by equal texts and images."""
-        if self._named_groups is not None:
-            return self._named_groups
-        return repeats([self.X] if self._scan.is_whole else self.X, self._schema)
+        """A number for each item's group: by `group`, and by labelled items that are copies."""
+        among = np.arange(len(self)) if self.y is None else np.flatnonzero(self.y._labelled)
+        return with_copies(Rows.of(self.X, self._schema), self._named_groups, among)
 
     @property
     def ids(self) -> Array | None:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -16,7 +15,7 @@ from ruleout._data.label_cells import read_mentions, renamed
 from ruleout._data.label_columns import YES, LabelColumn, find_columns, label_columns
 from ruleout._data.logs import Log
 from ruleout._data.option_files import read_classes, read_groups
-from ruleout._data.options import LabelOptions
+from ruleout._data.options import LabelOptions, as_share
 from ruleout._data.paths import root_of
 from ruleout._data.spellings import as_classes
 from ruleout._io.table import Table
@@ -158,15 +157,12 @@ def _statements(
 
 def _trust(request: LabelOptions, logs: Sequence[Log]) -> Trust:
     """A trusted column goes by its heading, however the option spells that."""
-    rate: Any = request.label_errors.strip().lower()
-    with suppress(ValueError):
-        rate = float(rate.rstrip("%").replace(",", ".")) / (100 if rate.endswith("%") else 1)
     headings = {name for log in logs for name in used_columns(log.table, log.request)}
     found = [
         next((one for log in logs if (one := log.table.find(name)) in headings), name)
         for name in (*request.trusted, *request.is_ * (request.is_flag == "--truth"))
     ]
-    return Trust.of(rate, found)
+    return Trust.of(as_share(request.label_errors), found)
 
 
 def read_truth(

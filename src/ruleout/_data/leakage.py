@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from ruleout._arrays import Array, Ints
 from ruleout._data.spellings import class_key
@@ -14,6 +15,9 @@ from ruleout._labels.labels import MOST_DENSE_CLASSES, Labels
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|guid|uid)$|^id[\W_]|^(?:index|idx|key|row[\W_]?(?:names?|num|number"
     r"|no|id)?|no\.?|nr\.?|#|unnamed: \d+|__index_level_\d+__)$)|[a-z]I[dD]$"
+)
+_SERIAL_NAME = re.compile(
+    r"(?i)^(ticket|invoice|order|serial|case|record|ref|reference)$|[\W_](no|nr|number|ref)\.?$"
 )
 _LOG_FIELDS = (
     *("meta", "score", "priority", "spans", "tokens", "options", "accept", "config", "flagged"),
@@ -58,6 +62,35 @@ def identifier(name: str, values: Array, kind: str, first: bool) -> str | None:
         return "row numbers"
     # A table that was saved with its index has no heading there.
     return "IDs" if named or (first and name == "column_1") else None
+
+
+def is_serial(name: str, values: Array, y: Labels) -> bool:
+    """Whether whole numbers or times, nearly all distinct, were handed out class by class."""
+    rows = np.flatnonzero(pd.notna(values))
+    if values.dtype.kind not in "fM" or len(rows) < 50 or len(y.classes) > MOST_DENSE_CLASSES:
+        return False
+    numbers = values[rows].astype(np.int64 if values.dtype.kind == "M" else np.float64)
+    if (numbers[:50] % 1).any():
+        return False
+    order = np.argsort(numbers)
+    gaps, rows = np.diff(numbers[order]), rows[order]
+    if (ties := (gaps == 0).sum()) > 0.05 * len(gaps) or (gaps % 1).any():
+        return False
+    mask = np.asarray(y[rows[y.sizes[rows] > 0]])
+    # Measurements tie about half as often as they differ by the least step. A counter never does.
+    counts_up = (gaps == gaps[gaps > 0].min()).sum() > 20 + 10 * ties
+    k, rarest = len(y.classes), min(mask.mean(), 1 - mask.mean()) if mask.size else 0
+    if (bins := min(int(len(mask) * rarest / 6), 8 * k)) < 2:
+        return False
+    counts = np.add.reduceat(mask, np.arange(bins) * len(mask) // bins, dtype=float)
+    if counts_up or _SERIAL_NAME.search(name):
+        expected = mask.mean(axis=0) * len(mask) / bins
+        excess = ((counts - expected) ** 2 / (expected * (1 - mask.mean(axis=0)) + 1e-9)).sum()
+        return bool(scipy.special.chdtrc((bins - 1) * k, excess) < 1e-4)
+    # Else it takes a run of values for each class, with sharp ends, which no measurement has.
+    pure = counts.min(axis=1) == 0
+    many = len(set(counts[pure].argmin(axis=1))) >= max(3, k - 1)
+    return many and bins >= 3 * k and (~pure).sum() < k and (counts[pure] == 0).sum() < 1.2 * bins
 
 
 def gives_label_away(values: Array, y: Labels) -> str | None:

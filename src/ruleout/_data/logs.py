@@ -87,7 +87,8 @@ def _items_of(log: Table, data: Table, items: Items, id: str) -> Ints:
         names = wanted[lost].unique()
         warn(
             f"{log.file}: {len(names):,} ID{'s' * (len(names) > 1)} that {data.file} lacks, on "
-            f"{(n := int(lost.sum())):,} line{'s' * (n > 1)}: {listed(names, 5)}. Those are left out."
+            f"{(n := int(lost.sum())):,} line{'s' * (n > 1)}: {listed(names, 5)}. Those are "
+            "left out."
         )
     return found
 

@@ -120,6 +120,15 @@ class ColumnOptions:
         return [*keys, *self.drop, *self.keep, *self.text, *self.category, *self.image]
 
 
+def as_share(text: str) -> Any:
+    """`0.05`, `0,05` or `5%` as a number. Other text stays, for its reader to judge."""
+    text = text.strip().lower()
+    try:
+        return float(text.rstrip("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        return text
+
+
 def from_keywords(given: Mapping[str, Any]) -> tuple[LabelOptions, ColumnOptions]:
     """Python's keywords as the options of the same names."""
 

@@ -1,7 +1,7 @@
 """`Job`: what `fit` was given. `Sample`: some of its rows, in memory."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from ruleout._arrays import Bools, Floats, Ints
 from ruleout._features.columns import Block, Columns, Matrix
+from ruleout._features.copies import with_copies
 from ruleout._features.rows import Rows, spread_rows
 from ruleout._features.views import Views
 from ruleout._fit.budget import MOST_ROWS_TO_COMPARE, rows_that_fit
@@ -60,6 +61,11 @@ class Job:
         if len(self.rows) > most and self.labelled.size:
             return self.labelled
         return np.arange(min(len(self.rows), most))
+
+    def with_copies(self) -> "Job":
+        """The same job, in which labelled rows that are copies share a group."""
+        groups = with_copies(self.rows, self.groups, self.labelled, min(self.capacity // 2, 8192))
+        return self if groups is self.groups else replace(self, groups=groups)
 
     def take(self, rows: Ints) -> Columns:
         """The rows at these sorted positions."""

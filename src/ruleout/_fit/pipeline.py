@@ -6,26 +6,34 @@ import numpy as np
 from scipy import special
 
 from ruleout._arrays import Floats, Ints
+from ruleout._features.rows import spread_rows
 from ruleout._fit.budget import FEWEST_ROWS
 from ruleout._fit.choice import Choice, choose
 from ruleout._fit.job import Job, Sample
+from ruleout._fit.selection import Selection
 from ruleout._fit.streaming import stream
 from ruleout._fit.surroundings import surrounded
 from ruleout._learners.predictors import ensemble_logits
-from ruleout._metrics.accuracy import Estimate, estimate_for
+from ruleout._messages import warn
+from ruleout._metrics.accuracy import SHUNNED, Measurement, assumed_by, measure
+from ruleout._metrics.errors import label_errors
+from ruleout._metrics.sampling import MOST_ROWS, UNLIKE, unlike
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A model, its accuracy, and the rows set aside with their probabilities before any refit.
+    """A model, and what was found of it before any refit.
 
-    `unseen` has those too, and every other row that got an out-of-fold prediction.
+    Attributes:
+        held_out: The rows set aside, and their probabilities.
+        unseen: Those, and every other row that got an out-of-fold prediction.
+        measurement: The accuracy on the rows set aside.
     """
 
     choice: Choice
-    estimate: Estimate | None = None
     held_out: tuple[Ints, Floats] | None = None
     unseen: tuple[Ints, Floats] | None = None
+    measurement: Measurement | None = None
 
 
 def fit(job: Job) -> Fit:
@@ -49,13 +57,30 @@ def _measured(job: Job, choice: Choice, held: Ints) -> Fit:
     unseen = (rows, _probabilities(logits)) if rows.size else None
     if not held.size:
         return Fit(choice, unseen=unseen)
-    pieces = np.array_split(held, -(-len(held) // FEWEST_ROWS))
-    logits = np.vstack([ensemble_logits(choice.members, job.take(rows)) for rows in pieces])
-    predictions, selection = job.y.classes[logits.argmax(axis=1)], choice.selection
-    estimate = estimate_for(job.y[held], predictions, selection.name, selection.matrix)
-    p = _probabilities(logits)
+    p = _predicted(job, choice, held)
     unseen = (np.append(rows, held), np.vstack([unseen[1], p])) if unseen else (held, p)
-    return Fit(choice, estimate, (held, p), unseen)
+    errors = label_errors(job.y[unseen[0]], unseen[1], choice.labellers)
+    if (bare := np.flatnonzero(~job.y._labelled)).size:
+        some = [
+            part[spread_rows(len(part), min(MOST_ROWS, job.capacity // 2))] for part in (held, bare)
+        ]
+        both = np.union1d(*some)
+        numbers, labelled = job.rows.take(both).numbers, job.y._labelled[both]
+        errors = replace(errors, unlike=unlike(numbers, _predicted(job, choice, both), labelled))
+    assumed = assumed_by(choice.selection.name, choice.selection.matrix)
+    found = measure(job.y[held], job.y.classes[p.argmax(axis=1)], *assumed, errors)
+    for doubt in (UNLIKE, SHUNNED):
+        if doubt in found.estimate.notes:
+            warn(doubt)
+    if SHUNNED in found.estimate.notes and choice.selection.name == "uniform":
+        choice = replace(choice, selection=Selection("unknown"))
+    return Fit(choice, (held, p), unseen, found)
+
+
+def _predicted(job: Job, choice: Choice, rows: Ints) -> Floats:
+    pieces = np.array_split(rows, -(-len(rows) // FEWEST_ROWS))
+    logits = [ensemble_logits(choice.members, job.rows.take(some)) for some in pieces]
+    return _probabilities(np.vstack(logits))
 
 
 def _probabilities(logits: Floats) -> Floats:

@@ -49,6 +49,13 @@ def surrounded(job: Job) -> Iterator[list[str]]:
         checkpoints.clear()
 
 
+def can_resume(job: Job) -> bool:
+    """Whether the folder of checkpoints holds one of this very job."""
+    if job.checkpoints is None or not Path(job.checkpoints).is_dir():
+        return False
+    return bool(Checkpoints(Path(job.checkpoints), lambda: _fingerprint(job))._files())
+
+
 def _fingerprint(job: Job) -> str:
     """Text that is the same in every process for the same fit. Checkpoints are named by it."""
     y, options, loss = job.y, job.options, job.options.loss

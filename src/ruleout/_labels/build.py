@@ -128,6 +128,14 @@ def as_labels(y: Any, classes: Array | None = None) -> Labels:
     return labels(not_=y, classes=classes)
 
 
+def as_known(y: Any, classes: Array) -> Labels | None:
+    """`y` over a model's classes; None if it names others."""
+    try:
+        return as_labels(y, classes)
+    except InputError:
+        return None
+
+
 def _items(item: Array | None, n_items: int | None, n_entries: int) -> tuple[Ints, int]:
     if n_items is not None:
         check_count("n_items", n_items, 1)

@@ -137,6 +137,16 @@ class Labels:
         """The rows of which something is said, though it may come to a tie."""
         return (self.sizes > 0) | self._contradicted
 
+    @property
+    def _worth(self) -> float:
+        """About how many true labels would tell as much.
+
+        One "not" label tells 1/(K−1) of what a true one does to a sure model, and the square of
+        that to one that knows nothing. This lies between the two.
+        """
+        k = len(self.classes)
+        return float((self.sizes / np.sqrt(k - self.sizes)).sum()) / (k - 1)
+
     def _fallible(self, has_matrix: bool = False) -> Bools:
         """The statements whose errors are to be learned. A selection matrix has its own."""
         said = self._statements

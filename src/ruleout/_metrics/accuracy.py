@@ -6,7 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ruleout._arrays import Bools, Floats, Ints
+from ruleout._labels.labels import Labels
 from ruleout._labels.statements import Source
+from ruleout._metrics.errors import Errors, from_rules
 from ruleout._metrics.indicators import (
     Indicators,
     contradicts_matrix,
@@ -14,15 +16,27 @@ from ruleout._metrics.indicators import (
     indicators_of,
 )
 from ruleout._metrics.intervals import rows_for
-from ruleout._metrics.predictions import aligned
+from ruleout._metrics.predictions import aligned, with_errors
+from ruleout._metrics.sampling import UNLIKE
 from ruleout.errors import InputError
 
-Basis = Literal["truth", "estimate", "bounds"]
+Basis = Literal["truth", "estimate", "bounds", "agreement"]
 
 MARGIN = 0.02
 WIDEST_USEFUL = 0.3
 UNIFORM = "Uniform selection means that each wrong class was as likely to be ruled out."
 NOT_UNIFORM = "Some class is ruled out more often than uniform selection allows."
+SHUNNED = (
+    "The classes that a row looks like are ruled out less often than uniform selection allows."
+)
+_WRONG = (
+    "A wrong label looks like a sure mistake of the model's, so the interval reaches down to where "
+    "none is wrong. An audit would narrow it, or --label-errors with a share that you know."
+)
+_AUDITOR = (
+    "An audit is as good as its answers: each 1% of wrong ones moves the figure by up to a point. "
+    "--label-errors corrects for a known share."
+)
 _SAMPLE = "The bounds hold for other rows only if these are a random sample, rightly labelled."
 
 
@@ -35,11 +49,15 @@ class Estimate:
         low: The bottom of the interval.
         high: Its top.
         basis: "truth" where every prediction was checked, "estimate" where ruled-out labels
-            stand in for true ones, "bounds" where the labels only limit the accuracy.
+            stand in for true ones, "bounds" where the labels only limit the accuracy, and
+            "agreement" where they are too fallible even for that.
         rows: How many rows the figure rests on.
         notes: What it assumes, and what to beware of.
         more_rows: About how many more rows, labelled as these are, would narrow the interval to
             ±2 points. None where only bounds hold.
+        label_errors: The estimated share of wrong labels, which the figure is corrected for; None
+            where it wasn't looked into.
+        agreement: With that basis, the share of the statements that the model agrees with.
     """
 
     value: float | None
@@ -49,18 +67,29 @@ class Estimate:
     rows: int
     notes: tuple[str, ...] = ()
     more_rows: int | None = None
+    label_errors: float | None = None
+    agreement: float | None = None
 
     def __str__(self) -> str:
         span = f"{self.low:.1%} to {self.high:.1%}"
         rows = f"{self.rows:,} row{'s' * (self.rows != 1)}"
+        if self.agreement is not None:
+            return (
+                f"These labels can't tell the accuracy: they come from rules, or are often wrong. "
+                f"Agreement with their statements is {self.agreement:.1%}, on {rows}."
+            )
         if self.value is None:
             return f"The labels of {rows} give only bounds: accuracy on such rows is from {span}."
         text = f"Accuracy is {self.value:.1%} (95% interval {span}), checked on {rows}"
         if self.basis == "estimate":
             text = f"Estimated accuracy is {self.value:.1%} (95% interval {span}), from {rows}"
+        if UNLIKE in self.notes:
+            text = f"On rows like the labelled ones, {text[0].lower()}{text[1:]}"
+        if self.label_errors:
+            text += f", corrected for about {100 * self.label_errors:.2g}% of wrong labels"
         if UNIFORM in self.notes:
             text += ", assuming uniform selection"
-        if NOT_UNIFORM in self.notes:
+        if NOT_UNIFORM in self.notes or SHUNNED in self.notes:
             text += ", which the labels contradict"
         return text + (
             "; that is too wide to use." if self.high - self.low > WIDEST_USEFUL else "."
@@ -79,6 +108,8 @@ class Measurement:
     def score(self, weights: Floats | None = None) -> float:
         """One number: the figure, or the middle of the bounds. Rows may be weighted."""
         found = self.estimate
+        if found.agreement is not None:
+            return found.agreement
         if weights is None:
             return (found.low + found.high) / 2 if found.value is None else found.value
         if not weights[self.used].any():
@@ -87,7 +118,9 @@ class Measurement:
         return clipped(float(np.average(np.mean(limits, axis=0), weights=weights[self.used])))
 
 
-def estimate_accuracy(y: Any, predictions: Any, selection: Any = "uniform") -> Estimate:
+def estimate_accuracy(
+    y: Any, predictions: Any, selection: Any = "uniform", *, label_errors: float | str = "auto"
+) -> Estimate:
     """Estimate accuracy on rows that the model was neither trained nor chosen on.
 
     Drawn labels, true labels and audits measure accuracy. Shortlists and answers to suggestions
@@ -95,10 +128,12 @@ def estimate_accuracy(y: Any, predictions: Any, selection: Any = "uniform") -> E
 
     Args:
         y: What is ruled out, in any form that `RuleOutClassifier.fit` takes.
-        predictions: One class a row.
+        predictions: One class a row. Or probabilities (n, K), in the order of the labels' classes
+            or in a DataFrame that names them: those also show wrong labels, and correct for them.
         selection: How the drawn labels were picked: "uniform"; a K×K matrix Q[y, j], the chance
             of "not j" for class y; "unknown", which gives bounds; or "auto", which is "uniform"
             unless the labels contradict that.
+        label_errors: The share of wrong labels, where it is known.
 
     Returns:
         The `Estimate`, with its 95% interval.
@@ -110,17 +145,8 @@ def estimate_accuracy(y: Any, predictions: Any, selection: Any = "uniform") -> E
         >>> round(ruleout.estimate_accuracy(wrong, predictions).value, 2)  # 1 − 2 · 10/200
         0.9
     """
-    return measure(y, predictions, selection).estimate
-
-
-def estimate_for(y: Any, predictions: Any, selection: str, matrix: Floats | None) -> Estimate:
-    """The estimate under a model's `selection_` and `selection_matrix_`."""
-    return measure_for(y, predictions, selection, matrix).estimate
-
-
-def measure_for(y: Any, predictions: Any, selection: str, matrix: Floats | None) -> Measurement:
-    """`measure` under a model's `selection_` and `selection_matrix_`."""
-    return measure(y, predictions, *assumed_by(selection, matrix))
+    y, predictions, errors = with_errors(y, predictions, label_errors)
+    return measure(y, predictions, selection, errors=errors).estimate
 
 
 def assumed_by(selection: str, matrix: Floats | None) -> tuple[Any, bool]:
@@ -131,18 +157,51 @@ def assumed_by(selection: str, matrix: Floats | None) -> tuple[Any, bool]:
     return {"uniform": "auto", "given": matrix}.get(selection, selection), True
 
 
-def measure(y: Any, predictions: Any, selection: Any, trusted: bool = True) -> Measurement:
-    """`estimate_accuracy`, keeping what further figures need."""
-    indicators, (columns,), notes = usable_indicators(y, [predictions], selection, trusted)
+def measure(
+    y: Any, predictions: Any, selection: Any, trusted: bool = True, errors: Errors | None = None
+) -> Measurement:
+    """`estimate_accuracy`, keeping what further figures need. The gravest doubt is noted first."""
+    errors = errors or Errors()
+    indicators, (columns,), notes = usable_indicators(y, [predictions], selection, trusted, errors)
     found = narrowest(indicators, columns)
-    notes = [*notes, *found.estimate.notes]
+    said, estimate = indicators.y._statements, found.estimate
+    if not indicators.y.sizes.any():
+        return replace(
+            found, estimate=_agreement(aligned(y, [predictions], selection)[0], columns, errors)
+        )
+    guessing = found.indicators.guessing
+    guessing = np.zeros((1, 3)) if guessing is None else guessing[found.used]
+    rate = indicators.y._trust.rate or (
+        errors.rate if guessing[:, 0].any() else errors.rate and 0.0
+    )
+    if (guessing[:, 0] > guessing[:, 1]).any():
+        notes, estimate = [_WRONG, *notes], replace(estimate, more_rows=None)
+    audited = indicators.y._fallible() & (said.source == Source.AUDIT) & found.used[said.item]
+    notes = [*[UNLIKE] * (errors.unlike and not audited.any()), *notes, *estimate.notes]
+    notes += [_AUDITOR] * bool(audited.any())
     if blank := int(indicators.of(Source.NONE).sum()):
-        notes.append(f"Rows without a label are left out: {blank:,} of {len(indicators):,}.")
-    return replace(found, estimate=replace(found.estimate, notes=tuple(notes)))
+        kind = "a label" if indicators.y._several is None else "a label that can judge the model"
+        notes.append(f"Rows without {kind} are left out: {blank:,} of {len(indicators):,}.")
+    return replace(found, estimate=replace(estimate, notes=tuple(notes), label_errors=rate))
+
+
+def _agreement(y: Labels, columns: Ints, errors: Errors) -> Estimate:
+    said = y._statements
+    lines = Labels(said.named, said.keeps, said.source, y.classes)
+    share = float(np.average(~lines._excludes(columns[said.item]), weights=said.count))
+    rows = int(y._labelled.sum())
+    return Estimate(None, 0.0, 1.0, "agreement", rows, (), None, errors.rate, share)
+
+
+def _sound(y: Labels, errors: Errors) -> Labels:
+    """The statements that can judge a model: no rule's, nor any that is often wrong."""
+    said = y._statements
+    firm = ~y._fallible() | np.isin(said.source, [Source.DRAWN, Source.AUDIT])
+    return y._where(~from_rules(y) & (firm | (not errors.often)))
 
 
 def usable_indicators(
-    y: Any, predictions: list[Any], selection: Any, trusted: bool = True
+    y: Any, predictions: list[Any], selection: Any, trusted: bool, errors: Errors
 ) -> tuple[Indicators, list[Ints], list[str]]:
     """The indicators that can be relied on, the predictions as columns, and notes on both."""
     if selection is None:
@@ -150,14 +209,19 @@ def usable_indicators(
     labels, columns, notes = aligned(y, predictions, selection)
     if not labels.sizes.any():
         raise InputError("No row has a label, so there is nothing to judge the model by.")
-    indicators, obstacles = indicators_of(labels, selection)
+    indicators, obstacles = indicators_of(labels := _sound(labels, errors), selection)
+    if (guessing := errors.by_row(labels)) is not None:
+        if not (trusted and isinstance(selection, str)):  # A selection matrix has its own errors.
+            guessing[labels._origin == Source.DRAWN] = 0
+        indicators = replace(indicators, guessing=guessing if guessing.any() else None)
     nothing = np.zeros(len(labels), dtype=bool)
     if not trusted and indicators.of(Source.DRAWN).any():
         obstacles = ["The selection matrix was learned with the model, so it can't vouch for it."]
         return replace(indicators, unbiased=nothing), columns, notes + obstacles
     indicators = replace(indicators, unbiased=indicators.unbiased & (np.min(columns, axis=0) >= 0))
-    if any(contradicts_uniform(indicators, one) for one in columns):
-        obstacles.append(NOT_UNIFORM)
+    excess = any(contradicts_uniform(indicators, one) for one in columns)
+    if excess or (errors.shunned and indicators.inverse is None and indicators.unbiased.any()):
+        obstacles.append(NOT_UNIFORM if excess else SHUNNED)
         if isinstance(selection, str) and selection == "auto":
             indicators = replace(indicators, unbiased=nothing)
     if any(contradicts_matrix(indicators, one) for one in columns):
@@ -189,7 +253,7 @@ def narrowest(indicators: Indicators, columns: Ints) -> Measurement:
         )
         ways.append(_bounded(indicators, columns, audit, note))
     return min(
-        ways or [_bounded(indicators, columns, others, _SAMPLE)],
+        ways or [_bounded(indicators, columns, others | ~others.any(), _SAMPLE)],
         key=lambda way: way.estimate.high - way.estimate.low,
     )
 
@@ -224,7 +288,9 @@ def _measured(indicators: Indicators, columns: Ints, rows: Bools, among: Bools) 
             return Measurement(estimate, indicators, columns, among)
         low, high = wide
         notes.append(f"The interval allows for {rest:,} more rows, whose labels only bound it.")
-    basis: Basis = "estimate" if rest or part.unbiased.any() else "truth"
+    basis: Basis = (
+        "estimate" if rest or part.unbiased.any() or part.guessing is not None else "truth"
+    )
     low, high = min(low, value), max(high, value)
     more = 0 if high - low <= 2 * MARGIN else rows_for(MARGIN, scores, *part.range()) - len(part)
     estimate = Estimate(value, low, high, basis, len(part), tuple(notes), max(more, 0))

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ruleout._arrays import Floats
+from ruleout._arrays import Floats, Ints
 from ruleout._metrics.accuracy import Measurement, measure
+from ruleout._metrics.indicators import Indicators
 from ruleout._metrics.intervals import lower_limit, upper_limit
+from ruleout._metrics.predictions import with_errors
 
 MOST_CONFUSED_CLASSES = 500
 _PARTS = ("value", "low", "high")
@@ -51,7 +53,8 @@ def estimate_classes(y: Any, predictions: Any, selection: Any = "uniform") -> Cl
         >>> found.recall["value"].tolist()
         [0.5, 1.0]
     """
-    return by_class(measure(y, predictions, selection))
+    y, predictions, errors = with_errors(y, predictions)
+    return by_class(measure(y, predictions, selection, errors=errors))
 
 
 def by_class(measurement: Measurement) -> ClassEstimates:
@@ -60,6 +63,26 @@ def by_class(measurement: Measurement) -> ClassEstimates:
         measurement.indicators[measurement.used],
         measurement.columns[measurement.used],
     )
+    found = _figures(indicators, columns)
+    for end in indicators.ends if indicators.guessing is not None else ():
+        for own, other in zip(found, _figures(end, columns), strict=True):
+            own[1], own[2] = np.minimum(own[1], other[1]), np.maximum(own[2], other[2])
+
+    def table(figures: Floats, index: pd.Index) -> pd.DataFrame:
+        frame = pd.DataFrame(figures.clip(0, 1).T + 0.0, index=index, columns=_PARTS)
+        return frame.assign(value=np.nan) if measurement.estimate.value is None else frame
+
+    names = indicators.y.classes.tolist()
+    share, recall, precision = (table(one, pd.Index(names, name="class")) for one in found[:3])
+    confusion = None
+    if found[3:]:
+        pairs = pd.MultiIndex.from_product([names, names], names=["true", "predicted"])
+        confusion = table(found[3], pairs)
+    return ClassEstimates(share, recall, precision, confusion, measurement.estimate.notes)
+
+
+def _figures(indicators: Indicators, columns: Ints) -> list[Floats]:
+    """Value, low and high of the shares, recalls, precisions and, if it is small, the confusion."""
     n, k = indicators.y.shape
     # The first axis holds the sums of the lower numbers, their squares, the upper, their squares.
     totals, hits = np.zeros((4, k)), np.zeros((4, k))
@@ -74,26 +97,13 @@ def by_class(measurement: Measurement) -> ClassEstimates:
             if cells is not None:
                 cells[index] += (member @ values).T
 
-    ends, names = indicators.range(), indicators.y.classes.tolist()
-
-    def table(figures: Floats, index: pd.Index) -> pd.DataFrame:
-        frame = pd.DataFrame(figures.clip(0, 1).T + 0.0, index=index, columns=_PARTS)
-        return frame.assign(value=np.nan) if measurement.estimate.value is None else frame
-
-    index = pd.Index(names, name="class")
-    pairs = ["true", "predicted"]
-    return ClassEstimates(
-        share=table(_means(totals, n, ends), index),
-        recall=table(_recall(hits, totals - hits, n, ends), index),
-        precision=table(_means(hits, np.bincount(columns[columns >= 0], minlength=k), ends), index),
-        confusion=None
-        if cells is None
-        else table(
-            _means(cells.reshape(4, -1), n, ends),
-            pd.MultiIndex.from_product([names, names], names=pairs),
-        ),
-        notes=measurement.estimate.notes,
-    )
+    ends, predictions = indicators.range(), np.bincount(columns[columns >= 0], minlength=k)
+    return [
+        _means(totals, n, ends),
+        _recall(hits, totals - hits, n, ends),
+        _means(hits, predictions, ends),
+        *([] if cells is None else [_means(cells.reshape(4, -1), n, ends)]),
+    ]
 
 
 def _means(sums: Floats, n: Any, ends: tuple[float, float]) -> Floats:

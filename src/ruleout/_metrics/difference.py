@@ -8,8 +8,10 @@ import numpy as np
 from ruleout._arrays import Bools, Ints
 from ruleout._labels.statements import Source
 from ruleout._metrics.accuracy import Basis, Estimate, narrowest, usable_indicators
+from ruleout._metrics.errors import Errors
 from ruleout._metrics.indicators import Indicators
 from ruleout._metrics.intervals import mean_interval
+from ruleout._metrics.predictions import with_errors
 
 _SAMPLE = "Some labels only bound the difference, and only if their rows are a random sample."
 
@@ -45,12 +47,22 @@ def estimate_difference(y: Any, first: Any, second: Any, selection: Any = "unifo
         >>> ruleout.estimate_difference(truth, first, second).value
         0.25
     """
-    return compare(y, first, second, selection)
+    y, first, errors = with_errors(y, first)
+    return compare(y, first, with_errors(y, second)[1], selection, errors=errors)
 
 
-def compare(y: Any, first: Any, second: Any, selection: Any, trusted: bool = True) -> Difference:
+def compare(
+    y: Any,
+    first: Any,
+    second: Any,
+    selection: Any,
+    trusted: bool = True,
+    errors: Errors | None = None,
+) -> Difference:
     """`estimate_difference`, also under a selection matrix that isn't to be trusted."""
-    indicators, (a, b), notes = usable_indicators(y, [first, second], selection, trusted)
+    indicators, (a, b), notes = usable_indicators(
+        y, [first, second], selection, trusted, errors or Errors()
+    )
     one, other = narrowest(indicators, a), narrowest(indicators, b)
     used, audit = one.used | other.used, indicators.of(Source.AUDIT)
     if not (one.indicators.unbiased.any() or other.indicators.unbiased.any()):
@@ -69,12 +81,12 @@ def compare(y: Any, first: Any, second: Any, selection: Any, trusted: bool = Tru
 
 
 def _interval(indicators: Indicators, a: Ints, b: Ints, rows: Bools) -> tuple[float, float]:
-    part, a, b = indicators[rows], a[rows], b[rows]
-    (a_lower, a_upper), (b_lower, b_upper) = part.limits(a), part.limits(b)
-    differ = (a != b) | (a < 0)
-    least, most = part.range()
-    ends = mean_interval(
-        (a_lower - b_upper) * differ, (a_upper - b_lower) * differ, least - most, most - least
-    )
-    low, high = np.clip(ends, -1, 1).tolist()
-    return low, high
+    a, b, ends = a[rows], b[rows], list[float]()
+    for part in indicators[rows].ends:
+        (a_lower, a_upper), (b_lower, b_upper) = part.limits(a), part.limits(b)
+        differ = (a != b) | (a < 0)
+        least, most = part.range()
+        ends += mean_interval(
+            (a_lower - b_upper) * differ, (a_upper - b_lower) * differ, least - most, most - least
+        )
+    return max(min(ends), -1.0), min(max(ends), 1.0)

@@ -30,18 +30,29 @@ class Indicators:
     unbiased number: 1 − (K−1)/s · [ruled out], or with `inverse`, Q⁻¹[label, class]. On other
     rows they are [the class is the only candidate] and [it is a candidate], which a true label
     makes equal. `noise` is the greatest chance that a drawn label rules out the true class.
+    `guessing` (n, 3) is each label's chance of being a mere guess: its estimate, which the numbers
+    are corrected for, then its least and its most.
     """
 
     y: Labels
     unbiased: Bools
     inverse: Floats | None = None
     noise: float = 0.0
+    guessing: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, rows: Any) -> "Indicators":
-        return replace(self, y=self.y[rows], unbiased=self.unbiased[rows])
+        guessing = None if self.guessing is None else self.guessing[rows]
+        return replace(self, y=self.y[rows], unbiased=self.unbiased[rows], guessing=guessing)
+
+    @property
+    def ends(self) -> list["Indicators"]:
+        """As corrected for the least and the most guessing. An interval must allow for both."""
+        if self.guessing is None:
+            return [self]
+        return [replace(self, guessing=self.guessing[:, [end]]) for end in (1, 2)]
 
     def of(self, source: Source) -> Bools:
         """The rows that came from `source`."""
@@ -60,6 +71,15 @@ class Indicators:
 
     def range(self) -> tuple[float, float]:
         """The least and the most that the numbers could be on these rows."""
+        least, most = self._plain_range()
+        guessing = 0.0 if self.guessing is None else float(self.guessing[:, 0].max(initial=0))
+        shift = guessing / len(self.y.classes)
+        sure = self.unbiased | self.of(Source.TRUE)
+        return (least - (shift if sure.all() else guessing)) / (1 - guessing), (
+            (most - shift) / (1 - guessing)
+        )
+
+    def _plain_range(self) -> tuple[float, float]:
         least, most = 0.0, float(self._allowance().max(initial=1))
         if not self.unbiased.any():
             return least, most
@@ -69,7 +89,10 @@ class Indicators:
 
     def interval(self, columns: Ints) -> tuple[float, float]:
         """A 95% interval, not yet clipped, for the share of rows whose class is in `columns`."""
-        return mean_interval(*self.limits(columns), *self.range())
+        lows, highs = zip(
+            *(mean_interval(*end.limits(columns), *end.range()) for end in self.ends), strict=True
+        )
+        return min(lows), max(highs)
 
     def _limits(self, excluded: Bools, columns: Ints) -> tuple[Floats, Floats]:
         wrong, sizes = len(self.y.classes) - 1, self.y.sizes[:, None]
@@ -83,7 +106,18 @@ class Indicators:
             label = self.y._named.indices[self.y._named.indptr[:-1][at]]
             values = self.inverse[label[:, None], np.broadcast_to(columns, lower.shape)[at]]
         lower[at] = upper[at] = values
-        return lower, upper
+        if self.guessing is None:
+            return lower, upper
+        # What each number is on average where the label is a guess.
+        k, asked = wrong + 1, (self.of(Source.ANSWER) | self.of(Source.AUDIT))[:, None]
+        exact = at[:, None] | ((sizes == wrong) & ~asked)
+        named = excluded ^ self.y._keeps[:, None]
+        least = np.where(exact, 1 / k, asked * named / 2)
+        most = np.where(exact, 1 / k, np.where(asked, 0.5, 1 - sizes / k))
+        guessing = self.guessing[:, :1]
+        return (lower - guessing * least) / (1 - guessing), (upper - guessing * most) / (
+            1 - guessing
+        )
 
     def _allowance(self) -> Floats:
         """What makes up for the right predictions that wrong labels rule out."""

@@ -4,15 +4,41 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ruleout._arrays import Array, Ints
 from ruleout._labels.build import _mask_mentions, as_labels
 from ruleout._labels.classes import Mentions, class_array, mentions, sorted_classes
 from ruleout._labels.labels import Labels
 from ruleout._labels.statements import Source
+from ruleout._labels.trust import Trust
 from ruleout._messages import listed
+from ruleout._metrics.errors import Errors, label_errors
 from ruleout._metrics.indicators import FALSE_ALARMS
 from ruleout.errors import InputError
+
+
+def with_errors(y: Any, predictions: Any, rate: Any = "auto") -> tuple[Any, Any, Errors | None]:
+    """The labels, the predicted classes, and the errors that any probabilities show."""
+    trust = Trust.of(rate, None)
+    is_matrix = np.ndim(predictions) == 2 if hasattr(predictions, "shape") else False
+    if not (is_matrix and predictions.shape[1] > 1):
+        return y if trust.rate is None else as_labels(y)._trusting(trust), predictions, None
+    named = isinstance(predictions, pd.DataFrame) and not isinstance(
+        predictions.columns, pd.RangeIndex
+    )
+    y = as_labels(y, class_array(predictions.columns) if named else None)._trusting(trust)
+    p = np.asarray(predictions)
+    if (
+        p.shape != y.shape
+        or p.dtype.kind not in "fiu"
+        or not ((p >= 0).all() and np.allclose(p.sum(axis=1), 1, atol=0.02))
+    ):
+        raise InputError(
+            "The predictions must be one class a row, as `predict` gives them, or probabilities "
+            f"of shape {y.shape} that sum to 1 in each row. A DataFrame may name the classes."
+        )
+    return y, y.classes[p.argmax(axis=1)], label_errors(y, p) if y.sizes.any() else None
 
 
 def aligned(y: Any, predictions: list[Any], selection: Any) -> tuple[Labels, list[Ints], list[str]]:

@@ -13,7 +13,7 @@ from ruleout._metrics.accuracy import WIDEST_USEFUL
 from ruleout._metrics.figures import Figures
 from ruleout._metrics.intervals import TAIL
 from ruleout._report import words
-from ruleout._report.curves import curve_picture
+from ruleout._report.curves import curve_picture, plan_picture
 from ruleout._report.doubts import Doubts
 
 MOST_IN_MATRIX = 26
@@ -29,6 +29,7 @@ def report_page(
     title: str,
     cautions: Sequence[str] = (),
     comparison: str | None = None,
+    plan: Any = None,
 ) -> str:
     """The report on a fitted classifier.
 
@@ -39,17 +40,10 @@ def report_page(
         title: Which model on which rows.
         cautions: Warnings to show under the verdict.
         comparison: A sentence on how the model compares with another.
+        plan: What more labels would buy a linear model.
     """
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("ruleout._report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"percent": _percent, "count": "{:,}".format}
     curves = [(name, curve) for name, curve in model.history_.items() if len(curve["step"]) > 1]
-    return environment.get_template("report.html").render(
+    return _template("report.html").render(
         title=title,
         version=__version__,
         found=found,
@@ -63,8 +57,30 @@ def report_page(
         selection=_selection(model),
         curves=[(name, curve_picture(curve)) for name, curve in curves[:MOST_CURVES]],
         doubts=doubts,
+        plan=plan,
+        plan_picture=plan and plan_picture(plan.curve, plan.forecasts),
+        plan_note="This is for a linear model. `ruleout plan` does the same for the default.",
         labellers=[] if model.labellers_ is None else list(model.labellers_.itertuples()),
     )
+
+
+def plan_page(plan: Any) -> str:
+    """A page that holds a `Plan` alone."""
+    picture = plan_picture(plan.curve, plan.forecasts)
+    shown = {"plan": plan, "plan_picture": picture, "plan_note": None}
+    return _template("frame.html").render(title="Plan", version=__version__, **shown)
+
+
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ruleout._report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"percent": _percent, "count": "{:,}".format}
+    return environment.get_template(name)
 
 
 def _percent(share: float | None, digits: int = 1) -> str:

@@ -2,8 +2,9 @@
 
 from ruleout._labels.labels import Labels
 from ruleout._messages import shown
-from ruleout._metrics.accuracy import MARGIN, NOT_UNIFORM, WIDEST_USEFUL, Estimate
+from ruleout._metrics.accuracy import MARGIN, NOT_UNIFORM, SHUNNED, WIDEST_USEFUL, Estimate
 from ruleout._metrics.figures import Figures
+from ruleout._metrics.sampling import UNLIKE
 
 _MOST_NAMED = 3
 
@@ -11,10 +12,12 @@ _MOST_NAMED = 3
 def headline(estimate: Estimate) -> str:
     """The one thing to know."""
     low, high = (round(100 * end) for end in (estimate.low, estimate.high))
-    if estimate.high - estimate.low > WIDEST_USEFUL or NOT_UNIFORM in estimate.notes:
+    if estimate.high - estimate.low > WIDEST_USEFUL or {NOT_UNIFORM, SHUNNED} & {*estimate.notes}:
         return "These labels can't tell how good the model is."
     if estimate.value is None:
         return f"On rows like these, the model is right on between {low} and {high} of 100."
+    if UNLIKE in estimate.notes:
+        return f"On rows like the labelled ones, about {100 * estimate.value:.0f} of 100 are right."
     if estimate.value > 0.99:
         return "The model seems right on nearly every row."
     return f"The model is right on about {100 * estimate.value:.0f} of 100 rows."
@@ -34,8 +37,8 @@ def next_step(estimate: Estimate) -> str | None:
 
 
 def estimate_lines(estimate: Estimate) -> list[str]:
-    """An estimate and its notes."""
-    return [str(estimate), *(f"  {note}" for note in estimate.notes)]
+    """An estimate and its two gravest notes. The report and the JSON have them all."""
+    return [str(estimate), *(f"  {note}" for note in estimate.notes[:2])]
 
 
 def figure_lines(found: Figures) -> list[str]:

@@ -47,3 +47,14 @@ def test_the_report_shows_the_labellers_and_doubts_without_a_holdout(ruleout, tr
     page = (tmp_path / "r.html").read_text()
     assert "&lt;r&gt;" in page.split('id="labellers"')[1].split("</tr>")[1]
     assert page.split('id="doubts"')[1].count("<tr>") == 26
+
+
+def test_plan_measures_and_forecasts(ruleout, plants, tmp_path):
+    command = "plan", plants.train, "--not", "not", "--model", "linear", "--target", "90%"
+    found = ruleout(*command, "--json", "--report", "plan.html").json
+    assert [one["labels"] for one in found["curve"]] == [73, 142, 270, 480]
+    assert found["curve"][-1]["accuracy"] > 0.95
+    assert [one["needed"] for one in found["forecasts"]] == [0, 0, 0]
+    assert "<img" in (tmp_path / "plan.html").read_text()
+    assert "Extrapolated" in ruleout(*command).out
+    assert "from 0 to 1" in ruleout(*command[:-1], "high", status=2).err

@@ -1,4 +1,4 @@
-"""`clean`: each item's best label, from its statements and from a model that never saw them."""
+"""`clean` and `plan`, which cross-fit to learn about the labels, and keep no model."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,18 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ruleout._arrays import Floats
 from ruleout._classifier import RuleOutClassifier
 from ruleout._data.dataset import Dataset
-from ruleout._fit.choice import choose
-from ruleout._fit.job import Job, Sample
+from ruleout._fit.cross_fit import cross_fitted, most_share
 from ruleout._labels.evidence import Evidence
 from ruleout._labels.reliability import learn_labellers
-from ruleout._learners.predictors import ensemble_logits
-from ruleout.errors import InputError
-
-_MODELS = ("auto", "linear", "kernel", "mlp", "trees")
-_MOST_ROWS, _MOST_SAMPLE_CELLS, _MOST_CELLS = 50_000, 2**21, 2**27
+from ruleout._messages import check_number
+from ruleout._planning import Plan, planned
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,15 +64,14 @@ def clean(X: Any, y: Any = None, groups: Any = None, **parameters: Any) -> Clean
     """
     classifier = RuleOutClassifier(**parameters)
     job = classifier._job(X, y, groups, classifier.get_params(deep=False))
-    if job.options.model not in _MODELS or job.options.names_a_loss:
-        raise InputError(
-            f"clean trains in five folds, by likelihood, so it takes only: {', '.join(_MODELS)}."
-        )
-    if np.prod(job.y.shape) > _MOST_CELLS:
-        raise InputError(f"clean takes at most {_MOST_CELLS:,} items × classes. Clean it in parts.")
-    if not job.labelled.size:
-        raise InputError("There is no label to clean: no row rules out a class.")
-    evidence, logits = _cross_fitted(job)
+    share = most_share(job)
+    choice, logits = cross_fitted(job, share, np.arange(len(job.y)))
+    evidence, labellers = Evidence(job.y, choice.selection.matrix), choice.labellers
+    if labellers is None or share < 1:
+        some = job.labelled[:: len(job.labelled) * len(job.y.classes) // 2**22 + 1]
+        labellers = learn_labellers(evidence, job.y, some, np.ascontiguousarray(logits[some].T))
+    # However few labels are wrong, finding them is the job here.
+    evidence = replace(evidence, labellers=replace(labellers, needed=True))
     classes, doubt = job.y.classes, np.full(len(job.y), np.nan)
     for rows, mask in job.y._blocks():
         own = evidence[np.arange(len(job.y))[rows]]
@@ -88,35 +82,39 @@ def clean(X: Any, y: Any = None, groups: Any = None, **parameters: Any) -> Clean
     doubt[job.y._contradicted] = 1
     index = X.ids if isinstance(X, Dataset) else X.index if isinstance(X, pd.DataFrame) else None
     items = {"label": classes[logits.argmax(axis=1)], "confidence": logits.max(axis=1)}
-    assert evidence.labellers is not None
     return Cleaned(
         pd.DataFrame(items | {"doubt": doubt}, index),
         pd.DataFrame(logits, index, classes),
-        evidence.labellers.table(),
+        labellers.table(),
     )
 
 
-def _cross_fitted(job: Job) -> tuple[Evidence, Floats]:
-    """Logits (n, K) of models that didn't see the row. Of many rows, a sample trains them."""
-    k, nothing = len(job.y.classes), job.labelled[:0]
-    most = min(_MOST_ROWS, _MOST_SAMPLE_CELLS // k, job.capacity)
-    rows = job.labelled[job.places(job.labelled, 6) < most / len(job.labelled)]
-    sampled = 0 < len(rows) < len(job.labelled)
-    rows = rows if sampled else job.labelled[:most] if job.in_memory is None else job.in_memory
-    choice = choose(Sample(job, rows, nothing), job.selection, job.deadline, cross_fit=True)
-    logits = np.zeros((len(job.y), k), dtype=np.float32)
-    seen, z = choice.out_of_fold
-    if seen.size:
-        logits[seen] = z
-    others = np.setdiff1d(np.arange(len(job.y)), choice.rows)
-    for some in np.array_split(others, len(others) // min(job.capacity, 20_000) + 1):
-        if some.size:
-            logits[some] = ensemble_logits(choice.members, job.rows.take(some))
-    labellers = choice.labellers
-    assert labellers is not None
-    evidence = Evidence(job.y, choice.selection.matrix)
-    if sampled:
-        some = job.labelled[:: len(job.labelled) * k // 2**22 + 1]
-        labellers = learn_labellers(evidence, job.y, some, np.ascontiguousarray(logits[some].T))
-    # However few labels are wrong, finding them is the job here.
-    return replace(evidence, labellers=replace(labellers, needed=True)), logits
+def plan(
+    X: Any, y: Any = None, groups: Any = None, *, target: float | None = None, **parameters: Any
+) -> Plan:
+    """Measure accuracy by number of labels, and forecast what more of each kind would buy.
+
+    Args:
+        X: A `Dataset` with labels, or rows in any form that `fit` takes.
+        y: Their labels, in any form that `fit` takes.
+        groups: As for `fit`.
+        target: An accuracy to reach, from 0 to 1.
+        **parameters: Those of `RuleOutClassifier`, such as `model`.
+
+    Returns:
+        The `Plan`. It takes about twice as long as a fit.
+
+    Example:
+        >>> import ruleout
+        >>> from sklearn.datasets import load_digits
+        >>> X, truth = load_digits(return_X_y=True)
+        >>> found = ruleout.plan(X, ruleout.simulate(truth), model="linear")
+        >>> found.forecasts.sort_values("accuracy")["kind"].tolist()
+        ['not', 'answer', 'true']
+    """
+    if target is not None:
+        check_number(
+            "--target", target, "an accuracy from 0 to 1, such as 0.9", lambda x: 0 < x <= 1
+        )
+    classifier = RuleOutClassifier(**parameters)
+    return planned(classifier._job(X, y, groups, classifier.get_params(deep=False)), target)

@@ -1,0 +1,115 @@
+"""Find rows that are copies of one another, though not to the letter."""
+
+import hashlib
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ruleout._arrays import Array, Ints
+from ruleout._features.columns import Columns
+from ruleout._features.rows import Rows, spread_rows
+
+_CLAUSE_END = re.compile(r"[.,!?;:\n]+(?:\s|$)|\n| [-–—]+ ")
+_WORD = re.compile(r"\w+")
+_COURTESY = (
+    r"hi|hello|hey|dear|greetings|(?:good )?(?:morning|afternoon|evening)|good day|there|team|"
+    r"support|all|sirs?|madam|please|(?:many )?thanks|thank you|a lot|in advance|"
+    r"(?:kind |best )?regards|cheers|sincerely|re|fwd?"
+)
+_COURTESIES = re.compile(rf"^(?:(?:{_COURTESY})(?: |$))+|(?: (?:{_COURTESY})){{1,6}}$")
+_FEWEST_WORDS, _MOST_CHARACTERS = 4, 4000
+# A clause in more than this share of the texts, and in this many, is boilerplate.
+_BOILERPLATE_SHARE, _BOILERPLATE_COUNT = 0.05, 20
+# Equal rows are copies if a row would have a twin by chance less often than this.
+_TWINS_BY_CHANCE = 0.05
+
+
+def likenesses(columns: Columns) -> Array:
+    """A number for each row that its copies share.
+
+    A text counts by its longest clause, without greetings and boilerplate, and a picture's file
+    by its bytes.
+    """
+    texts = [_gists(column) for column in columns.texts]
+    images = [one if one.ndim > 1 else _contents(one) for one in columns.images]
+    return replace(columns, texts=texts, images=images).hashes()
+
+
+def with_copies(rows: Rows, groups: Ints | None, among: Ints, most: int = 8192) -> Ints | None:
+    """The groups, joined so that each row's copies are in its own. None if every row is alone.
+
+    Only the rows `among` are compared, and at `most` so many are read at once.
+    """
+    if len(among) < 2 or _twins_are_natural(rows, among, most):
+        return groups
+    pieces = np.array_split(among, -(-len(among) // most))
+    codes, found = pd.factorize(np.concatenate([likenesses(rows.take(some)) for some in pieces]))
+    # A row that very many share, such as an empty text, is no one item.
+    sizes = np.bincount(codes)
+    common = (sizes > max(_BOILERPLATE_SHARE * len(codes), _BOILERPLATE_COUNT))[codes]
+    if len(found) == len(codes) or (sizes[codes] == 1)[~common].all():
+        return groups
+    alone = len(found) + np.arange(len(rows))
+    alone[among[~common]] = codes[~common]
+    codes = pd.factorize(alone)[0]
+    if groups is None:
+        return codes
+    from scipy.sparse.csgraph import connected_components
+
+    n = int(codes.max()) + int(groups.max()) + 2
+    links = sparse.coo_array((np.ones(len(codes)), (codes, n - 1 - groups)), shape=(n, n))
+    return pd.factorize(connected_components(links, directed=False)[1][codes])[0]
+
+
+def _twins_are_natural(rows: Rows, among: Ints, most: int) -> bool:
+    """Whether the columns have so few values that different items are bound to be equal."""
+    if rows.schema.form != "table" or {"text", "image"} & {*rows.schema.kinds.values()}:
+        return False
+    some = rows.take(among[spread_rows(len(among), min(most, 2000))])
+    frame = pd.DataFrame(dict(enumerate([*some.numbers.T[:256], *some.categories])))
+    distinct = frame.drop_duplicates()
+    shares = [distinct[name].value_counts(normalize=True, dropna=False) for name in distinct]
+    n = len(among) * len(distinct) / len(frame)
+    return bool(n * np.prod([one @ one for one in shares]) > _TWINS_BY_CHANCE)
+
+
+def _gists(texts: Array) -> Array:
+    codes, distinct = pd.factorize(texts, use_na_sentinel=False)
+    split = [_clauses(text if isinstance(text, str) else "") for text in distinct]
+    counts = Counter(clause for clauses in split for clause in set(clauses))
+    most = max(_BOILERPLATE_SHARE * len(distinct), _BOILERPLATE_COUNT)
+
+    def gist(clauses: list[str]) -> str:
+        own = [clause for clause in clauses if counts[clause] <= most] or clauses
+        longest = max(own, key=len, default="")
+        enough = longest.count(" ") + 1 >= _FEWEST_WORDS and 3 * len(longest) >= sum(map(len, own))
+        return longest if enough else " ".join(own)
+
+    gists = [gist(clauses) or text for clauses, text in zip(split, distinct, strict=True)]
+    return np.array(gists, dtype=object)[codes]
+
+
+def _clauses(text: str) -> list[str]:
+    parts = _CLAUSE_END.split(text[:_MOST_CHARACTERS].casefold())
+    plain = (_COURTESIES.sub("", " ".join(_WORD.findall(part))) for part in parts)
+    return [part for part in plain if part]
+
+
+def _contents(paths: Array) -> Array:
+    """A digest of each file. A path that can't be read stands for itself, and is refused later."""
+
+    def digest(path: object) -> object:
+        try:
+            with Path(str(path)).open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        except (OSError, ValueError):
+            return path
+
+    codes, distinct = pd.factorize(paths, use_na_sentinel=False)
+    digests = [digest(path) if Path(str(path)).is_file() else path for path in distinct]
+    return np.array(digests, dtype=object)[codes]

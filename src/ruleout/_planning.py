@@ -1,0 +1,138 @@
+"""`Plan`: accuracy by number of labels, and what more labels of each kind would buy."""
+
+import os
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ruleout._fit.cross_fit import cross_fitted, most_share
+from ruleout._fit.job import Job
+from ruleout._io.atomic import atomic_write
+from ruleout._labels.evidence import Evidence
+from ruleout._learners.pooling import calibrated
+from ruleout._learners.protocol import Deadline
+from ruleout._metrics.accuracy import assumed_by, measure
+from ruleout._metrics.curve import Curve, information
+from ruleout._metrics.errors import label_errors
+from ruleout.errors import InputError
+
+FEWEST_ROWS = 60
+_KINDS = {"not": '"not" labels', "answer": "yes/no answers", "true": "true labels"}
+_FARTHEST = 32
+# How far a model's mean confidence lies from its accuracy, where labels can't check it.
+_CONFIDENCE_SPREAD = 0.025
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """What `ruleout.plan` found. It prints as the command does.
+
+    Attributes:
+        curve: By the number of labelled rows, `labels`: the `accuracy` and its interval from `low`
+            to `high`, as measured, and the model's mean `confidence`. Where the labels only bound
+            accuracy, it is NaN.
+        forecasts: Extrapolated, for as many further labels of each `kind` as there are `added`:
+            the `accuracy`, from `low` to `high`; how many of the present labels one is `worth`;
+            and with a target, how many are `needed`, or NaN where it is out of reach.
+        now: The accuracy with all present labels, on the same curve.
+        target: The accuracy that was asked for.
+    """
+
+    curve: pd.DataFrame
+    forecasts: pd.DataFrame
+    now: float
+    target: float | None = None
+
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write the plot and the figures, as one file."""
+        from ruleout._report.page import plan_page
+
+        with atomic_write(path) as temporary:
+            temporary.write_text(plan_page(self), encoding="utf-8")
+
+    def __repr__(self) -> str:
+        lines = [
+            "Measured on rows that the model didn't see:",
+            "",
+            "   labels  accuracy  95% interval",
+        ]
+        for one in self.curve.itertuples():
+            value = "unknown" if np.isnan(one.accuracy) else f"{one.accuracy:.1%}"
+            lines.append(f"{one.labels:>9,}  {value:>8}  {one.low:.1%} to {one.high:.1%}")
+        if self.curve["accuracy"].isna().any():
+            lines += [
+                "",
+                "These labels can't measure accuracy, so the rest goes by the model's own",
+            ]
+            lines += ["confidence, which may flatter it. An audit gives the accuracy."]
+        lines += ["", f"Extrapolated, from about {self.now:.0%} now:", ""]
+        for one in self.forecasts.itertuples():
+            lines.append(
+                f"  {one.added:,} more {_KINDS[one.kind]}: {one.accuracy:.0%} ({one.low:.0%} to "
+                f"{one.high:.0%}). One is worth {float(f'{one.worth:.2g}'):g} of yours."
+            )
+        if self.target is not None:
+            lines += ["", f"To reach {self.target:.0%}, also extrapolated: {self._needs()}."]
+        return "\n".join(lines)
+
+    def _needs(self) -> str:
+        needed = self.forecasts.set_index("kind")["needed"]
+        if needed.isna().any():
+            return f"that seems out of reach, even with {_FARTHEST} times the labels"
+        if not needed.any():
+            return "the present labels seem enough"
+        ways = [f"{float(f'{n:.2g}'):,.0f} more {_KINDS[kind]}" for kind, n in needed.items()]
+        return f"about {', or '.join(ways)}"
+
+
+def planned(job: Job, target: float | None = None) -> Plan:
+    """Cross-fit on all labels, a half, a quarter and an eighth."""
+    most, n = most_share(job), len(job.labelled)
+    if n < FEWEST_ROWS:
+        raise InputError(
+            f"A plan needs {FEWEST_ROWS} labelled rows, and there are {n}. Label more."
+        )
+    rows = job.labelled[:: round(1 / most)]
+    y, limit = job.y[rows], job.deadline
+    points: list[tuple[Any, ...]] = []
+    for share in [share for share in most / 2.0 ** np.arange(4) if share * n >= FEWEST_ROWS / 5]:
+        part = replace(job, deadline=limit.share(0.5) if limit.seconds else Deadline())
+        with warnings.catch_warnings(action="ignore" if points else None):
+            choice, z = cross_fitted(part, share, rows)
+        if not points:
+            evidence = Evidence(y, choice.selection.matrix, choice.labellers)
+            assumed = assumed_by(choice.selection.name, choice.selection.matrix)
+        p = special.softmax(z * calibrated(z.T, evidence.likelihoods)[0], axis=1)
+        if not points:
+            errors, worths = label_errors(y, p, choice.labellers), information(p)
+            after = p * evidence.likelihoods.T
+            own = ((after / after.sum(axis=1, keepdims=True) - p) ** 2).sum(axis=1).mean()
+            start = float(p.mean(axis=0).max())
+        found = measure(y, y.classes[p.argmax(axis=1)], *assumed, errors).estimate
+        # A fold's model sees four fifths of the sample. The rows outside it get all five models.
+        count = round(len(choice.rows) * (1 - share / most / 5))
+        points.append((count, found.value, found.low, found.high, p.max(axis=1).mean()))
+    names = ["labels", "accuracy", "low", "high", "confidence"]
+    table = pd.DataFrame(points[::-1], columns=names).astype({"accuracy": float})
+    curve, forecasts = _curve(table, start, job.y._worth / len(y.classes)), []
+    enough = curve.count_for(target, _FARTHEST * n) if target else None
+    for kind, told in worths.items():
+        worth = told / max(own, 1e-9)
+        needed = np.nan if enough is None else np.ceil(max(enough - n, 0) / worth)
+        forecasts.append((kind, n, *curve.at(n * (1 + worth)), worth, needed))
+    names = ["kind", "added", "accuracy", "low", "high", "worth", "needed"]
+    return Plan(table, pd.DataFrame(forecasts, columns=names), curve.at(n)[0], target)
+
+
+def _curve(table: pd.DataFrame, start: float, plenty: float) -> Curve:
+    """Each point is its measurement and the model's confidence, weighed by their precision."""
+    noise = ((table["high"] - table["low"]) / 4).where(table["accuracy"].notna(), np.inf) ** 2
+    spread = _CONFIDENCE_SPREAD**2
+    gaps = (table["accuracy"] - table["confidence"]).fillna(0) * spread / (spread + noise)
+    margin = 2 / np.sqrt(1 / spread + 1 / noise.iloc[-1])
+    points = table["labels"].to_numpy(float), (table["confidence"] + gaps).to_numpy()
+    return Curve(*points, start, margin * (2 if np.isinf(noise.iloc[-1]) else 1), plenty)
