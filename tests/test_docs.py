@@ -44,6 +44,12 @@ def files(tmp_path_factory):
     write("rows.csv", ["not"], 400)
     write("test.csv", ["team"])
     write("answers.csv", ["suggested", "answer"])
+    write("items.csv", ["suggested", "answer"])
+    items = pd.read_csv(folder / "items.csv").assign(ticket=[f"T-{at}" for at in range(50)])
+    items[["ticket", "size", "soil"]].to_csv(folder / "items.csv", index=False)
+    log = items.rename(columns={"suggested": "team", "answer": "verdict"})
+    log = log.assign(agent=rng.choice(["agent_1", "agent_2"], 50))
+    log[["ticket", "agent", "team", "verdict"]].to_csv(folder / "log.csv", index=False)
     (folder / "intents.txt").write_text("\n".join(TEAMS))
     model = ruleout.RuleOutClassifier("linear").fit(ruleout.read(folder / "train.csv", not_="not"))
     for name in ("old", "new"):

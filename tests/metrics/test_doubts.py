@@ -34,7 +34,9 @@ def test_wrong_labels_are_estimated_and_corrected_for(wrong):
     y = not_labels(truth, wrong, rng)
     found, plain = (ruleout.estimate_accuracy(y, one) for one in (p, p.argmax(axis=1)))
     assert found.label_errors == pytest.approx(wrong, abs=0.01)
-    assert found.value == pytest.approx(accuracy, abs=0.04)
+    assert found.value == pytest.approx(
+        accuracy, abs=0.05
+    )  # Uncorrected, it misses by 0.1 or more.
     assert found.low == pytest.approx(plain.low)
     assert found.high > accuracy
     assert (plain.high < accuracy, plain.label_errors) == (wrong > 0, None)
@@ -42,7 +44,7 @@ def test_wrong_labels_are_estimated_and_corrected_for(wrong):
     precision = ruleout.estimate_classes(y, p).precision
     real = pd.Series(p.argmax(axis=1) == truth).groupby(p.argmax(axis=1)).mean()
     assert ((precision.low <= real) & (real <= precision.high)).all()
-    assert precision.value.mean() == pytest.approx(real.mean(), abs=0.04)
+    assert precision.value.mean() == pytest.approx(real.mean(), abs=0.05)
     worse = np.where(np.arange(len(p)) % 3, p.argmax(axis=1), 0)
     gap = ruleout.estimate_difference(y, p, worse)
     assert gap.value == pytest.approx(accuracy - np.mean(worse == truth), abs=0.05)

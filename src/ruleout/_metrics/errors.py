@@ -19,16 +19,16 @@ from ruleout._labels.statements import Source
 from ruleout._metrics.indicators import FALSE_ALARMS
 
 _GUESSING = np.append(0, np.geomspace(0.002, 0.9, 60))
-_SCALES = np.exp(np.linspace(-1.5, 2, 15))
+_SCALES = np.exp(np.linspace(-1.5, 2, 29))
 # In nats of likelihood: the gain at which guesses are evident, and the loss that bounds them.
 # True labels need more. Among them, a model's own rare, sure mistakes look the same.
 _EVIDENT = {Source.DRAWN: 2.0, Source.TRUE: 6.0}
-_BOUND = 0.7
+_BOUND = 1.92
 # Below this λ, the figure is left as it is. A few rows of any data set defy their class.
 _LEAST = 0.03
 # Past this part of a guesser's error rate, only drawn labels can still be corrected.
 _OFTEN = 0.15
-_MOST_CELLS = 2**21
+_MOST_CELLS, _MOST_ROWS = 2**21, 30_000
 _RULE_NAME = re.compile(r"(?i)(^|[\W_])(rules?|lfs?|weak|heuristics?|regex|keywords?)(\d|[\W_]|$)")
 
 
@@ -79,7 +79,7 @@ def label_errors(y: Labels, p: Floats, labellers: Labellers | None = None) -> Er
     `labellers` are those of these very labels, where a fit has learned them already.
     """
     rows = np.flatnonzero(y._labelled)
-    rows = rows[:: len(rows) * len(y.classes) // _MOST_CELLS + 1]
+    rows = rows[:: len(rows) // min(_MOST_CELLS // len(y.classes), _MOST_ROWS) + 1]
     y, p = y[rows], np.pad(p[rows], [(0, 0), (0, len(y.classes) - p.shape[1])])
     y, z = y._where(~from_rules(y)), np.log(p + 1e-12, dtype=np.float32).T
     drawn = (y._origin == Source.DRAWN) & (y.sizes > 0)
