@@ -53,7 +53,8 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
 
     Args:
         model: "auto" averages the families that suit the data. Or one of "linear", "kernel",
-            "mlp", "trees", "cnn", "resnet32" and "densenet22", or a `torch.nn.Module` that maps a
+            "mlp", "trees", "graph", "cnn", "resnet32" and "densenet22",
+            or a `torch.nn.Module` that maps a
             batch to logits (n, K).
         loss: "auto" is the labels' likelihood. Or a name from `ruleout.losses.names()`, a loss from
             `ruleout.losses.get`, or a function of logits and a mask; these train networks only.
@@ -182,7 +183,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         options = checked_options(given)
         classes = None if classes is None else class_array(classes)
         if not fitted:
-            _check_streams([self.model] if self.model in ("trees", "kernel") else [])
+            _check_streams([self.model] if self.model in ("trees", "kernel", "graph") else [])
             if self.model == "auto":
                 given["model"] = "cnn" if _are_images(X) else "linear"
             return self._fit(X, y, None, given, classes)

@@ -59,7 +59,7 @@ def clean(X: Any, y: Any = None, groups: Any = None, **parameters: Any) -> Clean
         >>> X, labels = load_iris(return_X_y=True)
         >>> labels[7] = 2  # A slip.
         >>> found = ruleout.clean(X, ruleout.labels(is_=labels), model="linear")
-        >>> int(found.items["doubt"].argmax()), int(found.items["label"][7])
+        >>> int(found.items["doubt"].argmax()), int(found.items.loc[7, "label"])
         (7, 0)
     """
     classifier = RuleOutClassifier(**parameters)

@@ -38,7 +38,7 @@ Raw = Annotated[bool, Parameter(help="In CSV, put no `'` before text that looks 
 Json = Annotated[bool, Parameter(help="Print one JSON object, and nothing else.")]
 Report = Annotated[str | None, Parameter(help="Also write a report, as one HTML file.")]
 Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
-FoldedModel = Annotated[str, Parameter(help="auto, linear, kernel, mlp or trees.")]
+FoldedModel = Annotated[str, Parameter(help="auto, linear, kernel, mlp, trees or graph.")]
 Encoder = Annotated[
     str,
     Parameter(help="A pretrained model for text or images, by name or folder; or auto, or none."),

@@ -107,7 +107,7 @@ def read(
         Classes   2: 'fern', 'oak'
         Labels    18 with classes ruled out
         Features  number (1): 'size'
-        >>> data.X["size"][:2].tolist()
+        >>> data.X["size"].head(2).tolist()
         [1.5, 2.25]
     """
     request, columns = from_keywords(locals())

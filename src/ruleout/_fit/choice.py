@@ -79,7 +79,7 @@ def choose(sample: Sample, selection: Any, deadline: Deadline, cross_fit: bool =
     y, options = sample.y, sample.options
     if not y.sizes.any():
         return _from_names(sample)
-    data = Data(sample.views, *y.shape)
+    data = Data(sample.views, len(y), len(y.classes), int((~sample.whole._labelled).sum()))
     planned = plan(data, options)
     if cross_fit:
         planned = [family for family in planned if not family.split]

@@ -8,7 +8,7 @@ from ruleout._fit.job import Job, Sample
 from ruleout._learners.predictors import ensemble_logits
 from ruleout.errors import InputError
 
-_MODELS = ("auto", "linear", "kernel", "mlp", "trees")
+_MODELS = ("auto", "linear", "kernel", "mlp", "trees", "graph")
 _MOST_ROWS, _MOST_SAMPLE_CELLS, _MOST_CELLS = 50_000, 2**21, 2**27
 
 

@@ -30,7 +30,7 @@ def stream(job: Job, held: Ints) -> Choice:
     rest, model = job.apart_from(job.labelled, held), job.options.model
     most = min(_MOST_VALIDATION_ROWS, MOST_VALIDATION_CELLS / len(job.y.classes), job.capacity / 2)
     validates = job.places(rest, 3) < min(0.05, most / len(rest))
-    training, whole = rest[~validates], model in ("trees", "kernel")
+    training, whole = rest[~validates], model in ("trees", "kernel", "graph")
     sample = _sample(job, training, model if whole else None)
     time = job.deadline.share(0.9 if whole else 0.4)
     first = _on_sample(job, sample, held, model, job.selection, time)

@@ -10,16 +10,18 @@ from ruleout._learners.protocol import MOST_CELLS, Options, Problem, Trained
 from ruleout.errors import InputError
 
 _FEWEST_ROWS_TO_COMPARE = 60
+_FEWEST_ROWS_FOR_A_GRAPH, _FEWEST_UNLABELLED = 30, 200
 _MANY_ROWS = 20_000
 
 
 @dataclass(frozen=True)
 class Data:
-    """What decides whether a family suits: the views, and n labelled rows of k classes."""
+    """What decides whether a family suits: the views, n labelled rows of k classes, and more."""
 
     views: Views
     n: int
     k: int
+    unlabelled: int = 0
 
     @property
     def pixels(self) -> bool:
@@ -90,6 +92,13 @@ def _suits_trees(data: Data) -> bool:
     return data.rich and data.views.has_table and narrow and not data.pixels
 
 
+def _suits_graph(data: Data) -> bool:
+    """Where most rows have no label."""
+    dense = data.views.has_table or data.views.embedded or data.views.columns.images
+    few = _FEWEST_ROWS_FOR_A_GRAPH <= data.n < _MANY_ROWS and data.k <= 300
+    return bool(dense) and few and data.unlabelled >= max(data.n, _FEWEST_UNLABELLED)
+
+
 FAMILIES = (
     _linear("linear", "full", lambda d: not (d.views.embedded or d.views.is_sparse)),
     _linear("linear on embeddings", "full", lambda d: bool(d.views.embedded)),
@@ -112,6 +121,7 @@ FAMILIES = (
         lambda d: 6 * d.work,
         lambda d: d.rich and d.k <= 300 and not d.many_pixels,
     ),
+    Family("graph", "graph", "graph:graph", "dense", lambda d: 5 + 10 * d.work, _suits_graph),
     _deep("cnn", "CNN", lambda d: d.pixels and d.n >= 2000),
     _deep("resnet32", "resnet32"),
     _deep("densenet22", "densenet22"),

@@ -1,0 +1,139 @@
+"""Learn from all rows, labelled or not: those that lie together are of one class.
+
+Random vectors diffuse over the graph of nearest neighbours, until the rows of a cluster share
+theirs. No label enters that, so every fold can use it. A linear model on those vectors then needs
+few labels. A Gaussian for each class, fitted by EM from there, may sharpen it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg, sparse
+from sklearn.cluster import MiniBatchKMeans
+from sklearn.neighbors import NearestNeighbors
+
+from ruleout._arrays import Array, Floats
+from ruleout._features.columns import Matrix
+from ruleout._features.combined import spread
+from ruleout._features.rows import spread_rows
+from ruleout._learners.gaussians import gaussians
+from ruleout._learners.linear import fit_at, follow_path
+from ruleout._learners.pooling import pooled
+from ruleout._learners.predictors import Kernel, Layers, Predictor, similarities
+from ruleout._learners.protocol import Problem, Trained
+
+_NEIGHBOURS, _VECTORS = 10, 96
+_STEPS = (30, 120, 500)
+_MOST_ROWS, _MOST_CENTRES = 20_000, 600
+# A centre is the mean of at least so many rows, so that the model holds none of them.
+_FEWEST_IN_A_CENTRE = 2
+_SHARPNESS = (0.5, 1.5, 4.5, 13.5)
+
+
+class _Diffusion:
+    """For each number of steps, a map from a row's kernel values to its diffused vector."""
+
+    def __init__(self, problem: Problem, x: Array) -> None:
+        self.rows = _all_rows(problem, x)
+        rng = np.random.default_rng([problem.options.seed, 7])
+        self._centres = _centres(self.rows, problem.options.seed)
+        vectors = np.hstack(_diffused(self.rows, rng))
+        trial = rng.permutation(len(self.rows))[:5000]
+        fit, check = trial[len(trial) // 5 :], trial[: len(trial) // 5 + 1]
+
+        def miss(gamma: float) -> float:
+            weights = _ridge(similarities(self.rows[fit], self._centres, gamma), vectors[fit])
+            found = similarities(self.rows[check], self._centres, gamma) @ weights
+            return float(np.square(found - vectors[check]).sum())
+
+        self._gamma = min((one / spread(self.rows) ** 2 for one in _SHARPNESS), key=miss)
+        weights = _ridge(similarities(self.rows, self._centres, self._gamma), vectors)
+        self._maps = np.hsplit(weights, len(_STEPS))
+        near = similarities(x, self._centres, self._gamma)
+        self.features = [near @ one for one in self._maps]
+
+    def predictor(self, models: list[Layers], shares: Floats) -> Kernel:
+        """The weighted sum of a linear model on each map."""
+        each = list(zip(shares.astype(np.float32), self._maps, models, strict=True))
+        weights = np.sum([share * one @ model.weights[0] for share, one, model in each], axis=0)
+        bias = np.sum([share * model.biases[0] for share, _, model in each], axis=0)
+        return Kernel(self._centres, self._gamma, Layers([weights], [bias]))
+
+
+def graph(problem: Problem, x: Matrix) -> Trained:
+    """The graph family."""
+    diffusion = _Diffusion(problem, x)
+    paths = [follow_path(problem, features) for features in diffusion.features]
+    held = problem.validation_likelihoods, problem.validation_weights
+    shares = pooled([problem.shifted(path.logits) for path in paths], *held)
+    shares /= shares.sum()
+    logits = np.tensordot(shares, [path.logits for path in paths], 1).astype(np.float32)
+    predictor = diffusion.predictor([path.predictor for path in paths], shares)
+
+    def by_graph(problem: Problem, diffusion: _Diffusion) -> Kernel:
+        pairs = zip(diffusion.features, paths, strict=True)
+        return diffusion.predictor([fit_at(problem, x, path.step) for x, path in pairs], shares)
+
+    def by_gaussians(problem: Problem, x: Array, diffusion: _Diffusion) -> list[Layers]:
+        """A model for each fold, from a start that never saw that fold."""
+        each = [replace(problem, folds=[fold]) for fold in problem.folds]
+        return [gaussians(one, x, diffusion.rows, by_graph(one, diffusion)) for one in each]
+
+    sharpens = False
+    if problem.validation.size and problem.offset is None and problem.deadline.left:
+        models = by_gaussians(problem, x, diffusion)
+        pairs = zip(models, problem.folds, strict=True)
+        rival = np.hstack([model(x[fold], "cpu").T for model, fold in pairs])
+        if sharpens := problem.score(rival) < problem.score(logits):
+            weights = np.mean([model.weights[0] for model in models], axis=0)
+            mean = Layers([weights], [np.mean([model.biases[0] for model in models], axis=0)])
+
+    def refit(problem: Problem, x: Matrix) -> Predictor:
+        diffusion = _Diffusion(problem, x)
+        return by_gaussians(problem, x, diffusion)[0] if sharpens else by_graph(problem, diffusion)
+
+    return Trained(rival, mean, refit) if sharpens else Trained(logits, predictor, refit)
+
+
+def _all_rows(problem: Problem, x: Array) -> Array:
+    others = problem.unlabelled()
+    rows = x if others is None else np.vstack([x, others])
+    return np.asarray(rows[spread_rows(len(rows), _MOST_ROWS)], dtype=np.float32)
+
+
+def _centres(rows: Array, seed: int) -> Floats:
+    distinct = np.unique(rows, axis=0)
+    count = max(min(_MOST_CENTRES, len(distinct) // 4), 1)
+    means = MiniBatchKMeans(count, init="random", n_init=1, max_iter=20, random_state=seed)
+    owners = means.fit_predict(distinct)
+    members = sparse.csr_array((np.ones(len(owners)), (owners, np.arange(len(owners)))))
+    sizes = np.bincount(owners)
+    kept = sizes >= min(_FEWEST_IN_A_CENTRE, sizes.max())
+    return ((members @ distinct)[kept] / sizes[kept, None]).astype(np.float32)
+
+
+def _diffused(rows: Array, rng: np.random.Generator) -> list[Floats]:
+    """Each row's vector, of length 1, after each number of lazy steps."""
+    n, count = len(rows), min(_NEIGHBOURS, len(rows) - 1)
+    vectors, found = rng.standard_normal((n, _VECTORS), dtype=np.float32), []
+    if not count:
+        return [vectors] * len(_STEPS)
+    distances, near = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(rows).kneighbors()
+    reach = distances[:, count // 2] + 1e-6
+    values = np.exp(-(distances**2) / (reach[:, None] * reach[near])) + 1e-6
+    edges = sparse.csr_array((values.ravel(), near.ravel(), np.arange(n + 1) * count), (n, n))
+    edges = edges.maximum(edges.T)
+    walk = (sparse.diags_array(0.5 / edges.sum(axis=1)) @ edges + sparse.eye_array(n) / 2).tocsr()
+    walk = walk.astype(np.float32)
+    for step in range(1, _STEPS[-1] + 1):
+        vectors = walk @ vectors
+        if step in _STEPS:
+            centred = vectors - vectors.mean(axis=0)
+            found.append(centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12))
+    return found
+
+
+def _ridge(x: Floats, targets: Floats) -> Floats:
+    gram = (x.T @ x).astype(np.float64)
+    gram[np.diag_indices_from(gram)] += 1e-4 * gram.diagonal().mean() + 1e-9
+    return linalg.solve(gram, x.T @ targets, assume_a="sym").astype(np.float32)
