@@ -116,7 +116,9 @@ class Fitted:
             z = ensemble_logits(self._model.members, columns)
             p = np.exp(z - z.max(axis=1, keepdims=True))
             p /= p.sum(axis=1, keepdims=True)
-            yield p if labels is None else among_candidates(p, labels[done : done + len(p)])
+            if labels is not None:
+                p = among_candidates(p, labels[done : done + len(p)], self._model.labellers)
+            yield p
             done += len(p)
 
     def _trained_on(self, X: Any) -> Bools:

@@ -12,7 +12,7 @@ from ruleout._data.dataset import Dataset
 from ruleout._fit.cross_fit import cross_fitted, most_share
 from ruleout._labels.evidence import Evidence
 from ruleout._labels.reliability import learn_labellers
-from ruleout._messages import check_number
+from ruleout._messages import check_number, warn
 from ruleout._planning import Plan, planned
 
 
@@ -64,6 +64,11 @@ def clean(X: Any, y: Any = None, groups: Any = None, **parameters: Any) -> Clean
     """
     classifier = RuleOutClassifier(**parameters)
     job = classifier._job(X, y, groups, classifier.get_params(deep=False))
+    if isinstance(X, Dataset) and (lost := len(X._items) - len(X)):
+        warn(
+            f"--skip-contradictions leaves out the {lost:,} items that show most errors, so the "
+            "error rates are too low. Clean without it."
+        )
     share = most_share(job)
     choice, logits = cross_fitted(job, share, np.arange(len(job.y)))
     evidence, labellers = Evidence(job.y, choice.selection.matrix), choice.labellers

@@ -113,6 +113,11 @@ def planned(job: Job, target: float | None = None) -> Plan:
             own = ((after / after.sum(axis=1, keepdims=True) - p) ** 2).sum(axis=1).mean()
             start = float(p.mean(axis=0).max())
         found = measure(y, y.classes[p.argmax(axis=1)], *assumed, errors).estimate
+        if found.basis == "agreement":
+            raise InputError(
+                "These labels come from rules or are often wrong, so they can't show how accuracy "
+                "grows. Add some true labels on random rows, and name them with --trusted."
+            )
         # A fold's model sees four fifths of the sample. The rows outside it get all five models.
         count = round(len(choice.rows) * (1 - share / most / 5))
         points.append((count, found.value, found.low, found.high, p.max(axis=1).mean()))

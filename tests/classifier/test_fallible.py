@@ -120,3 +120,10 @@ def test_clean_finds_planted_errors(memory):
     assert found.items["doubt"].isna().tolist() == [False] * (len(x) - 5) + [True] * 5
     np.testing.assert_allclose(found.proba.sum(axis=1), 1, atol=1e-5)
     assert found.labellers["low"][0] < 20 / len(x) < found.labellers["high"][0]
+
+
+def test_predicting_weighs_contradictions_by_labeller():
+    x, truth, rng = blobs(300, k=2, apart=0.5)
+    votes = truth[:, None] ^ (rng.random((300, 4)) < [0.02, 0.1, 0.45, 0.45])
+    model = RuleOutClassifier("linear").fit(x, ruleout.labels(votes=votes))
+    assert model.predict([[0, 0]], ruleout.labels(votes=[[0, -1, 1, 1]])).tolist() == [0]

@@ -62,6 +62,7 @@ def test_serial_numbers_are_left_out_and_measurements_stay(seed):
         "counter": 7000 + np.arange(1200),
         "with_holes": sparse,
         "opened": pd.Timestamp("2024-01-01") + pd.to_timedelta(sparse, "s"),
+        "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(1200) // 10, "D"),
         "area": (1e6 * (truth + rng.normal(size=1200) / 3)).round(),
         "weight": truth + rng.random(1200),
         "lot": rng.permutation(1200) * 2,

@@ -112,3 +112,16 @@ def test_votes_in_python_may_rule_out_list_and_abstain():
     assert y.classes.tolist() == [0, 1, 2]
     assert y.mask.astype(int).tolist() == [[0, 1, 1], [0, 1, 0], [0, 0, 1], [0, 0, 0]]
     assert y.source.tolist() == ["true", "shortlist", "vote", "none"]
+
+
+def test_one_who_is_always_wrong_between_two_classes():
+    rng = np.random.default_rng(3)
+    votes = votes_of(rng.integers(2, size=400), [0.1, 0.2, 1], 2, rng)
+    found = rates_of(ruleout.labels(votes=votes))["error_rate"].sort_index()
+    np.testing.assert_allclose(found, [0.1, 0.2, 1], atol=0.05)
+
+
+def test_python_reads_negations_and_abstentions_as_files_do():
+    y = ruleout.labels(is_=["cat", "dog", "!cat"], votes=[["Abstain"], ["NA"], [-1]])
+    assert (y.classes.tolist(), y.mask[2].tolist()) == (["cat", "dog"], [True, False])
+    assert ruleout.labels(is_=["!a", "b"]).classes.tolist() == ["!a", "b"]

@@ -131,3 +131,24 @@ def test_a_curve_goes_on_as_it_began():
     assert curve.at(1600)[0] == pytest.approx(accuracies[-1], abs=0.025)
     assert curve.count_for(accuracies[2], 1e5) == pytest.approx(400, rel=0.2)
     assert curve.count_for(0.999, 1e5) is None
+
+
+def test_two_good_voters_disagreements_are_not_the_models_mistakes():
+    _, truth, _, rng = world(600)
+    votes = (truth[:, None] + (rng.random((600, 2)) < 0.08) * rng.integers(1, K, (600, 2))) % K
+    found = ruleout.estimate_accuracy(ruleout.labels(votes=votes), 0.94 * np.eye(K)[truth] + 0.01)
+    assert found.high == pytest.approx(1, abs=0.005)
+    assert found.value is None or found.value > 0.98
+
+
+def test_a_share_that_the_labels_refute_is_named():
+    p, truth, accuracy, rng = world(500)
+    found = ruleout.estimate_accuracy(not_labels(truth, 0, rng), p, label_errors=0.1)
+    assert "--label-errors" in found.notes[0]
+    assert found.low <= accuracy <= found.high
+
+
+def test_votes_of_rules_get_no_plan():
+    x = np.random.default_rng(0).normal(size=(400, 2))
+    with pytest.raises(InputError, match="come from rules"):
+        ruleout.plan(x, ruleout.labels(votes=np.where(x > 1, [0, 1], -1)[:, ::-1]), model="linear")

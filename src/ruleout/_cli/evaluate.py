@@ -46,7 +46,7 @@ def evaluate(
 
     check_report(report, [model, data, compare])
     fitted = ruleout.load(model, encoder=encoder)
-    labels = labels if truth is None else TruthOptions(is_=(truth,))
+    labels = labels if truth is None else TruthOptions(is_=(truth,), labels=labels.labels)
     found = ruleout.evaluate(
         fitted,
         opened(data, labels, ColumnOptions(id=id), sheet, encoding),

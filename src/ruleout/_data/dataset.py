@@ -213,7 +213,8 @@ class Dataset:
     def _labelled(self, may_be_blank: bool = False) -> Labels:
         """`y`, or the error that says why there is no label."""
         if not (self._labels.names or may_be_blank):  # Refused before a large file is read.
-            read_labels([Log(self._source.first, self._labels, np.empty(0, int))], self._labels, 0)
+            first = [*(TableSource(log) for log in self._labels.labels), self._source][0].first
+            read_labels([Log(first, self._labels, np.empty(0, int))], self._labels, 0)
         if self.y is None or not (may_be_blank or self.y.sizes.any()):
             read_labels(self._logs, self._labels, len(self._items), self._model_classes)
         assert self.y is not None
@@ -222,7 +223,7 @@ class Dataset:
     def _by_row(self, most: int) -> Iterator[tuple[Table, Any, Labels | None]]:
         """The table's rows, at most so many at a time: cells, features, and their items' labels."""
         found, done = self._statements if self._labels.names else None, 0
-        said = None if found is None else found.y._only(~found.set_aside)
+        said = None if found is None else found.y._where(~found.set_aside[found.y._statements.item])
         for chunk in self._source:
             X = self._parsed(chunk)
             for rows in np.array_split(np.arange(len(chunk)), -(-len(chunk) // most)):

@@ -106,7 +106,7 @@ def _plain_cells(column: LabelColumn, classes: Collection[str]) -> Mentions:
     for code, cell in enumerate(said.names):
         if class_key(cell) in classes:
             plain.append([cell])
-        elif column.flag == "--votes" and (cell.lower() in (*ABSTAINS, "abstain", *GAPS)):
+        elif column.flag == "--votes" and (cell.lower() in (*ABSTAINS, *GAPS)):
             plain.append([])
         else:
             try:

@@ -65,7 +65,7 @@ def identifier(name: str, values: Array, kind: str, first: bool) -> str | None:
 
 
 def is_serial(name: str, values: Array, y: Labels) -> bool:
-    """Whether whole numbers or times, nearly all distinct, were handed out class by class."""
+    """Whether times, or nearly distinct whole numbers, were handed out class by class."""
     rows = np.flatnonzero(pd.notna(values))
     if values.dtype.kind not in "fM" or len(rows) < 50 or len(y.classes) > MOST_DENSE_CLASSES:
         return False
@@ -74,7 +74,8 @@ def is_serial(name: str, values: Array, y: Labels) -> bool:
         return False
     order = np.argsort(numbers)
     gaps, rows = np.diff(numbers[order]), rows[order]
-    if (ties := (gaps == 0).sum()) > 0.05 * len(gaps) or (gaps % 1).any():
+    ties, dated = (gaps == 0).sum(), values.dtype.kind == "M"
+    if (len(gaps) - ties < (5 * len(y.classes) if dated else 0.95 * len(gaps))) or (gaps % 1).any():
         return False
     mask = np.asarray(y[rows[y.sizes[rows] > 0]])
     # Measurements tie about half as often as they differ by the least step. A counter never does.
@@ -90,7 +91,12 @@ def is_serial(name: str, values: Array, y: Labels) -> bool:
     # Else it takes a run of values for each class, with sharp ends, which no measurement has.
     pure = counts.min(axis=1) == 0
     many = len(set(counts[pure].argmin(axis=1))) >= max(3, k - 1)
-    return many and bins >= 3 * k and (~pure).sum() < k and (counts[pure] == 0).sum() < 1.2 * bins
+    return (
+        many
+        and bins >= 3 * k
+        and (~pure).sum() < k * (1 + dated / 2)
+        and (counts[pure] == 0).sum() < 1.2 * bins
+    )
 
 
 def gives_label_away(values: Array, y: Labels) -> str | None:

@@ -45,6 +45,8 @@ def logs_of(
         own = request.only(partial(has_column, table))
         if not own.names:
             own = replace(request, by=None)  # Reading it then names the column that is missing.
+        elif request.by and not own.by and len(request.labels) > 1:
+            warn(f"{table.file} has no column {shown(request.by)}, so its labellers count as one.")
         logs += _unnested(table, own, _items_of(table, data, items, id))
         left -= set(own.names)
     missing = [name for name in left if not has_column(data, name)]

@@ -17,7 +17,7 @@ from ruleout._labels.classes import (
     warn_of_lookalikes,
 )
 from ruleout._labels.labels import Labels, gather
-from ruleout._labels.said import Said, from_counts, from_votes, labeller_names
+from ruleout._labels.said import Said, from_counts, from_votes, labeller_names, with_negations
 from ruleout._labels.statements import Source
 from ruleout._messages import check_count, shown
 from ruleout.errors import InputError
@@ -49,7 +49,7 @@ def labels(
     Args:
         not_: A class or a collection of classes a row, which the row is not. Or a boolean n×K
             array, sparse matrix or DataFrame that is true where a class is ruled out.
-        is_: The true class.
+        is_: The true class. `"!cat"` rules `"cat"` out, where that is a class and it isn't.
         one_of: Candidates, one of which is true, in the forms that `not_` takes.
         suggested: A class that was put to someone.
         answer: Their yes or no to `suggested`: a boolean, or a word such as "yes" or "reject".
@@ -85,7 +85,12 @@ def labels(
                 order = class_array(masked.names)
             said.append(Said(masked or mentions(values, name), source, source is Source.SHORTLIST))
     if is_ is not None:
-        said.append(Said(mentions(is_, "is_").one_a_row(), Source.TRUE, True))
+        named = mentions(is_, "is_")
+        spelled = {str(name) for name in (named.names if order is None else order)}
+        if any(name[1:] in spelled for name in map(str, named.names) if name[0] == "!"):
+            named, against = with_negations([named], order)[0].split()
+            said.append(Said(against, Source.DRAWN if by is None else Source.VOTE, False))
+        said.append(Said(named.one_a_row(), Source.TRUE, True))
     if suggested is not None:
         yeses, noes = _answered(mentions(suggested, "suggested").one_a_row(), answer)
         said += [Said(yeses, Source.ANSWER, True), Said(noes, Source.ANSWER, False)]

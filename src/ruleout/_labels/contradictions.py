@@ -17,6 +17,8 @@ def tell_of_contradictions(y: Labels, place: str) -> None:
             f"({listed(y.classes)}). Correct them, name a missing class with --classes, set these "
             "rows aside with --skip-contradictions, or have them weighed with --label-errors auto."
         )
+    if firm := int(y._where(y._trust.covers(y._statements))._contradicted.sum()):
+        warn(f"Trusted labels contradict each other on {firm:,} items. Trust fewer labellers.")
     count = int(y._contradicted.sum())
     warn(
         f"{place}: the labels of {count:,} item{'s' * (count > 1)} contradict each other, and "

@@ -23,6 +23,8 @@ _EVIDENT_GAIN, _EVIDENT_PART = 3.0, 0.03
 _NEVER_WRONG = 7.0
 # A confusion matrix starts from so many votes of each class, spread as the labeller's rate implies.
 _IMAGINED_VOTES = 6.0
+# A rule that fewer other statements check may have any error rate.
+_FEWEST_CHECKS = 10
 _MOST_CELLS = 2**22
 
 
@@ -47,10 +49,15 @@ def learn_labellers(
         items = np.bincount(said.item, ~said.by.isin(rules), len(evidence)) > 0
         model = _Likelihood(evidence, whole, items, rows, z)
     found, scale, best = model.maximise(model.bounds)
-    if np.average(found.weights, weights=model.statements) < _BARELY and not model.is_rule.any():
+    if (
+        np.average(found.weights < _BARELY, weights=model.statements) > 0.5
+        and not model.is_rule.any()
+    ):
         # One labeller may be worse than guessing. If all seem so, the predictions are at fault.
         found, scale, best = model.maximise(model.bounds.clip(_BARELY))
     found = replace(found, rates=(rates := every.rates(found, scale)))
+    unchecked = every.is_rule & (model.checked < _FEWEST_CHECKS)
+    rates[2, unchecked], rates[3, unchecked] = 0, 1
     if evidence.y._contradicted.any():
         return replace(found, confusions=model.confusions(found, scale))
     if model.is_rule.any() or evidence.y._trust.rate:
@@ -106,6 +113,8 @@ class _Likelihood:
         out = np.where(said.keeps, 1 - listed, listed).clip(1e-6, 1 - 1e-6)
         self._guess = scipy.special.logit(np.where(self.is_rule[self._by], out, said.guess))
         self._counts = said.count * self._evidence.y._fallible(evidence.matrix is not None)
+
+        self.checked = self._sum(self._counts)
 
     def _take_roll(self, whole: Labels, has_matrix: bool) -> None:
         said = whole._statements

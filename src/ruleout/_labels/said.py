@@ -13,7 +13,7 @@ from ruleout._labels.statements import SOURCE_NAMES, Source, Statements
 from ruleout._messages import shown
 from ruleout.errors import InputError
 
-ABSTAINS = (-1, "-1", "-1.0")
+ABSTAINS = ("-1", "-1.0", "abstain", "na", "n/a")
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,18 @@ def from_votes(votes: Any, classes: Array | None) -> list[Said]:
     frame = _frame(votes, "votes", "each person or rule")
     read = [mentions(frame.iloc[:, at], "votes") for at in range(frame.shape[1])]
     known = set() if classes is None else set(classes.tolist())
-    plain = known or {name for one in read for name in one.names if not _negates(name)}
+    spoken = [
+        one.renamed([[n] * (n in known or str(n).lower() not in ABSTAINS) for n in one.names])
+        for one in read
+    ]
+    pairs = zip(with_negations(spoken, classes), frame.columns, strict=True)
+    return [said for one, by in pairs for said in as_votes(one, str(by))]
+
+
+def with_negations(columns: list[Mentions], classes: Array | None) -> list[Mentions]:
+    """With `"!cat"` as a negated `"cat"`, unless it is one of the classes."""
+    known = set() if classes is None else set(classes.tolist())
+    plain = known or {name for one in columns for name in one.names if not _negates(name)}
     numbered = all(isinstance(name, int) for name in plain)
 
     def meant(name: Any) -> Any:
@@ -81,12 +92,11 @@ def from_votes(votes: Any, classes: Array | None) -> list[Said]:
         name = name[1:].strip()
         return int(name) if numbered and name.isdecimal() else name
 
-    found = []
-    for by, one in zip(frame.columns, read, strict=True):
+    def read(one: Mentions) -> Mentions:
         negated = np.array([meant(name) != name for name in one.names], bool)[one.codes]
-        parts = [[meant(name)] * (name in known or name not in ABSTAINS) for name in one.names]
-        found += as_votes(replace(one, negated=negated).renamed(parts), str(by))
-    return found
+        return replace(one, negated=negated).renamed([[meant(name)] for name in one.names])
+
+    return [read(one) for one in columns]
 
 
 def from_counts(counts: Any, classes: Array | None) -> Said:

@@ -233,6 +233,7 @@ def usable_indicators(
 def narrowest(indicators: Indicators, columns: Ints) -> Measurement:
     """The narrowest of the sound ways to use these rows."""
     audit, true = indicators.of(Source.AUDIT), indicators.of(Source.TRUE)
+    true &= indicators.y.sizes == len(indicators.y.classes) - 1  # Tied votes only bound it.
     lower, upper = indicators.limits(columns)
     # An audit is a random sample. It checks the model that it asked about, and bounds any other.
     answered = audit & (indicators.y.sizes > 0)
@@ -270,9 +271,13 @@ def _measured(indicators: Indicators, columns: Ints, rows: Bools, among: Bools) 
     elif part.unbiased.any() and part.inverse is not None:
         notes.append("This assumes that the labels were drawn from the selection matrix given.")
     if high < 0 or low > 1:
-        low, high = replace(part, unbiased=np.zeros(len(part), dtype=bool)).interval(columns[rows])
+        plain = replace(part, unbiased=np.zeros(len(part), dtype=bool), guessing=None)
+        low, high = plain.interval(columns[rows])
         low, high = min(low, value), max(high, value)
-        notes.append("No accuracy from 0 to 100% fits that, so the interval holds only bounds.")
+        notes[:0] = [
+            "No accuracy from 0 to 100% fits these labels under --selection and --label-errors, so "
+            "the interval holds only bounds."
+        ]
     low, high = clipped(low), clipped(high)
     if rest := int((among & ~rows).sum()):
         # The rest may be the hard rows, taken out of the sample: allow for them, and for none.

@@ -92,7 +92,8 @@ def label_errors(y: Labels, p: Floats, labellers: Labellers | None = None) -> Er
     for source, evident in _EVIDENT.items():
         if (at := doubted & (y._origin == source) & (y.sizes > 0)).any():
             value, most, gain = _profile(z[:, at], np.asarray(y[at]).T)
-            if gain < evident or value < _LEAST:
+            disputed = source == Source.TRUE and y._contradicted.any()
+            if (gain < evident or value < _LEAST) and not disputed:
                 value, most = 0.0, most * (source == Source.DRAWN)
             guessing[source] = value, 0.0, most
             rates.append(value * y.sizes[at].mean() / len(y.classes))
