@@ -55,7 +55,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         model: "auto" averages the families that suit the data. Or one of "linear", "kernel",
             "mlp", "trees", "graph", "cnn", "resnet32" and "densenet22",
             or a `torch.nn.Module` that maps a
-            batch to logits (n, K).
+            batch to logits (n, K), or a scikit-learn classifier that takes `sample_weight`.
         loss: "auto" is the labels' likelihood. Or a name from `ruleout.losses.names()`, a loss from
             `ruleout.losses.get`, or a function of logits and a mask; these train networks only.
         selection: How the ruled-out classes were picked: "uniform", a K×K matrix Q[y, j], "learn"
@@ -236,6 +236,11 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model and its preprocessing to one file. A failure leaves an old one whole."""
         check_is_fitted(self)
+        if any(member.family == "scikit" for member in self._model.members):
+            raise InputError(
+                "A scikit-learn classifier can't be saved in a model file, which holds no code. "
+                "Choose one of ruleout's own models, or pickle this one if you trust its readers."
+            )
         write_model(path, self._model)
 
     def to_onnx(self, path: str | os.PathLike[str]) -> dict[str, dict[str, Any]]:

@@ -37,7 +37,7 @@ def checked_options(given: dict[str, Any]) -> Options:
     for name, wanted in _NUMBERS.items():
         if given[name] is not None or name in ("holdout", "memory"):
             check_number(name, given[name], *wanted)
-    if not hasattr(given["model"], "state_dict"):
+    if not (hasattr(given["model"], "state_dict") or hasattr(given["model"], "get_params")):
         check_choice("model", given["model"], MODELS)
     if given["loss"] not in ("auto", "likelihood") and not callable(given["loss"]):
         from ruleout import losses

@@ -30,7 +30,10 @@ def stream(job: Job, held: Ints) -> Choice:
     rest, model = job.apart_from(job.labelled, held), job.options.model
     most = min(_MOST_VALIDATION_ROWS, MOST_VALIDATION_CELLS / len(job.y.classes), job.capacity / 2)
     validates = job.places(rest, 3) < min(0.05, most / len(rest))
-    training, whole = rest[~validates], model in ("trees", "kernel", "graph")
+    training, whole = (
+        rest[~validates],
+        model in ("trees", "kernel", "graph") or hasattr(model, "get_params"),
+    )
     sample = _sample(job, training, model if whole else None)
     time = job.deadline.share(0.9 if whole else 0.4)
     first = _on_sample(job, sample, held, model, job.selection, time)
@@ -47,7 +50,11 @@ def stream(job: Job, held: Ints) -> Choice:
     for at, member in enumerate(members):
         if not member.streams:
             rows = _sample(job, training, member.family)
-            if len(rows) < _WORTH_A_REFIT * len(sample) or job.deadline.seconds is not None:
+            if (
+                whole
+                or len(rows) < _WORTH_A_REFIT * len(sample)
+                or job.deadline.seconds is not None
+            ):
                 rows = sample
             else:
                 selection = first.selection.name if evidence.matrix is None else evidence.matrix

@@ -1,5 +1,6 @@
 """`Said`: one column's statements, before the classes are known. Votes and counts become those."""
 
+import unicodedata
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -50,13 +51,14 @@ class Said:
 
 
 def labeller_names(cells: Any) -> pd.Categorical:
-    """Each entry's labeller as text, or a gap. Spellings that differ in case are one."""
+    """Each entry's labeller as text, or a gap. Spellings that differ in case or form are one."""
     codes, found = pd.factorize(np.asarray(cells, dtype=object))
     whole = [int(one) if isinstance(one, float) and one.is_integer() else one for one in found]
     names = [" ".join(str(one).split()) for one in whole]
-    first = {name.casefold(): name for name in reversed(names) if name}
+    keys = [unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in names]
+    first = {key: name for key, name in zip(keys[::-1], names[::-1], strict=True) if name}
     categories = pd.Index(sorted(first.values()), dtype=object)
-    moved = categories.get_indexer([first.get(name.casefold()) for name in names])
+    moved = categories.get_indexer([first.get(key) for key in keys])
     return pd.Categorical.from_codes(np.append(moved, -1)[codes], categories)
 
 

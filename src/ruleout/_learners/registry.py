@@ -134,12 +134,13 @@ _BY_ADAM = {
     "mlp": Family("mlp", "MLP", "networks:mlp_by_adam", "full", split=True),
 }
 _OWN = Family("own", "your module", "networks:own_module", "raw", split=True)
+_SCIKIT = Family("own", "your classifier", "scikit:scikit", "full")
 
 
 def plan(data: Data, options: Options) -> list[Family]:
     """The families to try. The first is sure to be trained."""
     if not isinstance(model := options.model, str):
-        return [_OWN]
+        return [_OWN if hasattr(model, "state_dict") else _SCIKIT]
     if options.names_a_loss or data.n * data.k > MOST_CELLS:
         if model not in _NETWORKS:
             raise InputError(
@@ -155,9 +156,29 @@ def plan(data: Data, options: Options) -> list[Family]:
     return sorted(found, key=lambda family: data.n >= _MANY_ROWS and family.model != "mlp")
 
 
+def _check_scikit(options: Options) -> None:
+    from sklearn.base import is_classifier
+    from sklearn.utils.validation import has_fit_parameter
+
+    model, name = options.model, type(options.model).__name__
+    if isinstance(model, type) or not is_classifier(model):
+        raise InputError(f"model must be an instance of a classifier, and this {name} is none.")
+    if not has_fit_parameter(model, "sample_weight"):
+        raise InputError(
+            f"{name}.fit takes no sample_weight, which says how likely a row is of each class. "
+            "Choose another classifier. Put a Pipeline around RuleOutClassifier, not inside it."
+        )
+    if not (hasattr(model, "predict_proba") or hasattr(model, "decision_function")):
+        raise InputError(f"{name} has neither predict_proba nor decision_function.")
+    if options.names_a_loss:
+        raise InputError(f"{name} trains by its own loss. Leave the loss at auto.")
+
+
 def check_options(options: Options) -> None:
     """Refuse options that the model would ignore."""
     if not isinstance(model := options.model, str):
+        if not hasattr(model, "state_dict"):
+            _check_scikit(options)
         return
     if options.names_a_loss and model not in _NETWORKS:
         raise InputError(
