@@ -28,7 +28,8 @@ def log(truth, rates, rng, k=4):
 @pytest.mark.parametrize("model", ["linear", "kernel", "mlp", "trees"])
 def test_every_family_finds_the_careless_labeller_without_any_overlap(model):
     x, truth, rng = blobs(700)
-    fitted = RuleOutClassifier(model).fit(x, log(truth, [0.03, 0.03, 0.4], rng))
+    fitted = RuleOutClassifier(model, epochs=20 if model == "mlp" else None)
+    fitted.fit(x, log(truth, [0.03, 0.03, 0.4], rng))
     assert fitted.labellers_["labeller"][0] == "2"
     assert fitted.labellers_["error_rate"].tolist() == pytest.approx([0.4, 0.03, 0.03], abs=0.07)
     assert np.mean(fitted.predict(x) == truth) > 0.96
@@ -91,7 +92,13 @@ def test_a_mask_of_look_alike_shortlists_does_as_well_as_one_of():
 
 
 @pytest.mark.parametrize(
-    "how", [{"model": "linear"}, {"model": "trees"}, {"model": "mlp"}, {"loss": "log"}]
+    "how",
+    [
+        {"model": "linear"},
+        {"model": "trees"},
+        {"model": "mlp", "epochs": 20},
+        {"loss": "log", "epochs": 20},
+    ],
 )
 def test_sample_weights_settle_a_dispute(how):
     x, truth, _ = blobs(150, k=2)
