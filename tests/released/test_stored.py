@@ -2,11 +2,15 @@
 
 import json
 import lzma
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import ruleout
 from ruleout import RuleOutClassifier, papers
@@ -44,10 +48,21 @@ def sweep(out):
     return results.curves["train_loss"].to_numpy()
 
 
+def sweep_rounding_alike(out):
+    """A run's name hashes its loss's values, whose last bits follow the processor.
+
+    MKL can round alike on all of them, if a process starts that way.
+    """
+    if not torch.backends.mkl.is_available():
+        pytest.skip("the stored runs are named by MKL's rounding")
+    command, alike = [sys.executable, __file__, out], os.environ | {"MKL_CBWR": "COMPATIBLE"}
+    return json.loads(subprocess.check_output(command, env=alike))
+
+
 INTERRUPTED = {
     "in-memory": lambda: fit("in-memory.checkpoints", 200, 2.0),
     "streamed": lambda: fit("streamed.checkpoints", 1300, 1e-6),
-    "stopped-sweep": lambda: sweep("stopped-sweep"),
+    "stopped-sweep": lambda: sweep_rounding_alike("stopped-sweep"),
 }
 
 
@@ -125,5 +140,9 @@ def test_finished_paper_runs_are_not_trained_again(expected):
         return {path.name: path.stat().st_mtime_ns for path in Path("sweep/runs").iterdir()}
 
     before = runs()
-    close(sweep("sweep"), expected["sweep"], 1e-9)
+    close(sweep_rounding_alike("sweep"), expected["sweep"], 1e-9)
     assert runs() == before
+
+
+if __name__ == "__main__":
+    print(sweep(sys.argv[1]).tolist())
