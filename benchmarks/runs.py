@@ -47,7 +47,8 @@ class Runs:
                     continue
                 started = time.process_time()
                 with warnings.catch_warnings(action="ignore"):
-                    found = measure() | {"seconds": time.process_time() - started}
+                    found = measure()
+                found.setdefault("seconds", time.process_time() - started)
                 row = pd.DataFrame([{"case": case, "method": method, "seed": seed, **found}])
                 print(row.round(3).to_string(index=False, header=False), flush=True)
                 rows = pd.concat([self.results(), row]) if self.file.exists() else row

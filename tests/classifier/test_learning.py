@@ -22,10 +22,9 @@ def accuracy(model, x, truth):
     return np.mean(model.predict(x) == truth)
 
 
-# On so few rows the MLP memorises the note, which is noise, and scores 0.8 to 0.9. Chance is 1/3.
 @pytest.mark.parametrize(
     ("model", "least"),
-    [("linear", 0.85), ("kernel", 0.85), ("mlp", 0.7), ("trees", 0.85), ("auto", 0.9)],
+    [("linear", 0.85), ("kernel", 0.85), ("mlp", 0.85), ("trees", 0.85), ("auto", 0.9)],
 )
 def test_a_table_of_every_kind_of_column(table, model, least):
     frame, truth, y = table
@@ -52,8 +51,8 @@ def test_auto_finds_what_a_linear_model_cannot():
     assert not fitted.summary_[0].startswith("Model: linear")
 
 
-@pytest.mark.parametrize("loss", ruleout.losses.names())
-def test_every_loss_trains_a_classifier(blobs, loss):
+@pytest.mark.parametrize("loss", [name for name in ruleout.losses.names() if name != "pocr"])
+def test_every_loss_for_tables_trains_a_classifier(blobs, loss):
     x, truth, y = blobs
     epochs = None if loss == "likelihood" else 10
     assert accuracy(RuleOutClassifier("linear", loss, epochs=epochs).fit(x, y), x, truth) > 0.85
@@ -214,7 +213,7 @@ def test_a_time_limit_drops_what_would_not_fit(blobs):
     x, _, y = blobs
     fitted = RuleOutClassifier(time_limit=1e-3).fit(x, y)
     assert fitted.summary_ == [
-        "The time limit left no room for: MLP, trees, kernel.",
+        "The time limit left no room for: kernel, trees, MLP.",
         "Model: linear, trained with the loss likelihood.",
     ]
 

@@ -17,8 +17,9 @@ def batch(k=4, n=9, size="random"):
     return z.requires_grad_(), torch.tensor(np.asarray(y))
 
 
-@every_loss
+@pytest.mark.parametrize("name", [name for name in losses.names() if name != "proden"])
 def test_gradients_match_finite_differences(name):
+    """No gradient passes through the weights of `proden`, so it has a test of its own."""
     z, mask = batch()
     assert torch.autograd.gradcheck(lambda z: losses.get(name)(z, mask), [z])
 

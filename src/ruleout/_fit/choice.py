@@ -124,9 +124,8 @@ def _asides(planned: list[Family], tried: list[BaseModel], members: list[Member]
 
 
 def _mix(tried: list[BaseModel], bases: list[BaseModel], problem: Problem) -> str:
-    loss = problem.options.loss
-    loss = "likelihood" if loss == "auto" else getattr(loss, "name", loss)
-    loss = f"the loss {loss}" if isinstance(loss, str) else "your loss"
+    name = problem.options.loss_name
+    loss = f"the loss {'likelihood' if name == 'auto' else name}" if name else "your loss"
     names = "" if problem.offset is None else ", with the classes' names as a prior"
     if len(tried) == 1:
         return f"Model: {tried[0].family.name}, trained with {loss}{names}."

@@ -48,6 +48,7 @@ def compete(
     one_bar = len(families) > 1 and not any(family.split for family in families)
     options = replace(problem.options, verbose=problem.options.verbose and not one_bar)
     usual = [family.seconds(data) for family in families]
+    races = data.races and problem.validation.size and families[0].learner == "linear:linear"
     with progress("Comparing models", sum(usual), problem.options.verbose and one_bar) as advance:
         for at, family in enumerate(families):
             # How many times longer than usual the work takes here. A second may go to imports.
@@ -61,6 +62,7 @@ def compete(
                 deadline=problem.deadline.share(min(0.95, part if bases else max(part, 0.8))),
                 options=options,
                 unlabelled=partial(sample.unlabelled, block),
+                rivals=tuple(problem.score(base.trained.logits) for base in bases if races),
             )
             trained = family.train(own, x)
             member = Member(family.name, block, trained.predictor, 1.0)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -92,16 +92,18 @@ def streamed(member: Member, stream: Stream, deadline: Deadline) -> tuple[list[P
         seconds=deadline.seconds,
     )
 
+    objective_of = partial(objective_for, runs=len(rates), device=model.device, recurring=False)
+
     def piece(step: int) -> Piece:
         rows = np.sort(pieces(step // count)[step % count])
-        objective, examples = objective_for(stream.problem(rows), len(rates), model.device)
+        objective, examples = objective_of(stream.problem(rows))
         return Piece(
             objective,
             lambda own: model.inputs(stream.rows.take(rows[own]).through(member.view)),
             examples,
         )
 
-    trainer = Trainer(model.stack, objective_for(problem, len(rates), model.device)[0], schedule)
+    trainer = Trainer(model.stack, objective_of(problem)[0], schedule)
     step = 0
     title = f"Training the {member.name} on all rows" if options.verbose else None
     for step, values in enumerate(trainer.pieces(piece, title), 1):

@@ -23,11 +23,12 @@ _BATCH = 32
 _EPOCHS = 3
 
 
-class _Scaled:
+class _Scaled(Objective):
     """An objective of the logits as the model gives them, with its weight."""
 
     def __init__(self, objective: Objective, weight: float) -> None:
-        self.parameters, self._objective, self._weight = objective.parameters, objective, weight
+        super().__init__()
+        self._objective, self._weight = objective, weight
 
     def __call__(self, z: Tensor, examples: Tensor) -> Tensor:
         return self._objective(z * self._weight, examples)
@@ -64,7 +65,7 @@ def _updated(
 ) -> tuple[Member, list[Array]]:
     options, x = problem.options, columns.through(member.view)
     model = warm_start(member.predictor, x, 1, options.device)
-    objective, rows = objective_for(problem, 1, model.device)
+    objective, rows = objective_for(problem, 1, model.device, recurring=False)
     batch = min(options.batch_size or max(_BATCH, len(rows) // 200), len(rows))
     # Adam's steps are of one size whatever the batch, so few rows must take smaller ones.
     rate = _RATES[member.family] * math.sqrt(batch / (seen + _BATCH))

@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg, sparse
 from sklearn.cluster import MiniBatchKMeans
-from sklearn.neighbors import NearestNeighbors
 
 from ruleout._arrays import Array, Floats
 from ruleout._features.columns import Matrix
@@ -18,11 +17,12 @@ from ruleout._features.combined import spread
 from ruleout._features.rows import spread_rows
 from ruleout._learners.gaussians import gaussians
 from ruleout._learners.linear import fit_at, follow_path
+from ruleout._learners.neighbours import lazy_walk
 from ruleout._learners.pooling import pooled
 from ruleout._learners.predictors import Kernel, Layers, Predictor, similarities
 from ruleout._learners.protocol import Problem, Trained
 
-_NEIGHBOURS, _VECTORS = 10, 96
+_VECTORS = 96
 _STEPS = (30, 120, 500)
 _MOST_ROWS, _MOST_CENTRES = 20_000, 600
 # A centre is the mean of at least so many rows, so that the model holds none of them.
@@ -88,9 +88,9 @@ def graph(problem: Problem, x: Matrix) -> Trained:
             weights = np.mean([model.weights[0] for model in models], axis=0)
             mean = Layers([weights], [np.mean([model.biases[0] for model in models], axis=0)])
 
-    def refit(problem: Problem, x: Matrix) -> Predictor:
-        diffusion = _Diffusion(problem, x)
-        return by_gaussians(problem, x, diffusion)[0] if sharpens else by_graph(problem, diffusion)
+    def refit(problem: Problem, every: Matrix) -> Predictor:
+        anew = diffusion if np.array_equal(every, x) else _Diffusion(problem, every)
+        return by_gaussians(problem, every, anew)[0] if sharpens else by_graph(problem, anew)
 
     return Trained(rival, mean, refit) if sharpens else Trained(logits, predictor, refit)
 
@@ -114,17 +114,8 @@ def _centres(rows: Array, seed: int) -> Floats:
 
 def _diffused(rows: Array, rng: np.random.Generator) -> list[Floats]:
     """Each row's vector, of length 1, after each number of lazy steps."""
-    n, count = len(rows), min(_NEIGHBOURS, len(rows) - 1)
-    vectors, found = rng.standard_normal((n, _VECTORS), dtype=np.float32), []
-    if not count:
-        return [vectors] * len(_STEPS)
-    distances, near = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(rows).kneighbors()
-    reach = distances[:, count // 2] + 1e-6
-    values = np.exp(-(distances**2) / (reach[:, None] * reach[near])) + 1e-6
-    edges = sparse.csr_array((values.ravel(), near.ravel(), np.arange(n + 1) * count), (n, n))
-    edges = edges.maximum(edges.T)
-    walk = (sparse.diags_array(0.5 / edges.sum(axis=1)) @ edges + sparse.eye_array(n) / 2).tocsr()
-    walk = walk.astype(np.float32)
+    vectors = rng.standard_normal((len(rows), _VECTORS), dtype=np.float32)
+    walk, found = lazy_walk(rows), []
     for step in range(1, _STEPS[-1] + 1):
         vectors = walk @ vectors
         if step in _STEPS:

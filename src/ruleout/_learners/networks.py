@@ -7,19 +7,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ruleout._arrays import Array, Floats
+from ruleout._arrays import Array, Floats, Ints
 from ruleout._devices import pick_device, seeded
 from ruleout._features.columns import Matrix
 from ruleout._features.combined import flat
 from ruleout._labels.selection import selection_matrix
 from ruleout._learners.augmentation import safe_augmentation
+from ruleout._learners.consistency import Consistency, Views
 from ruleout._learners.early_stopping import best_checkpoint
 from ruleout._learners.objectives import named_loss, objective_for
 from ruleout._learners.predictors import NearestRow, Network, Predictor, nearness
+from ruleout._learners.propagation import Propagation, propagation_suits
 from ruleout._learners.protocol import Problem, Trained
 from ruleout._learners.scaling import Scaling
 from ruleout._training.dense import DenseStack
 from ruleout._training.networks.table import build
+from ruleout._training.objective import LossObjective, Objective
 from ruleout._training.stack import ModuleStack
 from ruleout._training.trainer import Schedule, Trainer, state_of
 from ruleout.errors import InputError
@@ -90,9 +93,21 @@ def _dense(name: str, problem: Problem, x: Matrix) -> Trained:
 def convolutional(problem: Problem, x: Matrix) -> Trained:
     """The convolutional network that the options name; by default, the CNN."""
     name, augment = problem.options.model.replace("auto", "cnn"), safe_augmentation(problem, x)
+    device, k = pick_device(problem.options.device), problem.n_classes
     with seeded(problem.options.seed):
-        module = build(name, list(x.shape[1:]), problem.n_classes)
-    return _trained_module(problem, x, name, module, nn.Sequential(augment, module))
+        module = build(name, list(x.shape[1:]), k)
+    stack = ModuleStack(nn.Sequential(augment, module), k, device, mixed=True)
+    objective, rows = objective_for(problem, 1, device)
+    others = None if problem.options.names_a_loss else problem.unlabelled()
+    if propagation_suits(problem, n := len(x) + (0 if others is None else len(others))):
+        x, rows = x if others is None else np.concatenate([x, others]), np.arange(n)
+        inputs = _on(device, x)
+        objective = Propagation(problem, flat(x), lambda: stack.features(inputs))
+        return _trained_module(problem, inputs, name, module, stack, objective, rows)
+    if problem.options.loss_name == "pocr":
+        assert isinstance(objective, LossObjective)
+        stack, objective = Views(module, augment, k, device), Consistency(objective)
+    return _trained_module(problem, _on(device, x), name, module, stack, objective, rows)
 
 
 def own_module(problem: Problem, x: Matrix) -> Trained:
@@ -107,23 +122,33 @@ def own_module(problem: Problem, x: Matrix) -> Trained:
         ) from error
     if not any(weights.requires_grad for weights in module.parameters()):
         raise InputError("The module has no parameter to train.")
-    return _trained_module(problem, np.ascontiguousarray(x), "own", module, module)
+    device = pick_device(problem.options.device)
+    inputs = _on(device, np.ascontiguousarray(x))
+    stack = ModuleStack(module, problem.n_classes, device)
+    result = _trained_module(
+        problem, inputs, "own", module, stack, *objective_for(problem, 1, device)
+    )
+    getattr(result.predictor, "inner", result.predictor).attach(module)  # type: ignore[union-attr]
+    return result
+
+
+def _on(device: torch.device, x: Array) -> Tensor:
+    return torch.from_numpy(np.require(x, np.float32, "W")).to(device)
 
 
 def _trained_module(
-    problem: Problem, x: Array, name: str, module: nn.Module, trained: nn.Module
+    problem: Problem,
+    x: Tensor,
+    name: str,
+    module: nn.Module,
+    stack: ModuleStack,
+    objective: Objective,
+    rows: Ints,
 ) -> Trained:
-    device = pick_device(problem.options.device)
-    objective, rows = objective_for(problem, 1, device)
     kind = name if name in _EXAMPLES else "deep"
     schedule = _schedule(problem, kind, len(rows), [problem.options.learning_rate or _RATE])
-    stack = ModuleStack(trained, problem.n_classes, device, mixed=kind != "own")
 
     def take(run: int) -> Network:
         return Network(name, list(x.shape[1:]), problem.n_classes, state_of(module))
 
-    inputs = torch.from_numpy(np.require(x, np.float32, "W")).to(device)
-    result = _trained(problem, Trainer(stack, objective, schedule), inputs, rows, take)
-    if kind == "own":
-        getattr(result.predictor, "inner", result.predictor).attach(module)  # type: ignore[union-attr]
-    return result
+    return _trained(problem, Trainer(stack, objective, schedule), x, rows, take)

@@ -19,7 +19,7 @@ from ruleout.errors import InputError
 _TRUE_SHARE = 0.02
 
 
-class Likelihood:
+class Likelihood(Objective):
     """The mean negative log-likelihood of the labels of `rows`, which are the examples.
 
     With `seen` (runs, n), each run weighs the rows so. `push` (a number, or one
@@ -29,7 +29,7 @@ class Likelihood:
     def __init__(
         self, problem: Problem, rows: Ints, device: torch.device, seen: Floats | None = None
     ) -> None:
-        self.parameters: list[Tensor] = []
+        super().__init__()
         self.push: float | Tensor = 0.0
         self._problem, self._device = problem, device
         self._rows = torch.as_tensor(rows, device=device)
@@ -64,13 +64,13 @@ class Likelihood:
         return torch.tensor(np.ascontiguousarray(values.T, np.float32), device=self._device)
 
 
-class _BySource:
+class _BySource(Objective):
     """A loss that has a selection matrix for the drawn labels, and none for the others."""
 
     def __init__(
         self, loss: losses.Loss, y: Labels, drawn: Bools, runs: int, device: torch.device
     ) -> None:
-        self.parameters: list[Tensor] = []
+        super().__init__()
         options = {name: value for name, value in loss._options.items() if name != "Q"}
         pairs = (loss, drawn), (losses.Loss(loss.name, loss.decompose, options), ~drawn)
         self._parts = [
@@ -111,12 +111,19 @@ def named_loss(options: Options, matrix: Floats | None) -> Any:
     return loss._with(Q=matrix) if isinstance(loss, losses.Loss) else loss
 
 
-def objective_for(problem: Problem, runs: int, device: torch.device) -> tuple[Objective, Ints]:
-    """The objective of runs that all leave out the first fold, and each example's row."""
+def objective_for(
+    problem: Problem, runs: int, device: torch.device, recurring: bool = True
+) -> tuple[Objective, Ints]:
+    """The objective of runs that all leave out the first fold, and each example's row.
+
+    Rows that are streamed or come in batches aren't `recurring`.
+    """
     rows: Ints = np.flatnonzero(problem.seen[0])
     if (loss := named_loss(problem.options, problem.evidence.matrix)) is None:
         rows = with_true_repeated(problem, rows)
         return Likelihood(problem, rows, device), rows
+    if problem.options.loss_name == "pocr" and not recurring:
+        raise InputError("The loss pocr needs all pictures in memory. Raise memory, and use fit.")
     rows = _by_weight(problem, rows[problem.evidence.y.sizes[rows] > 0])
     drawn = problem.evidence.y._origin == Source.DRAWN
     mixed = "Q" in getattr(loss, "_options", ()) and not drawn[rows].all()
@@ -131,4 +138,4 @@ def objective_for(problem: Problem, runs: int, device: torch.device) -> tuple[Ob
         rows = rows[owners]
     if mixed:
         return _BySource(loss, y, drawn[rows], runs, device), rows
-    return LossObjective([loss] * runs, [y] * runs, device), rows
+    return LossObjective([loss] * runs, [y] * runs, device, recurring), rows

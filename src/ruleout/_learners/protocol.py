@@ -37,6 +37,12 @@ class Options:
     verbose: bool = False
 
     @property
+    def loss_name(self) -> str | None:
+        """None for a function of the user's."""
+        name = getattr(self.loss, "name", self.loss)
+        return name if isinstance(name, str) else None
+
+    @property
     def names_a_loss(self) -> bool:
         """Whether networks are to lower the user's loss, in place of the likelihood."""
         return self.loss not in ("auto", "likelihood")
@@ -72,6 +78,8 @@ class Problem:
         offset: Logits (K, n) known beforehand, which a model adds to.
         n_categories: How many of the columns for trees are categories.
         unlabelled: Makes the features of rows without a label, for a learner that can use them.
+        rivals: In a race, the `score` of each model so far, the linear one first. A slow learner
+            that won't catch up stops early.
     """
 
     evidence: Evidence
@@ -81,6 +89,7 @@ class Problem:
     deadline: Deadline = field(default_factory=Deadline)
     n_categories: int = 0
     unlabelled: Callable[[], Matrix | None] = lambda: None
+    rivals: tuple[float, ...] = ()
 
     def __len__(self) -> int:
         return len(self.evidence)

@@ -12,6 +12,7 @@ from ruleout.errors import InputError
 _FEWEST_ROWS_TO_COMPARE = 60
 _FEWEST_ROWS_FOR_A_GRAPH, _FEWEST_UNLABELLED = 30, 200
 _MANY_ROWS = 20_000
+_MOST_ROWS_TO_RACE = 3000
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class Data:
     @property
     def many_pixels(self) -> bool:
         return self.pixels and self.n >= _MANY_ROWS
+
+    @property
+    def races(self) -> bool:
+        """Whether the MLP and the trees go last, and may be cut short. With more rows they gain."""
+        return self.n <= _MOST_ROWS_TO_RACE
 
     @property
     def work(self) -> float:
@@ -127,7 +133,8 @@ FAMILIES = (
     _deep("densenet22", "densenet22"),
 )
 MODELS = tuple(dict.fromkeys(["auto", *(family.model for family in FAMILIES)]))
-_NETWORKS = ("auto", "linear", "mlp", "cnn", "resnet32", "densenet22")
+_CONVOLUTIONAL = ("cnn", "resnet32", "densenet22")
+_NETWORKS = ("auto", "linear", "mlp", *_CONVOLUTIONAL)
 # These work in batches, so they take any loss, and any number of classes.
 _BY_ADAM = {
     "linear": Family("linear", "linear", "networks:linear_by_adam", "full", split=True),
@@ -147,12 +154,15 @@ def plan(data: Data, options: Options) -> list[Family]:
                 f"The model {model} takes at most {MOST_CELLS:,} rows × classes. Choose auto, "
                 "linear or mlp."
             )
-        model = model.replace("auto", "mlp" if options.names_a_loss else "linear")
+        usual = "cnn" if options.loss_name == "pocr" else "mlp"
+        model = model.replace("auto", usual if options.names_a_loss else "linear")
         if model in _BY_ADAM:
             return [_BY_ADAM[model]]
     if model != "auto":
         return [family for family in FAMILIES if family.model == model and family.takes(data)]
     found = [family for family in FAMILIES if family.suits(data)]
+    if data.races:
+        return sorted(found, key=lambda family: {"trees": 1, "mlp": 2}.get(family.model, 0))
     return sorted(found, key=lambda family: data.n >= _MANY_ROWS and family.model != "mlp")
 
 
@@ -176,6 +186,10 @@ def _check_scikit(options: Options) -> None:
 
 def check_options(options: Options) -> None:
     """Refuse options that the model would ignore."""
+    if options.loss_name == "pocr" and options.model not in ("auto", *_CONVOLUTIONAL):
+        raise InputError(
+            f"The loss pocr compares changed pictures. Choose from: {', '.join(_CONVOLUTIONAL)}."
+        )
     if not isinstance(model := options.model, str):
         if not hasattr(model, "state_dict"):
             _check_scikit(options)

@@ -17,6 +17,7 @@ _STRIDE = 10
 _MOST_ROUNDS = 600
 _ROUNDS_UNCHECKED = 50
 _MOST_TREES = 2500
+_STRIDES_TO_CATCH_UP = 2
 
 
 class _Booster:
@@ -129,6 +130,8 @@ def trees(problem: Problem, x: Matrix) -> Trained:
     best = np.inf, 0, z
     history: dict[str, list[float]] = {"step": [], "train": [], "validation": []}
     most = max(5 * _STRIDE, min(_MOST_ROUNDS, _MOST_TREES // problem.n_classes))
+    # Trees that come halfway from the linear model to the best still add to a pool.
+    bar = (problem.rivals[0] + min(problem.rivals)) / 2 if problem.rivals else np.inf
     for rounds in range(_STRIDE, most + 1, _STRIDE):
         with ThreadPoolExecutor(cores) as threads:
             added = list(threads.map(_Booster.gain, boosters, held))
@@ -137,9 +140,10 @@ def trees(problem: Problem, x: Matrix) -> Trained:
         history["step"].append(rounds)
         history["train"].append(boosters[0].loss)
         history["validation"].append(score)
+        hopeless = score - _STRIDES_TO_CATCH_UP * (best[0] - score) > bar
         if score < best[0]:
             best = score, rounds, z
-        if rounds >= 1.3 * best[1] + 2 * _STRIDE or not problem.deadline.left:
+        if rounds >= 1.3 * best[1] + 2 * _STRIDE or hopeless or not problem.deadline.left:
             break
     _, rounds, z = best
     models = [booster.model.model_to_string(num_iteration=rounds) for booster in boosters]

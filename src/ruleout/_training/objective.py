@@ -1,8 +1,9 @@
 """What the trainer minimises: each run's loss on its own labels."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from itertools import groupby
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -18,13 +19,24 @@ OwnLoss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 _MOST_CELLS_ON_DEVICE = 2**28
 
 
-class Objective(Protocol):
-    """Scores the logits of a batch. It may have parameters of its own, which train too."""
+class Objective(ABC):
+    """Scores the logits of a batch.
 
-    parameters: list[Tensor]
+    Attributes:
+        parameters: Its own, which train too.
+        buffers: What else of it changes in training, and so belongs in a checkpoint.
+    """
 
+    def __init__(self) -> None:
+        self.parameters: list[Tensor] = []
+        self.buffers: list[Tensor] = []
+
+    @abstractmethod
     def __call__(self, z: Tensor, examples: Tensor) -> Tensor:
         """Each run's loss (R,), from logits (R, K, B) for the examples at those positions."""
+
+    def before_epoch(self, epoch: int, epochs: int) -> None:  # noqa: B027
+        """Change as the training goes on."""
 
 
 class Masks:
@@ -49,7 +61,7 @@ class Masks:
         return torch.from_numpy(cells.view(np.uint8)).to(self._device)
 
 
-class LossObjective:
+class LossObjective(Objective):
     """A loss and labels for each run. Neighbours with the same loss object share one call.
 
     A loss is a `Loss`, or any function of logits (n, K) and a boolean mask (n, K).
@@ -63,12 +75,14 @@ class LossObjective:
         losses: Sequence[Loss | OwnLoss],
         labels: Sequence[Labels],
         device: torch.device | None = None,
+        recurring: bool = True,
     ) -> None:
-        self.parameters: list[Tensor] = []
+        """Unless the examples are `recurring`, nothing is remembered of them."""
+        super().__init__()
         distinct = list({id(y): y for y in labels}.values())
         position = {id(y): index for index, y in enumerate(distinct)}
-        self._masks = Masks(distinct, device)
-        self.fixed = self._masks.on_device and all(
+        self.masks = Masks(distinct, device)
+        self.fixed = self.masks.on_device and all(
             isinstance(loss, Loss) and loss._is_ours() for loss in losses
         )
         shares = torch.tensor(np.array([label_shares(y) for y in distinct]), dtype=torch.float32)
@@ -82,16 +96,24 @@ class LossObjective:
             if isinstance(loss, Loss):
                 loss._check_classes(len(labels[0].classes))
                 loss = _on_device(loss, device)
-            self._groups.append((loss, pick, shares[own].to(device), largest))
+            kept = None
+            if recurring and isinstance(loss, Loss) and loss.name == "proden":
+                left = np.stack([~np.asarray(distinct[index]).T for index in own])
+                kept = torch.tensor(left / left.sum(1, keepdims=True)).to(device, torch.float32)
+                self.buffers.append(kept)
+            self._groups.append((loss, pick, shares[own].to(device), largest, kept))
             self._counts.append(len(own))
 
     def __call__(self, z: Tensor, examples: Tensor) -> Tensor:
-        masks = self._masks[examples]
+        masks = self.masks[examples]
         parts = z.split(self._counts) if len(self._counts) > 1 else [z]
         values = []
-        for part, (loss, pick, shares, largest) in zip(parts, self._groups, strict=True):
+        for part, (loss, pick, shares, largest, kept) in zip(parts, self._groups, strict=True):
             if isinstance(loss, Loss):
-                values.append(loss._of(part, Batch(masks[pick], shares, largest)))
+                rows = None if kept is None else kept[..., examples]
+                values.append(loss._of(part, Batch(masks[pick], shares, largest, rows)))
+                if kept is not None and rows is not None:
+                    kept[..., examples] = rows
             else:
                 runs = zip(part, masks[pick], strict=True)
                 values.append(torch.stack([loss(run.T, mask.T.bool()) for run, mask in runs]))

@@ -6,6 +6,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
+from ruleout._arrays import Floats
 from ruleout._devices import half_precision
 from ruleout.errors import InputError
 
@@ -75,6 +76,14 @@ class ModuleStack:
     def logits(self, x: Tensor) -> Tensor:
         self.module.eval()
         return torch.cat([self._call(part) for part in x.split(256)], dim=-1)
+
+    def features(self, x: Tensor) -> tuple[Floats, Floats]:
+        """What the last linear layer takes in (n, d), and the logits (K, n)."""
+        head = [part for part in self.module.modules() if isinstance(part, nn.Linear)][-1]
+        taken: list[Tensor] = []
+        with head.register_forward_pre_hook(lambda _, given: taken.append(given[0].cpu())):
+            z = self.logits(x)[0]
+        return torch.cat(taken).float().numpy(), z.cpu().numpy()
 
     def _call(self, x: Tensor) -> Tensor:
         if self._mixed:

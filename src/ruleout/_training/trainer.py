@@ -125,6 +125,7 @@ class Trainer:
             yield from self._curve[: self.resumed]
             while not self._finished():
                 seed = np.random.SeedSequence([self.schedule.seed, self._epoch]).generate_state(1)
+                self.objective.before_epoch(self._epoch, self.schedule.epochs)
                 examples = piece(self._epoch)
                 # Weights that decay towards zero would otherwise slow the arithmetic manyfold.
                 torch.set_flush_denormal(True)
@@ -195,7 +196,8 @@ class Trainer:
         return self._epoch >= self.schedule.epochs or self._time_spent() >= 1
 
     def _weights(self) -> list[Tensor]:
-        return [*self.stack.parameters, *self.stack.buffers, *self.objective.parameters]
+        stack, objective = self.stack, self.objective
+        return [*stack.parameters, *stack.buffers, *objective.parameters, *objective.buffers]
 
     def _start_alike(self, workers: "Workers") -> None:
         """A module of the user's may have been drawn at random in each process."""

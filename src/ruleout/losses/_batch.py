@@ -22,11 +22,13 @@ class Batch:
         mask: (..., K, B), 1.0 where a class is ruled out and 0.0 elsewhere.
         shares: (..., K), each class's share of the training set's labels, where known.
         largest: The largest set in the training set, where known.
+        kept: (..., K, B), what `proden` remembers of each row, where a trainer keeps it.
     """
 
     mask: Tensor
     shares: Tensor | None = None
     largest: int | None = None
+    kept: Tensor | None = None
 
     @property
     def n_classes(self) -> int:
@@ -68,6 +70,11 @@ class Batch:
 def log_left(z: Tensor, mask: Tensor) -> Tensor:
     """log S, the log of the probability left on the candidates: (..., B)."""
     return z.log_softmax(-2).add(mask, alpha=LOG_ZERO).logsumexp(-2)
+
+
+def on_candidates(z: Tensor, mask: Tensor) -> Tensor:
+    """The probabilities, renormalised on the candidates and detached: (..., K, B)."""
+    return z.detach().add(mask, alpha=LOG_ZERO).softmax(-2)
 
 
 def log_not(z: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from ruleout.losses._batch import Batch, log_not
+from ruleout.losses._batch import Batch, log_not, on_candidates
 
 
 def scl_nl(z: Tensor, batch: Batch) -> Tensor:
@@ -33,6 +33,29 @@ def scarce(z: Tensor, batch: Batch, *, priors: Tensor | None = None) -> Tensor:
     over_all = (phi * labelled).sum(-1) / labelled.sum(-1).clamp(min=1)
     positive = over_all - weights * (phi * batch.mask).sum(-1)
     return (weights * (softplus(z) * batch.mask).sum(-1) + positive.abs()).sum(-1)
+
+
+def proden(z: Tensor, batch: Batch) -> Tensor:
+    """−Σ_k w_k log p_k, where w is the row's last p on its candidates. Lv et al. 2020.
+
+    Where no trainer keeps w, it is the present p.
+    """
+    weights = now = on_candidates(z, batch.mask)
+    if batch.kept is not None:
+        weights = batch.kept.clone()
+        batch.kept.copy_(now)
+    return batch.row_mean(-(weights * z.log_softmax(-2)).sum(-2))
+
+
+def pocr(z: Tensor, batch: Batch) -> Tensor:
+    """−Σ_{j∈Ȳ} log(1 − p_j), to which training adds `consistency`. Wang et al. 2021."""
+    return batch.row_mean(-(log_not(z) * batch.mask).sum(-2))
+
+
+def consistency(weak: Tensor, strong: Tensor, mask: Tensor) -> Tensor:
+    """The mean KL divergence from logits (K, B), on their candidates, to those of (views, K, B)."""
+    target = on_candidates(weak, mask)
+    return (target.xlogy(target) - target * strong.log_softmax(-2)).sum(-2).mean()
 
 
 def cpe(z: Tensor, batch: Batch, *, Q: Tensor | None = None) -> Tensor:

@@ -25,6 +25,8 @@ _FOR_SETS: dict[str, Callable[..., Tensor]] = {
     "exp": _feng2020.exp,
     "log": _feng2020.log,
     "scarce": _later.scarce,
+    "proden": _later.proden,
+    "pocr": _later.pocr,
     "likelihood": _likelihood.likelihood,
 }
 _FOR_ONE_LABEL: dict[str, Callable[..., Tensor]] = {

@@ -81,6 +81,8 @@ def plan(
         loss = own_losses.get(cell.loss) or losses.get(
             cell.loss, decompose=cell.decompose or "after"
         )
+        if getattr(loss, "name", None) == "pocr":
+            raise InputError("A sweep changes no picture, as pocr needs. Use RuleOutClassifier.")
         wanted[cell, trial] = [
             Run(
                 dataset=data.name,

@@ -1,7 +1,8 @@
-"""Random shifts and mirrorings of a whole batch of images."""
+"""Random changes to a whole batch of images."""
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import affine_grid, grid_sample
 
 
 class Augment(nn.Module):
@@ -28,3 +29,17 @@ def moved(x: Tensor, down: Tensor, right: Tensor, mirrored: Tensor) -> Tensor:
     places = (width * rows[:, :, None] + columns[:, None, :]).reshape(n, -1, 1)
     pixels = x.permute(0, 2, 3, 1).reshape(n, -1, channels)
     return pixels.gather(1, places.expand_as(pixels)).view(n, height, width, -1).permute(0, 3, 1, 2)
+
+
+def distorted(x: Tensor) -> Tensor:
+    """Images, each turned, stretched and sheared, with other contrast and a blank patch."""
+    n, _, height, width = x.shape
+
+    def uniform(*shape: int) -> Tensor:
+        return 2 * torch.rand(n, *shape, device=x.device) - 1
+
+    maps = torch.eye(2, 3, device=x.device) + 0.15 * uniform(2, 3)
+    grid = affine_grid(maps, list(x.shape), align_corners=False)
+    warped = grid_sample(x, grid, padding_mode="border", align_corners=False)
+    patch = ((grid - uniform(1, 1, 2)).abs() < 0.35).all(-1).view(n, 1, height, width)
+    return (warped * (1 + 0.3 * uniform(1, 1, 1))).masked_fill(patch, 0)
