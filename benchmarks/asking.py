@@ -23,6 +23,7 @@ import numpy as np
 import pandas as pd
 
 import ruleout
+from ruleout._review.learner import model_for
 
 RESULTS = Path(__file__).parent / "results"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -58,7 +59,7 @@ def loop(way, pool, test, totals, seed, encoder):
             yes, asked = true[rows] == columns, total
             left[rows[yes]] = False
             left[rows, columns] = yes
-        model = ruleout.RuleOutClassifier("linear", random_state=seed, encoder=encoder)
+        model = ruleout.RuleOutClassifier(model_for(labels()), random_state=seed, encoder=encoder)
         with warnings.catch_warnings(action="ignore"):
             model.fit(X, labels())
         accuracy = np.mean(model.predict(test[0]) == test[1])

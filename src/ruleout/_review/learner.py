@@ -14,6 +14,13 @@ from ruleout._review.pool import Pool
 from ruleout.errors import InputError
 
 PLANNED = 300
+_FEW_ANSWERS, _MANY_ROWS = range(30, 300), 1000
+
+
+def model_for(y: Labels) -> str:
+    """While few of many rows have an answer, the default and its graph are worth their seconds."""
+    few = np.count_nonzero(y.sizes) in _FEW_ANSWERS and len(y) >= _MANY_ROWS
+    return "auto" if few else "linear"
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ class ActiveLearner:
 
     def _fit(self, X: pd.DataFrame | Array, y: Labels) -> Any:
         model = ruleout.RuleOutClassifier(
-            "linear", selection="uniform", random_state=self.seed, encoder=self.encoder
+            model_for(y), selection="uniform", random_state=self.seed, encoder=self.encoder
         )
         return model.set_params(kinds=self.kinds if isinstance(X, pd.DataFrame) else None).fit(X, y)
 
