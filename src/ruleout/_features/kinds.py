@@ -12,12 +12,13 @@ from pandas.api import types
 from ruleout._features.values import located, typed_frame
 from ruleout._io.cells import is_text, spread
 from ruleout._io.formats import ColumnFormat
+from ruleout._io.pictures import PICTURE_SUFFIXES
 from ruleout._io.table import Table
 from ruleout._messages import check_choice, did_you_mean, shown
 from ruleout.errors import InputError
 
 KINDS = ("number", "category", "date", "text", "image")
-_IMAGE_NAME = re.compile(r"(?i)(?!\w+://).*\.(?:png|jpe?g|bmp|gif|tiff?|webp)")
+_IMAGE_NAME = re.compile(rf"(?i)(?!\w+://).*(?:{'|'.join(map(re.escape, PICTURE_SUFFIXES))})")
 _ISO_DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]*(?:Z|[+-][\d:]+)?)?"
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _SAMPLE = 2000
@@ -48,7 +49,7 @@ def cell_kinds(
             continue
         if is_text(cells) and _are_images(spread(table.text(name), 20).to_pylist(), table.folder):
             known[name] = "image"
-        elif table.format == "frame" and isinstance(cells, pa.DictionaryArray):
+        elif table.format in ("frame", "arff") and isinstance(cells, pa.DictionaryArray):
             known[name] = "category"
     frame, formats = typed_frame(table, {name: known.get(name) for name in table.columns}, {})
     return frame, column_kinds(frame, known), formats

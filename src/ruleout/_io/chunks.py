@@ -10,15 +10,18 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
+from ruleout._io.arff import ARFF_START, read_arff
 from ruleout._io.cells import as_text, column_key, concatenated, flags, is_text
 from ruleout._io.delimited import HEAD_BYTES, delimited_chunks
 from ruleout._io.limits import MOST_CELL_BYTES
 from ruleout._io.npy import npy_chunks, read_npz
-from ruleout._io.parquet import ParquetTable
+from ruleout._io.parquet import ParquetTable, parquet_files
+from ruleout._io.pictures import pictures_table
 from ruleout._io.records import JSON_START, read_records
+from ruleout._io.sheets import no_sheets
 from ruleout._io.source import STANDARD_STREAM, Source, open_zip
 from ruleout._io.table import Table
-from ruleout._io.workbook import read_workbook
+from ruleout._io.workbook import read_workbook, read_xls
 from ruleout.errors import InputError
 
 CHUNK_BYTES = 2**25
@@ -27,7 +30,6 @@ _OTHER_FORMATS = {
         "a ruleout model, and no table. Name the data here; a command that takes both takes the "
         "model first"
     ),
-    rb"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password. Save it as plain xlsx",
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "packed, and not by gzip. Unpack it",
     rb"\x80[\x02-\x05]": "a pickle, which could run code if it were loaded. Save it as Parquet",
     rb"ARROW1": "an Arrow or Feather file. Save it as Parquet",
@@ -42,10 +44,10 @@ class TableFile:
     """A table that can be read more than once. No cell is typed or changed.
 
     Args:
-        path: A file, a folder of Parquet files, or `-` for standard input.
+        path: A file, a folder of Parquet files or pictures, or `-` for standard input.
         expect: Columns that the table likely has. They help to find the separator, the header and
             the sheet. With None, the first row of a sheet or CSV file is data like the others.
-        sheet: A workbook's sheet, by name or by number from 1.
+        sheet: A workbook's sheet or a JSON file's table, by name or by number from 1.
         most_bytes: The size past which it comes in several chunks, if its format can be split.
         encoding: The text's encoding, in place of a guess.
 
@@ -65,8 +67,7 @@ class TableFile:
         expected = None if expect is None else set(map(column_key, self._expect)) - {""}
         self._read: _Reader
         if str(path) != STANDARD_STREAM and self._path.is_dir():
-            parts = ParquetTable(self._path)
-            self._file, self._read, size = str(path), parts.chunks, parts.size
+            self._file, (self._read, size) = str(path), _folder_reader(self._path)
         else:
             source = Source(path, encoding)
             self._read, size = _reader(source, expected, sheet)
@@ -87,12 +88,10 @@ class TableFile:
     def _chunks(self, size: int) -> Iterator[Table]:
         chunk = None
         for chunk in (chunk for chunk in self._read(size) if chunk.columns and len(chunk)):
-            if self._sheet is not None and chunk.format != "xlsx":
-                raise InputError(
-                    f"{self._file} isn't a workbook, so it has no sheets. Leave out --sheet."
-                )
+            if self._sheet is not None and chunk.format not in ("xlsx", "json"):
+                raise no_sheets(self._file)
             _check_cell_sizes(chunk)
-            yield replace(chunk, folder=self._path.parent)
+            yield chunk if chunk.format == "pictures" else replace(chunk, folder=self._path.parent)
         if chunk is None:
             raise InputError(
                 f"{self._file} has no rows of data. Check that it was saved or exported whole."
@@ -111,6 +110,13 @@ def joined(tables: Sequence[Table]) -> Table:
     )
 
 
+def _folder_reader(folder: Path) -> tuple[_Reader, int]:
+    if files := parquet_files(folder):
+        parts = ParquetTable(folder, files)
+        return parts.chunks, parts.size
+    return lambda _: [pictures_table(folder)], 0
+
+
 def _reader(
     source: Source, expected: Collection[str] | None, sheet: str | None
 ) -> tuple[_Reader, int]:
@@ -123,6 +129,8 @@ def _reader(
         return partial(npy_chunks, source), 0 if source.gzipped else source.size
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return lambda _: [_read_archive(source, expected, sheet)], 0
+    if head.startswith(b"\xd0\xcf\x11\xe0"):
+        return lambda _: [read_xls(source, sheet, expected)], 0
     for start, what in _OTHER_FORMATS.items():
         if re.match(start, head):
             raise InputError(f"{file} is {what}.")
@@ -135,7 +143,9 @@ def _reader(
     if not head.strip():
         raise InputError(f"{file} is empty. Check that it was saved or exported whole.")
     if JSON_START.match(head):
-        return lambda _: [read_records(file, source.text())], 0
+        return lambda _: [read_records(file, source.text(), sheet, expected or ())], 0
+    if ARFF_START.match(head):
+        return lambda _: [read_arff(file, source.text())], 0
     return partial(delimited_chunks, source, expected), source.size
 
 
@@ -143,10 +153,10 @@ def _read_archive(source: Source, expected: Collection[str] | None, sheet: str |
     archive = open_zip(source)
     if any(name.endswith(".npy") for name in archive.namelist()):
         return read_npz(source.file, archive)
-    if any(name.lower().endswith("workbook.xml") for name in archive.namelist()):
+    if any(n.lower().endswith("workbook.xml") or n == "content.xml" for n in archive.namelist()):
         return read_workbook(source, archive, sheet, expected)
     raise InputError(
-        f"{source.file} is an archive, but not xlsx or npz. Unpack it, or save it as xlsx."
+        f"{source.file} is an archive, but not xlsx, ods or npz. Unpack it, or save it as xlsx."
     )
 
 

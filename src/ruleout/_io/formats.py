@@ -4,6 +4,7 @@ A doubt, such as whether 1,234 has a decimal comma, is settled by the column's o
 the file's other columns, then by how the column was written when the model was fitted.
 """
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,7 @@ import pyarrow.compute as pc
 from ruleout._arrays import Array, Bools, Floats
 from ruleout._io import dates, numbers
 from ruleout._io.cells import (
+    Cells,
     as_text,
     bare_numbers,
     flags,
@@ -78,6 +80,8 @@ def parse_columns(
     table: Table, known: Mapping[str, ColumnFormat | None]
 ) -> dict[str, tuple[Array, ColumnFormat]]:
     """The named columns as floats, moments, or strings and None. A format of None is worked out."""
+    spans = {name: _seconds(table.columns[name], format) for name, format in known.items()}
+    table = replace(table, columns=table.columns | spans)
     surveys = {name: _survey(table, name, format) for name, format in known.items()}
     mark = _agreed(survey.marks for survey in surveys.values())
     day_first = _agreed(survey.orders for survey in surveys.values())
@@ -101,10 +105,21 @@ def words(table: Table, name: str) -> Array:
     """A column as strings in one Unicode form, with None for a gap."""
     text = _without_gaps(table.text(name), GAPS)
     if not flags(pc.string_is_ascii(text)).all():
-        text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFC"), r"[\x{a0}\x{202f}]", " ")
+        coded = text.dictionary_encode()  # Before version 26, Arrow's own NFC doesn't compose.
+        composed = strings(unicodedata.normalize("NFC", w) for w in coded.dictionary.to_pylist())
+        text = pc.replace_substring_regex(composed, r"[\x{a0}\x{202f}]", " ").take(coded.indices)
     if (truths := matches(text, "(?i)^(?:true|false)$")).any():
         text = pc.if_else(truths, pc.ascii_lower(text), text)
     return text.to_numpy(zero_copy_only=False)
+
+
+def _seconds(cells: Cells, format: ColumnFormat | None) -> Cells:
+    """Durations as numbers, unless a model took them for words or for times of day."""
+    if format and (format.type != "number" or format.unit):
+        return cells
+    if isinstance(cells, pa.Array) and pa.types.is_duration(cells.type):
+        return pa.array(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+    return cells
 
 
 def _without_gaps(text: pa.Array, gaps: Iterable[str]) -> pa.Array:

@@ -1,5 +1,7 @@
 """The limits on what a file may hold. docs/files.md lists them."""
 
+from collections.abc import Iterable
+
 from ruleout.errors import InputError
 
 MOST_COLUMNS = 50_000
@@ -29,6 +31,12 @@ def check_unpacked(file: str, unpacked: int, packed: int) -> None:
             f"{file} unpacks to more than {most // 2**20:,} MB, the limit for a file of its size. "
             "If it really holds that much, save it as plain CSV."
         )
+
+
+def check_text(file: str, rows: Iterable[Iterable[object]], size: int) -> None:
+    """Refuse a small file whose cells share long texts, of which each would get a copy."""
+    texts = (cell for row in rows for cell in row if isinstance(cell, str))
+    check_unpacked(file, sum(map(len, texts)), size)
 
 
 def check_cells(file: str, rows: int, columns: int, size: int) -> None:

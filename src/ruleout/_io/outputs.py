@@ -21,6 +21,7 @@ _NOT_WRITTEN = (
     ".xls",
     ".xlsm",
     ".ods",
+    ".arff",
     ".feather",
     ".pkl",
     ".zip",
@@ -29,7 +30,7 @@ _NOT_WRITTEN = (
     ".zst",
     ".ruleout",
 )
-_TABLES = (*_FORMATS, ".csv", ".txt", ".npy", ".npz", ".xls", ".xlsm", ".ods", ".feather")
+_TABLES = (*_FORMATS, ".csv", ".txt", ".npy", ".npz", ".xls", ".xlsm", ".ods", ".arff", ".feather")
 
 
 def check_output(

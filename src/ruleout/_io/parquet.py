@@ -1,6 +1,7 @@
 """Read a Parquet file, or a folder of them. Columns keep their types."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -27,9 +28,10 @@ class _Part:
     def __init__(self, source: Source, keys: dict[str, str | None]) -> None:
         self.source, self.keys = source, keys
         with reading(source.file, "Parquet", *_FAILURES):
-            about = parquet.read_metadata(self._input())
+            with self._opened() as reader:
+                about, self.schema = reader.metadata, reader.schema_arrow
             check_columns(source.file, about.num_columns)
-            self.schema, self._rows = about.schema.to_arrow_schema(), about.num_rows
+            self._rows = about.num_rows
             stored = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
             self.size = max(stored, 8 * about.num_rows * about.num_columns)
             check_unpacked(source.file, self.size // _ALLOWANCE, source.size)
@@ -40,27 +42,37 @@ class _Part:
     def batches(self, size: int) -> Iterator[pa.RecordBatch]:
         """Rows of about `size` bytes."""
         rows, decoded = max(1, min(self._rows, self._rows * size // max(self.size, 1))), 0
-        with parquet.ParquetFile(
-            self._input(), read_dictionary=self._text, buffer_size=2**16, pre_buffer=False
-        ) as reader:
-            for batch in reader.iter_batches(rows, use_threads=False):
+        with self._opened(read_dictionary=self._text) as reader:
+            # Before version 27, Arrow can't join the nested dictionaries of two row groups.
+            groups = range(reader.num_row_groups)
+            nested = any(pa.types.is_nested(kind) for kind in self.schema.types)
+            spans = [[group] for group in groups] if nested else [list(groups)]
+            batches = (reader.iter_batches(rows, span, use_threads=False) for span in spans)
+            for batch in chain.from_iterable(batches):
                 batch.validate(full=True)
                 # What comes as one chunk is held all at once.
                 decoded = sum(map(_decoded_size, batch.columns), decoded if size > self.size else 0)
                 check_unpacked(self.source.file, decoded // _ALLOWANCE, self.source.size)
                 yield batch
 
-    def _input(self) -> Any:
+    def _opened(self, **options: Any) -> parquet.ParquetFile:
         held = self.source.piped or self.source.gzipped
-        return pa.BufferReader(self.source.read()) if held else self.source.path
+        return parquet.ParquetFile(
+            pa.BufferReader(self.source.read()) if held else self.source.path,
+            buffer_size=2**16,
+            pre_buffer=False,
+            # In nanoseconds, Spark's dates before 1677 and after 2262 would wrap around.
+            coerce_int96_timestamp_unit="us",
+            **options,
+        )
 
 
 class ParquetTable:
-    """A file or a folder. `size` is about how many bytes its rows take in memory."""
+    """A file, or a folder and its files. `size` is about how many bytes its rows take in memory."""
 
-    def __init__(self, source: Source | Path) -> None:
+    def __init__(self, source: Source | Path, files: Sequence[Path] = ()) -> None:
         self._file = source.file if isinstance(source, Source) else str(source)
-        self._parts = [_Part(source, {})] if isinstance(source, Source) else _parts(source)
+        self._parts = [_Part(source, {})] if isinstance(source, Source) else _parts(source, files)
         self._schema = _common_schema(self._file, self._parts) if self._parts[1:] else None
         self.size = sum(part.size for part in self._parts)
 
@@ -80,15 +92,19 @@ class ParquetTable:
                     first += len(rows)
 
 
-def _parts(folder: Path) -> list[_Part]:
-    """The files in the order of their names. Folders like `year=2024` are columns of text."""
+def parquet_files(folder: Path) -> list[Path]:
+    """Those in a folder and below it, but for hidden ones."""
     from pyarrow import dataset
 
     # With a schema given, Arrow lists the files and opens none.
     files = dataset.dataset(folder, pa.schema([])).files
-    files = [file for file in map(Path, files) if file.suffix.lower() in _SUFFIXES]
-    if not files:
-        raise InputError(f"{folder} is a folder with no .parquet file. Name a file in it.")
+    return [file for file in map(Path, files) if file.suffix.lower() in _SUFFIXES]
+
+
+def _parts(folder: Path, files: Sequence[Path]) -> list[_Part]:
+    """The files in the order of their names. Folders like `year=2024` are columns of text."""
+    from pyarrow import dataset
+
     within = {file: file.relative_to(folder) for file in sorted(files)}
     names = [unquote(p.split("=")[0]) for f in within.values() for p in f.parent.parts if "=" in p]
     hive = dataset.HivePartitioning(pa.schema(dict.fromkeys(names, pa.string())))
@@ -115,6 +131,10 @@ def _common_schema(folder: str, parts: list[_Part]) -> pa.Schema:
 def _decoded_size(cells: pa.Array) -> int:
     if pa.types.is_dictionary(cells.type) and cells.type.value_type in (pa.string(), pa.binary()):
         return pc.sum(pc.binary_length(cells.dictionary).take(cells.indices)).as_py() or 0
+    if pa.types.is_struct(cells.type):
+        return sum(map(_decoded_size, cells.flatten()))
+    if hasattr(cells, "values") and pa.types.is_nested(cells.type):
+        return _decoded_size(cells.values)
     return cells.nbytes
 
 

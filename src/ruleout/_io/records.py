@@ -3,13 +3,15 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import IO, Any
 
 import numpy as np
 
 from ruleout._io.cells import Cells, from_values, strings, text_of, to_values
+from ruleout._io.layouts import as_records, rows_within
 from ruleout._io.limits import MOST_NESTING, check_cells
+from ruleout._io.sheets import no_sheets
 from ruleout._io.table import Table, counted, distinct_names
 from ruleout._messages import shown
 from ruleout.errors import InputError
@@ -20,13 +22,18 @@ JSON_START = re.compile(rf'(?:\s|{_ASIDE})*+(?:\{{\s*["}}]|\[\s*(?:[{{\[]|\]\s*$
 _BETWEEN = re.compile(rf"(?:[\s,\ufeff]|{_ASIDE})*+")
 
 
-def read_records(file: str, data: bytes) -> Table:
-    """Read objects that follow one another, or one document that holds them all."""
+def read_records(file: str, data: bytes, sheet: str | None, expected: Collection[str]) -> Table:
+    """Read rows that follow one another, or one document that holds them all."""
     found = list(_documents(file, data.decode()))
     records, numbers = [value for value, _ in found], np.array([line for _, line in found])
-    format = "jsonl"
-    if len(found) == 1 and (inner := _rows_within(records[0])) is not None:
+    format, named = "jsonl", True
+    if len(found) > 1 and sheet is not None:
+        raise no_sheets(file)
+    if len(found) == 1 and (inner := rows_within(file, records[0], sheet, expected)) is not None:
         format, records, numbers = "json", inner, counted(len(inner))
+    if records and all(isinstance(record, list) for record in records):
+        records, named = as_records(records, expected)
+        numbers = numbers[int(named) :]
     places = Table(file, format, {}, numbers)
     keys: dict[str, Any] = {}
     for row, record in enumerate(records):
@@ -43,9 +50,9 @@ def read_records(file: str, data: bytes) -> Table:
         for name, key in zip(names, keys, strict=True)
     }
     for cells in columns.values():
-        if isinstance(cells, list) and _depth(cells) > MOST_NESTING:
+        if isinstance(cells, list) and depth(cells) > MOST_NESTING:
             raise _too_deep(file)
-    return Table(file, format, columns, numbers)
+    return Table(file, format, columns, numbers, named=named)
 
 
 def _documents(file: str, text: str) -> Iterator[tuple[Any, int]]:
@@ -71,40 +78,13 @@ def _documents(file: str, text: str) -> Iterator[tuple[Any, int]]:
         yield value, line
 
 
-def _rows_within(document: Any) -> list[Any] | None:
-    """The rows of a file that is one document; None if that document is itself a row."""
-    if isinstance(document, list):
-        return document
-    if not isinstance(document, dict):
-        return None
-    if isinstance(names := document.get("columns"), list) and isinstance(
-        document.get("data"), list
-    ):
-        return [
-            dict(zip(map(text_of, names), row, strict=False)) if isinstance(row, list) else row
-            for row in document["data"]
-        ]
-    for key in ("data", "rows", "records", "items", "results", "examples"):
-        rows = document.get(key)
-        if isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows):
-            return rows
-    # pandas writes an object for each column, keyed by the row's index.
-    columns = list(document.values())
-    if len(columns) > 1 and all(
-        isinstance(c, dict) and c.keys() == columns[0].keys() for c in columns
-    ):
-        return [{name: cells[row] for name, cells in document.items()} for row in columns[0]]
-    if len(columns) > 1 and all(isinstance(c, list) and len(c) == len(columns[0]) for c in columns):
-        return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
-    return None
-
-
-def _depth(values: list[Any]) -> int:
-    depth = 0
+def depth(values: list[Any]) -> int:
+    """How many levels of lists and objects the deepest of these values has."""
+    levels = 0
     while nested := [value for value in values if isinstance(value, list | dict)]:
         values = [v for part in nested for v in (part.values() if isinstance(part, dict) else part)]
-        depth += 1
-    return depth
+        levels += 1
+    return levels
 
 
 def _too_deep(file: str) -> InputError:

@@ -110,7 +110,7 @@ class Source:
 def open_zip(source: Source) -> zipfile.ZipFile:
     """An archive whose members are whole, and as small as it says they are."""
     # Each compression method fails in a way of its own.
-    with reading(source.file, "xlsx or npz", Exception):
+    with reading(source.file, "xlsx, ods or npz", Exception):
         archive = zipfile.ZipFile(io.BytesIO(source.read()))
         check_unpacked(source.file, sum(part.file_size for part in archive.infolist()), source.size)
         if (member := archive.testzip()) is not None:

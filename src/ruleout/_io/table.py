@@ -20,8 +20,8 @@ class Table:
 
     Attributes:
         file: The file's name, for messages.
-        format: `csv` (with any separator), `xlsx`, `parquet`, `json`, `jsonl`, `numpy` or
-            `frame`.
+        format: `csv` (with any separator), `xlsx` (any workbook), `parquet`, `json`, `jsonl`,
+            `arff`, `numpy`, `pictures` or `frame`.
         numbers: Each row's number as a spreadsheet or an editor shows it.
         lines: Each row's line, where quoted line breaks make that differ from its number.
         named: False where the file has no header, so that the columns' names are ours.

@@ -1,41 +1,99 @@
-"""Read and write xlsx workbooks."""
+"""Read xlsx, ods and xls workbooks, and write xlsx."""
 
 import datetime
 import io
 import math
-import re
 import zipfile
 from collections.abc import Collection, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from ruleout._io.cells import Cells, column_key, from_values, text_of, to_values
+from ruleout._io.cells import Cells, from_values, text_of, to_values
 from ruleout._io.grid import HEAD_ROWS, grid_table, hits, table_start
-from ruleout._io.limits import check_cells, check_unpacked
+from ruleout._io.limits import check_cells, check_text
+from ruleout._io.sheet_sizes import check_ods, check_xlsx
+from ruleout._io.sheets import choose_sheet
 from ruleout._io.source import Source, reading
 from ruleout._io.table import Table, counted
-from ruleout._messages import did_you_mean, listed, shown, warn
+from ruleout._messages import shown
 from ruleout.errors import InputError
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_575, 16_384, 32_767
-_FILLED_CELL = re.compile(
-    rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]+)(\d{1,12})["'][^<>]*(?<!/)>"""
-)
-_SHARED_CELL = re.compile(rb"""\bt=["']s["'][^<>]*>\s*<(?:\w+:)?v>(\d{1,12})<""")
+_Grid = list[list[Any]]
 
 
 def read_workbook(
     source: Source, archive: zipfile.ZipFile, sheet: str | None, expected: Collection[str] | None
 ) -> Table:
-    """Read the sheet that is named, or else the first with most of the expected columns."""
-    file = source.file
-    _check_size(file, archive, source.size)
-    with reading(file, "xlsx", BaseException):  # A panic in the parser is no Exception.
+    """Read the xlsx or ods sheet that is named, or else the first with most expected columns."""
+    file, is_ods = source.file, "content.xml" in archive.namelist()
+    # A panic in the parser is no Exception.
+    with reading(file, "ods" if is_ods else "xlsx", BaseException):
+        check_xlsx(file, archive, source.size)
+        if is_ods:
+            check_ods(file, archive, source.size)
         book = CalamineWorkbook.from_filelike(io.BytesIO(source.read()))
-        name = _choose_sheet(file, book, sheet, expected or ())
+        visible = {
+            about.name
+            for about in book.sheets_metadata
+            if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
+        }
+
+        def score(name: str) -> int | None:
+            if name not in visible:
+                return None
+            return _score(book.get_sheet_by_name(name).to_python(nrows=HEAD_ROWS), expected)
+
+        name = choose_sheet(file, book.sheet_names, sheet, score)
         rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    return _table(file, rows, expected)
+
+
+def read_xls(source: Source, sheet: str | None, expected: Collection[str] | None) -> Table:
+    """The same for Excel's old format. calamine would lay out a stray cell's whole span at once."""
+    import xlrd
+
+    def typed(cell: Any) -> Any:
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            moment = xlrd.xldate_as_datetime(cell.value, book.datemode)
+            day = moment.date() if cell.value.is_integer() else moment
+            return moment.time() if 0 <= cell.value < 1 else day
+        if cell.ctype == xlrd.XL_CELL_BOOLEAN:
+            return bool(cell.value)
+        return "" if cell.ctype == xlrd.XL_CELL_ERROR else cell.value
+
+    def grid(name: str, most: int | None = None) -> _Grid:
+        page = book.sheet_by_name(name)
+        check_cells(file, page.nrows, page.ncols, source.size)
+        rows = [list(map(typed, row)) for row in islice(page.get_rows(), most)]
+        check_text(file, rows, source.size)
+        return [row + [""] * (page.ncols - len(row)) for row in rows]
+
+    def score(name: str) -> int | None:
+        hidden = book.sheet_by_name(name).visibility
+        return None if hidden else _score(grid(name, HEAD_ROWS), expected)
+
+    file, data = source.file, source.read()
+    if "EncryptedPackage".encode("utf-16-le") in data:
+        raise InputError(f"{file} is a workbook with a password. Save it without one.")
+    with reading(file, "xls", Exception):
+        book = xlrd.open_workbook(
+            file_contents=data, logfile=io.StringIO(), ragged_rows=True, on_demand=True
+        )
+        rows = grid(choose_sheet(file, book.sheet_names(), sheet, score))
+    return _table(file, rows, expected)
+
+
+def _score(head: _Grid, expected: Collection[str] | None) -> int | None:
+    return max(
+        (hits([text_of(cell) for cell in row], expected or ()) for row in head), default=None
+    )
+
+
+def _table(file: str, rows: _Grid, expected: Collection[str] | None) -> Table:
     head = [[text_of(cell) for cell in row] for row in rows[:HEAD_ROWS]]
     start, named = table_start(file, head, expected)
     body = rows[start + named :]
@@ -51,54 +109,6 @@ def _as_typed(cell: Any) -> Any:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
         return int(cell)
     return None if cell == "" else cell
-
-
-def _check_size(file: str, archive: zipfile.ZipFile, size: int) -> None:
-    """The parser lays out every cell up to the farthest, each with its own copy of shared text."""
-    parts = [name for name in archive.namelist() if name.lower().endswith(".xml")]
-    shared = b"".join(archive.read(name) for name in parts if "sharedstrings" in name.lower())
-    lengths = [len(entry) for entry in re.split(rb"</(?:\w+:)?si>", shared)]
-    for name in parts:
-        xml, rows, letters = archive.read(name), 0, set()
-        for cell in _FILLED_CELL.finditer(xml):
-            rows = max(rows, int(cell[2]))
-            letters.add(cell[1].upper())
-        last = max(letters, key=lambda column: (len(column), column), default=b"")[:8]
-        columns = sum((letter - 64) * 26**at for at, letter in enumerate(reversed(last)))
-        check_cells(file, rows, columns, size)
-        used = (int(cell[1]) for cell in _SHARED_CELL.finditer(xml))
-        check_unpacked(file, sum(lengths[at] for at in used if at < len(lengths)), size)
-
-
-def _choose_sheet(
-    file: str, book: CalamineWorkbook, sheet: str | None, expected: Collection[str]
-) -> str:
-    names = book.sheet_names
-    if sheet is not None:
-        by_key = {str(at): name for at, name in enumerate(names, 1)}
-        by_key |= {column_key(name): name for name in names}
-        if column_key(sheet) not in by_key:
-            raise InputError(
-                f"{file} has no sheet {shown(sheet)}.{did_you_mean(sheet, names)} Its sheets are "
-                f"{listed(names)}."
-            )
-        return by_key[column_key(sheet)]
-    if len(names) == 1:
-        return names[0]
-    scores = {}
-    for about in book.sheets_metadata:
-        if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible:
-            head = book.get_sheet_by_name(about.name).to_python(nrows=HEAD_ROWS)
-            if head:
-                found = max(hits([text_of(cell) for cell in row], expected) for row in head)
-                scores[about.name] = found
-    chosen = max(scores, key=scores.__getitem__, default=names[0])
-    if len(scores) > 1:
-        warn(
-            f"{file} has the sheets {listed(scores)}; {shown(chosen)} is read. "
-            "--sheet picks another."
-        )
-    return chosen
 
 
 def write_workbook(path: Path, file: str, columns: Mapping[str, Cells]) -> None:

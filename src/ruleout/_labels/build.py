@@ -12,6 +12,7 @@ from ruleout._labels.classes import (
     Mentions,
     as_cells,
     class_array,
+    column_names,
     mentions,
     sorted_classes,
     warn_of_lookalikes,
@@ -187,8 +188,8 @@ def _mask_mentions(values: Any, argument: str, classes: Array | None) -> Mention
             if not ((matrix == 0) | (matrix == 1)).all():
                 return None
             matrix = matrix.astype(bool)
-        if isinstance(values, pd.DataFrame):
-            names = class_array(values.columns).tolist()
+        if (headings := column_names(values)) is not None:
+            names = class_array(headings).tolist()
     n_rows, width = matrix.shape
     if names is None:
         names = list(range(width)) if classes is None else classes.tolist()

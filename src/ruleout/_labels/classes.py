@@ -93,6 +93,13 @@ def as_cells(values: Any, argument: str) -> Any:
     return values if isinstance(values, np.ndarray) else list(values)
 
 
+def column_names(values: Any) -> list[Any] | None:
+    """The headings of a DataFrame of pandas or Polars, or of an Arrow table; else None."""
+    if not hasattr(values, "columns"):
+        return None
+    return list(values.column_names if hasattr(type(values), "column_names") else values.columns)
+
+
 def mentions(values: Any, argument: str) -> Mentions:
     """Read cells that each hold a class, a collection of classes, or a gap."""
     cells = as_cells(values, argument)

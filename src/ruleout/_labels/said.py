@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Array, Bools, Floats, Ints
-from ruleout._labels.classes import Mentions, class_array, mentions
+from ruleout._labels.classes import Mentions, class_array, column_names, mentions
 from ruleout._labels.labels import statements
 from ruleout._labels.statements import SOURCE_NAMES, Source, Statements
 from ruleout._messages import shown
@@ -105,7 +105,7 @@ def from_counts(counts: Any, classes: Array | None) -> Said:
     """The statements in a matrix with a column for each class."""
     frame = _frame(counts, "counts", "each class")
     names = class_array(frame.columns).tolist()
-    if classes is not None and not isinstance(counts, pd.DataFrame):
+    if classes is not None and column_names(counts) is None:
         if len(classes) != len(names):
             raise InputError(
                 f"counts has {len(names)} columns, but there are {len(classes)} classes."
@@ -138,6 +138,8 @@ def _negates(name: Any) -> bool:
 
 
 def _frame(values: Any, argument: str, columns: str) -> pd.DataFrame:
+    if (names := column_names(values)) is not None and not isinstance(values, pd.DataFrame):
+        values = pd.DataFrame({name: np.asarray(values[name]) for name in names})
     rows = isinstance(values, list | tuple) and all(isinstance(one, list | tuple) for one in values)
     even = rows and len({len(one) for one in values}) == 1
     if not (even or getattr(values, "ndim", 0) == 2) or not (frame := pd.DataFrame(values)).size:

@@ -1,0 +1,74 @@
+"""Refuse a small workbook that would fill the memory, before its parser lays it out."""
+
+import re
+import zipfile
+from xml.parsers import expat
+
+from ruleout._io.limits import check_cells, check_unpacked
+
+_FILLED_CELL = re.compile(
+    rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]+)(\d{1,12})["'][^<>]*(?<!/)>"""
+)
+_SHARED_CELL = re.compile(rb"""\bt=["']s["'][^<>]*>\s*<(?:\w+:)?v>(\d{1,12})<""")
+_CELLS = ("table:table-cell", "table:covered-table-cell")
+
+
+def check_xlsx(file: str, archive: zipfile.ZipFile, size: int) -> None:
+    """The parser lays out every cell up to the farthest, each with its own copy of shared text."""
+    parts = [name for name in archive.namelist() if name.lower().endswith(".xml")]
+    shared = b"".join(archive.read(name) for name in parts if "sharedstrings" in name.lower())
+    lengths = [len(entry) for entry in re.split(rb"</(?:\w+:)?si>", shared)]
+    for name in parts:
+        xml, rows, letters = archive.read(name), 0, set()
+        for cell in _FILLED_CELL.finditer(xml):
+            rows = max(rows, int(cell[2]))
+            letters.add(cell[1].upper())
+        last = max(letters, key=lambda column: (len(column), column), default=b"")[:8]
+        columns = sum((letter - 64) * 26**at for at, letter in enumerate(reversed(last)))
+        check_cells(file, rows, columns, size)
+        used = (int(cell[1]) for cell in _SHARED_CELL.finditer(xml))
+        check_unpacked(file, sum(lengths[at] for at in used if at < len(lengths)), size)
+
+
+def check_ods(file: str, archive: zipfile.ZipFile, size: int) -> None:
+    """A row, a cell or a space may say that it repeats, and the parser makes every copy."""
+    extent, parser = _Extent(file, size), expat.ParserCreate()
+    parser.StartElementHandler, parser.CharacterDataHandler = extent.element, extent.text
+    with archive.open("content.xml") as content:
+        parser.ParseFile(content)
+
+
+class _Extent:
+    """How far the filled cells of an ods file reach. All sheets count, as all are laid out."""
+
+    def __init__(self, file: str, size: int) -> None:
+        self._file, self._size = file, size
+        self._rows = self._columns = self._height = self._width = self._characters = 0
+        self._down = self._across = 1
+
+    def element(self, name: str, attributes: dict[str, str]) -> None:
+        def repeats(key: str) -> int:
+            return max(1, int(attributes.get(key, 1)))
+
+        if name == "table:table":
+            self._rows = self._height
+        elif name == "table:table-row":
+            self._down = repeats("table:number-rows-repeated")
+            self._rows, self._columns = self._rows + self._down, 0
+        elif name in _CELLS:
+            self._across = repeats("table:number-columns-repeated")
+            self._columns += self._across
+            values = [v for k, v in attributes.items() if k.startswith("office:") or "formula" in k]
+            if values:
+                self._height, self._width = self._rows, max(self._width, self._columns)
+                check_cells(self._file, self._height, self._width, self._size)
+                self._count(sum(map(len, values)))
+        elif name == "text:s":
+            self._count(repeats("text:c"))
+
+    def text(self, text: str) -> None:
+        self._count(len(text) * (not text.isspace() or self._rows == self._height))
+
+    def _count(self, characters: int) -> None:
+        self._characters += characters * self._down * self._across
+        check_unpacked(self._file, self._characters, self._size)
