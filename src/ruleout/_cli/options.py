@@ -14,8 +14,8 @@ Model = Annotated[str, Parameter(help="A model file that `ruleout fit` wrote.")]
 Data = Annotated[
     str,
     Parameter(
-        help="A table: CSV, TSV, xlsx, Parquet or a folder of it, JSON, JSON Lines, npy or npz. "
-        "`-` is standard input.",
+        help="A table: CSV, TSV, xlsx, xls, ods, ARFF, Parquet, JSON, JSON Lines, npy or npz; or "
+        "a folder of Parquet files or of pictures. `-` is standard input.",
         allow_leading_hyphen=True,
     ),
 ]
@@ -27,7 +27,9 @@ OutTable = Annotated[
         allow_leading_hyphen=True,
     ),
 ]
-Sheet = Annotated[str | None, Parameter(help="The workbook's sheet, by name or number.")]
+Sheet = Annotated[
+    str | None, Parameter(help="The workbook's sheet or JSON file's table, by name or number.")
+]
 Encoding = Annotated[
     str | None, Parameter(help="The file's encoding, such as cp1251, where the guess is wrong.")
 ]

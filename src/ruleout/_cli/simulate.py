@@ -1,6 +1,7 @@
 """`ruleout simulate`."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from ruleout._cli import options
 
@@ -33,6 +34,7 @@ def simulate(
     """
     import numpy as np
 
+    from ruleout._active.sheet import moved
     from ruleout._cli.tables import check_table_output, report_written, with_columns
     from ruleout._data.labels import read_truth
     from ruleout._data.lists import joined_cells
@@ -62,6 +64,8 @@ def simulate(
         others = {name: cells for name, cells in table.columns.items() if name not in truth_columns}
         table = replace(table, columns=others)
     table, (column,) = with_columns(table, {"not": strings(joined_cells(ruled_out))})
+    if table.format == "pictures":
+        table = moved(table, {"image": "image"}, Path(out).parent)
     write_table(out, table, raw)
     sentence = f"{len(table):,} rows with simulated labels in the column {column!r}"
     report_written(out, sentence, {"rows": len(table), "classes": names, "column": column}, json)

@@ -69,10 +69,10 @@ def warn_of_unused_answers(table: Table, request: LabelOptions, features: list[s
         plainly = _ANSWER_NAME.search(name) or any(word.startswith("reject") for word in said)
         if said and plainly and words <= _ANSWERS.keys():
             warn(
-                f"{table.file}: column {shown(name)} looks like answers to suggestions, but is "
-                f"a feature. For a review log, pass --suggested {shown(request.names[0])} --answer "
-                f"{shown(name)} in place of {'--not' if request.not_ else '--is'}. --keep "
-                "silences this."
+                f"{table.file}: column {shown(name)} looks like answers to suggestions, which no "
+                f"option reads. For a review log, pass --suggested {shown(request.names[0])} "
+                f"--answer {shown(name)} in place of {'--not' if request.not_ else '--is'}. "
+                "--keep silences this."
             )
             return
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ruleout._arrays import Array
 from ruleout._data.answers import warn_of_unused_answers
+from ruleout._data.bookkeeping import bookkeeping, status_columns
 from ruleout._data.features import image_array
 from ruleout._data.headings import named_by
 from ruleout._data.items import Items, one_row_each
@@ -15,8 +16,8 @@ from ruleout._data.labels import used_columns
 from ruleout._data.leakage import (
     gives_label_away,
     has_id_name,
+    holds_labels,
     identifier,
-    is_bookkeeping,
     is_serial,
 )
 from ruleout._data.nested import flattened
@@ -62,7 +63,8 @@ def choose_features(
         raise InputError(f"{shown(taken[0])} holds labels, so it can't be a feature too.")
     left_out = {name: why for name, why in left_out.items() if name not in insisted}
     names = [name for name in candidates.columns if name not in left_out and name not in used]
-    warn_of_unused_answers(candidates, labels, [name for name in names if name not in insisted])
+    unnamed = [*names, *status_columns(table)]
+    warn_of_unused_answers(candidates, labels, [name for name in unnamed if name not in insisted])
     cells, disagreeing = one_row_each(candidates.only(names), items)
     X, schema = _features(cells, given, insisted, left_out, y)
     for name in [name for name in disagreeing if name in schema.columns][:3]:
@@ -83,21 +85,18 @@ def _candidates(
     table: Table, used: list[str], labels: LabelOptions, columns: ColumnOptions
 ) -> tuple[Table, dict[str, str]]:
     """The table with nested cells spread over columns, and the columns that are set aside."""
-
-    def bookkeeping(table: Table) -> list[str]:
-        suggested = labels.suggested
-        return [n for n in table.columns if suggested and is_bookkeeping(table, n, suggested)]
-
+    is_own = bookkeeping(table, labels.suggested)
     named = {table.find(name) for name in (*columns.drop, *columns.text, *columns.category)}
     opened = {name.partition(".")[0] for name in columns.keep}
-    table = flattened(table, {*used, *named, *(set(bookkeeping(table)) - opened)})
-    left_out = {name: "the review's bookkeeping" for name in bookkeeping(table) if name not in used}
+    table = flattened(table, {*used, *named, *({*filter(is_own, table.columns)} - opened)})
+    why = "where the picture lies" if table.format == "pictures" else "the log's bookkeeping"
+    left_out = {name: why for name in table.columns if is_own(name) and name not in used}
     return table, left_out | dict.fromkeys(_named(table, "--drop", columns.drop), "named by --drop")
 
 
 def _given_kinds(table: Table, columns: ColumnOptions) -> dict[str, str]:
     options = {"text": columns.text, "category": columns.category, "image": columns.image}
-    return {
+    return ({"image": "image"} if table.format == "pictures" else {}) | {
         name: kind for kind, given in options.items() for name in _named(table, f"--{kind}", given)
     }
 
@@ -154,8 +153,15 @@ def _features(
 
 def _warn_of_leaks(file: str, frame: pd.DataFrame, y: Labels, insisted: set[str]) -> None:
     for name in frame.columns:
-        if name not in insisted and (how := gives_label_away(frame[name].to_numpy(), y)):
+        if name in insisted:
+            continue
+        if how := gives_label_away(values := frame[name].to_numpy(), y):
             warn(
                 f"{file}: column {shown(name)} gives the label away: {how}. If new rows won't have "
                 "it, leave it out with --drop; --keep silences this."
+            )
+        elif holds_labels(name, values, y):
+            warn(
+                f"{file}: column {shown(name)} holds the classes' names, and is a feature. If they "
+                "are labels, name it with --is, --not, --rejected or --votes; --keep silences this."
             )

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Array, Ints
+from ruleout._data.bookkeeping import telling_columns
 from ruleout._data.cautions import warn_of_weak_labels
 from ruleout._data.chunks import Scan, counters, on_disk, scan
 from ruleout._data.columns import Features, choose_features
@@ -66,7 +67,8 @@ def read(
     pattern such as `"note_*"`. Rows to predict need no labels.
 
     Args:
-        data: A DataFrame, or the path of a CSV, xlsx, Parquet, JSON, JSON Lines, npy or npz file.
+        data: A DataFrame; the path of a CSV, xlsx, xls, ods, ARFF, Parquet, JSON, JSON Lines, npy
+            or npz file; or that of a folder of pictures, whose columns are `image` and `folder`.
         not_: The column of classes that the row is not.
         is_: The column of true classes.
         one_of: The column of candidates, one of which is true.
@@ -91,7 +93,7 @@ def read(
         text: A column of free text.
         category: A column of categories, though it looks like numbers or text.
         image: A column of paths to images, from the table's folder.
-        sheet: The workbook's sheet, by name or by number from 1.
+        sheet: The workbook's sheet or the JSON file's table, by name or by number from 1.
         encoding: The file's encoding, such as "cp1251", where the guess is wrong.
         memory: About how many gigabytes to use. A larger file is read in chunks.
 
@@ -251,7 +253,11 @@ class Dataset:
     def _scan(self) -> Scan:
         def wanted(chunk: Table) -> list[str]:
             keys = self._id_in(chunk), self._group_in(chunk)
-            return [*used_columns(chunk, self._labels), *filter(None, keys)]
+            return [
+                *used_columns(chunk, self._labels),
+                *filter(None, keys),
+                *telling_columns(chunk),
+            ]
 
         with recording(self._warnings):
             return scan(self._source, wanted)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Array
-from ruleout._data.nested import flattened
+from ruleout._data.nested import flattened, with_blank_parts
 from ruleout._features.schema import Schema
 from ruleout._features.values import typed_frame
 from ruleout._io.frames import frame_table
@@ -34,7 +34,8 @@ def expected_columns(schema: Schema) -> list[str]:
 def parse(table: Table, schema: Schema) -> pd.DataFrame | Array:
     """A table's rows as a model takes them. Extra columns, and the order, don't matter."""
     kinds = schema.kinds
-    table = flattened(table, {table.find(name) for name, kind in kinds.items() if kind != "image"})
+    flat = flattened(table, {table.find(name) for name, kind in kinds.items() if kind != "image"})
+    table = with_blank_parts(table, flat, kinds)
     if list(kinds.values()) == ["image"] and (array := image_array(table)):
         return table.columns[table.find(schema.array or array) or array]
     found = _find_features(table, list(kinds))

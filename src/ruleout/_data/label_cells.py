@@ -18,6 +18,7 @@ from ruleout._data.spellings import (
     merge_spellings,
     near_misses,
 )
+from ruleout._data.suggestions import suggestion
 from ruleout._io.formats import GAPS
 from ruleout._io.limits import MOST_CLASSES
 from ruleout._io.table import Table
@@ -113,7 +114,8 @@ def _plain_cells(column: LabelColumn, classes: Collection[str]) -> Mentions:
                 plain.append([without_objects(cell, best=column.flag not in _LISTING[:3])])
             except ValueError as error:
                 place = column.table.at(said.rows[np.argmax(said.codes == code)], said.argument)
-                raise InputError(f"{place}: {shown(cell)} is no label: {error}.") from error
+                hint = suggestion(column.table.only(column.names)) * ("fields" in str(error))
+                raise InputError(f"{place}: {shown(cell)} is no label: {error}.{hint}") from error
     return said.renamed(plain)
 
 

@@ -18,6 +18,7 @@ from ruleout._data.option_files import read_classes, read_groups
 from ruleout._data.options import LabelOptions, as_share
 from ruleout._data.paths import root_of
 from ruleout._data.spellings import as_classes
+from ruleout._data.suggestions import suggestion
 from ruleout._io.table import Table
 from ruleout._labels.classes import Mentions, class_array
 from ruleout._labels.contradictions import check_trusted, tell_of_contradictions
@@ -68,6 +69,7 @@ def read_labels(
         raise InputError(
             "Name the column that holds the labels, with --not, --is, --one-of, --votes, --counts, "
             f"or --suggested and --answer. {table.file} has {listed(table.columns, 30)}."
+            f"{suggestion(table)}"
         )
     used = [name for column in columns for name in column.names]
     groups = read_groups(request.classes) if request.classes else {}
@@ -184,12 +186,17 @@ def used_columns(table: Table, request: LabelOptions) -> list[str]:
     """Every column of the table that labels are read from, or that a log's is named like."""
     request = request.only(partial(has_column, table)) if request.labels else request
     flags = request.by_flag | {"--suggested": (request.suggested,), "--answer": (request.answer,)}
-    names = [
-        name
-        for flag, given in (flags | {"--by": (request.by,)}).items()
-        for text in filter(None, given)
-        for name in named_by(table, root_of(table, text) or text, flag)
-    ]
+    try:
+        names = [
+            name
+            for flag, given in (flags | {"--by": (request.by,)}).items()
+            for text in filter(None, given)
+            for name in named_by(table, root_of(table, text) or text, flag)
+        ]
+    except InputError as error:
+        if any(has_column(table, name) for name in request.names):
+            raise
+        raise InputError(f"{error}{suggestion(table)}") from None
     return [*dict.fromkeys([*names, *filter(None, [request.answer and audit_column(table)])])]
 
 

@@ -1,4 +1,4 @@
-"""Notice columns that would mislead a model: IDs, bookkeeping, and the label in disguise."""
+"""Notice columns that would mislead a model: IDs, and the label in disguise."""
 
 import re
 
@@ -9,8 +9,8 @@ import scipy
 from ruleout._arrays import Array, Ints
 from ruleout._data.spellings import class_key
 from ruleout._io.cells import text_of
-from ruleout._io.table import Table
 from ruleout._labels.labels import MOST_DENSE_CLASSES, Labels
+from ruleout._messages import shown
 
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|guid|uid)$|^id[\W_]|^(?:index|idx|key|row[\W_]?(?:names?|num|number"
@@ -19,19 +19,8 @@ _ID_NAME = re.compile(
 _SERIAL_NAME = re.compile(
     r"(?i)^(ticket|invoice|order|serial|case|record|ref|reference)$|[\W_](no|nr|number|ref)\.?$"
 )
-_LOG_FIELDS = (
-    *("meta", "score", "priority", "spans", "tokens", "options", "accept", "config", "flagged"),
-    *("timestamp", "annotator", "annotator_id", "reviewer", "session", "session_id", "view_id"),
-)
+_LABEL_NAME = re.compile(r"(?i)label|annotat|rater|vote|reject|wrong|^(not|rule|lf)(?![a-z])")
 _MOST_ROWS = 5000
-
-
-def is_bookkeeping(table: Table, name: str, suggested: str) -> bool:
-    """Whether a column of a review log tells of the review, and not of the item."""
-    if suggested.endswith("prediction") and re.match(r"(ruleout_)?(confidence$|p_)", name):
-        return True
-    field = name.lower().partition(".")[0]
-    return name.startswith("_") or (table.format.startswith("json") and field in _LOG_FIELDS)
 
 
 def has_id_name(name: str) -> bool:
@@ -101,21 +90,45 @@ def is_serial(name: str, values: Array, y: Labels) -> bool:
 
 def gives_label_away(values: Array, y: Labels) -> str | None:
     """How a column tells the class, if it does so better than any honest feature would."""
-    rows = np.flatnonzero((y.sizes > 0) & pd.notna(values))
+    labelled = np.flatnonzero(y.sizes > 0)
+    rows = labelled[pd.notna(values[labelled])]
+    where = "where it is filled, " * (len(rows) < 0.95 * len(labelled))
     rows = rows[:: len(rows) // _MOST_ROWS + 1]
     codes, levels = pd.factorize(values[rows])
-    if not 2 <= len(levels) <= 4 * len(y.classes):
+    dense, words = len(y.classes) <= MOST_DENSE_CLASSES, values.dtype == object
+    if where and dense and len(rows):
+        usual = np.asarray(y[labelled[:: len(labelled) // _MOST_ROWS + 1]]).mean(axis=0)
+        left = np.flatnonzero(~np.asarray(y[rows]).any(axis=0))
+        if len(left) == 1 and len(rows) * usual[left[0]] >= 15:
+            return f"it is filled only where the class is {shown(y.classes[left[0]])}"
+    if not 2 <= len(levels) <= max(4 * len(y.classes), words * len(rows) / 5):
         return None
-    position = {class_key(str(name)): at for at, name in enumerate(y.classes)}
-    as_class = np.array([position.get(class_key(text_of(level)), -1) for level in levels.tolist()])
-    y = y[rows]
-    if (as_class[codes] >= 0).mean() >= 0.9:
-        at = np.flatnonzero(as_class[codes] >= 0)
-        if found := _names_the_class(as_class[codes[at]], y[at], values.dtype.kind == "f"):
-            return found
-    if len(y.classes) <= MOST_DENSE_CLASSES and _settles_the_class(codes, np.asarray(y)):
-        return "each of its values goes with just one class"
+    as_class, y = _as_classes(levels, y)[codes], y[rows]
+    if (as_class >= 0).mean() >= 0.9:
+        at = np.flatnonzero(as_class >= 0)
+        if found := _names_the_class(as_class[at], y[at], values.dtype.kind == "f"):
+            return where + found
+    if dense and _settles_the_class(codes, np.asarray(y), 0.5 if words else 0.95):
+        return where + "each of its values goes with just one class"
     return None
+
+
+def holds_labels(name: str, values: Array, y: Labels) -> bool:
+    """Whether a column of classes' names is headed like labels, or fills the labels' gaps."""
+    if values.dtype != object or len(y.classes) < 3:  # Two may be a mere yes and no.
+        return False
+    filled = pd.notna(values)
+    if not (_LABEL_NAME.search(name) or (filled == (y.sizes > 0)).mean() < 0.1):
+        return False
+    codes, levels = pd.factorize(values[filled][:_MOST_ROWS])
+    if not 3 <= len(levels) <= 4 * len(y.classes):
+        return False
+    return bool((_as_classes(levels, y)[codes] >= 0).mean() >= 0.9)
+
+
+def _as_classes(levels: Array, y: Labels) -> Ints:
+    position = {class_key(str(name)): at for at, name in enumerate(y.classes)}
+    return np.array([position.get(class_key(text_of(level)), -1) for level in levels.tolist()])
 
 
 def _names_the_class(named: Ints, y: Labels, numeric: bool) -> str | None:
@@ -130,10 +143,16 @@ def _names_the_class(named: Ints, y: Labels, numeric: bool) -> str | None:
     return None
 
 
-def _settles_the_class(codes: Ints, mask: Array) -> bool:
-    """Whether the rows with each value leave just one class open, which chance wouldn't."""
+def _settles_the_class(codes: Ints, mask: Array, least: float) -> bool:
+    """Whether the rows with each value leave just one class open, which chance wouldn't.
+
+    A rare value can't show that. So `least` of the rows must, and hardly any may speak against it.
+    """
     counts = np.zeros((codes.max() + 1, mask.shape[1]))
     np.add.at(counts, codes, mask)
-    sizes, left = np.bincount(codes), counts.argmin(axis=1)
-    settled = ((counts == 0).sum(axis=1) == 1) & (sizes * mask.mean(axis=0)[left] >= 5)
-    return bool(sizes[settled].sum() >= 0.95 * len(codes) and len(set(left[settled])) > 1)
+    sizes, left, n_open = np.bincount(codes), counts.argmin(axis=1), (counts == 0).sum(axis=1)
+    common = sizes * mask.mean(axis=0)[left] >= 5
+    settled, against = common & (n_open == 1), (n_open == 0) | (common & (n_open > 1))
+    shown_by, spoken_against = sizes[settled].sum(), sizes[against].sum()
+    fits = shown_by >= least * len(codes) and spoken_against <= 0.05 * len(codes)
+    return bool(fits and len(set(left[settled])) > 1)

@@ -55,7 +55,7 @@ def split_cells(
         marked = any(mark in name for name in known for mark in MARKS)
         for cell, pieces in loose.items():
             names[cell] = [name for text in pieces for name in _by_known(text, known, marked)]
-        return names
+        return _at_hashes(names, known, known)
     certain = {*whole, *(name for listed in names.values() for name in listed)}
     for mark in CELL_MARKS:
         tally: Counter[str] = Counter()
@@ -67,7 +67,25 @@ def split_cells(
                 cell: [part for piece in pieces for part in parts.get(piece, [piece])]
                 for cell, pieces in loose.items()
             }
-    return names | loose
+    names |= loose
+    if not any("#" in cell for cell in counts):
+        return names
+    alone = {class_key(name) for listed in names.values() for name in listed}
+    return _at_hashes(names, alone, set(map(class_key, certain)))
+
+
+def _at_hashes(
+    names: dict[str, list[str]], classes: Collection[str], whole: Collection[str]
+) -> dict[str, list[str]]:
+    """Split doccano's `cat#dog`. Only classes' names are parts, so `C#` stays."""
+
+    def parts(name: str) -> list[str]:
+        if "#" not in name or class_key(name) in whole:
+            return [name]
+        found = [part.strip() for part in name.split("#")]
+        return found if all(class_key(part) in classes for part in found) else [name]
+
+    return {cell: [p for name in listed for p in parts(name)] for cell, listed in names.items()}
 
 
 def written_list(cell: str, gaps: bool = False) -> list[str] | None:

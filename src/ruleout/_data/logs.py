@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Ints
-from ruleout._data.headings import has_column
+from ruleout._data.bookkeeping import standing_lines, status_columns
+from ruleout._data.headings import has_column, named_by
 from ruleout._data.items import Items, id_text
 from ruleout._data.options import LabelOptions
-from ruleout._data.paths import exploded, root_of
+from ruleout._data.paths import exploded, root_of, side_by_side
 from ruleout._data.source import TableSource
+from ruleout._io.cells import matches
 from ruleout._io.table import Table
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
@@ -60,16 +62,34 @@ def logs_of(
 
 
 def _unnested(table: Table, request: LabelOptions, items: Ints) -> Iterator[Log]:
-    """Each element of a list on a named path is a line of its own."""
+    """Each element of a list on a named path is a line of its own. Void lines go."""
+    statuses = status_columns(table)
+
+    def standing(lines: Table, items: Ints) -> tuple[Table, Ints]:
+        rows = standing_lines(lines, statuses * bool(request.names), request)
+        return (lines, items) if len(rows) == len(lines) else (lines.take(rows), items[rows])
+
+    table, items = standing(table, items)
     paths = [name for name in request.columns if root_of(table, name)]
     if request.suggested in paths or request.answer in paths:
         paths += filter(None, [request.suggested, request.answer])
     plain = request.only(lambda name: name not in paths)
-    if plain.names or not paths:
+    if (by := table.find(plain.by or "")) and plain.names and _holds_lists(table, by):
+        names = [name for text in plain.names for name in named_by(table, text, "a label option")]
+        names += [status for status in statuses if status.rpartition(".")[0] in names]
+        lines, rows = side_by_side(table, names, by)
+        lines, about = standing(lines, items[rows])
+        yield Log(lines, plain, about)
+    elif plain.names or not paths:
         yield Log(table, plain, items)
     if (nested := request.only(lambda name: name in paths or name == request.by)).names:
         lines, rows = exploded(table, nested.columns)
         yield Log(lines, nested, items[rows])
+
+
+def _holds_lists(table: Table, name: str) -> bool:
+    text = table.text(name)
+    return bool(matches(text, r"^\[").any() and matches(text, r"(?s)^(\[.*\])?$").all())
 
 
 def _items_of(log: Table, data: Table, items: Items, id: str) -> Ints:

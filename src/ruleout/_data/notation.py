@@ -1,17 +1,18 @@
 """What a label cell means, where it is more than a name or a list: `!cat`, or a JSON object."""
 
-import ast
 import json
 import re
 from collections.abc import Collection
 from typing import Any
 
-from ruleout._data.lists import CELL_MARKS
+from ruleout._data.lists import CELL_MARKS, written_list
 from ruleout._data.spellings import class_key
 from ruleout._io.cells import text_of
+from ruleout._io.records import parsed_cell
 
 _BANG = re.compile(rf"""(^|[{CELL_MARKS}\[({{])(\s*['"]?)!\s*(?=[^\s{CELL_MARKS}])""")
-_OBJECT = re.compile(r"""\[?\s*\{\s*(["'][^"']*["']\s*:|\}$)""")
+_STRUCTURED = re.compile(r"""\[\s*[\[{"]|\[\s*'[^']*'|\{\s*(["'][^"']*["']\s*:|\}$)""")
+_WRAPPERS = ("choices", "label", "labels", "value", "cats", "accept")
 
 
 def without_objects(cell: str, best: bool) -> str:
@@ -22,30 +23,36 @@ def without_objects(cell: str, best: bool) -> str:
     class, those that score 0 are ruled out.
 
     Raises:
-        ValueError: If the object is neither.
+        ValueError: If the object is neither, or a list is cut off or holds lists.
     """
-    if not _OBJECT.match(cell):
+    if not _STRUCTURED.match(cell) or written_list(cell) is not None:
         return cell
-    try:
-        value = json.loads(cell)
-    except ValueError:
-        try:
-            value = ast.literal_eval(cell)  # As pandas writes a dict to CSV.
-        except (SyntaxError, RecursionError, MemoryError, TypeError) as error:
-            raise ValueError("it isn't valid JSON") from error
-    return json.dumps(_names(value, best), ensure_ascii=False)
+    names = json.dumps(_names(parsed_cell(cell), best), ensure_ascii=False)
+    return names.encode(errors="replace").decode()
 
 
 def _names(value: Any, best: bool) -> list[str]:
     if isinstance(value, list):
+        if any(isinstance(one, list) for one in value):
+            raise ValueError("it holds lists within a list, as spans do")
+        if value and all(isinstance(one, dict) and {*one} == {"label", "score"} for one in value):
+            return _names({text_of(one["label"]): one["score"] for one in value}, best)
         return [name for one in value for name in _names(one, best)]
     if not isinstance(value, dict):
         return [text_of(value)]
-    if len(value) == 1 and next(iter(value)) in ("choices", "label", "labels", "value"):
-        return _names(*value.values(), best)  # type: ignore[call-arg]
-    if not all(isinstance(score, int | float | None) for score in value.values()):
-        raise ValueError(f"name one of its fields, as in COLUMN.{next(iter(value))}")
-    scores = {str(name): score for name, score in value.items() if score is not None}
+    if len(value) == 1:
+        ((key, inner),) = value.items()
+        if key in _WRAPPERS:
+            return _names(inner, best)
+        if key == "taxonomy" and isinstance(inner, list):  # Each is a way down to a class.
+            return _names(
+                [way[-1] if isinstance(way, list) and way else way for way in inner], best
+            )
+    scores = {name: score for name, score in value.items() if score is not None}
+    numbers = all(isinstance(score, int | float) for score in scores.values())
+    if not numbers or ({*scores} & {*_WRAPPERS} and max(scores.values()) > 1):
+        field = next((key for key in value if key in _WRAPPERS), next(iter(value)))
+        raise ValueError(f"name one of its fields, as in COLUMN.{field[:60]}")
     if not best:
         return [name for name, score in scores.items() if score >= 0.5]
     top = max(scores.values(), default=0)

@@ -10,7 +10,7 @@ from ruleout._io.cells import folded, tidy
 from ruleout._messages import listed, shown, warn
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0+)?")
-_JOINT = re.compile(r"( (?:and|or) | ?[-/\\+&_:;|,] ?| )")
+_JOINT = re.compile(r"( (?:and|or) | ?[-/\\+&_:;|,#] ?| )")
 
 
 def plain_name(name: str) -> str:

@@ -1,7 +1,8 @@
 """Blocks for numbers and categories."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from scipy import sparse
 
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._features.columns import Columns, Matrix
+from ruleout._io.cells import folded
 from ruleout._io.model_records import stored
 
 _SAMPLE = 10_000
@@ -39,8 +41,22 @@ class Scaled:
             mean = np.nan_to_num(np.nanmean(x, axis=0))
             # A column that is nearly constant would blow up if scaled by its deviation alone.
             scale = np.fmax(np.nanstd(x, axis=0), (np.nanmax(x, axis=0) - np.nanmin(x, axis=0)) / 6)
-        scale = np.where(scale > 1e-12 * np.abs(mean), scale, np.maximum(np.abs(mean), 1))
-        return cls(middle, knee, mean, scale, np.flatnonzero(np.isnan(x).any(axis=0)))
+        return cls(
+            middle, knee, mean, _usable(scale, mean), np.flatnonzero(np.isnan(x).any(axis=0))
+        )
+
+    def pooled(self, columns: Columns, share: float) -> "Scaled":
+        """As if it had been fitted on these rows too, which are this share of all."""
+        x = np.ma.masked_invalid(_bent(columns.numbers.astype(np.float64), self.middle, self.knee))
+        constant = self.scale == _usable(0 * self.mean, self.mean)
+        empty = constant & (self.mean == 0) & np.isin(np.arange(len(constant)), self.gaps)
+        shares = np.where(empty, 1, share) * (x.count(axis=0) > 0)
+        step = x.mean(axis=0).filled(0) - self.mean
+        before = np.where(constant, 0, self.scale**2) + shares * step**2
+        variance = (1 - shares) * before + shares * x.var(axis=0).filled(0)
+        mean, gaps = self.mean + shares * step, np.flatnonzero(x.count(axis=0) < len(x))
+        gaps = np.append(self.gaps, np.setdiff1d(gaps, self.gaps))
+        return replace(self, mean=mean, scale=_usable(np.sqrt(variance), mean), gaps=gaps)
 
     def __call__(self, columns: Columns) -> Floats:
         width = len(self.mean)
@@ -57,6 +73,11 @@ class Scaled:
             out[start : start + step, :width] = x.clip(-CLIP, CLIP, out=x)
             out[start : start + step, width:] = missing[:, self.gaps]
         return out
+
+
+def _usable(scale: Floats, mean: Floats) -> Floats:
+    """A constant column has no scale of its own."""
+    return np.where(scale > 1e-12 * np.abs(mean), scale, np.maximum(np.abs(mean), 1))
 
 
 def _tail(column: Floats) -> tuple[float, float]:
@@ -90,15 +111,33 @@ def levels_of(columns: Columns, most: int) -> list[list[str]]:
     return found
 
 
-def _codes(column: pd.Categorical, levels: list[str]) -> Ints:
-    """Each row's place among `levels`; −1 for any other level, and one past the end for a gap."""
-    places = pd.Index(levels, dtype=object).get_indexer(column.categories)
-    return np.append(places, len(levels))[column.codes]
+class Levels:
+    """A block that knows the levels of each column of categories."""
+
+    levels: list[list[str]]
+
+    def codes(self, columns: Columns) -> list[Ints]:
+        """Each row's place among its column's levels; −1 if unseen, and past the end for a gap.
+
+        A level that is new only in its case or spacing is the commonest one that is spelled so.
+        """
+        found = []
+        for at, (column, levels) in enumerate(zip(columns.categories, self.levels, strict=True)):
+            places = pd.Index(levels, dtype=object).get_indexer(column.categories)
+            new = np.flatnonzero(np.append(places < 0, False)[column.codes])
+            new = np.unique(column.codes[new])
+            places[new] = [self._folded[at].get(folded(n), -1) for n in column.categories[new]]
+            found.append(np.append(places, len(levels))[column.codes])
+        return found
+
+    @cached_property
+    def _folded(self) -> list[dict[str, int]]:
+        return [{folded(n): at for at, n in reversed([*enumerate(one)])} for one in self.levels]
 
 
 @stored("one-hot")
 @dataclass(frozen=True)
-class OneHot:
+class OneHot(Levels):
     """A column for each level, and one for a gap. An unseen level sets none."""
 
     levels: list[list[str]]
@@ -106,8 +145,7 @@ class OneHot:
 
     def __call__(self, columns: Columns) -> Matrix:
         blocks = []
-        for column, levels in zip(columns.categories, self.levels, strict=True):
-            codes = _codes(column, levels)
+        for codes, levels in zip(self.codes(columns), self.levels, strict=True):
             rows = np.flatnonzero(codes >= 0)
             ones = np.ones(len(rows), dtype=np.float32)
             shape = len(codes), len(levels) + 1
@@ -118,14 +156,13 @@ class OneHot:
 
 @stored("coded")
 @dataclass(frozen=True)
-class Coded:
+class Coded(Levels):
     """What trees take: each category as a whole number, then the numbers as they are."""
 
     levels: list[list[str]]
 
     def __call__(self, columns: Columns) -> Array:
-        pairs = zip(columns.categories, self.levels, strict=True)
-        codes = [_codes(column, levels) + 1.0 for column, levels in pairs]
+        codes = [one + 1.0 for one in self.codes(columns)]
         return np.column_stack([*codes, columns.numbers]).astype(np.float64, copy=False)
 
 

@@ -11,7 +11,7 @@ PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".
 
 
 def pictures_table(folder: Path) -> Table:
-    """`image` is each picture's path, and `folder` the part of it between this folder and its name.
+    """`image` is each picture's path from this folder, and `folder` that without the file's name.
 
     They come in the order of their paths. Hidden files and folders are passed over.
     """
@@ -29,7 +29,7 @@ def pictures_table(folder: Path) -> Table:
             f"{folder} is a folder with no .parquet file and no picture. Name a file in it."
         )
     columns = {
-        "image": strings(path.as_posix() for path in paths),
+        "image": strings(path.relative_to(folder).as_posix() for path in paths),
         "folder": strings("/".join(path.relative_to(folder).parent.parts) for path in paths),
     }
-    return Table(str(folder), "pictures", columns, counted(len(paths)))
+    return Table(str(folder), "pictures", columns, counted(len(paths)), folder=folder)

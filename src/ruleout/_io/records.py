@@ -1,8 +1,10 @@
 """Read and write JSON and JSON Lines."""
 
+import ast
 import json
 import math
 import re
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import IO, Any
 
@@ -50,9 +52,28 @@ def read_records(file: str, data: bytes, sheet: str | None, expected: Collection
         for name, key in zip(names, keys, strict=True)
     }
     for cells in columns.values():
-        if isinstance(cells, list) and depth(cells) > MOST_NESTING:
+        if isinstance(cells, list) and _depth(cells) > MOST_NESTING:
             raise _too_deep(file)
     return Table(file, format, columns, numbers, named=named)
+
+
+def parsed_cell(cell: str) -> Any:
+    """The list or object in a cell, as JSON or as pandas writes one to CSV.
+
+    Raises:
+        ValueError: If it is neither, or is nested past the limit.
+    """
+    try:
+        try:
+            value = json.loads(cell, strict=False)
+        except ValueError:
+            with warnings.catch_warnings(action="ignore"):
+                value = json.loads(json.dumps(ast.literal_eval(cell)))
+    except (ValueError, SyntaxError, RecursionError, MemoryError, TypeError) as error:
+        raise ValueError("it isn't valid JSON") from error
+    if _depth([value]) > MOST_NESTING:
+        raise ValueError(f"it is nested deeper than the limit of {MOST_NESTING} levels")
+    return value
 
 
 def _documents(file: str, text: str) -> Iterator[tuple[Any, int]]:
@@ -78,7 +99,7 @@ def _documents(file: str, text: str) -> Iterator[tuple[Any, int]]:
         yield value, line
 
 
-def depth(values: list[Any]) -> int:
+def _depth(values: list[Any]) -> int:
     """How many levels of lists and objects the deepest of these values has."""
     levels = 0
     while nested := [value for value in values if isinstance(value, list | dict)]:

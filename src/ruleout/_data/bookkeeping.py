@@ -1,0 +1,123 @@
+"""What a labelling log says of the labelling, and not of the items.
+
+There is one rule. A table that has a log's marks is that log, whichever label option reads it.
+The log's own columns are then no features, and a line that it calls void holds no label.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ruleout._arrays import Ints
+from ruleout._data.options import LabelOptions
+from ruleout._io.cells import flags, strings, text_of
+from ruleout._io.table import Table
+from ruleout._messages import listed, shown, warn
+
+
+class _Log(NamedTuple):
+    marks: str  # Columns that only such a log has. `|` sets off other ways to tell it.
+    own: str  # A pattern for its own columns, which covers the fields inside them too.
+
+
+_REVIEW = (
+    "meta|score|priority|spans|tokens|options|accept|config|flagged|timestamp|annotator(_id)?"
+    "|reviewer|session(_id)?|view_id"
+)
+_LOGS = {
+    "Label Studio": _Log("data annotations|data completions", r"(?!data\b).+"),
+    "Label Studio, flat": _Log(
+        "annotation_id annotator|annotation_id lead_time|annotator lead_time",
+        "id|annotation_id|annotator|(cre|upd)ated_at|lead_time|agreement|was_cancelled|status",
+    ),
+    "doccano": _Log(
+        "id text label Comments|annotation_approver", "id|comments|annotation_approver|meta"
+    ),
+    "Prodigy": _Log(
+        "_input_hash|_task_hash|_view_id|options accept", f"_.+|answer|versions|sessions|{_REVIEW}"
+    ),
+    "Argilla": _Log(
+        "_server_id|fields responses",
+        r"id|_server_id|status|(insert|updat)ed_at|(.+\.)?(responses|suggestions?)",
+    ),
+    "Argilla 1": _Log(
+        "annotation_agent|prediction_agent",
+        "id|status|(annota|predic)tion(_agent)?|multi_label|explanation|event_timestamp|metrics",
+    ),
+    "spaCy": _Log("text cats", "tokens|ents|sents|spans|meta"),
+    "Mechanical Turk": _Log(
+        "HITId WorkerId|HITId AssignmentId",
+        r"HIT\w+|\w*Assignment\w+|WorkerId|Title|Description|Keywords|Reward|Expiration|Requester\w+"
+        r"|(Creation|Accept|Submit|(Auto)?Approval|Rejection)Time|\w+(InSeconds|ApprovalRate|HITs)"
+        "|Answer|Approve|Reject",
+    ),
+    "Zooniverse": _Log(
+        "classification_id subject_data|classification_id workflow_id",
+        r"classification_id|(user|workflow)_\w+|created_at|gold_standard|expert|metadata"
+        r"|annotations|subject_ids|subject_data\.retired",
+    ),
+    "WRENCH": _Log("data weak_labels", "id|label|weak_labels"),
+}
+_VOID = {
+    "answer": ("reject", "ignore"),
+    "AssignmentStatus": ("rejected",),
+    "was_cancelled": ("true",),
+    "status": ("discarded", "draft"),
+}
+
+
+def bookkeeping(table: Table, suggested: str | None) -> Callable[[str], bool]:
+    """The test of whether a column of this table, or a field in one, is no part of the item."""
+    own = [log.own for log in _LOGS.values() if _marks(table, log)]
+    if suggested:  # Any table of answers is a log.
+        own += ["_.*", *[_REVIEW] * table.format.startswith("json")]
+        own += ["(ruleout_)?(confidence|p_.*)"] * suggested.endswith("prediction")
+    if table.format == "pictures":
+        own.append("folder")
+    pattern = re.compile(rf"(?is)(?:{'|'.join(own) or '(?!)'})(?:\..*)?")
+    return lambda name: pattern.fullmatch(name) is not None
+
+
+def status_columns(table: Table) -> list[str]:
+    """The columns in which a log may call a line void."""
+    if not any(_marks(table, log) for log in _LOGS.values()):
+        return []
+    is_own = bookkeeping(table, None)
+    return [name for name in table.columns if name.rpartition(".")[2] in _VOID and is_own(name)]
+
+
+def telling_columns(table: Table) -> list[str]:
+    """Those, and the marks that they go by."""
+    statuses = status_columns(table)
+    return statuses and [*statuses, *(n for log in _LOGS.values() for n in _marks(table, log))]
+
+
+def standing_lines(table: Table, statuses: list[str], request: LabelOptions) -> Ints:
+    """The lines that none of these columns calls void."""
+    stands, named = np.ones(len(table), dtype=bool), {*map(table.find, request.columns)}
+    for name in [name for name in statuses if name in table.columns and name not in named]:
+        words = {*_VOID[name.rpartition(".")[2]]}
+        if request.not_ or request.rejected:  # A rejection is then the very label.
+            words.discard("reject")
+        text = pc.utf8_lower(table.text(name))
+        if (void := flags(pc.is_in(text, strings(words)))).any():
+            warn(
+                f"{table.file}, {table.rows(np.flatnonzero(void), 5)}: {shown(name)} is "
+                f"{listed(pc.unique(text.filter(void)).to_pylist())}, so no label is taken there."
+            )
+            stands &= ~void
+    return np.flatnonzero(stands)
+
+
+def is_void(statement: Mapping[str, Any]) -> bool:
+    """Whether a nested statement says that it was cancelled or discarded."""
+    fields = ("was_cancelled", "status")
+    return any(text_of(statement.get(field)).lower() in _VOID[field] for field in fields)
+
+
+def _marks(table: Table, log: _Log) -> list[str]:
+    ways = (way.split() for way in log.marks.split("|"))
+    return next((way for way in ways if all(name in table.columns for name in way)), [])

@@ -1,0 +1,116 @@
+"""Suggest the options that would read a table's labels."""
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ruleout._data.bookkeeping import bookkeeping
+from ruleout._data.paths import question_of
+from ruleout._io.cells import text_of
+from ruleout._io.records import parsed_cell
+from ruleout._io.table import Table
+
+_ROWS, _COLUMNS = 300, 200
+_LABEL = re.compile(
+    r"(?i)(?<![a-z])(labels?|class(es)?|choices?|taxonomy|accept|cats|category|target|intent|topic"
+    r"|sentiment|annotations?|responses?|answer(?=\.)|not|wrong)(?![a-z])"
+)
+_NO_LABEL = re.compile(
+    r"(?i)predict|suggestion|options|drafts|(^|[._])(id|status|type|task|name|task_label|count)$"
+    r"|_(at|time|annotations)$"
+)
+_RULES_OUT = re.compile(r"(?i)(?<![a-z])(not|wrong)(?![a-z])")
+_BY = re.compile(
+    r"(.+\.)?(completed_by(\.id)?|user(s|_name)?|_?annotator(_id)?|WorkerId|annotation_agent)"
+    r"|.+\.user_id"
+)
+_IDS = ("HITId", "subject_ids", "_input_hash", "id")
+
+
+def suggestion(table: Table) -> str:
+    """A sentence with the likeliest options, with a leading space; empty if nothing fits."""
+    table = table.only(list(table.columns)[:_COLUMNS]).take(np.arange(min(len(table), _ROWS)))
+    found, is_own = _values(table), bookkeeping(table, None)
+    paths = [path for path, values in found.items() if _may_be_labels(path, values)]
+    paths = [p for p in paths if _LABEL.search(p)] or [p for p in paths if not is_own(p)]
+    paths = [path for path in paths if _flag(path, found[path]) == "--votes"] or paths
+    options = list(dict.fromkeys(shlex.join(_options(path, found)) for path in paths))
+    if not 0 < len(options) <= 3 or max(map(len, options)) > 300:
+        return ""
+    return f" Try: {', or '.join(options)}"
+
+
+def _values(table: Table) -> dict[str, list[Any]]:
+    """What stands at the end of each path."""
+    found: dict[str, list[Any]] = defaultdict(list)
+    for name, cells in table.columns.items():
+        for cell in () if isinstance(cells, np.ndarray) else table.text(name).to_pylist():
+            with suppress(ValueError):
+                cell = parsed_cell(cell) if cell[:1] in ("[", "{") else cell
+            for path, value in _leaves(name, cell):
+                found[path].append(value)
+    # A path names its question only where there are several.
+    asked = {question for path in found for question in re.findall("\0.*?\0", path)}
+    step = r".\1" * (len(asked) > 1)
+    return {re.sub("\0(.*?)\0", step, path): values for path, values in found.items()}
+
+
+def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, list) and any(isinstance(one, dict) for one in value):
+        for one in value:
+            yield from _leaves(path, one)
+    elif isinstance(value, dict) and not _is_label(value):
+        path += f"\0{question}\0" if (question := question_of(value)) else ""
+        for key, inner in value.items():
+            yield from _leaves(f"{path}.{key}", inner)
+    elif value not in (None, "", [], {}):
+        yield path, value
+
+
+def _is_label(value: dict[str, Any]) -> bool:
+    scores = all(isinstance(one, int | float) and 0 <= one <= 1 for one in value.values())
+    return scores or [*value] == ["taxonomy"]
+
+
+def _may_be_labels(path: str, values: list[Any]) -> bool:
+    """Whether a few short names recur."""
+    if _NO_LABEL.search(path) or _BY.fullmatch(path):
+        return False
+    cells = [
+        value.get("taxonomy", [*value]) if isinstance(value, dict) else value for value in values
+    ]
+    names = [text_of(n) for cell in cells for n in (cell if isinstance(cell, list) else [cell])]
+    distinct = set(names)
+    plain = all(len(name) <= 80 and not re.fullmatch(r"-?\d+\.\d+", name) for name in distinct)
+    return plain and 2 <= len(distinct) <= max(len(names) / 2, 3) and distinct != {"true", "false"}
+
+
+def _flag(path: str, values: list[Any]) -> str:
+    lists = [value for value in values if isinstance(value, list)]
+    if _RULES_OUT.search(path):
+        return "--not"
+    if "-1" in values[:50] and "-2" not in values and not {*map(text_of, values)} <= {"-1", "1"}:
+        return "--votes"
+    if any(-1 in value for value in lists):
+        return "--votes"
+    return "--one-of" if any(len(value) > 1 for value in lists) else "--is"
+
+
+def _options(path: str, found: dict[str, list[Any]]) -> list[str]:
+    flag, root = _flag(path, found[path]), path.partition(".")[0]
+    beside = [name for name in found if name.startswith(f"{root}.")]
+    by = next(filter(_BY.fullmatch, [*beside, *(name for name in found if "." not in name)]), None)
+    if flag == "--votes":
+        return [flag, re.sub(r"\d+$", "*", path)]
+    if by and isinstance(found[by][0], list):  # The list is of labellers' answers.
+        flag = "--is"
+    words = [flag, path]
+    if isinstance(found[path][0], str) and "reject" in found.get("answer", ()):
+        words = ["--suggested", path, "--answer", "answer"]
+    ids = [n for n in _IDS if n in found and len({*map(text_of, found[n])}) < len(found[n])]
+    return [*words, *(["--by", by] if by else []), *(["--id", ids[0]] if ids else [])]

@@ -1,0 +1,107 @@
+"""Let a view take in the levels, words and scales of rows that come after its first ones."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ruleout._arrays import Floats, Ints
+from ruleout._features.columns import Block, Columns
+from ruleout._features.combined import Joined, Reduced, flat
+from ruleout._features.tabular import OneHot, Scaled
+from ruleout._features.words import Tfidf
+from ruleout._messages import warn
+
+_MOST_DENSE_LEVELS, _MOST_NAMES = 128, 100_000
+_SETTLED_ROWS = 1000
+_FEWEST_AXES = 50
+# A weight that was learned on a scale far too narrow is worth little on the real one.
+_MOST_STRETCH = 2.0
+
+
+@dataclass(frozen=True)
+class Grown:
+    """A view whose feature i stands in for the old `source[i]`, or for none where that is −1.
+
+    The old one is the new one × `factor[i]` + `shift[i]`.
+    """
+
+    view: Block
+    source: Ints
+    factor: Floats
+    shift: Floats
+
+    @classmethod
+    def of(cls, view: Block, source: Ints) -> "Grown":
+        """With the old features as they were."""
+        return cls(view, source, np.ones(len(source)), np.zeros(len(source)))
+
+
+def grown(view: Block, columns: Columns, seen: int) -> Grown:
+    """The view that has met these rows too. They are the last of the `seen`."""
+    if isinstance(view, Joined):
+        return _joined(view, [grown(block, columns, seen) for block in view.blocks])
+    if isinstance(view, OneHot):
+        return _levels(view, columns)
+    if isinstance(view, Tfidf):
+        return _terms(view, columns, seen)
+    if isinstance(view, Scaled) and seen - len(columns) < _SETTLED_ROWS:
+        return _scales(view, columns, len(columns) / seen)
+    if isinstance(view, Reduced) and view.axes.shape[1] < min(_FEWEST_AXES, len(view.axes)):
+        warn(
+            f"The first fit had so few rows that this model sees only {view.axes.shape[1]} "
+            "directions of its features, and partial_fit can't add any. Start with a few hundred "
+            "rows."
+        )
+    return Grown.of(view, np.arange(flat(columns.through(view)).shape[1]))
+
+
+def _joined(view: Joined, parts: list[Grown]) -> Grown:
+    starts = np.cumsum([0, *((part.source >= 0).sum() for part in parts)])
+    sources = [
+        np.where(p.source < 0, -1, p.source + at) for p, at in zip(parts, starts, strict=False)
+    ]
+    return Grown(
+        replace(view, blocks=[part.view for part in parts]),
+        np.concatenate(sources),
+        np.concatenate([part.factor for part in parts]),
+        np.concatenate([part.shift * w for part, w in zip(parts, view.weights, strict=True)]),
+    )
+
+
+def _levels(view: OneHot, columns: Columns) -> Grown:
+    most = _MOST_DENSE_LEVELS if view.dense else _MOST_NAMES
+    levels, source, start = [], [], 0
+    for old, column, codes in zip(
+        view.levels, columns.categories, view.codes(columns), strict=True
+    ):
+        new = column[codes < 0].unique().tolist()[: max(0, most - len(old))]
+        levels.append([*old, *new])
+        source += [*range(start, start + len(old)), *[-1] * len(new), start + len(old)]
+        start += len(old) + 1
+    return Grown.of(replace(view, levels=levels) if -1 in source else view, np.array(source))
+
+
+def _terms(view: Tfidf, columns: Columns, seen: int) -> Grown:
+    met, known = Tfidf.fit(columns, view.column, view.analyzer), set(view.terms)
+    new = [at for at, term in enumerate(met.terms) if term not in known]
+    new = new[: max(0, _MOST_NAMES - len(known))]
+    source = np.append(np.arange(len(view.terms)), np.full(len(new), -1))
+    if new:  # No earlier row had these, which makes them rarer than they are here.
+        idf = np.append(view.idf, met.idf[new] + np.log((1 + seen) / (1 + len(columns))))
+        terms = [*view.terms, *(met.terms[at] for at in new)]
+        view = replace(view, terms=terms, idf=idf.astype(np.float32))
+    return Grown.of(view, source)
+
+
+def _scales(view: Scaled, columns: Columns, share: float) -> Grown:
+    new = view.pooled(columns, share)
+    factor, width = new.scale / view.scale, len(view.mean)
+    kept = np.minimum(1, _MOST_STRETCH / factor)
+    flags = np.arange(width, width + len(new.gaps))
+    flags[len(view.gaps) :] = -1
+    return Grown(
+        new,
+        np.append(np.arange(width), flags),
+        np.append(factor * kept, np.ones(len(flags))),
+        np.append((new.mean - view.mean) / view.scale * kept, np.zeros(len(flags))),
+    )

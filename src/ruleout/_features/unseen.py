@@ -1,0 +1,43 @@
+"""Warn where many of a column's values are none that the model knows."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ruleout._features.columns import Block, Columns
+from ruleout._features.combined import Joined, Reduced
+from ruleout._features.schema import Schema
+from ruleout._features.tabular import Levels
+from ruleout._messages import listed, shown, warn
+
+_MANY = 0.2
+# Among this many levels, the rare ones were left out on purpose.
+_MANY_LEVELS, _MANY_AMONG_THOSE = 128, 0.9
+
+
+def warn_of_unseen(views: Iterable[Block], schema: Schema, columns: Columns) -> None:
+    """`views` are a model's, and `columns` some of the rows that it is asked about."""
+    blocks = [block for view in views for block in _level_blocks(view)]
+    if not blocks:
+        return
+    block = max(blocks, key=lambda one: sum(map(len, one.levels)))
+    names = [name for name, kind in schema.kinds.items() if kind == "category"]
+    for name, column, levels, codes in zip(
+        names, columns.categories, block.levels, block.codes(columns), strict=True
+    ):
+        unseen, filled = codes < 0, np.count_nonzero(codes != len(levels))
+        many = _MANY if len(levels) < _MANY_LEVELS else _MANY_AMONG_THOSE
+        if levels and unseen.sum() > many * filled:
+            warn(
+                f"Column {shown(name)} has values that the model doesn't know, such as "
+                f"{shown(column[unseen][0])}, in more than {many:.0%} of its filled cells. They "
+                f"tell it nothing. It knows {listed(levels, 3)}: spell them so, or fit anew."
+            )
+
+
+def _level_blocks(view: Block) -> Iterator[Levels]:
+    if isinstance(view, Levels):
+        yield view
+    elif isinstance(view, Joined | Reduced):
+        for block in view.blocks if isinstance(view, Joined) else [view.block]:
+            yield from _level_blocks(block)
