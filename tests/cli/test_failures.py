@@ -1,5 +1,7 @@
 """Bad input gets a short message, and no failure costs a file."""
 
+import errno
+import gc
 import shutil
 import signal
 import subprocess
@@ -76,6 +78,23 @@ def test_a_full_disk(files):
     done = python(limited + "sys.exit(main('simulate train.csv --truth not --out old'.split()))")
     assert (done.returncode, done.stderr.splitlines()[-1][:26]) == (1, "error: old: File too large")
     assert {path: path.read_bytes() for path in Path().iterdir()} == files
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="it stands in for a full disk")
+def test_a_full_temporary_folder(ruleout, monkeypatch):
+    Path("long.csv").write_text("size,kind\n" + "".join(f"{n / 7},{n % 3}\n" for n in range(2000)))
+    command = "fit", "long.csv", "--not", "kind", "--memory", "1e-4", "--out", "model"
+    monkeypatch.setattr("sys.unraisablehook", (tracebacks := []).append)
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda: Path("/dev/full").open("w+b"))  # noqa: SIM115
+    assert "No space left on device. TMPDIR names another" in ruleout(*command, status=1).err
+    gc.collect()
+    assert not tracebacks
+
+    def nowhere():
+        raise FileNotFoundError(errno.ENOENT, "No usable temporary directory found")
+
+    monkeypatch.setattr("tempfile.TemporaryFile", nowhere)
+    assert "No usable temporary directory" in ruleout(*command, status=1).err
 
 
 @POSIX

@@ -2,6 +2,7 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -136,3 +137,17 @@ def test_statements_unite_as_sets_do(rows):
             expected[at] = not_ - one_of
     mask = np.asarray(ruleout.labels(**arguments))
     assert [set(np.flatnonzero(row)) for row in mask] == expected
+
+
+def test_any_frame_names_its_classes():
+    class Frame:
+        """As much of a Polars DataFrame as is used."""
+
+        columns = ("pine", "oak")
+
+        def __array__(self, dtype=None, copy=None):
+            return np.array([[True, False], [False, True]])
+
+    for frame in (Frame(), pa.table({"pine": [True, False], "oak": [False, True]})):
+        y = ruleout.labels(frame, classes=["oak", "pine"])
+        assert y.mask.tolist() == [[False, True], [True, False]]

@@ -58,7 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         tell(f"error: {place}{error.strerror or error}. No file was left half written.")
-        return BAD_INPUT if error.errno in _BAD_PATHS else FAILED
+        return BAD_INPUT if error.filename and error.errno in _BAD_PATHS else FAILED
     except MemoryError:
         tell("error: The memory ran out. Use fewer rows or columns, or a larger machine.")
         return FAILED

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -63,7 +64,10 @@ def read_labels(
     """
     table, given = logs[0].table, _given_classes(request, classes)
     may_be_blank = may_be_blank and given is not None
-    found = [(log, column) for log in logs for column in label_columns(log.table, log.request)]
+    found = []
+    for log in logs:
+        with _suggesting(log.table, log.request):
+            found += [(log, column) for column in label_columns(log.table, log.request)]
     columns = [column for _, column in found]
     if not columns and not may_be_blank:
         raise InputError(
@@ -186,18 +190,25 @@ def used_columns(table: Table, request: LabelOptions) -> list[str]:
     """Every column of the table that labels are read from, or that a log's is named like."""
     request = request.only(partial(has_column, table)) if request.labels else request
     flags = request.by_flag | {"--suggested": (request.suggested,), "--answer": (request.answer,)}
-    try:
+    with _suggesting(table, request):
         names = [
             name
             for flag, given in (flags | {"--by": (request.by,)}).items()
             for text in filter(None, given)
             for name in named_by(table, root_of(table, text) or text, flag)
         ]
+    return [*dict.fromkeys([*names, *filter(None, [request.answer and audit_column(table)])])]
+
+
+@contextmanager
+def _suggesting(table: Table, request: LabelOptions) -> Iterator[None]:
+    """Where the table has none of the label columns that are named, say which it may have."""
+    try:
+        yield
     except InputError as error:
         if any(has_column(table, name) for name in request.names):
             raise
         raise InputError(f"{error}{suggestion(table)}") from None
-    return [*dict.fromkeys([*names, *filter(None, [request.answer and audit_column(table)])])]
 
 
 def _given_classes(request: LabelOptions, classes: Array | None) -> list[str] | None:

@@ -63,10 +63,10 @@ def logs_of(
 
 def _unnested(table: Table, request: LabelOptions, items: Ints) -> Iterator[Log]:
     """Each element of a list on a named path is a line of its own. Void lines go."""
-    statuses = status_columns(table)
+    statuses = status_columns(table) if any(has_column(table, n) for n in request.names) else []
 
     def standing(lines: Table, items: Ints) -> tuple[Table, Ints]:
-        rows = standing_lines(lines, statuses * bool(request.names), request)
+        rows = standing_lines(lines, statuses, request)
         return (lines, items) if len(rows) == len(lines) else (lines.take(rows), items[rows])
 
     table, items = standing(table, items)

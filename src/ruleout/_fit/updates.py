@@ -25,6 +25,7 @@ from ruleout._training.trainer import Schedule, Trainer, check_finite, copies, p
 _RATES = {"linear": 0.1, "mlp": 0.01, "network": 0.003}
 _BATCH = 32
 _EPOCHS = 3
+_YOUNG_ROWS, _YOUNG_STEPS = 100, 60
 _FEWEST_FOR_A_NETWORK = 20
 
 
@@ -105,8 +106,11 @@ def _updated(
     # Adam's steps are of one size whatever the batch, so few rows must take smaller ones.
     rate = _RATES[member.family] * math.sqrt(batch / (seen + _BATCH))
     rate /= max(weight, 0.1) ** (1 if member.family == "linear" else 0.5)
+    # A model of very few rows is far from where it should be, and a few passes don't get it there.
+    young = seen - len(rows) < _YOUNG_ROWS
+    epochs = max(_EPOCHS, young * math.ceil(_YOUNG_STEPS * batch / seen))
     schedule = Schedule(
-        options.epochs or _EPOCHS,
+        options.epochs or epochs,
         batch,
         options.learning_rate or rate,
         options.weight_decay or 0.0,

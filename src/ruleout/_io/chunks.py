@@ -114,7 +114,8 @@ def _folder_reader(folder: Path) -> tuple[_Reader, int]:
     if files := parquet_files(folder):
         parts = ParquetTable(folder, files)
         return parts.chunks, parts.size
-    return lambda _: [pictures_table(folder)], 0
+    pictures = pictures_table(folder)
+    return lambda _: [pictures], 0
 
 
 def _reader(

@@ -3,6 +3,8 @@
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +21,7 @@ class Spool:
 
     def __init__(self, tables: Iterable[pa.Table]) -> None:
         file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this object)
-        weakref.finalize(self, file.close)
+        weakref.finalize(self, _discard, file)
         writer, self._rows = None, 0
         try:
             for batch in _blocks(tables):
@@ -31,7 +33,8 @@ class Spool:
             file.flush()
         except OSError as error:
             if error.errno and not error.filename:
-                raise OSError(error.errno, error.strerror, tempfile.gettempdir()) from error
+                cause = f"{error.strerror}. TMPDIR names another folder for temporary files"
+                raise OSError(error.errno, cause, tempfile.gettempdir()) from error
             raise
         self._reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
 
@@ -53,6 +56,11 @@ class Spool:
             own = slice(*np.searchsorted(place, [first, first + _BLOCKS_AT_ONCE]))
             parts.append(table.take((place[own] - first) * _BLOCK_ROWS + within[own]))
         return pa.concat_tables(parts).combine_chunks()
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # On a full disk, closing tries the failed write again.
+        file.close()
 
 
 def _blocks(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:

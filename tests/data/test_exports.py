@@ -1,0 +1,242 @@
+"""Simulated labels in the shapes that labelling tools export, read as the manual says."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import ruleout
+from ruleout.errors import InputError
+
+pytestmark = pytest.mark.filterwarnings("ignore::ruleout.errors.RuleOutWarning")
+
+CLASSES = ["card", "fee", "loan"]
+ITEMS = [(n, f"message {n} about my {CLASSES[n % 3]}", CLASSES[n % 3]) for n in range(12)]
+LINES = [(*item, who) for item in ITEMS for who in (1, 2)]
+WHEN = "2024-01-31T10:00:00Z"
+
+
+def other(name):
+    return CLASSES[CLASSES.index(name) - 1]
+
+
+def choice(name, question="topic"):
+    return {"from_name": question, "to_name": "text", "value": {"choices": [name]}}
+
+
+def studio(n, text, name):
+    notes = [{"completed_by": who, "result": [choice(name)], "task": n} for who in (1, 2)]
+    notes.append({"completed_by": 3, "result": [choice(other(name))], "was_cancelled": True})
+    own = {"id": n, "inner_id": n, "project": 1, "created_at": WHEN, "total_annotations": 2}
+    guess = [{"score": n / 20, "result": [choice(name)]}]
+    return own | {"data": {"text": text}, "annotations": notes, "predictions": guess, "meta": {}}
+
+
+def studio_line(n, text, name, who):
+    own = {"annotation_id": 2 * n + who, "annotator": who, "created_at": WHEN, "id": n}
+    return own | {"label": name, "lead_time": n / 3, "text": text, "updated_at": WHEN}
+
+
+def prodigy(n, text, answer, **said):
+    own = {"_input_hash": -n, "_task_hash": n, "_timestamp": 17 + n, "_annotator_id": "a"}
+    return {"text": text, "meta": {"score": n / 20}, **said, "answer": answer} | own
+
+
+def argilla(n, text, name):
+    said = {"label": [{"value": name, "user_id": f"u{who}"} for who in (1, 2)]}
+    guess = {"label": {"value": name, "score": n / 20, "agent": "model"}}
+    own = {"id": f"r{n}", "status": "completed", "_server_id": f"s{n}", "metadata": {}}
+    return own | {"fields": {"text": text}, "responses": said, "suggestions": guess, "vectors": {}}
+
+
+def argilla_flat(n, text, name):
+    return {"id": f"r{n}", "status": "completed", "_server_id": f"s{n}", "text": text} | {
+        "label.responses": [name, other(name), name],
+        "label.responses.users": ["u1", "u2", "u3"],
+        "label.responses.status": ["submitted", "discarded", "submitted"],
+        "label.suggestion": name,
+        "label.suggestion.score": n / 20,
+    }
+
+
+def turk(n, text, name, who, status="Approved"):
+    own = {"HITId": f"H{n}", "Title": "Sort", "Reward": "$0.01", "MaxAssignments": 3}
+    own |= {"AssignmentId": f"A{n}{who}", "WorkerId": f"W{who}", "AssignmentStatus": status}
+    own |= {"SubmitTime": WHEN, "WorkTimeInSeconds": n, "Last7DaysApprovalRate": "100% (9/9)"}
+    return own | {"Input.text": text, "Answer.category.label": name, "Approve": "x"}
+
+
+def zooniverse(n, text, name, who):
+    answers = [{"task": "T0", "task_label": "Which?", "value": name}]
+    answers.append({"task": "T1", "task_label": "Why?", "value": f"reason {n} {who}"})
+    own = {"classification_id": 2 * n + who, "user_name": f"u{who}", "user_ip": f"ip{who}"}
+    own |= {"workflow_id": 7, "created_at": WHEN, "metadata": json.dumps({"session": str(n)})}
+    subject = {str(n): {"retired": {"id": n} if n % 2 else None, "text": text}}
+    cells = {"annotations": json.dumps(answers), "subject_data": json.dumps(subject)}
+    return own | cells | {"subject_ids": n}
+
+
+def jsonl(records):
+    return "\n".join(map(json.dumps, records))
+
+
+def csv(records):
+    return pd.DataFrame(records).to_csv(index=False)
+
+
+OFFERED = [{"id": name, "text": name} for name in CLASSES]
+EXPORTS = {
+    ("Label Studio", "JSON"): json.dumps([studio(*item) for item in ITEMS]),
+    ("Label Studio", "CSV, JSON-MIN"): csv(studio_line(*line) for line in LINES),
+    ("doccano", "JSONL, CSV"): jsonl(
+        {"id": n, "text": text, "label": [name], "Comments": []} for n, text, name in ITEMS
+    ),
+    ("Prodigy", "`db-out`, yes or no"): jsonl(
+        [prodigy(n, text, "reject", label=other(name)) for n, text, name in ITEMS]
+        + [prodigy(n, text, "accept", label=name) for n, text, name in ITEMS]
+    ),
+    ("Prodigy", "`db-out`, choices"): jsonl(
+        prodigy(n, text, answer, options=OFFERED, accept=[chosen])
+        for n, text, name in ITEMS
+        for answer, chosen in (("accept", name), ("ignore", other(name)))
+    ),
+    ("Argilla", "`to_json`"): json.dumps([argilla(*item) for item in ITEMS]),
+    ("Argilla", "`to_datasets`, `to_list(flatten=True)`"): csv(argilla_flat(*i) for i in ITEMS),
+    ("spaCy", "JSONL with `cats`"): jsonl(
+        {"text": text, "cats": {one: float(one == name) for one in CLASSES}, "tokens": [{"id": n}]}
+        for n, text, name in ITEMS
+    ),
+    ("Mechanical Turk", "batch results"): csv(
+        [turk(*line) for line in LINES] + [turk(*ITEMS[0][:2], "spam", 3, "Rejected")]
+    ),
+    ("Zooniverse", "classifications"): csv(zooniverse(*line) for line in LINES),
+    ("WRENCH", "`train.json`"): json.dumps(
+        {n: {"data": {"text": t}, "label": n % 3, "weak_labels": [-1, n % 3]} for n, t, _ in ITEMS}
+    ),
+    ("Snorkel", "the label matrix, as columns"): csv(
+        {"text": text, "lf_1": n % 3, "lf_2": [-1, n % 3][n % 2]} for n, text, _ in ITEMS
+    ),
+}
+MANUAL = Path(__file__).parents[2].joinpath("docs", "files.md").read_text(encoding="utf-8")
+COMMANDS = {
+    (tool, export): options
+    for tool, export, options in re.findall(r"(?m)^\| (.+?) \| (.+?) \| `(--.+?)` \|$", MANUAL)
+}
+
+
+def keywords(options):
+    words = shlex.split(options)
+    names = [re.sub("^(is|not)$", r"\1_", flag[2:].replace("-", "_")) for flag in words[::2]]
+    return dict(zip(names, words[1::2], strict=True))
+
+
+def assert_read_rightly(data):
+    assert data.X.to_numpy().tolist() == [[text] for _, text, _ in ITEMS]
+    assert data.y.classes.tolist() in (CLASSES, [0, 1, 2])
+    np.testing.assert_array_equal(data.y.mask, ~np.eye(3, dtype=bool)[np.arange(12) % 3])
+
+
+@pytest.mark.parametrize("export", sorted({*EXPORTS, *COMMANDS}), ids=" ".join)
+def test_the_manuals_options_and_the_suggested_ones(tmp_path, export):
+    (path := tmp_path / "export").write_text(EXPORTS[export])
+    assert_read_rightly(ruleout.read(path, **keywords(COMMANDS[export])))
+    with pytest.raises(InputError, match="Try: ") as caught:
+        ruleout.read(path, is_="nothing_of_the_kind")
+    assert_read_rightly(ruleout.read(path, **keywords(str(caught.value).split("Try: ")[1])))
+
+
+def test_a_large_log_loses_its_void_lines_too(tmp_path):
+    lines = [turk(n, f"text {n} here", CLASSES[n % 3], 1) for n in range(200)]
+    (path := tmp_path / "batch").write_text(csv([*lines, turk(0, "", "spam", 2, "Rejected")]))
+    data = ruleout.read(path, is_="Answer.category.label", id="HITId", memory=1e-5)
+    assert not data._scan.is_whole
+    assert data.y.classes.tolist() == CLASSES
+    assert "row 202: 'AssignmentStatus' is 'rejected'" in data.warnings[0]
+
+
+def test_answers_to_several_questions_are_not_mixed(tmp_path):
+    (path := tmp_path / "export").write_text(EXPORTS["Zooniverse", "classifications"])
+    with pytest.raises(InputError, match=r"'T0', 'T1'\. Name one, as in 'annotations\.T0\.value'"):
+        ruleout.read(path, is_="annotations.value")
+
+
+def test_a_table_that_is_no_log_keeps_its_columns_and_rows():
+    frame = pd.DataFrame({"score": [0.5, 2.5], "status": ["draft", "open"], "_size": [1.5, 3]})
+    data = ruleout.read(frame.assign(label=["a", "b"]), is_="label")
+    assert (list(data.X), data.y.sizes.tolist()) == (["score", "status", "_size"], [1, 1])
+
+
+def labelled(*cells, flag="one_of"):
+    frame = pd.DataFrame(
+        {"size": np.arange(len(cells)) / 2, "label": pd.Series(cells, dtype=object)}
+    )
+    return ruleout.read(frame, **{flag: "label"}).y
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "a#b",
+        '{"cats": {"a": 1, "b": 1, "c": 0}}',
+        '{"taxonomy": [["top", "a"], ["top", "b"]]}',
+        '[{"label": "a", "score": 0.9}, {"label": "b", "score": 0.6}, {"label": "c", "score": 0}]',
+    ],
+)
+def test_ways_to_write_a_shortlist(cell):
+    assert labelled("a", "b", "c", cell).mask[3].tolist() == [False, False, True]
+
+
+def test_a_hash_may_be_part_of_a_name():
+    assert labelled("C", "C#", "F#", "#1").classes.tolist() == ["#1", "C", "C#", "F#"]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ['["a", "b"', '[[0, 2, "a"]]', '{"a": ', '{"value": 3, "user_id": 7}', "[" * 70 + "]" * 70],
+)
+def test_a_cell_that_cannot_be_read_is_no_class(cell):
+    with pytest.raises(InputError, match="is no label"):
+        labelled("a", "b", cell)
+
+
+def test_labels_that_no_option_names():
+    names = pd.Series(CLASSES * 8)
+    frame = pd.DataFrame({"label": names[:18], "passed": names[18:], "size": names.index / 2})
+    assert "'passed' holds the classes' names" in " ".join(
+        ruleout.read(frame, is_="label").warnings
+    )
+
+
+KEYS = st.sampled_from(["a", "b", "a.b", "value", "task", "label", "score", "taxonomy", "status"])
+PIECES = [*"[]{}(),;|#!:\"'\\ \n.", "a", "b", '"a"', "1", "-1", "1e999", "None", "\\ud83d", "\0"]
+TEXT = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | KEYS | TEXT,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=6,
+)
+CELLS = VALUES | VALUES.map(json.dumps) | VALUES.map(repr)
+PATHS = st.lists(KEYS | st.just(""), max_size=3).map(lambda steps: ".".join(["said", *steps]))
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=3),
+    st.sampled_from(["is_", "not_", "one_of", "votes", "counts"]),
+    st.just("said") | PATHS,
+    st.none() | st.just("who") | PATHS,
+)
+def test_any_path_into_any_cells(cells, flag, path, by):
+    frame = pd.DataFrame([("a", None), ("b", None), *cells], columns=["said", "who"], dtype=object)
+    try:
+        data = ruleout.read(frame.assign(size=frame.index / 2), **{flag: path}, by=by)
+        outcome = len(data._labelled()) == len(data.X) == len(frame)
+    except InputError as error:
+        outcome = len(str(error)) < 3000
+    assert outcome
