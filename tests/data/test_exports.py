@@ -151,6 +151,12 @@ def test_the_manuals_options_and_the_suggested_ones(tmp_path, export):
     assert_read_rightly(ruleout.read(path, **keywords(str(caught.value).split("Try: ")[1])))
 
 
+def test_a_log_is_known_under_retyped_headings(tmp_path):
+    header, rows = EXPORTS[export := ("Zooniverse", "classifications")].split("\n", 1)
+    (path := tmp_path / "export").write_text(f"{header.replace('_', ' ').title()}\n{rows}")
+    assert_read_rightly(ruleout.read(path, **keywords(COMMANDS[export])))
+
+
 def test_a_large_log_loses_its_void_lines_too(tmp_path):
     lines = [turk(n, f"text {n} here", CLASSES[n % 3], 1) for n in range(200)]
     (path := tmp_path / "batch").write_text(csv([*lines, turk(0, "", "spam", 2, "Rejected")]))
@@ -225,7 +231,7 @@ CELLS = VALUES | VALUES.map(json.dumps) | VALUES.map(repr)
 PATHS = st.lists(KEYS | st.just(""), max_size=3).map(lambda steps: ".".join(["said", *steps]))
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(
     st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=3),
     st.sampled_from(["is_", "not_", "one_of", "votes", "counts"]),

@@ -62,7 +62,9 @@ def test_statements_nested_in_records(tmp_path):
     (tmp_path / "tasks.json").write_text(json.dumps(tasks))
     in_cells = ITEMS[["size"]].assign(notes=[json.dumps(one["notes"]) for one in tasks])
     for source in (tmp_path / "tasks.json", in_cells):
-        assert said(ruleout.read(source, is_="notes.result.value.choices", by="notes.by")) == SAID
+        for flag in ("is_", "votes"):
+            options = {flag: "notes.result.value.choices", "by": "notes.by"}
+            assert said(ruleout.read(source, **options)) == SAID
     with pytest.raises(InputError, match="Did you mean 'choices'"):
         ruleout.read(in_cells, is_="notes.result.value.choice")
 

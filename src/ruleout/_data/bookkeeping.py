@@ -6,6 +6,7 @@ The log's own columns are then no features, and a line that it calls void holds 
 
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 
 from ruleout._arrays import Ints
 from ruleout._data.options import LabelOptions
-from ruleout._io.cells import flags, strings, text_of
+from ruleout._io.cells import column_key, flags, strings, text_of
 from ruleout._io.table import Table
 from ruleout._messages import listed, shown, warn
 
@@ -21,6 +22,7 @@ from ruleout._messages import listed, shown, warn
 class _Log(NamedTuple):
     marks: str  # Columns that only such a log has. `|` sets off other ways to tell it.
     own: str  # A pattern for its own columns, which covers the fields inside them too.
+    exact: bool = False  # Whether the marks' case counts, as they are common words.
 
 
 _REVIEW = (
@@ -34,7 +36,7 @@ _LOGS = {
         "id|annotation_id|annotator|(cre|upd)ated_at|lead_time|agreement|was_cancelled|status",
     ),
     "doccano": _Log(
-        "id text label Comments|annotation_approver", "id|comments|annotation_approver|meta"
+        "id text label Comments|annotation_approver", "id|comments|annotation_approver|meta", True
     ),
     "Prodigy": _Log(
         "_input_hash|_task_hash|_view_id|options accept", f"_.+|answer|versions|sessions|{_REVIEW}"
@@ -72,13 +74,22 @@ _VOID = {
 def bookkeeping(table: Table, suggested: str | None) -> Callable[[str], bool]:
     """The test of whether a column of this table, or a field in one, is no part of the item."""
     own = [log.own for log in _LOGS.values() if _marks(table, log)]
-    if suggested:  # Any table of answers is a log.
-        own += ["_.*", *[_REVIEW] * table.format.startswith("json")]
-        own += ["(ruleout_)?(confidence|p_.*)"] * suggested.endswith("prediction")
-    if table.format == "pictures":
-        own.append("folder")
-    pattern = re.compile(rf"(?is)(?:{'|'.join(own) or '(?!)'})(?:\..*)?")
-    return lambda name: pattern.fullmatch(name) is not None
+    own += ["folder"] * (table.format == "pictures")
+    of_logs = _any_of([re.sub(r"(?<=[^|])_", "", pattern) for pattern in own])
+    review = ["_.*", *[_REVIEW] * table.format.startswith("json")] * bool(suggested)
+    review += ["(ruleout_)?(confidence|p_.*)"] * (suggested or "").endswith("prediction")
+    of_answers = _any_of(review)  # Any table of answers to suggestions is a log too.
+    return lambda name: bool(of_answers(name) or (own and of_logs(_key(name))))
+
+
+def _any_of(patterns: list[str]) -> Callable[[str], object]:
+    return re.compile(rf"(?is)(?:{'|'.join(patterns) or '(?!)'})(?:\..*)?").fullmatch
+
+
+@lru_cache(maxsize=2**16)
+def _key(name: str) -> str:
+    """A heading without its case and spacing, which a spreadsheet's user may have changed."""
+    return re.sub(r"(?<=.)[ _]", "", column_key(name))
 
 
 def status_columns(table: Table) -> list[str]:
@@ -86,7 +97,7 @@ def status_columns(table: Table) -> list[str]:
     if not any(_marks(table, log) for log in _LOGS.values()):
         return []
     is_own = bookkeeping(table, None)
-    return [name for name in table.columns if name.rpartition(".")[2] in _VOID and is_own(name)]
+    return [name for name in table.columns if _void_words(name) and is_own(name)]
 
 
 def telling_columns(table: Table) -> list[str]:
@@ -99,7 +110,7 @@ def standing_lines(table: Table, statuses: list[str], request: LabelOptions) -> 
     """The lines that none of these columns calls void."""
     stands, named = np.ones(len(table), dtype=bool), {*map(table.find, request.columns)}
     for name in [name for name in statuses if name in table.columns and name not in named]:
-        words = {*_VOID[name.rpartition(".")[2]]}
+        words = _void_words(name)
         if request.not_ or request.rejected:  # A rejection is then the very label.
             words.discard("reject")
         text = pc.utf8_lower(table.text(name))
@@ -118,6 +129,13 @@ def is_void(statement: Mapping[str, Any]) -> bool:
     return any(text_of(statement.get(field)).lower() in _VOID[field] for field in fields)
 
 
+def _void_words(name: str) -> set[str]:
+    field = _key(name).rpartition(".")[2]
+    return {word for status, words in _VOID.items() if _key(status) == field for word in words}
+
+
 def _marks(table: Table, log: _Log) -> list[str]:
-    ways = (way.split() for way in log.marks.split("|"))
-    return next((way for way in ways if all(name in table.columns for name in way)), [])
+    key = str if log.exact else _key
+    names = {key(name): name for name in table.columns}
+    ways = ([names.get(key(mark), "") for mark in way.split()] for way in log.marks.split("|"))
+    return next(filter(all, ways), [])

@@ -139,7 +139,12 @@ def _statements(
         if flag in (request.is_flag, "--suggested"):
             _refuse_several(table, pros, flag)
         if flag == "--votes":
-            said += as_votes(found, heading)
+            votes = as_votes(found, heading)
+            said += (
+                [replace(v, by=who) for v in votes]
+                if by is not None and flags[flag] == 1
+                else votes
+            )
         elif flag == "--suggested":
             answers, skipped = read_answers(table, pros, request)
             said += [replace(one, by=who) for one in answers]

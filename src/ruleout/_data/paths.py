@@ -11,6 +11,7 @@ import numpy as np
 from ruleout._arrays import Ints
 from ruleout._data.bookkeeping import is_void
 from ruleout._data.lists import written_list
+from ruleout._data.spellings import class_key
 from ruleout._io.cells import from_values, take, text_of, to_values
 from ruleout._io.records import parsed_cell
 from ruleout._io.table import Table
@@ -113,6 +114,7 @@ class _Walk:
     def __init__(self) -> None:
         self.keys: dict[str, None] = {}
         self.questions: dict[str, dict[str, int]] = {}
+        self._spellings: dict[str, str] = {}
 
     def lines(self, value: Any, paths: dict[str, list[str]]) -> list[dict[str, Any]]:
         """The values at the ends of the paths."""
@@ -131,8 +133,9 @@ class _Walk:
             return [here]
         if (question := question_of(value)) is None:
             return self._fields(value, paths)
+        question = self._spellings.setdefault(key := class_key(question), question)
         self.keys[question] = None
-        picked = {name for name, path in paths.items() if path[1:] and path[0] == question}
+        picked = {name for name, path in paths.items() if path[1:] and class_key(path[0]) == key}
         lines = self._fields(value, {name: path[name in picked :] for name, path in paths.items()})
         for name in paths.keys() - picked - here.keys():
             if any(text_of(line.get(name)) for line in lines):

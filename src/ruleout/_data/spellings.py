@@ -22,7 +22,7 @@ def plain_name(name: str) -> str:
 @lru_cache(maxsize=2**17)
 def class_key(name: str) -> str:
     """What the spellings of one class share."""
-    return re.sub(r" ?([,;|]) ?", r"\1", plain_name(folded(name)))
+    return re.sub(r" ?([,;|]) ?|(?<=[^\W\d])\.$", r"\1", plain_name(folded(name)))
 
 
 def as_classes(names: Iterable[str]) -> list[str] | list[int]:

@@ -29,6 +29,7 @@ _BY = re.compile(
     r"(.+\.)?(completed_by(\.id)?|user(s|_name)?|_?annotator(_id)?|WorkerId|annotation_agent)"
     r"|.+\.user_id"
 )
+_ANSWERS = ("answer", "verdict", "decision")
 _IDS = ("HITId", "subject_ids", "_input_hash", "id")
 
 
@@ -38,6 +39,7 @@ def suggestion(table: Table) -> str:
     found, is_own = _values(table), bookkeeping(table, None)
     paths = [path for path, values in found.items() if _may_be_labels(path, values)]
     paths = [p for p in paths if _LABEL.search(p)] or [p for p in paths if not is_own(p)]
+    paths = [path for path in paths if path.lower() not in _ANSWERS] or paths
     paths = [path for path in paths if _flag(path, found[path]) == "--votes"] or paths
     options = list(dict.fromkeys(shlex.join(_options(path, found)) for path in paths))
     if not 0 < len(options) <= 3 or max(map(len, options)) > 300:
@@ -54,6 +56,9 @@ def _values(table: Table) -> dict[str, list[Any]]:
                 cell = parsed_cell(cell) if cell[:1] in ("[", "{") else cell
             for path, value in _leaves(name, cell):
                 found[path].append(value)
+    for path in [path for path in found if path.endswith(".choices")]:
+        if (whole := path.removesuffix(".choices")) in found:  # Single choices stand bare.
+            found[whole] += found.pop(path)
     # A path names its question only where there are several.
     asked = {question for path in found for question in re.findall("\0.*?\0", path)}
     step = r".\1" * (len(asked) > 1)
@@ -98,6 +103,8 @@ def _flag(path: str, values: list[Any]) -> str:
         return "--votes"
     if any(-1 in value for value in lists):
         return "--votes"
+    names = {value for value in values if isinstance(value, str)}
+    lists += [parts for name in names if {*(parts := re.split(" ?[#;|,] ?", name))} <= names]
     return "--one-of" if any(len(value) > 1 for value in lists) else "--is"
 
 
@@ -110,7 +117,9 @@ def _options(path: str, found: dict[str, list[Any]]) -> list[str]:
     if by and isinstance(found[by][0], list):  # The list is of labellers' answers.
         flag = "--is"
     words = [flag, path]
-    if isinstance(found[path][0], str) and "reject" in found.get("answer", ()):
-        words = ["--suggested", path, "--answer", "answer"]
+    answers = [name for name in found if name.lower() in _ANSWERS]
+    answers = [name for name in answers if len({*map(text_of, found[name])}) <= 3]
+    if answers and answers[0] != path and isinstance(found[path][0], str):
+        words = ["--suggested", path, "--answer", answers[0]]
     ids = [n for n in _IDS if n in found and len({*map(text_of, found[n])}) < len(found[n])]
     return [*words, *(["--by", by] if by else []), *(["--id", ids[0]] if ids else [])]

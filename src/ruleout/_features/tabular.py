@@ -107,7 +107,11 @@ def levels_of(columns: Columns, most: int) -> list[list[str]]:
         names = column.categories.tolist()
         least = 2 if np.count_nonzero(counts) > min(most, 128) else 1
         order = sorted(np.flatnonzero(counts >= least), key=lambda at: (-counts[at], names[at]))
-        found.append([names[at] for at in order[:most]])
+        usual: dict[str, int] = {}  # A word's rare spellings are read as its usual one.
+        for at in order[:most]:
+            if len(key := folded(names[at])) > 2 and usual.setdefault(key, int(at)) != at:
+                counts[at] *= 3 * counts[at] > counts[usual[key]]
+        found.append([names[at] for at in order[:most] if counts[at]])
     return found
 
 

@@ -133,8 +133,10 @@ def _some_rows(table: Table, rows: Ints) -> list[list[str]]:
 
 def _starts_with_units(table: Table) -> bool:
     """Whether the first row has only words such as `kg` above numbers, or words in brackets."""
-    units = 0
-    for first, *rest in _some_rows(table, np.arange(min(len(table), 20))):
+    units, columns = 0, _some_rows(table, np.arange(min(len(table), 20)))
+    if not "".join(cells[0] for cells in columns).strip("-"):  # Dashes for no unit, or a rule.
+        return True
+    for first, *rest in columns:
         numeric = any(rest) and all(_is_number(cell) for cell in rest if cell)
         if numeric and first and len(first) <= 20 and not _is_number(first):
             units += first.lower() not in ("na", "n/a", "nan", "null", "none", "?", "-")
