@@ -157,6 +157,14 @@ def test_a_log_is_known_under_retyped_headings(tmp_path):
     assert_read_rightly(ruleout.read(path, **keywords(COMMANDS[export])))
 
 
+def test_an_id_and_a_group_may_be_paths():
+    cells = [{"key": n // 2, "shop": n // 4, "size": n // 2 / 3} for n in range(8)]
+    frame = pd.DataFrame({"data": cells, "label": [*"aabbaabb"]})
+    data = ruleout.read(frame, is_="label", id="data.key", group="data.shop")
+    assert (list(data.X), data.groups.tolist()) == (["data.size"], [0, 0, 1, 1])
+    assert data.ids.tolist() == [*"0123"]
+
+
 def test_a_large_log_loses_its_void_lines_too(tmp_path):
     lines = [turk(n, f"text {n} here", CLASSES[n % 3], 1) for n in range(200)]
     (path := tmp_path / "batch").write_text(csv([*lines, turk(0, "", "spam", 2, "Rejected")]))

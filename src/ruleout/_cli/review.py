@@ -122,6 +122,7 @@ def _check(
 def _pool(data: "Dataset", model: str | None, encoder: str = "auto") -> tuple["Pool", Any]:
     """The items, read as `fit` would read them or as the saved model does, and that model."""
     from ruleout._data.items import one_row_each
+    from ruleout._data.paths import root_of
     from ruleout._review.pool import Pool
 
     fitted = None
@@ -130,7 +131,8 @@ def _pool(data: "Dataset", model: str | None, encoder: str = "auto") -> tuple["P
         data = fitted._view(data)
     classes = data._labelled(may_be_blank=True).classes
     items = one_row_each(data._source.first, data._items)[0]
-    return Pool(items, data.X, data._schema.kinds, classes, data._id), fitted
+    key = data._id and (root_of(items, data._id) or data._id)
+    return Pool(items, data.X, data._schema.kinds, classes, key), fitted
 
 
 def _open_browser(address: str) -> None:

@@ -11,7 +11,7 @@ from ruleout._data.answers import warn_of_unused_answers
 from ruleout._data.bookkeeping import bookkeeping, status_columns
 from ruleout._data.features import image_array
 from ruleout._data.headings import named_by
-from ruleout._data.items import Items, one_row_each
+from ruleout._data.items import Items, key_name, one_row_each
 from ruleout._data.labels import used_columns
 from ruleout._data.leakage import (
     gives_label_away,
@@ -55,7 +55,7 @@ def choose_features(
     left_out = unwanted | left_out
     for flag, name in (("--group", columns.group), ("--id", columns.id)):
         if name is not None:
-            left_out[table.column(name, flag)] = f"named by {flag}"
+            left_out[candidates.find(name) or key_name(table, name, flag)] = f"named by {flag}"
     given = _given_kinds(candidates, columns)
     given |= {candidates.column(str(name), "kinds"): kind for name, kind in kinds.items()}
     insisted = {*given, *_named(candidates, "--keep", columns.keep)}

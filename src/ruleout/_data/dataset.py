@@ -17,10 +17,11 @@ from ruleout._data.chunks import Scan, counters, on_disk, scan
 from ruleout._data.columns import Features, choose_features
 from ruleout._data.description import as_html, as_text, sections
 from ruleout._data.features import expected_columns, parse, unshared
-from ruleout._data.items import OUR_ID, Items, items_by, one_row_each
+from ruleout._data.items import OUR_ID, Items, items_by, key_name, key_table, one_row_each
 from ruleout._data.labels import TableLabels, TooFewClassesError, read_labels, used_columns
 from ruleout._data.logs import Log, logs_of
 from ruleout._data.options import ColumnOptions, LabelOptions, Names, from_keywords
+from ruleout._data.paths import root_of
 from ruleout._data.source import TableSource
 from ruleout._features.copies import with_copies
 from ruleout._features.rows import OnDisk, Rows
@@ -176,7 +177,7 @@ class Dataset:
         """Each item's cell in the column `id`; None without one."""
         if self._id is None:
             return None
-        cells = take(self._scan.table.columns[self._id], self._rows)
+        cells = take(key_table(self._scan.table, self._id).columns[self._id], self._rows)
         return np.array(to_values(cells), dtype=object)
 
     @property
@@ -252,12 +253,9 @@ class Dataset:
     @cached_property
     def _scan(self) -> Scan:
         def wanted(chunk: Table) -> list[str]:
-            keys = self._id_in(chunk), self._group_in(chunk)
-            return [
-                *used_columns(chunk, self._labels),
-                *filter(None, keys),
-                *telling_columns(chunk),
-            ]
+            named = filter(None, [self._id_in(chunk), self._group_in(chunk)])
+            keys = [root_of(chunk, name) or name for name in named]
+            return [*used_columns(chunk, self._labels), *keys, *telling_columns(chunk)]
 
         with recording(self._warnings):
             return scan(self._source, wanted)
@@ -295,7 +293,7 @@ class Dataset:
     def _named_groups(self) -> Ints | None:
         if (group := self._group_in(self._scan.table)) is None:
             return None
-        cells = one_row_each(self._scan.table.only([group]), self._items)[0]
+        cells = one_row_each(key_table(self._scan.table, group), self._items)[0]
         return items_by(cells, group).of_row[self._items.of_row[self._rows]]
 
     @cached_property
@@ -345,9 +343,10 @@ class Dataset:
     def _id_in(self, table: Table) -> str | None:
         """The column `id`. For a model, by default, the one that it was fitted with."""
         if self._columns.id is not None:
-            return table.column(self._columns.id, "--id")
+            return key_name(table, self._columns.id, "--id")
         names = [] if self._model_schema is None else [self._model_schema.id, OUR_ID]
         return next(filter(None, map(table.find, filter(None, names))), None)
 
     def _group_in(self, table: Table) -> str | None:
-        return None if self._columns.group is None else table.column(self._columns.group, "--group")
+        group = self._columns.group
+        return None if group is None else key_name(table, group, "--group")

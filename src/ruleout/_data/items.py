@@ -7,9 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruleout._arrays import Ints
+from ruleout._data.paths import exploded, root_of
 from ruleout._io.cells import flags, strings, take
 from ruleout._io.formats import GAPS
 from ruleout._io.table import Table
+from ruleout.errors import InputError
 
 # The column by which `ask` ties an item's lines together, where the table has no id of its own.
 OUR_ID = "ruleout_id"
@@ -26,9 +28,25 @@ class Items:
         return len(self.first_rows)
 
 
+def key_name(table: Table, name: str, flag: str) -> str:
+    """The column or the path that `--id` or `--group` names."""
+    return name if root_of(table, name) else table.column(name, flag)
+
+
+def key_table(table: Table, name: str) -> Table:
+    """That alone, as a column."""
+    if name in table.columns:
+        return table.only([name])
+    lines, rows = exploded(table, [name])
+    if (several := np.flatnonzero(np.bincount(rows) > 1)).size:
+        raise InputError(f"{table.at(several[0], name)}: an ID or a group takes one value a row.")
+    return lines
+
+
 def id_text(table: Table, column: str) -> pa.Array:
     """The IDs as text, in which 7.0 is 7."""
-    return pc.replace_substring_regex(table.text(column), r"^(-?\d+)\.0$", r"\1")
+    text = key_table(table, column).text(column)
+    return pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
 
 
 def items_by(table: Table, column: str | None) -> Items:

@@ -10,7 +10,7 @@ import pandas as pd
 from ruleout._arrays import Ints
 from ruleout._data.bookkeeping import standing_lines, status_columns
 from ruleout._data.headings import has_column, named_by
-from ruleout._data.items import Items, id_text
+from ruleout._data.items import Items, id_text, key_name
 from ruleout._data.options import LabelOptions
 from ruleout._data.paths import exploded, root_of, side_by_side
 from ruleout._data.source import TableSource
@@ -94,7 +94,7 @@ def _holds_lists(table: Table, name: str) -> bool:
 
 def _items_of(log: Table, data: Table, items: Items, id: str) -> Ints:
     """Each line's item, by its ID. Letter case counts only where it tells two IDs apart."""
-    wanted = pd.Series(id_text(log, log.column(id, "--id")).to_pandas(), dtype=object)
+    wanted = pd.Series(id_text(log, key_name(log, id, "--id")).to_pandas(), dtype=object)
     known = pd.Series(id_text(data, id).take(items.first_rows).to_pandas(), dtype=object)
     found = _places(known, wanted)
     if (found < 0).any():

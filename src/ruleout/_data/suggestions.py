@@ -27,7 +27,7 @@ _NO_LABEL = re.compile(
 _RULES_OUT = re.compile(r"(?i)(?<![a-z])(not|wrong)(?![a-z])")
 _BY = re.compile(
     r"(.+\.)?(completed_by(\.id)?|user(s|_name)?|_?annotator(_id)?|WorkerId|annotation_agent)"
-    r"|.+\.user_id"
+    r"|.+\.user_id|agent|reviewer|worker|labell?er"
 )
 _ANSWERS = ("answer", "verdict", "decision")
 _IDS = ("HITId", "subject_ids", "_input_hash", "id")
@@ -92,7 +92,11 @@ def _may_be_labels(path: str, values: list[Any]) -> bool:
     names = [text_of(n) for cell in cells for n in (cell if isinstance(cell, list) else [cell])]
     distinct = set(names)
     plain = all(len(name) <= 80 and not re.fullmatch(r"-?\d+\.\d+", name) for name in distinct)
-    return plain and 2 <= len(distinct) <= max(len(names) / 2, 3) and distinct != {"true", "false"}
+    return (
+        plain
+        and 2 <= len(distinct) <= np.clip(len(names) / 2, 3, 100)
+        and distinct != {"true", "false"}
+    )
 
 
 def _flag(path: str, values: list[Any]) -> str:
