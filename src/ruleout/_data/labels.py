@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -18,6 +19,7 @@ from ruleout._data.option_files import read_classes, read_groups
 from ruleout._data.options import LabelOptions, as_share
 from ruleout._data.paths import root_of
 from ruleout._data.spellings import as_classes
+from ruleout._data.suggestions import suggestion
 from ruleout._io.table import Table
 from ruleout._labels.classes import Mentions, class_array
 from ruleout._labels.contradictions import check_trusted, tell_of_contradictions
@@ -62,12 +64,16 @@ def read_labels(
     """
     table, given = logs[0].table, _given_classes(request, classes)
     may_be_blank = may_be_blank and given is not None
-    found = [(log, column) for log in logs for column in label_columns(log.table, log.request)]
+    found = []
+    for log in logs:
+        with _suggesting(log.table, log.request):
+            found += [(log, column) for column in label_columns(log.table, log.request)]
     columns = [column for _, column in found]
     if not columns and not may_be_blank:
         raise InputError(
             "Name the column that holds the labels, with --not, --is, --one-of, --votes, --counts, "
             f"or --suggested and --answer. {table.file} has {listed(table.columns, 30)}."
+            f"{suggestion(table)}"
         )
     used = [name for column in columns for name in column.names]
     groups = read_groups(request.classes) if request.classes else {}
@@ -133,7 +139,12 @@ def _statements(
         if flag in (request.is_flag, "--suggested"):
             _refuse_several(table, pros, flag)
         if flag == "--votes":
-            said += as_votes(found, heading)
+            votes = as_votes(found, heading)
+            said += (
+                [replace(v, by=who) for v in votes]
+                if by is not None and flags[flag] == 1
+                else votes
+            )
         elif flag == "--suggested":
             answers, skipped = read_answers(table, pros, request)
             said += [replace(one, by=who) for one in answers]
@@ -184,13 +195,25 @@ def used_columns(table: Table, request: LabelOptions) -> list[str]:
     """Every column of the table that labels are read from, or that a log's is named like."""
     request = request.only(partial(has_column, table)) if request.labels else request
     flags = request.by_flag | {"--suggested": (request.suggested,), "--answer": (request.answer,)}
-    names = [
-        name
-        for flag, given in (flags | {"--by": (request.by,)}).items()
-        for text in filter(None, given)
-        for name in named_by(table, root_of(table, text) or text, flag)
-    ]
+    with _suggesting(table, request):
+        names = [
+            name
+            for flag, given in (flags | {"--by": (request.by,)}).items()
+            for text in filter(None, given)
+            for name in named_by(table, root_of(table, text) or text, flag)
+        ]
     return [*dict.fromkeys([*names, *filter(None, [request.answer and audit_column(table)])])]
+
+
+@contextmanager
+def _suggesting(table: Table, request: LabelOptions) -> Iterator[None]:
+    """Where the table has none of the label columns that are named, say which it may have."""
+    try:
+        yield
+    except InputError as error:
+        if any(has_column(table, name) for name in request.names):
+            raise
+        raise InputError(f"{error}{suggestion(table)}") from None
 
 
 def _given_classes(request: LabelOptions, classes: Array | None) -> list[str] | None:

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Ints
-from ruleout._data.headings import has_column
-from ruleout._data.items import Items, id_text
+from ruleout._data.bookkeeping import standing_lines, status_columns
+from ruleout._data.headings import has_column, named_by
+from ruleout._data.items import Items, id_text, key_name
 from ruleout._data.options import LabelOptions
-from ruleout._data.paths import exploded, root_of
+from ruleout._data.paths import exploded, root_of, side_by_side
 from ruleout._data.source import TableSource
+from ruleout._io.cells import matches
 from ruleout._io.table import Table
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
@@ -60,21 +62,39 @@ def logs_of(
 
 
 def _unnested(table: Table, request: LabelOptions, items: Ints) -> Iterator[Log]:
-    """Each element of a list on a named path is a line of its own."""
+    """Each element of a list on a named path is a line of its own. Void lines go."""
+    statuses = status_columns(table) if any(has_column(table, n) for n in request.names) else []
+
+    def standing(lines: Table, items: Ints) -> tuple[Table, Ints]:
+        rows = standing_lines(lines, statuses, request)
+        return (lines, items) if len(rows) == len(lines) else (lines.take(rows), items[rows])
+
+    table, items = standing(table, items)
     paths = [name for name in request.columns if root_of(table, name)]
     if request.suggested in paths or request.answer in paths:
         paths += filter(None, [request.suggested, request.answer])
     plain = request.only(lambda name: name not in paths)
-    if plain.names or not paths:
+    if (by := table.find(plain.by or "")) and plain.names and _holds_lists(table, by):
+        names = [name for text in plain.names for name in named_by(table, text, "a label option")]
+        names += [status for status in statuses if status.rpartition(".")[0] in names]
+        lines, rows = side_by_side(table, names, by)
+        lines, about = standing(lines, items[rows])
+        yield Log(lines, plain, about)
+    elif plain.names or not paths:
         yield Log(table, plain, items)
     if (nested := request.only(lambda name: name in paths or name == request.by)).names:
         lines, rows = exploded(table, nested.columns)
         yield Log(lines, nested, items[rows])
 
 
+def _holds_lists(table: Table, name: str) -> bool:
+    text = table.text(name)
+    return bool(matches(text, r"^\[").any() and matches(text, r"(?s)^(\[.*\])?$").all())
+
+
 def _items_of(log: Table, data: Table, items: Items, id: str) -> Ints:
     """Each line's item, by its ID. Letter case counts only where it tells two IDs apart."""
-    wanted = pd.Series(id_text(log, log.column(id, "--id")).to_pandas(), dtype=object)
+    wanted = pd.Series(id_text(log, key_name(log, id, "--id")).to_pandas(), dtype=object)
     known = pd.Series(id_text(data, id).take(items.first_rows).to_pandas(), dtype=object)
     found = _places(known, wanted)
     if (found < 0).any():

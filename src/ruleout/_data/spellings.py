@@ -10,7 +10,7 @@ from ruleout._io.cells import folded, tidy
 from ruleout._messages import listed, shown, warn
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0+)?")
-_JOINT = re.compile(r"( (?:and|or) | ?[-/\\+&_:;|,] ?| )")
+_JOINT = re.compile(r"( (?:and|or) | ?[-/\\+&_:;|,#] ?| )")
 
 
 def plain_name(name: str) -> str:
@@ -22,7 +22,7 @@ def plain_name(name: str) -> str:
 @lru_cache(maxsize=2**17)
 def class_key(name: str) -> str:
     """What the spellings of one class share."""
-    return re.sub(r" ?([,;|]) ?", r"\1", plain_name(folded(name)))
+    return re.sub(r" ?([,;|]) ?|(?<=[^\W\d])\.$", r"\1", plain_name(folded(name)))
 
 
 def as_classes(names: Iterable[str]) -> list[str] | list[int]:
