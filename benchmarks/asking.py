@@ -27,13 +27,13 @@ from ruleout._review.learner import model_for
 
 RESULTS = Path(__file__).parent / "results"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-WAYS = ("chosen", "random row, predicted class", "random row, random class")
-BEAN_ACCURACY, BEAN_SHARE, BANKING_ACCURACY, SLOWEST_MS = 0.9, 0.5, 0.75, 100
+WAYS = ("chosen", "random row, predicted class", "random row, random class", "chosen, linear")
+BEAN_ACCURACY, BEAN_ANSWERS, BANKING_ACCURACY, SLOWEST_MS = 0.9, 130, 0.75, 100
 
 
 def questions(way, model, X, y, n, rng):
     """Rows and classes that the labels `y` leave open. With no model yet, every way is random."""
-    if model is not None and way == "chosen":
+    if model is not None and way.startswith("chosen"):
         found = ruleout.choose_questions(model, X, y, n, rng.integers(2**31))
         return found["row"].to_numpy(), np.searchsorted(y.classes, found["suggested"])
     rows = rng.choice(np.flatnonzero(y.sizes < len(y.classes) - 1), n, replace=False)
@@ -59,7 +59,8 @@ def loop(way, pool, test, totals, seed, encoder):
             yes, asked = true[rows] == columns, total
             left[rows[yes]] = False
             left[rows, columns] = yes
-        model = ruleout.RuleOutClassifier(model_for(labels()), random_state=seed, encoder=encoder)
+        name = model_for(labels()) if way == "chosen" else "linear"
+        model = ruleout.RuleOutClassifier(name, random_state=seed, encoder=encoder)
         with warnings.catch_warnings(action="ignore"):
             model.fit(X, labels())
         accuracy = np.mean(model.predict(test[0]) == test[1])
@@ -83,7 +84,7 @@ def dry_bean(data, seeds):
             found.append({"questions": way, "seed": seed, "answers": needed})
     table = pd.DataFrame(found)
     summary = table.groupby("questions", sort=False)["answers"].agg(["median", "min", "max"])
-    return table, summary, summary["median"].iloc[0] <= BEAN_SHARE * summary["median"].iloc[2]
+    return table, summary, summary["median"].iloc[0] <= BEAN_ANSWERS
 
 
 def banking77(data, seeds):

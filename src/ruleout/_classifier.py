@@ -168,8 +168,8 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         """Learn from further rows, without those that came before. For linear models and networks.
 
         On a classifier that isn't fitted, this is `fit`, with "auto" standing for "linear", or for
-        "cnn" on an array of images. That call fixes the classes, the selection, and how features
-        are made: their scales, levels and words.
+        "cnn" on an array of images. That call fixes the classes, the selection and the columns'
+        kinds. Later calls add new levels and words.
 
         Args:
             X: As for `fit`.

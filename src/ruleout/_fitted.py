@@ -14,6 +14,7 @@ from ruleout._data.features import parse_frame
 from ruleout._features.copies import likenesses
 from ruleout._features.rows import Rows
 from ruleout._features.schema import Schema
+from ruleout._features.unseen import warn_of_unseen
 from ruleout._labels.build import as_labels
 from ruleout._labels.candidates import among_candidates
 from ruleout._learners.predictors import ensemble_logits
@@ -113,6 +114,7 @@ class Fitted:
             labels = as_labels(labels, self.classes_)
             check_length(len(rows), len(labels), "labels")
         for columns in rows.in_pieces(len(self.classes_)):
+            warn_of_unseen([one.view for one in self._model.members], rows.schema, columns)
             z = ensemble_logits(self._model.members, columns)
             p = np.exp(z - z.max(axis=1, keepdims=True))
             p /= p.sum(axis=1, keepdims=True)

@@ -1,5 +1,7 @@
 """Rows that are spelled, filled or spread otherwise than those that a model first saw."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,6 @@ import ruleout
 from ruleout._features.growth import grown
 from ruleout._features.rows import Rows
 from ruleout._features.tabular import Scaled
-from ruleout._features.unseen import warn_of_unseen
 from ruleout.errors import InputError, RuleOutWarning
 
 RNG = np.random.default_rng(0)
@@ -28,11 +29,9 @@ def test_case_and_spacing_do_not_make_a_level_unseen():
     shouted = pd.DataFrame({"town": ["LA  PAZ ", "a\u030arhus", "KÖLN"]})
     np.testing.assert_array_equal(model.predict_proba(shouted), model.predict_proba(frame[:3]))
 
-    def check(rows):
-        views, schema = [one.view for one in model._model.members], model._model.schema
-        warn_of_unseen(views, schema, next(Rows.of(rows, schema).in_pieces()))
-
-    check(pd.concat([shouted, shouted, pd.DataFrame({"town": ["Lyon", None]})]))
+    check = model.predict
+    with warnings.catch_warnings(action="error"):
+        check(pd.concat([shouted, shouted, pd.DataFrame({"town": ["Lyon", None]})]))
     with pytest.warns(RuleOutWarning, match="'town' has values that .* such as 'Lyon'"):
         check(pd.DataFrame({"town": ["Köln", "Lyon"]}))
 
