@@ -199,9 +199,12 @@ def test_the_classes_names_stay_a_prior_while_streaming_and_updating(monkeypatch
     words = ["card", "loan", "app"]
 
     class Counting:
-        kind, fingerprint = "text", "counting"
+        kinds, fingerprint, version, checksum, logit_scale = ["text"], "one", "one", None, None
 
-        def __call__(self, texts):
+        def pooling_and_prompt(self, kind):
+            return ["mean"], ""
+
+        def __call__(self, texts, pooling):
             return np.array([[text.count(word) for word in words] for text in texts], np.float32)
 
     monkeypatch.setattr("ruleout._features.encoders.load_encoder", lambda *_: Counting())

@@ -29,12 +29,18 @@ _CHUNK, _BATCH = 1024, 32
 @stored("embedded")
 @dataclass(frozen=True)
 class Embedded:
-    """A column through the encoder of that name and fingerprint. Images come with `pixels`."""
+    """A column through the encoder of that name and fingerprint. Images come with `pixels`.
+
+    The `checksum` of its files still holds where another transformers lays the weights out anew.
+    """
 
     name: str
     fingerprint: str
     column: int
     pixels: Pixels | None
+    checksum: str | None = None
+    pooling: list[str] | None = None
+    prompt: str = ""
 
     def __call__(self, columns: Columns) -> Floats:
         source = columns.texts if self.pixels is None else columns.images
@@ -42,21 +48,30 @@ class Embedded:
             self.pixels.check_scale(source[self.column])
         return self.of(source[self.column], columns)
 
-    def of(self, items: Any, columns: Columns) -> Floats:
-        """The vectors of any texts or images, made with the settings of `columns`."""
+    def encoder(self, columns: Columns) -> Any:
+        """The encoder, where `columns` say that it is now."""
         from ruleout._features.encoders import load_encoder
 
         encoder = load_encoder(name := columns.encoder or self.name, columns.device)
-        if encoder.fingerprint != self.fingerprint:
-            raise InputError(
-                f"The weights of {shown(name, 200)} aren't those of the encoder that the model was "
-                f"trained with, {shown(self.name, 200)}. Name a folder with those, or fit anew."
-            )
+        if encoder.fingerprint == self.fingerprint or encoder.checksum == (self.checksum or ""):
+            return encoder
+        raise InputError(
+            f"The weights of {shown(name, 200)} aren't those of the encoder that the model was "
+            f"trained with, {shown(self.name, 200)}. Name a folder with those, or fit anew."
+            + " Or go back to the version of transformers that it was trained with."
+            * (self.checksum is None)
+        )
+
+    def of(self, items: Any, columns: Columns) -> Floats:
+        """The vectors of any texts or images, made with the settings of `columns`."""
+        encoder = self.encoder(columns)
         vectors: list[Floats] = []
         with progress("Embedding", len(items), columns.verbose) as advance:
             for start in range(0, len(items), _CHUNK):
                 chunk = list(items[start : start + _CHUNK])
-                if self.pixels is not None:
+                if self.pixels is None:
+                    chunk = [self.prompt + text for text in chunk]
+                else:
                     chunk = [np.asarray(self.pixels.picture(one, encoder.side)) for one in chunk]
                 vectors += self._cached(chunk, encoder)
                 advance(len(chunk))
@@ -67,14 +82,16 @@ class Embedded:
             hashlib.sha256(item if self.pixels else item.encode(errors="replace")).digest()
             for item in items
         ]
-        known = recall(encoder.fingerprint, keys)
+        shelf = hashlib.sha256(f"{encoder.version} {self.pooling}".encode()).hexdigest()[:32]
+        known = recall(shelf, keys)
         wanted = {key: item for key, item in zip(keys, items, strict=True) if key not in known}
         order = sorted(wanted, key=lambda key: len(wanted[key]))  # Like lengths need less padding.
         for start in range(0, len(order), _BATCH):
             batch = order[start : start + _BATCH]
-            known.update(zip(batch, encoder([wanted[key] for key in batch]), strict=True))
+            found = encoder([wanted[key] for key in batch], self.pooling)
+            known.update(zip(batch, found, strict=True))
         if order:
-            remember(encoder.fingerprint, {key: known[key] for key in order})
+            remember(shelf, {key: known[key] for key in order})
         return [known[key] for key in keys]
 
 
@@ -115,12 +132,14 @@ def _blocks(columns: Columns, pixels: list[Pixels], name: str) -> list[Embedded]
 
     name = str(Path(name).resolve()) if Path(name).is_dir() else name
     encoder = load_encoder(name, columns.device)
-    if encoder.kind == "text":
-        found: list[tuple[int, Pixels | None]] = [(at, None) for at in range(len(columns.texts))]
-    else:
-        found = [(one.column, one) for one in pixels if one.column is not None]
-    if not found:
+    found: dict[str, list[tuple[int, Pixels | None]]] = {
+        "image": [(one.column, one) for one in pixels if one.column is not None],
+        "text": [(at, None) for at in range(len(columns.texts))],
+    }
+    kind = next(filter(found.get, encoder.kinds), None)
+    if kind is None:
         raise InputError(
-            f"The encoder {shown(name, 200)} takes {encoder.kind}s, and no column holds any."
+            f"The encoder {shown(name, 200)} takes {encoder.kinds[0]}s, and no column holds any."
         )
-    return [Embedded(name, encoder.fingerprint, at, source) for at, source in found]
+    own = encoder.checksum, *encoder.pooling_and_prompt(kind)
+    return [Embedded(name, encoder.fingerprint, at, source, *own) for at, source in found[kind]]
