@@ -13,9 +13,9 @@ from scipy import sparse
 from ruleout._arrays import Array, Ints
 from ruleout._features.columns import Columns
 from ruleout._features.rows import Rows, spread_rows
+from ruleout._features.words import word_pattern
 
 _CLAUSE_END = re.compile(r"[.,!?;:\n]+(?:\s|$)|\n| [-–—]+ ")
-_WORD = re.compile(r"\w+")
 _COURTESY = (
     r"hi|hello|hey|dear|greetings|(?:good )?(?:morning|afternoon|evening)|good day|there|team|"
     r"support|all|sirs?|madam|please|(?:many )?thanks|thank you|a lot|in advance|"
@@ -96,7 +96,7 @@ def _gists(texts: Array) -> Array:
 
 def _clauses(text: str) -> list[str]:
     parts = _CLAUSE_END.split(text[:_MOST_CHARACTERS].casefold())
-    plain = (_COURTESIES.sub("", " ".join(_WORD.findall(part))) for part in parts)
+    plain = (_COURTESIES.sub("", " ".join(re.findall(word_pattern(), part))) for part in parts)
     return [part for part in plain if part]
 
 

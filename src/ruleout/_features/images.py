@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -18,10 +19,47 @@ MOST_PIXELS = 120_000_000
 _SCALE_APART = 50
 _LONGEST_SIDE = 64
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+# What white usually is: in floats, and in 8, 10, 12, 14 and 16 bits.
+_WHITES = (1, 255, 1023, 4095, 16383, 65535)
+_SAMPLE_FORMAT = 339  # The TIFF tag, which is 1 for whole numbers without a sign.
 
 
-def open_image(path: str, side: int) -> Image.Image:
-    """An upright grey or RGB image. A large JPEG is decoded at no less than `side` pixels."""
+def open_image(
+    path: str, side: int, ranges: Mapping[str, list[float]] | None = None
+) -> Image.Image:
+    """An upright grey or RGB image. A large JPEG is decoded at no less than `side` pixels.
+
+    `ranges` are as in `Pixels`. Without one, an image of more than 8 bits goes by its own values.
+    """
+    if isinstance(found := _decoded(path, side), Image.Image):
+        return found
+    black, white = (ranges or {}).get(found.dtype.kind) or _range(_ends(found))
+    levels = np.nan_to_num(found.astype(np.float64) - black).clip(0, white - black)
+    return Image.fromarray((levels / ((white - black) / 255) + 1e-9).astype(np.uint8))
+
+
+def _ends(values: Array) -> list[float]:
+    finite = values[np.isfinite(values)]
+    return [float(finite.min(initial=0)), float(finite.max(initial=0))]
+
+
+def _range(values: list[float]) -> list[float]:
+    """Black and white: of a usual depth, if the values fill a quarter of it, or else their ends."""
+    low, high = min(values), max(values)
+    usual = [float(white) for white in _WHITES if low == 0 and white / 4 < high <= white]
+    return [low, usual[0] if usual else high if high > low else low + 1]
+
+
+def _ranges(paths: Array) -> dict[str, list[float]]:
+    ends: dict[str, list[float]] = {}
+    for path in paths:
+        if not isinstance(found := _decoded(path, _LONGEST_SIDE), Image.Image):
+            ends.setdefault(found.dtype.kind, []).extend(_ends(found))
+    return {kind: _range(values) for kind, values in ends.items()}
+
+
+def _decoded(path: str, side: int) -> Image.Image | Array:
+    """An image of 8 bits, or the whole numbers or floats of a deeper grey one."""
     if not path:
         raise InputError("A row has no image path. Fill it in, or leave the row out.")
     try:
@@ -34,9 +72,13 @@ def open_image(path: str, side: int) -> Image.Image:
             file.draft(None, (side, side))
             image = ImageOps.exif_transpose(file)
             assert image is not None
+            if image.mode == "F":
+                return np.asarray(image)
             if image.mode.startswith("I"):
-                return Image.fromarray((np.asarray(image) / 257).clip(0, 255).astype(np.uint8))
-            mode = "L" if image.mode in ("1", "L", "LA", "F") else "RGB"
+                whole = np.asarray(image).astype(np.int64)  # Pillow gives all 32 bits a sign.
+                signed = getattr(file, "tag_v2", {}).get(_SAMPLE_FORMAT) == (2,)
+                return whole if signed else whole % 2**32
+            mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
             if image.has_transparency_data:
                 white = Image.new("RGBA", image.size, "white")
                 image = Image.alpha_composite(white, image.convert("RGBA"))
@@ -55,22 +97,27 @@ def open_image(path: str, side: int) -> Image.Image:
 class Pixels:
     """Images as floats (n, C, H, W) of `shape`, with values from `low` to `high` mapped to 0–1.
 
-    `column` is None where the table's numbers are the pixels of a square, row by row.
+    `column` is None where the table's numbers are the pixels of a square, row by row. `ranges`
+    are black and white in grey files of more than 8 bits: "i" for whole numbers, "f" for floats.
     """
 
     column: int | None
     shape: list[int]
     low: float
     high: float
+    ranges: dict[str, list[float]] = field(default_factory=lambda: {"i": [0, 65535], "f": [0, 255]})
 
     @classmethod
     def fit(cls, columns: Columns, column: int | None) -> "Pixels":
-        images = _source(columns, column)
+        images, ranges = _source(columns, column), {}
         if images.ndim == 1:
-            sample = [open_image(path, _LONGEST_SIDE) for path in images[:: len(images) // 50 + 1]]
+            paths = images[:: len(images) // 50 + 1]
+            sample = [open_image(path, _LONGEST_SIDE) for path in paths]
             width, height = np.median([image.size for image in sample], axis=0)
             channels = 3 if any(image.mode == "RGB" for image in sample) else 1
             low, high = 0.0, 255.0
+            if _ranges(paths[[image.mode == "L" for image in sample]]):
+                ranges = _ranges(images[:: len(images) // 2000 + 1])
         else:
             height, width, channels = images.shape[1:]
             low, high = float(images.min()), float(images.max())
@@ -81,7 +128,7 @@ class Pixels:
                 )
         shrink = min(1.0, _LONGEST_SIDE / math.sqrt(height * width))
         shape = [channels, max(1, round(height * shrink)), max(1, round(width * shrink))]
-        return cls(column, shape, low, high if high > low else low + 1)
+        return cls(column, shape, low, high if high > low else low + 1, ranges)
 
     def __call__(self, columns: Columns) -> Floats:
         images = _source(columns, self.column)
@@ -116,7 +163,7 @@ class Pixels:
     def picture(self, image: Array | str, side: int) -> Image.Image:
         """One image of the column in RGB, `side` pixels each way."""
         if isinstance(image, str):
-            found = open_image(image, side)
+            found = open_image(image, side, self.ranges)
         else:
             unit = (image.astype(np.float32) - self.low) / (self.high - self.low)
             levels = (255 * unit).round().clip(0, 255).astype(np.uint8)
@@ -126,8 +173,8 @@ class Pixels:
     def _resized(self, image: Array | str) -> Array:
         channels, height, width = self.shape
         if isinstance(image, str):
-            found = open_image(image, max(height, width)).convert("RGB" if channels > 1 else "L")
-            planes = list(found.split())
+            found = open_image(image, max(height, width), self.ranges)
+            planes = list(found.convert("RGB" if channels > 1 else "L").split())
         else:
             planes = [Image.fromarray(plane) for plane in np.moveaxis(image.astype("f4"), 2, 0)]
         small = (plane.resize((width, height), Image.Resampling.BILINEAR) for plane in planes)

@@ -1,7 +1,8 @@
 """Texts as tf-idf of words and of runs of characters."""
 
+import unicodedata
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,10 @@ _SHORT_TEXT = 300
 @stored("tf-idf")
 @dataclass(frozen=True)
 class Tfidf:
-    """Sublinear tf-idf of one text column, each row of length 1."""
+    """Sublinear tf-idf of one text column, each row of length 1.
+
+    Without `marks`, as in older models, a vowel sign or another combining mark ends a word.
+    """
 
     column: int
     analyzer: str
@@ -28,6 +32,7 @@ class Tfidf:
     characters: int
     terms: list[str]
     idf: Floats
+    marks: bool = False
 
     @classmethod
     def fit(cls, columns: Columns, column: int, analyzer: str) -> "Tfidf":
@@ -35,7 +40,7 @@ class Tfidf:
         short = np.mean([len(text) for text in texts]) <= _SHORT_TEXT
         sizes = [2, 4] if analyzer == "char_wb" else [1, 2 if short else 1]
         characters = _MOST_CHARACTERS[analyzer]
-        counter = _counter(analyzer, sizes, None)
+        counter = _counter(analyzer, sizes, None, marks=True)
         try:
             counts = sparse.csr_array(counter.fit_transform(_cut(texts, characters)))
         except ValueError:  # No text holds a term.
@@ -45,7 +50,7 @@ class Tfidf:
         kept = np.sort(np.argsort(-rows, kind="stable")[:most])
         idf = (np.log((1 + len(texts)) / (1 + rows[kept])) + 1).astype(np.float32)
         terms = counter.get_feature_names_out()[kept].tolist()
-        block = cls(column, analyzer, sizes, characters, terms, idf)
+        block = cls(column, analyzer, sizes, characters, terms, idf, marks=True)
         columns.keep(block, block._weighted(counts[:, kept]))
         return block
 
@@ -55,7 +60,7 @@ class Tfidf:
 
     @cached_property
     def _fitted(self) -> Any:
-        return _counter(self.analyzer, self.sizes, self.terms)
+        return _counter(self.analyzer, self.sizes, self.terms, self.marks)
 
     def _weighted(self, counts: sparse.csr_array) -> sparse.csr_array:
         from sklearn.preprocessing import normalize
@@ -64,10 +69,19 @@ class Tfidf:
         return normalize(counts, copy=False)
 
 
-def _counter(analyzer: str, sizes: list[int], terms: list[str] | None) -> Any:
+@cache
+def word_pattern() -> str:
+    """A word with its combining marks and joiners, which `\\w` doesn't match."""
+    marks = [one for one in map(chr, range(0x1F000)) if unicodedata.category(one)[0] == "M"]
+    # Those past 0xFFFF are looked up one by one, so only where there is such a character.
+    common, rare = ("".join(one for one in marks if (one > "\uffff") == far) for far in (0, 1))
+    return rf"\w(?:[\w{common}\u200c\u200d]+|(?=[^\0-\uffff])[{rare}])*+"
+
+
+def _counter(analyzer: str, sizes: list[int], terms: list[str] | None, marks: bool) -> Any:
     from sklearn.feature_extraction.text import CountVectorizer  # Slow, and only texts need it.
 
-    pattern = {"token_pattern": r"\w+"} if analyzer == "word" else {}
+    pattern = {"token_pattern": word_pattern() if marks else r"\w+"} if analyzer == "word" else {}
     return CountVectorizer(
         analyzer=analyzer, ngram_range=tuple(sizes), vocabulary=terms, dtype=np.float32, **pattern
     )
