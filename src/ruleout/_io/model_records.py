@@ -19,7 +19,8 @@ _MIGRATIONS: dict[str, Migration | None] = {}
 def stored(name: str, migrate: Migration | None = None) -> Callable[[T], T]:
     """Let a dataclass into model files. The name and the fields become part of the format.
 
-    `migrate` is given the fields as they were read and the file's version, and updates the fields.
+    `migrate` is given the fields as they were read and the file's version. It updates the fields,
+    or refuses them with a ValueError.
     """
 
     def register(kind: T) -> T:

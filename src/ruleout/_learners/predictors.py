@@ -11,7 +11,9 @@ from ruleout._arrays import Array, Floats
 from ruleout._features.columns import Block, Columns, Matrix
 from ruleout._features.combined import flat
 from ruleout._io.model_records import stored
-from ruleout.errors import InputError
+from ruleout._learners.tree_library import load_lightgbm
+from ruleout._learners.tree_text import check_trees, trees_alone
+from ruleout.errors import InputError, ModelFileError
 
 if TYPE_CHECKING:
     from torch import nn
@@ -62,7 +64,14 @@ class Kernel:
         return self.linear(similarities(x, self.centres, self.gamma), device)
 
 
-@stored("trees")
+def _check_trees(fields: dict[str, Any], version: int) -> None:
+    if not fields["models"] or fields["bias"].ndim != 1:
+        raise ValueError("there are no trees, or no bias for each class")
+    for model in fields["models"]:
+        check_trees(model, len(fields["bias"]))
+
+
+@stored("trees", _check_trees)
 @dataclass(frozen=True)
 class Trees:
     """The mean of some LightGBM models, each in that library's text format, plus a bias."""
@@ -71,6 +80,8 @@ class Trees:
     bias: Floats
 
     def __call__(self, x: Matrix, device: str) -> Floats:
+        if any(booster.num_feature() != x.shape[1] for booster in self._boosters):
+            raise ModelFileError("The model's file is altered: its trees are for other columns.")
         each = [booster.predict(x, raw_score=True) for booster in self._boosters]
         return np.mean(each, axis=0) + self.bias
 
@@ -79,9 +90,7 @@ class Trees:
 
     @cached_property
     def _boosters(self) -> list[Any]:
-        import lightgbm
-
-        return [lightgbm.Booster(model_str=model) for model in self.models]
+        return [load_lightgbm().Booster(model_str=trees_alone(model)) for model in self.models]
 
 
 @stored("network")

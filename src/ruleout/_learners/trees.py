@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import lightgbm
 import numpy as np
 from threadpoolctl import threadpool_info
 
@@ -12,6 +11,7 @@ from ruleout._features.columns import Matrix
 from ruleout._learners.likelihood import information, losses, pseudo_labels, total_and_gradient
 from ruleout._learners.predictors import Trees
 from ruleout._learners.protocol import Problem, Trained
+from ruleout._learners.tree_library import load_lightgbm
 
 _STRIDE = 10
 _MOST_ROUNDS = 600
@@ -26,7 +26,7 @@ class _Booster:
         self._likelihoods = np.ascontiguousarray(problem.likelihoods[:, rows])
         self._start = bias[:, None] + (0 if problem.offset is None else problem.offset[:, rows])
         self._information = information(problem.likelihoods)
-        settings = _settings(problem, len(rows), self._information)
+        lightgbm, settings = load_lightgbm(), _settings(problem, len(rows), self._information)
         data = lightgbm.Dataset(
             x[rows],
             np.zeros(len(rows)),
