@@ -98,7 +98,7 @@ def learn_matrix(problem: Problem, x: Array) -> Found:
         # The push is needed early, and would distort the classes' shares if it stayed.
         objective.push = objective.first_push * max(1 - 1.2 * epoch / schedule.epochs, 0.2)
     p = softmax(stack.logits(inputs).cpu().numpy())
-    matrices = objective.log_matrices().detach().double().softmax(-1).cpu().numpy()
+    matrices = objective.log_matrices().detach().cpu().double().softmax(-1).numpy()
     fits = np.array([_fits(own, problem.evidence.y, q) for own, q in zip(p, matrices, strict=True)])
     # All rows choose among the starts: the held-out ones alone are too few to tell them apart.
     costs = objective.prior().detach().cpu().numpy() - fits.sum(axis=1)

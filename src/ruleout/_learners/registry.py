@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ruleout._features.columns import Block, Matrix
 from ruleout._features.views import Views
 from ruleout._learners.protocol import MOST_CELLS, Options, Problem, Trained
+from ruleout._learners.tree_library import can_grow_trees
 from ruleout.errors import InputError
 
 _FEWEST_ROWS_TO_COMPARE = 60
@@ -89,7 +90,7 @@ def _deep(model: str, name: str, suits: Callable[[Data], bool] = lambda data: Fa
 
 def _suits_trees(data: Data) -> bool:
     narrow = data.k <= 40 and data.views.columns.numbers.shape[1] <= 2000
-    return data.rich and data.views.has_table and narrow and not data.pixels
+    return data.rich and data.views.has_table and narrow and not data.pixels and can_grow_trees()
 
 
 def _suits_graph(data: Data) -> bool:
