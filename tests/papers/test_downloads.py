@@ -77,6 +77,18 @@ def test_a_lasting_fault_is_named_and_leaves_nothing(server, cache, fault, cause
     assert (files(cache), server.requests) == ([], requests)
 
 
+def test_a_mirror_stands_in_for_a_host_that_is_down(server, cache):
+    mirrored = replace(server.download, mirrors=(server.download.url + "-mirror",))
+    server.faults = [503] * 3 + ["corrupt"] * 3
+    with pytest.raises(
+        InputError, match=r"503.*file-mirror: its checksum.*save it as .*file\.data"
+    ):
+        fetch(mirrored)
+    server.faults = [503] * 3
+    assert fetch(mirrored).read_bytes() == BODY
+    assert all(file.mirrors for file in _sources.SOURCES["kmnist"])
+
+
 def test_a_damaged_file_in_the_cache_is_replaced(server):
     fetch(server.download).write_bytes(BODY[:-1])
     assert fetch(server.download).read_bytes() == BODY

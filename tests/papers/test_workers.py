@@ -1,14 +1,16 @@
 """Several processes, and a real Dask cluster on this machine."""
 
+import contextlib
 import os
 import signal
 import socket
+from concurrent.futures import CancelledError
 
 import pandas as pd
 import pytest
 
 from ruleout import papers
-from ruleout.errors import InputError
+from ruleout.errors import InputError, RuleOutError
 from ruleout.papers import _workers
 
 QUICK = {"trials": 2, "epochs": 4, "learning_rates": 0.05}
@@ -38,6 +40,23 @@ def test_a_cluster_outlives_a_worker_that_is_killed_midway(blobs, tmp_path):
     assert int(killed.read_text()) != parent
     here = papers.sweep(blobs, [fatal, "log"], **QUICK)
     pd.testing.assert_frame_equal(spread.curves, here.curves, atol=1e-4)
+
+
+@pytest.mark.parametrize("fault", [TypeError, Exception, CancelledError])
+def test_a_lost_scheduler_is_named_however_the_client_fails(blobs, monkeypatch, fault):
+    class Client(contextlib.nullcontext):
+        status = "running"
+
+        def nthreads(self):
+            return {"worker": 1}
+
+        def submit(self, *_, **__):
+            self.status = "closed"
+            raise fault
+
+    monkeypatch.setattr(pytest.importorskip("distributed"), "Client", lambda *_, **__: Client())
+    with pytest.raises(RuleOutError, match="connection to the Dask scheduler was lost"):
+        papers.sweep(blobs, "log", scheduler="tcp://127.0.0.1:1", **QUICK)
 
 
 def test_an_absent_scheduler_is_named(blobs, monkeypatch):

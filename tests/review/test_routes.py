@@ -1,4 +1,5 @@
 import io
+import mimetypes
 
 import numpy as np
 import pytest
@@ -45,6 +46,19 @@ def test_malformed_requests_change_nothing(sitting, body, kind, status):
     before = sitting.state
     assert sitting.client.post("/answer", data=body, content_type=kind).status_code == status
     assert sitting.state == before
+
+
+def test_the_pages_files_keep_their_types_whatever_the_system_says(sitting, monkeypatch):
+    monkeypatch.setattr(mimetypes, "guess_type", lambda *_, **__: ("text/plain", None))
+    routes = ("/", "/static/review.js", "/static/review.css", "/static/icon.svg", "/static/no.js")
+    found = [sitting.client.get(route).mimetype for route in routes]
+    assert found == [
+        "text/html",
+        "text/javascript",
+        "text/css",
+        "image/svg+xml",
+        "application/json",
+    ]
 
 
 def test_a_request_sent_twice_counts_once(sitting):

@@ -1,6 +1,7 @@
 """The routes, and who may use them."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 from flask import Flask, Response, abort, request
@@ -19,6 +20,13 @@ _HEADERS = {
     ),
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
+}
+# Python takes these from the system, and Windows may call a script plain text.
+_TYPES = {
+    ".css": "text/css",
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
 }
 MOST_REQUEST_BYTES = 4096
 
@@ -39,6 +47,8 @@ def create_app(session: Session) -> Flask:
     @app.after_request
     def guard(response: Response) -> Response:
         response.headers.update(_HEADERS)
+        if request.endpoint in ("page", "static") and response.status_code < 400:
+            response.mimetype = _TYPES[Path(request.path).suffix.lower() or ".html"]
         return response
 
     @app.get("/")

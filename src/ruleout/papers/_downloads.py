@@ -22,11 +22,11 @@ class Download:
     url: str
     sha256: str
     unpacked: bool = False
+    mirrors: tuple[str, ...] = ()
 
 
 def fetch(file: Download) -> Path:
     """The verified file in the cache. A missing or damaged one is downloaded."""
-    cache = pooch.Pooch(cache_folder(), "", {file.path: None}, {file.path: file.url}, _RETRIES)
     path = cache_folder() / file.path
     if path.is_file() and not is_intact(path, file):
         path.unlink()
@@ -36,13 +36,18 @@ def fetch(file: Download) -> Path:
         if not is_intact(Path(to), file):
             raise ValueError("its checksum is wrong")
 
-    try:
-        return Path(cache.fetch(file.path, downloader=download))
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Couldn't download {file.url}: {error}. If that host stays down, get the file "
-            f"from a mirror, save it as DIR/{file.path}, and name that folder with --data DIR."
-        ) from error
+    faults = []
+    for url in (file.url, *file.mirrors):
+        cache = pooch.Pooch(cache_folder(), "", {file.path: None}, {file.path: url}, _RETRIES)
+        try:
+            return Path(cache.fetch(file.path, downloader=download))
+        except (OSError, ValueError) as error:
+            faults.append(f"{url}: {error}")
+    raise InputError(
+        f"Couldn't download {'; nor '.join(faults)}. If that stays so, get the file elsewhere and "
+        f"save it as {path}, where it is verified. Or save it as DIR/{file.path}, and name that "
+        "folder with --data DIR."
+    )
 
 
 def is_intact(path: Path, file: Download) -> bool:

@@ -9,12 +9,19 @@ _IDX_NAMES = (
     "t10k-labels-idx1-ubyte.gz",
 )
 _UCI = "https://archive.ics.uci.edu/ml/machine-learning-databases"
+_ARCHIVE = "https://web.archive.org/web/2024id_/"
 TEXTURE_OPENML_ID = 40499
 
 
-def _idx(folder: str, address: str, *sums: str) -> tuple[Download, ...]:
+def _idx(folder: str, address: str, *sums: str, archived: bool = False) -> tuple[Download, ...]:
     return tuple(
-        Download(f"{folder}/{name}", address + name, sha256, unpacked=True)
+        Download(
+            f"{folder}/{name}",
+            address + name,
+            sha256,
+            True,
+            (_ARCHIVE + address + name,) * archived,
+        )
         for name, sha256 in zip(_IDX_NAMES, sums, strict=True)
     )
 
@@ -47,6 +54,7 @@ SOURCES = {
         "2a16eeae62da984b8bd24fa32e31d47291f01dac3fe84d5594f304f71e7d374b",
         "76fbd229ce87db80dd281af5e6670de4ad0e42fb30a7bd643972994c47c1f42e",
         "a11dc742be8e781a40a92f53d6a4957e7b7d36df2faa097659131ebfd8fd60c6",
+        archived=True,
     ),
     "20news": (
         Download(

@@ -97,20 +97,27 @@ def _on_cluster(
 ) -> Done:
     import distributed
 
-    # Scattered data dies with its worker. As a task, it is sent again by the scheduler.
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        held = client.submit(_same, data, pure=False)
-    futures = {
-        client.submit(train_stack, held, task.runs, task.losses, device, pure=False): task
-        for task in tasks
-    }
     try:
+        # Scattered data dies with its worker. As a task, it is sent again by the scheduler.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            held = client.submit(_same, data, pure=False)
+        futures = {
+            client.submit(train_stack, held, task.runs, task.losses, device, pure=False): task
+            for task in tasks
+        }
         for future in distributed.as_completed(futures, client.loop):
             curves = future.result()
             advance(len(curves) * futures[future].runs[0].epochs)
             yield futures[future], curves
-    except (distributed.KilledWorker, CancelledError, OSError) as error:
+    except Exception as error:
+        if client.status != "running":  # Any call then fails, each in a way of its own.
+            raise RuleOutError(
+                "The connection to the Dask scheduler was lost. Start the scheduler, and then the "
+                "sweep again; finished runs are kept."
+            ) from error
+        if not isinstance(error, distributed.KilledWorker | CancelledError | OSError):
+            raise
         raise RuleOutError(
             f"The cluster gave up on a stack: {error} Check the scheduler and the workers' "
             "memory, then start the sweep again; finished runs are kept."
