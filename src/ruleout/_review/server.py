@@ -25,9 +25,9 @@ USUAL_PORT = 8642
 def sole_use(answers: Path) -> Iterator[None]:
     """Keep a second review off an answers file. A kill frees the lock."""
     target = answers.resolve()
-    lock = filelock.FileLock(target.with_name(f".{target.name}.lock"), blocking=False)
+    lock = filelock.FileLock(target.with_name(f".{target.name}.lock"))
     try:
-        lock.acquire()
+        lock.acquire(blocking=False)
     except filelock.Timeout as error:
         raise InputError(
             f"Another review is writing {answers}. Stop it, or give --answers another file."
