@@ -27,6 +27,7 @@ nav:
       - python.md
       - examples.md
       - default.md
+      - encoders.md
       - labellers.md
       - estimates.md
       - asking.md

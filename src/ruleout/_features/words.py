@@ -75,7 +75,7 @@ def word_pattern() -> str:
     marks = [one for one in map(chr, range(0x1F000)) if unicodedata.category(one)[0] == "M"]
     # Those past 0xFFFF are looked up one by one, so only where there is such a character.
     common, rare = ("".join(one for one in marks if (one > "\uffff") == far) for far in (0, 1))
-    return rf"\w(?:[\w{common}\u200c\u200d]+|(?=[^\0-\uffff])[{rare}])*+"
+    return rf"\w(?:[\w{common}\u200c\u200d]+|(?=[^\0-\uffff])[{rare}])*"
 
 
 def _counter(analyzer: str, sizes: list[int], terms: list[str] | None, marks: bool) -> Any:

@@ -20,7 +20,7 @@ _OF_NODES = {"internal_value": _REAL, "internal_weight": _REAL, "internal_count"
 
 
 def _lines(**items: str) -> str:
-    return "".join(rf"{key}=(?P<{key}>(?:{one}(?: {one})*+)?)\n" for key, one in items.items())
+    return "".join(rf"{key}=(?P<{key}>(?:{one}(?: {one})*)?)\n" for key, one in items.items())
 
 
 _HEADER = re.compile(
