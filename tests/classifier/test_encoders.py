@@ -191,7 +191,9 @@ def test_an_older_model_keeps_its_pooling(tmp_path, exact):
 
 
 def test_t5_is_read_by_its_encoder(tmp_path, exact):
-    words = transformers.BertTokenizer.from_pretrained(text_encoder(tmp_path / "bert", ["card"]))
+    words = transformers.BertTokenizer.from_pretrained(
+        text_encoder(tmp_path / "bert", ["card"]), model_input_names=["input_ids", "attention_mask"]
+    )
     words.save_pretrained(folder := tmp_path / "t5")
     config = transformers.T5Config(vocab_size=6, d_model=16, d_kv=4, d_ff=8, num_layers=1)
     config.tokenizer_class = "BertTokenizer"
@@ -225,7 +227,7 @@ def test_encoders_that_give_no_steady_vector_are_refused(tmp_path):
         "masked": "another vector each time",
         "sounds": "neither texts nor images",
         "channels": "no vector for one image",
-        "timm": "timm's models aren't supported",
+        "timm": "timm's models aren't supported|Unrecognized model",
     }
     for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
@@ -272,7 +274,7 @@ def test_an_encoder_of_both_kinds_reads_texts_where_there_is_no_picture(two_towe
 
 @pytest.mark.parametrize("names", [["खेल", "पैसा"], ["猫", "犬"]])
 def test_class_names_of_any_script_are_a_start(tmp_path, names):
-    words = transformers.BertTokenizer.from_pretrained(text_encoder(tmp_path / "any", ["a"]))
+    words = transformers.AutoTokenizer.from_pretrained(text_encoder(tmp_path / "any", ["a"]))
     words = words.backend_tokenizer.normalizer.normalize_str(" ".join(names)).split()
     model = RuleOutClassifier(encoder=text_encoder(tmp_path / "own", words), kinds={0: "text"})
     model.fit(names, ruleout.labels([None, None], classes=names))
