@@ -1,8 +1,10 @@
 """A whole model as an ONNX graph."""
 
+import io
 import json
 import logging
 import warnings
+from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
@@ -66,7 +68,8 @@ def _traced(network: Network) -> Any:
 
     module = network.module.to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
+    # Some versions of onnxscript print what they rewrite, which would spoil the command's JSON.
+    with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
         program: Any = torch.onnx.export(
             module,
             (torch.zeros(2, *network.shape),),
