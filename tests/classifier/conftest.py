@@ -20,7 +20,7 @@ def table(blobs):
     """The clusters among columns of every kind, with gaps."""
     x, truth, y = blobs
     rng = np.random.default_rng(1)
-    frame = pd.DataFrame(x, columns=["a", "b", "c", "d"])
+    frame = pd.DataFrame(x.copy(), columns=["a", "b", "c", "d"])
     frame.loc[::7, "d"] = np.nan
     frame["colour"] = rng.choice(["red", "green", None], 300)
     frame["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(400, size=300), "D")
