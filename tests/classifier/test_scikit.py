@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 
 import ruleout
@@ -36,6 +37,7 @@ def test_it_learns_from_not_labels_and_is_left_unfitted(own, tmp_path):
     ("own", "message"),
     [
         (KNeighborsClassifier(), "takes no sample_weight"),
+        (MultinomialNB(), "MultinomialNB failed: Negative values .* centred features"),
         (LinearRegression(), "a classifier"),
         (LogisticRegression, "an instance"),
     ],

@@ -11,6 +11,7 @@ from ruleout._features.columns import Matrix
 from ruleout._learners.likelihood import softmax
 from ruleout._learners.pooling import calibrated
 from ruleout._learners.protocol import Problem, Trained
+from ruleout.errors import InputError
 
 _MOST_ROUNDS, _LEAST_GAIN = 10, 0.002
 # A class counts for a row from this part of its likeliest class's weight.
@@ -66,6 +67,11 @@ def scikit(problem: Problem, x: Matrix) -> Trained:
 def _fitted(problem: Problem, x: Matrix, weights: Floats, rows: Ints) -> Any:
     weights = weights[:, rows]
     classes, at = np.nonzero(weights >= _LEAST_PART * weights.max(axis=0))
-    return clone(problem.options.model).fit(
-        x[rows[at]], classes, sample_weight=weights[classes, at]
-    )
+    model = clone(problem.options.model)
+    try:
+        return model.fit(x[rows[at]], classes, sample_weight=weights[classes, at])
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{type(model).__name__} failed: {str(error).rstrip('.')}. It gets centred features, "
+            "and each class as its position in classes_."
+        ) from error
