@@ -3,6 +3,7 @@
 import datetime
 import io
 import json
+import re
 import struct
 import zipfile
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -20,7 +22,7 @@ import ruleout
 from ruleout._cli import main
 from ruleout._io.cells import to_values
 from ruleout._io.read import read_table
-from ruleout.errors import InputError
+from ruleout.errors import InputError, RuleOutWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::ruleout.errors.RuleOutWarning")
 
@@ -111,6 +113,54 @@ def test_arff(saved):
         read_table(saved(ARFF + b"2,2024-01-01,1,50%"))
 
 
+def test_arff_as_weka_takes_it(saved):
+    plain = columns(saved(ARFF))
+    head, rows = ARFF.split(b"@data\n")
+    assert columns(saved(head + b"@data\n" + re.sub(rb",(?! )", b"\t", rows))) == plain
+    with pytest.warns(RuleOutWarning, match="weights, which aren't used"):
+        assert columns(saved(head + b"@data\n" + rows.replace(b"\n", b", {0.5}\n"))) == plain
+    swapped = ARFF.replace(b"yyyy-MM-dd", b"dd/MM/yy").replace(b"2024-01-31", b"03/01/24")
+    found = columns(saved(swapped.replace(b"2024-02-01", b"01/02/24")))
+    assert found["sown"] == [datetime.date(2024, 1, 3), datetime.date(2024, 2, 1)]
+
+
+def test_a_class_that_only_the_arff_header_names(saved):
+    path = saved(ARFF.replace(b"{oak,", b"{oak,elm,"))
+    data = ruleout.read(path, not_="not")
+    assert data.y.classes.tolist() == ["elm", "oak", "red, pine"]
+    assert data.y.mask.tolist() == [[False, True, False], [False, False, True]]
+    assert any("never mention 'elm'" in warning for warning in data.warnings)
+    assert len(ruleout.read(path, not_="not", classes=["oak", "red, pine"]).y.classes) == 2
+
+
+def merged_xlsx():
+    with xlsxwriter.Workbook(stream := io.BytesIO(), {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("B2", ["size", *"0123"])
+        sheet.write_column("C2", ["not", None, None, None, "fern"])
+        sheet.merge_range("C3:C4", "oak")
+    return stream.getvalue()
+
+
+def merged_ods():
+    return ods(
+        row(cell("size"), cell("not")),
+        row(cell("0"), cell("oak", 'table:number-rows-spanned="2"')),
+        row(cell("1"), "<table:covered-table-cell/>"),
+        row(cell("2")),
+        row(cell("3"), cell("fern")),
+    )
+
+
+@pytest.mark.parametrize(
+    "make", [merged_xlsx, merged_ods, Path(__file__).with_name("merged.xls").read_bytes]
+)
+def test_a_merged_cell_holds_for_each_of_its_rows(saved, make):
+    with pytest.warns(RuleOutWarning, match="merged over several rows"):
+        found = columns(saved(make()), ["not"])
+    assert found == {"size": [*"0123"], "not": ["oak", "oak", None, "fern"]}
+
+
 def far_xls():
     number = struct.pack("<HHHH", 0x203, 14, 3, 0)
     assert XLS.count(number) == 1
@@ -163,9 +213,28 @@ def test_damaged_files(saved, data, edits):
 def test_records_under_ids_are_told_from_columns(saved, index, expect):
     plain = {"size": [1, 2, 3], "age": [4, 5, 6], "bed": [*"ppq"], "not": [*"aba"]}
     frame = pd.DataFrame(plain, index)
-    assert columns(saved(frame.to_json(orient="columns").encode()), expect) == plain
+    ids = {} if index == [0, 1, 2] else {"id": index}
+    for orient in ("columns", "split"):
+        assert columns(saved(frame.to_json(orient=orient).encode()), expect) == ids | plain
     keyed = columns(saved(frame.to_json(orient="index").encode()), expect)
     assert keyed == {"id": list(map(str, index)), **plain}
+
+
+def test_repeated_keys_and_null_records(saved):
+    text = b'{"r1": {"a": 1}, "r1": {"a": 2}, "r2": null, "r3": {"a": 3}}'
+    with pytest.warns(RuleOutWarning, match="repeats keys within an object: 'r1'.* 1 is skipped"):
+        assert columns(saved(text), ["a"]) == {"id": ["r1", "r2", "r3"], "a": [2, None, 3]}
+
+
+@pytest.mark.parametrize("quote", ['"', ""])
+def test_rows_with_semicolons_that_end_before_the_header_does(saved, quote):
+    rows = "".join(f"{n},{quote}batch:4;form:9;{quote},oak\n" for n in range(3))
+    with pytest.warns(RuleOutWarning, match="the rows end before 'ok', so") as caught:
+        found = columns(saved(f"n,note,not,ok\n{rows}".encode()))
+    assert len(caught) == 1
+    assert (found["note"], found["ok"]) == (["batch:4;form:9;"] * 3, [""] * 3)
+    with pytest.warns(RuleOutWarning, match="row 5: .* isn't cut"):
+        columns(saved(f"n,note,not\n{rows}3,ba".encode()))
 
 
 def test_named_tables(saved):
@@ -212,6 +281,14 @@ def test_a_folder_of_pictures(tmp_path):
     out = tmp_path / "simulated.csv"
     assert main(["simulate", str(folder), "--truth", "folder", "--out", str(out)]) == 0
     assert ruleout.read(out, not_="not").X.equals(data.X)
+    with pytest.raises(InputError, match="Try: --is folder"):
+        ruleout.read(folder, is_="kind")
+    (folder / "grey").mkdir()
+    (folder / "grey" / "1.heic").touch()
+    with pytest.warns(
+        RuleOutWarning, match=r"skipped: 'grey/1.heic'. That leaves nothing in 'grey'"
+    ):
+        assert columns(folder)["image"] == names
     (tmp_path / "bare").mkdir()
     with pytest.raises(InputError, match="no picture"):
         ruleout.read(tmp_path / "bare")

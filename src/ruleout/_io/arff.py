@@ -1,27 +1,42 @@
 """Read Weka's and OpenML's ARFF files."""
 
 import re
+from datetime import datetime
+from typing import Any
 
 import arff
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from ruleout._io.cells import Cells, from_values
+from ruleout._io.cells import Cells, from_values, strings
 from ruleout._io.limits import check_cells, check_text
 from ruleout._io.table import Table, counted, distinct_names
+from ruleout._messages import warn
 from ruleout.errors import InputError
 
 ARFF_START = re.compile(rb"(?i)(?:\s|%[^\r\n]*+)*+@relation\s")
 _DECLARATION = re.compile(r"(?im)^[ \t]*+(@relation|@attribute)[ \t]++")
-_DATE = re.compile(r"""(?im)^(@attribute (?:'[^'\n]*+'|"[^"\n]*+"|\S++))[ \t]++date\b.*""")
+_DATE = re.compile(r"""(?im)^@attribute ('[^'\n]*+'|"[^"\n]*+"|\S++)[ \t]++date\b(.*)""")
+_WEIGHT = re.compile(r"(?m)^([^@%\n].*)[,\t] *+\{ *+[\d.eE+-]++ *+\}[ \t]*+$")
+_QUOTED = r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?"""
+_TAB = re.compile(rf"(?m)(^[ \t]*+[@%{{].*|{_QUOTED})|(?<=[^\s,]) *+\t[ \t]*+(?=[^\s,])")
+# The fields of Java's date patterns.
+_FIELDS = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d"}
+_FIELDS |= {"d": "%d", "HH": "%H", "H": "%H", "mm": "%M", "ss": "%S", "SSS": "%f", "a": "%p"}
+_FIELDS |= {"hh": "%I", "h": "%I"}
 
 
 def read_arff(file: str, data: bytes) -> Table:
-    """A nominal attribute is an Arrow dictionary, as a DataFrame's categorical is."""
-    # The parser takes neither dates, which are typed later as any text is, nor tabs after `@…`.
+    """A nominal attribute is an Arrow dictionary of the values that it declares."""
+    # The parser takes no dates, no weights, and no tabs after `@…` or between values.
     text, declared = _DECLARATION.subn(r"\1 ", re.sub(r"\r\n?", "\n", data.decode()))
     check_cells(file, max(text.count("\n") - declared, 1), declared - 1, len(data))
+    text, weighted = _WEIGHT.subn(r"\1", text)
+    if "\t" in text:
+        text = _TAB.sub(lambda found: found[1] or ",", text)
+    patterns = {name.strip("'\""): pattern.strip() for name, pattern in _DATE.findall(text)}
     try:
-        found = arff.loads(_DATE.sub(r"\1 string", text))
+        found = arff.loads(_DATE.sub(r"@attribute \1 string", text))
     except (arff.ArffException, ValueError, IndexError, OverflowError) as error:
         line = f", line {at}" if (at := getattr(error, "line", -1)) > 0 else ""
         cause = getattr(error, "message", None) or type(error).__name__
@@ -29,10 +44,30 @@ def read_arff(file: str, data: bytes) -> Table:
         raise InputError(f"{file}{line}: this isn't valid ARFF ({cause}). Mend it.") from error
     rows, attributes = found["data"], found["attributes"]
     check_text(file, rows, len(data))
+    if weighted:
+        warn(f"{file} gives its rows weights, which aren't used: every row counts the same.")
     columns: dict[str, Cells] = {}
     for at, name in enumerate(distinct_names(file, (name for name, _ in attributes))):
-        cells = from_values([row[at] for row in rows])
-        if isinstance(attributes[at][1], list) and isinstance(cells, pa.Array):
-            cells = cells.dictionary_encode()
-        columns[name] = cells
+        values, (written, kind) = [row[at] for row in rows], attributes[at]
+        if isinstance(kind, list):
+            levels = strings(dict.fromkeys(level for level in kind if level is not None))
+            codes = pc.index_in(strings(values), levels)
+            columns[name] = pa.DictionaryArray.from_arrays(codes, levels)
+        else:
+            pattern = patterns.get(written)
+            columns[name] = from_values(_dates(values, pattern) if pattern else values)
     return Table(file, "arff", columns, counted(len(rows)))
+
+
+def _dates(cells: list[Any], pattern: str) -> list[Any]:
+    """Cells that don't all fit the declared pattern stay text, and are typed as any text is."""
+    form = re.sub(
+        r"'([^']*+)'|([A-Za-z])\2*+",
+        lambda found: found[1] or _FIELDS.get(found[0], found[0]),
+        pattern[1:-1] if pattern[0] in "'\"" else pattern,
+    )
+    try:
+        moments = [cell and datetime.strptime(cell, form) for cell in cells]
+    except (ValueError, re.error):
+        return cells
+    return moments if re.search("%[HIMS]", form) else [one and one.date() for one in moments]

@@ -180,7 +180,9 @@ def _fit(head: list[_Record], separator: str, expected: Collection[str]) -> tupl
         return (found, 0.5, 0) if even else (-1, 0, 0)
     if len(header) == 1:
         return found, 0.25, separator == ","
-    return found, 1 + (len(header) == width), round(count / len(rows), 1)
+    # A mark that is only inside cells would need the header to be a title.
+    throughout = header is rows[0] and all(1 < len(row) <= len(header) for row in rows)
+    return found, 1 + 2 * throughout + (len(header) == width), round(count / len(rows), 1)
 
 
 def _has_row_names(records: list[_Record]) -> bool:
@@ -295,7 +297,11 @@ def _parse_irregular(
         end -= 1
     if end < len(rows):
         warn(f"{file}, {places.rows(range(end, len(rows)))}: a remark below the table is skipped.")
-    if short := [at for at in range(end) if len(rows[at]) < width]:
+    short = [at for at in range(end) if len(rows[at]) < width]
+    if layout.header and len(short) == end > 1 and len({len(rows[at]) for at in short}) == 1:
+        if unfilled := [name for name in layout.header[len(rows[0]) :] if name.strip()]:
+            warn(f"{file}: the rows end before {listed(unfilled)}, so those cells are gaps.")
+    elif short:
         warn(
             f"{file}, {places.rows(short)}: there are fewer cells than the header's {width:,}, and "
             "the last ones are read as gaps. Check that the file isn't cut."

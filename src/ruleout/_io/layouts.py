@@ -38,21 +38,37 @@ def _one_table(document: Any, expected: Collection[str]) -> list[Any] | None:
         return None
     names, data = document.get("columns"), document.get("data")
     if isinstance(names, list) and isinstance(data, list):
-        return _under(names, data)
+        return _indexed(_under(names, data), document.get("index"))
     for key in _ROW_KEYS:
         if _are_rows(rows := document.get(key, [])) and all(isinstance(row, dict) for row in rows):
             return rows
     parts = list(document.values())
-    if parts and all(isinstance(part, dict) for part in parts):
-        if _is_keyed(document, expected):
-            key = "key_id" if any("id" in part for part in parts) else "id"
-            return [{key: name} | record for name, record in document.items()]
-        if len(parts) > 1 and all(part.keys() == parts[0].keys() for part in parts):
-            return [{name: cells[row] for name, cells in document.items()} for row in parts[0]]
+    filled = {name: part for name, part in document.items() if part is not None}
+    if len(filled) > len(parts) / 2 and all(isinstance(part, dict) for part in filled.values()):
+        if _is_keyed(filled, expected):
+            return _with_ids([part or {} for part in parts], list(document))
+        if len(filled) == len(parts) > 1 and all(p.keys() == parts[0].keys() for p in parts):
+            rows = [{name: cells[row] for name, cells in document.items()} for row in parts[0]]
+            return _indexed(rows, list(parts[0]))
     even = all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts)
     if len(parts) > 1 and even and (_hits(document, expected) or not all(map(_are_rows, parts))):
         return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
     return None
+
+
+def _indexed(rows: list[Any], index: Any) -> list[Any]:
+    """With the index that pandas wrote, unless that is row numbers, in whatever order."""
+    fits = isinstance(index, list) and len(index) == len(rows)
+    if not fits or not all(isinstance(row, dict) for row in rows):
+        return rows
+    return (
+        rows if {*map(text_of, index)} == {*map(str, range(len(rows)))} else _with_ids(rows, index)
+    )
+
+
+def _with_ids(records: list[Any], ids: list[Any]) -> list[Any]:
+    key = "key_id" if any("id" in record for record in records) else "id"
+    return [{key: name} | record for name, record in zip(ids, records, strict=True)]
 
 
 def as_records(rows: list[Any], expected: Collection[str]) -> tuple[list[Any], bool]:

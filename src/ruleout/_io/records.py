@@ -5,6 +5,7 @@ import json
 import math
 import re
 import warnings
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import IO, Any
 
@@ -15,7 +16,7 @@ from ruleout._io.layouts import as_records, rows_within
 from ruleout._io.limits import MOST_NESTING, check_cells
 from ruleout._io.sheets import no_sheets
 from ruleout._io.table import Table, counted, distinct_names
-from ruleout._messages import shown
+from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
 
 # Comments, and the fence that a chat or a README puts around JSON.
@@ -78,7 +79,14 @@ def parsed_cell(cell: str) -> Any:
 
 def _documents(file: str, text: str) -> Iterator[tuple[Any, int]]:
     """Each JSON value in the text, and the line where it starts."""
-    decoder = json.JSONDecoder(strict=False)
+    lost: Counter[str] = Counter()
+
+    def as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            lost.update(Counter(key for key, _ in pairs) - Counter(found.keys()))
+        return found
+
+    decoder = json.JSONDecoder(strict=False, object_pairs_hook=as_object)
     mark = "\n" if "\n" in text else "\r"
     start, end, line = 0, 0, 1
     while (gap := _BETWEEN.match(text, end)) and gap.end() < len(text):
@@ -97,6 +105,12 @@ def _documents(file: str, text: str) -> Iterator[tuple[Any, int]]:
                 "line if it was cut off."
             ) from error
         yield value, line
+    if count := lost.total():
+        warn(
+            f"{file} repeats keys within an object: {listed(lost, 5)}. The last value of each is "
+            f"read, and {count:,} {'are' if count > 1 else 'is'} skipped. Make the keys differ, or "
+            "write the records as an array."
+        )
 
 
 def _depth(values: list[Any]) -> int:

@@ -11,6 +11,8 @@ _FILLED_CELL = re.compile(
 )
 _SHARED_CELL = re.compile(rb"""\bt=["']s["'][^<>]*>\s*<(?:\w+:)?v>(\d{1,12})<""")
 _CELLS = ("table:table-cell", "table:covered-table-cell")
+# A merged cell's first row, the row after its last, and its first column, all counted from 0.
+Merge = tuple[int, int, int]
 
 
 def check_xlsx(file: str, archive: zipfile.ZipFile, size: int) -> None:
@@ -30,12 +32,16 @@ def check_xlsx(file: str, archive: zipfile.ZipFile, size: int) -> None:
         check_unpacked(file, sum(lengths[at] for at in used if at < len(lengths)), size)
 
 
-def check_ods(file: str, archive: zipfile.ZipFile, size: int) -> None:
-    """A row, a cell or a space may say that it repeats, and the parser makes every copy."""
+def check_ods(file: str, archive: zipfile.ZipFile, size: int) -> dict[str, list[Merge]]:
+    """A row, a cell or a space may say that it repeats, and the parser makes every copy.
+
+    Gives each sheet's merged cells, which the parser doesn't.
+    """
     extent, parser = _Extent(file, size), expat.ParserCreate()
     parser.StartElementHandler, parser.CharacterDataHandler = extent.element, extent.text
     with archive.open("content.xml") as content:
         parser.ParseFile(content)
+    return extent.merges
 
 
 class _Extent:
@@ -45,17 +51,23 @@ class _Extent:
         self._file, self._size = file, size
         self._rows = self._columns = self._height = self._width = self._characters = 0
         self._down = self._across = 1
+        self._sheet, self._top = "", 0
+        self.merges: dict[str, list[Merge]] = {}
 
     def element(self, name: str, attributes: dict[str, str]) -> None:
         def repeats(key: str) -> int:
             return max(1, int(attributes.get(key, 1)))
 
         if name == "table:table":
-            self._rows = self._height
+            self._rows = self._top = self._height
+            self._sheet = attributes.get("table:name", "")
         elif name == "table:table-row":
             self._down = repeats("table:number-rows-repeated")
             self._rows, self._columns = self._rows + self._down, 0
         elif name in _CELLS:
+            if (tall := repeats("table:number-rows-spanned")) > 1:
+                row = self._rows - self._top - 1
+                self.merges.setdefault(self._sheet, []).append((row, row + tall, self._columns))
             self._across = repeats("table:number-columns-repeated")
             self._columns += self._across
             values = [v for k, v in attributes.items() if k.startswith("office:") or "formula" in k]

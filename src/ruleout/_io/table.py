@@ -78,6 +78,8 @@ class Table:
     def rows(self, positions: Sequence[int] | Ints, most: int = 10) -> str:
         """Rows as the user finds them, such as "rows 4, 9 and 12 more"."""
         word = "line" if self.format == "jsonl" else "row"
+        places = np.asarray(positions, np.int64)  # One row may have made several lines.
+        positions = places[np.sort(np.unique(self.numbers[places], return_index=True)[1])]
         told = ", ".join(self._number(row) for row in positions[:most])
         more = f" and {len(positions) - most:,} more" if len(positions) > most else ""
         return f"{word}{'s' * (len(positions) > 1)} {told}{more}"

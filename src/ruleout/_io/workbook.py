@@ -14,11 +14,11 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 from ruleout._io.cells import Cells, from_values, text_of, to_values
 from ruleout._io.grid import HEAD_ROWS, grid_table, hits, table_start
 from ruleout._io.limits import check_cells, check_text
-from ruleout._io.sheet_sizes import check_ods, check_xlsx
+from ruleout._io.sheet_sizes import Merge, check_ods, check_xlsx
 from ruleout._io.sheets import choose_sheet
 from ruleout._io.source import Source, reading
 from ruleout._io.table import Table, counted
-from ruleout._messages import shown
+from ruleout._messages import shown, warn
 from ruleout.errors import InputError
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_575, 16_384, 32_767
@@ -33,8 +33,7 @@ def read_workbook(
     # A panic in the parser is no Exception.
     with reading(file, "ods" if is_ods else "xlsx", BaseException):
         check_xlsx(file, archive, source.size)
-        if is_ods:
-            check_ods(file, archive, source.size)
+        of_ods = check_ods(file, archive, source.size) if is_ods else {}
         book = CalamineWorkbook.from_filelike(io.BytesIO(source.read()))
         visible = {
             about.name
@@ -48,8 +47,10 @@ def read_workbook(
             return _score(book.get_sheet_by_name(name).to_python(nrows=HEAD_ROWS), expected)
 
         name = choose_sheet(file, book.sheet_names, sheet, score)
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-    return _table(file, rows, expected)
+        page = book.get_sheet_by_name(name)
+        rows = page.to_python(skip_empty_area=False)
+        merges = [(top, end + 1, at) for (top, at), (end, _) in page.merged_cell_ranges or ()]
+    return _table(source, rows, of_ods.get(name, merges), expected)
 
 
 def read_xls(source: Source, sheet: str | None, expected: Collection[str] | None) -> Table:
@@ -81,10 +82,15 @@ def read_xls(source: Source, sheet: str | None, expected: Collection[str] | None
         raise InputError(f"{file} is a workbook with a password. Save it without one.")
     with reading(file, "xls", Exception):
         book = xlrd.open_workbook(
-            file_contents=data, logfile=io.StringIO(), ragged_rows=True, on_demand=True
+            file_contents=data,
+            logfile=io.StringIO(),
+            ragged_rows=True,
+            on_demand=True,
+            formatting_info=True,  # Merged cells come only with this.
         )
-        rows = grid(choose_sheet(file, book.sheet_names(), sheet, score))
-    return _table(file, rows, expected)
+        rows = grid(name := choose_sheet(file, book.sheet_names(), sheet, score))
+        merges = [(top, stop, at) for top, stop, at, _ in book.sheet_by_name(name).merged_cells]
+    return _table(source, rows, merges, expected)
 
 
 def _score(head: _Grid, expected: Collection[str] | None) -> int | None:
@@ -93,9 +99,13 @@ def _score(head: _Grid, expected: Collection[str] | None) -> int | None:
     )
 
 
-def _table(file: str, rows: _Grid, expected: Collection[str] | None) -> Table:
+def _table(
+    source: Source, rows: _Grid, merges: list[Merge], expected: Collection[str] | None
+) -> Table:
+    file = source.file
     head = [[text_of(cell) for cell in row] for row in rows[:HEAD_ROWS]]
     start, named = table_start(file, head, expected)
+    _fill_down(source, rows, [merge for merge in merges if merge[0] >= start + named])
     body = rows[start + named :]
     columns = {
         str(at): from_values([_as_typed(row[at]) for row in body])
@@ -103,6 +113,22 @@ def _table(file: str, rows: _Grid, expected: Collection[str] | None) -> Table:
     }
     table = Table(file, "xlsx", columns, counted(len(body), start + named + 1))
     return grid_table(table, head[start] if named and head else None)
+
+
+def _fill_down(source: Source, rows: _Grid, merges: list[Merge]) -> None:
+    """A cell that is merged over several rows holds its value for each, though one stores it."""
+    done: dict[int, int] = {}  # A damaged file's merges may overlap.
+    for top, stop, at in sorted(merges):
+        if done.get(at, 0) <= top < min(stop, len(rows)) - 1 and at < len(rows[top]):
+            done[at] = stop
+            for row in rows[top + 1 : stop]:
+                row[at] = rows[top][at] if row[at] == "" else row[at]
+    if done:
+        check_text(source.file, rows, source.size)
+        warn(
+            f"{source.file} has cells that are merged over several rows. Each of those rows gets "
+            "the value."
+        )
 
 
 def _as_typed(cell: Any) -> Any:
