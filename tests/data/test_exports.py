@@ -254,3 +254,64 @@ def test_any_path_into_any_cells(cells, flag, path, by):
     except InputError as error:
         outcome = len(str(error)) < 3000
     assert outcome
+
+
+def suggested(understand, records):
+    with pytest.raises(InputError, match="Try: ") as caught:
+        understand(records)
+    return str(caught.value).split("Try: ")[1]
+
+
+def test_a_labellers_fields_are_not_suggested_as_labels(understand):
+    tasks = [studio(*item) for item in ITEMS]
+    for note in (note for task in tasks for note in task["annotations"]):
+        note["completed_by"] = {"id": note["completed_by"], "email": f"u{note['completed_by']}"}
+    assert suggested(understand, tasks) == (
+        "--is annotations.result.value.choices --by annotations.completed_by.id"
+    )
+
+
+def test_a_column_for_each_class_is_suggested(understand):
+    lines = [turk(*line) for line in LINES]
+    for line in lines:
+        name = line.pop("Answer.category.label")
+        line |= {f"Answer.{one}.on": one == name for one in CLASSES}
+    options = suggested(understand, lines)
+    assert options == "--is 'Answer.*.on' --by WorkerId --id HITId"
+    assert_read_rightly(understand(lines, **keywords(options)))
+
+
+def test_a_second_question_in_a_flat_export(understand):
+    lines = [studio_line(*line) | {"prio": ["low", "high"][line[0] % 2]} for line in LINES]
+    assert re.findall(r"--is (\w+)", suggested(understand, lines)) == ["label", "prio"]
+    options = {"is_": "label", "id": "id"}
+    assert "'prio' is taken for data" in understand(lines, **options).said
+    assert "taken for data" not in understand(lines, **options, keep="prio").said
+
+
+def test_choices_are_not_taken_for_suggestions(understand):
+    lines = [prodigy(n, text, "accept", options=OFFERED, accept=[n % 3]) for n, text, _ in ITEMS]
+    assert "--suggested" not in understand(lines, **keywords(suggested(understand, lines))).said
+    lines = [prodigy(n, text, "accept", label=name) for n, text, name in ITEMS]
+    assert "--suggested" in understand(lines, is_="label").said
+
+
+def test_workflows_that_share_a_questions_name(understand):
+    lines = [zooniverse(*line) for line in LINES]
+    options = keywords(COMMANDS["Zooniverse", "classifications"])
+    assert "worded differently" not in understand(lines, **options).said
+    lines[0]["annotations"] = json.dumps([{"task": "T0", "task_label": "Clear?", "value": "Yes"}])
+    assert "worded differently, 'Clear?', 'Which?'" in understand(lines, **options).said
+
+
+def test_a_row_with_several_statements_is_named_once(understand):
+    tasks = [studio(*item) for item in ITEMS]
+    tasks[1]["annotations"][0]["result"] = [choice("loan")]
+    said = understand(tasks, **keywords(COMMANDS["Label Studio", "JSON"])).said
+    assert "line 2: the labels of 1 item contradict" in said
+
+
+def test_labels_under_their_ids(understand, tmp_path):
+    (log := tmp_path / "log.json").write_text(json.dumps({n: name for n, _, name in ITEMS[::-1]}))
+    rows = [{"key": n, "text": text} for n, text, _ in ITEMS]
+    assert_read_rightly(understand(rows, labels=log, id="key", is_="kind"))

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ruleout._arrays import Bools
+from ruleout._data.bookkeeping import status_columns
 from ruleout._data.label_columns import NO, YES
 from ruleout._data.options import LabelOptions
-from ruleout._io.cells import as_text, flags, is_text, strings, trimmed
+from ruleout._io.cells import as_text, flags, is_text, matches, strings, trimmed
 from ruleout._io.formats import GAPS
 from ruleout._io.table import Table
 from ruleout._labels.build import ANSWERS
@@ -60,7 +61,10 @@ def warn_of_unused_answers(table: Table, request: LabelOptions, features: list[s
     """Warn where a review log's suggestions seem to be taken for labels, without their answers."""
     if request.answer is not None or len(request.names) != 1 or request.one_of:
         return
-    for name in features:
+    # Where labellers chose from a list, the log's answer only says whether a line stands.
+    chosen = table.find(request.names[0])
+    statuses = status_columns(table) if chosen and matches(table.text(chosen), r"^\[").any() else []
+    for name in [name for name in features if name not in statuses]:
         cells = table.columns.get(name)
         if cells is None or not (_ANSWER_NAME.search(name) or is_text(cells)):
             continue

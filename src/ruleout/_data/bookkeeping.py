@@ -23,6 +23,7 @@ class _Log(NamedTuple):
     marks: str  # Columns that only such a log has. `|` sets off other ways to tell it.
     own: str  # A pattern for its own columns, which covers the fields inside them too.
     exact: bool = False  # Whether the marks' case counts, as they are common words.
+    mixed: bool = False  # Whether nothing tells a question's column from one of the item's.
 
 
 _REVIEW = (
@@ -34,6 +35,7 @@ _LOGS = {
     "Label Studio, flat": _Log(
         "annotation_id annotator|annotation_id lead_time|annotator lead_time",
         "id|annotation_id|annotator|(cre|upd)ated_at|lead_time|agreement|was_cancelled|status",
+        mixed=True,
     ),
     "doccano": _Log(
         "id text label Comments|annotation_approver", "id|comments|annotation_approver|meta", True
@@ -90,6 +92,11 @@ def _any_of(patterns: list[str]) -> Callable[[str], object]:
 def _key(name: str) -> str:
     """A heading without its case and spacing, which a spreadsheet's user may have changed."""
     return re.sub(r"(?<=.)[ _]", "", column_key(name))
+
+
+def mixes_questions(table: Table) -> bool:
+    """Whether it is a log in which any column may hold the answers to a question."""
+    return any(log.mixed and _marks(table, log) for log in _LOGS.values())
 
 
 def status_columns(table: Table) -> list[str]:

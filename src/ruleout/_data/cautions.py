@@ -17,7 +17,7 @@ def warn_of_weak_labels(file: str, y: Labels, mentions: Ints) -> None:
         return
     if len(unnamed := y.classes[mentions == 0]):
         warn(
-            f"{file}: the labels never mention {listed(unnamed)}. Check the spelling in --classes. "
+            f"{file}: the labels never mention {listed(unnamed)}. Check the list of classes. "
             "A class that is never ruled out tends to be predicted too often, and one that is "
             "never a candidate won't be predicted; a few true labels for it would help."
         )

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ruleout._arrays import Array
 from ruleout._data.answers import warn_of_unused_answers
-from ruleout._data.bookkeeping import bookkeeping, status_columns
+from ruleout._data.bookkeeping import bookkeeping, mixes_questions, status_columns
 from ruleout._data.features import image_array
 from ruleout._data.headings import named_by
 from ruleout._data.items import Items, key_name, one_row_each
@@ -74,6 +74,15 @@ def choose_features(
         )
     if isinstance(X, pd.DataFrame) and y is not None:
         _warn_of_leaks(table.file, X, y, insisted)
+        doubtful = [
+            n for n, kind in schema.kinds.items() if kind == "category" and n not in insisted
+        ]
+        if doubtful and mixes_questions(table):
+            warn(
+                f"{table.file}: this export doesn't tell answers from data, and {listed(doubtful)} "
+                "is taken for data. If labellers filled it in, new rows won't have it: --drop it. "
+                "--keep silences this."
+            )
     return Features(cells, X, schema, left_out)
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -53,7 +54,8 @@ def read_mentions(
             if plain:
                 _refuse_free_text(column.table, column, said, counts)
         spelled = merge_spellings(file, counts)
-        classes = in_order(spelled.values())
+        plain_columns = list(compress(columns, is_cells))
+        classes = in_order([*spelled.values(), *_only_declared(plain_columns, counts)])
         _warn_of_doubts(file, named, counts, spelled)
     else:
         spelled = match_spellings(file, counts, known)
@@ -68,6 +70,19 @@ def read_mentions(
 def renamed(said: Mentions, names: Mapping[str, Sequence[str]]) -> Mentions:
     """With these names in place of each; one that has none is a gap."""
     return said.renamed([names.get(name, ()) for name in said.names])
+
+
+def _only_declared(columns: Sequence[LabelColumn], named: Collection[str]) -> list[str]:
+    """The classes that a file's header lists, and no cell names."""
+    unused = {
+        class_key(name): name
+        for column in columns
+        if (declared := column.declared()) and (used := {*column.cells().names})
+        for name in declared
+        if name not in used and not _may_be_gap(name) and not any(mark in name for mark in ";|!")
+        if not (column.flag == "--votes" and name.lower() in ABSTAINS)
+    }
+    return [unused[key] for key in unused.keys() - {*map(class_key, named)}]
 
 
 def _names_in(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruleout._arrays import Bools
@@ -13,7 +14,7 @@ from ruleout._data.headings import class_names, named_by
 from ruleout._data.lists import CELL_MARKS, written_list
 from ruleout._data.options import LabelOptions
 from ruleout._data.spellings import class_key
-from ruleout._io.cells import flags, matches, strings
+from ruleout._io.cells import flags, matches, strings, trimmed
 from ruleout._io.formats import GAPS
 from ruleout._io.limits import MOST_NAME_CHARACTERS
 from ruleout._io.table import Table
@@ -73,6 +74,13 @@ class LabelColumn:
             )
         codes = coded.indices.to_numpy()
         return Mentions(name, len(table), rows, codes, coded.dictionary.to_pylist())
+
+    def declared(self) -> list[str]:
+        """The values that the file's header lists for it, be they in a cell or not."""
+        cells = self.table.columns[self.names[0]]
+        if self.table.format == "arff" and isinstance(cells, pa.DictionaryArray):
+            return trimmed(cells.dictionary).to_pylist()
+        return []
 
     def one_of_several(self) -> str | None:
         """A pattern such as `not_*`, if it holds ticks, as do others that are named like it."""

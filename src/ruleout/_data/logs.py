@@ -14,8 +14,8 @@ from ruleout._data.items import Items, id_text, key_name
 from ruleout._data.options import LabelOptions
 from ruleout._data.paths import exploded, root_of, side_by_side
 from ruleout._data.source import TableSource
-from ruleout._io.cells import matches
-from ruleout._io.table import Table
+from ruleout._io.cells import from_values, matches, strings, text_of, to_values
+from ruleout._io.table import Table, counted
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
 
@@ -41,7 +41,7 @@ def logs_of(
     left = set(request.names)
     for file in request.labels:
         source = TableSource(file, [*request.names, id], None, encoding)
-        table = source.whole()
+        table = _by_line(source.whole(), id, request)
         for warning in source.warnings:
             warn(warning)
         own = request.only(partial(has_column, table))
@@ -59,6 +59,16 @@ def logs_of(
     if left:
         logs += _unnested(data, request.only(left.__contains__), items.of_row)
     return logs
+
+
+def _by_line(log: Table, id: str, request: LabelOptions) -> Table:
+    """A JSON object of labels under their IDs, `{"7": "cat"}`, as a line for each."""
+    lone = log.format.startswith("json") and len(log) == len(request.names) == 1
+    if not lone or any(has_column(log, name) for name in (id, *request.names)):
+        return log
+    labels = from_values([text_of(to_values(cells)[0]) for cells in log.columns.values()])
+    columns = {id: strings(log.columns), request.names[0]: labels}
+    return replace(log, format="json", columns=columns, numbers=counted(len(log.columns)))
 
 
 def _unnested(table: Table, request: LabelOptions, items: Ints) -> Iterator[Log]:

@@ -15,7 +15,7 @@ from ruleout._data.spellings import class_key
 from ruleout._io.cells import from_values, take, text_of, to_values
 from ruleout._io.records import parsed_cell
 from ruleout._io.table import Table
-from ruleout._messages import did_you_mean, listed, shown
+from ruleout._messages import did_you_mean, listed, shown, warn
 from ruleout.errors import InputError
 
 _MOST_LINES_A_ROW = 100_000
@@ -53,6 +53,12 @@ def exploded(table: Table, names: Sequence[str]) -> tuple[Table, Ints]:
             raise InputError(
                 f"{table.file}: {shown(name)} holds the answers to several questions, "
                 f"{listed(asked)}. Name one, as in {shown(path, 200)}."
+            )
+        if len(wordings := walk.wordings.get(name, {})) > 1:
+            warn(
+                f"{table.file}: {shown(name)} holds the answers to questions that are worded "
+                f"differently, {listed(wordings, 5)}, and they are read as one set of classes. If "
+                "the questions differ, keep only the rows of one workflow."
             )
         if name not in roots:
             columns[name] = take(table.columns[table.column(name, "a label option")], rows)
@@ -109,11 +115,13 @@ class _Walk:
     Attributes:
         keys: The steps that were there to take.
         questions: For each path that names none, those it met, and how many steps then remained.
+        wordings: For each path, how its question was put. Workflows reuse a name such as `T0`.
     """
 
     def __init__(self) -> None:
         self.keys: dict[str, None] = {}
         self.questions: dict[str, dict[str, int]] = {}
+        self.wordings: dict[str, dict[str, None]] = {}
         self._spellings: dict[str, str] = {}
 
     def lines(self, value: Any, paths: dict[str, list[str]]) -> list[dict[str, Any]]:
@@ -137,9 +145,13 @@ class _Walk:
         self.keys[question] = None
         picked = {name for name, path in paths.items() if path[1:] and class_key(path[0]) == key}
         lines = self._fields(value, {name: path[name in picked :] for name, path in paths.items()})
-        for name in paths.keys() - picked - here.keys():
+        wording = text_of(value.get("task_label")).strip()
+        for name in paths.keys() - here.keys():
             if any(text_of(line.get(name)) for line in lines):
-                self.questions.setdefault(name, {})[question] = len(paths[name])
+                if name not in picked:
+                    self.questions.setdefault(name, {})[question] = len(paths[name])
+                if wording:
+                    self.wordings.setdefault(name, {})[wording] = None
         return lines
 
     def _fields(self, value: dict[str, Any], paths: dict[str, list[str]]) -> list[dict[str, Any]]:

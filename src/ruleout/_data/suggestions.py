@@ -1,5 +1,6 @@
 """Suggest the options that would read a table's labels."""
 
+import os
 import re
 import shlex
 from collections import defaultdict
@@ -9,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ruleout._data.bookkeeping import bookkeeping
+from ruleout._data.bookkeeping import bookkeeping, mixes_questions
+from ruleout._data.headings import named_by
 from ruleout._data.paths import question_of
 from ruleout._io.cells import text_of
 from ruleout._io.records import parsed_cell
@@ -30,15 +32,25 @@ _BY = re.compile(
     r"|.+\.user_id|agent|reviewer|worker|labell?er"
 )
 _ANSWERS = ("answer", "verdict", "decision")
+_TICKED, _UNTICKED = {"true", "1"}, {"false", "0"}
 _IDS = ("HITId", "subject_ids", "_input_hash", "id")
 
 
 def suggestion(table: Table) -> str:
     """A sentence with the likeliest options, with a leading space; empty if nothing fits."""
+    if table.format == "pictures":
+        return " Try: --is folder" * (len(table.text("folder").unique()) > 1)
     table = table.only(list(table.columns)[:_COLUMNS]).take(np.arange(min(len(table), _ROWS)))
     found, is_own = _values(table), bookkeeping(table, None)
     paths = [path for path, values in found.items() if _may_be_labels(path, values)]
-    paths = [p for p in paths if _LABEL.search(p)] or [p for p in paths if not is_own(p)]
+    ticks = _ticks(table, found)
+    paths = [path for path in paths if not any(path in names for names in ticks.values())]
+    for pattern, names in ticks.items():
+        rows = zip(*(table.text(name).to_pylist() for name in names), strict=True)
+        found[pattern] = [[cell for cell in row if cell.lower() in _TICKED] for row in rows]
+    named = [*filter(_LABEL.search, paths), *ticks]
+    others = [path for path in paths if not is_own(path) and not _are_sentences(found[path])]
+    paths = [*dict.fromkeys(named + others)][:3] if mixes_questions(table) else named or others
     paths = [path for path in paths if path.lower() not in _ANSWERS] or paths
     paths = [path for path in paths if _flag(path, found[path]) == "--votes"] or paths
     options = list(dict.fromkeys(shlex.join(_options(path, found)) for path in paths))
@@ -65,6 +77,27 @@ def _values(table: Table) -> dict[str, list[Any]]:
     return {re.sub("\0(.*?)\0", step, path): values for path, values in found.items()}
 
 
+def _ticks(table: Table, found: dict[str, list[Any]]) -> dict[str, list[str]]:
+    """Sets of columns that hold a class each, by the value of an option that names just them."""
+    sets: dict[str, list[str]] = defaultdict(list)
+    for name in filter(found.__contains__, table.columns):
+        opening = re.match(r".+?[\W_]", name)
+        words = {text_of(value).lower() for value in found[name]}
+        if opening and _LABEL.search(opening[0]) and words <= _TICKED | _UNTICKED:
+            sets[opening[0]].append(name)
+    ticks = {}
+    for start, names in sets.items():
+        if len(names) > 1:
+            end = os.path.commonprefix([name[len(start) :][::-1] for name in names])  # noqa: RUF071
+            pattern = f"{start}*{re.sub(r'^[^._ ]*', '', end[::-1])}"
+            ticks[pattern if named_by(table, pattern, "") == names else ",".join(names)] = names
+    return ticks
+
+
+def _are_sentences(values: list[Any]) -> bool:
+    return bool(np.mean([len(text_of(value).split()) for value in values]) >= 5)
+
+
 def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, list) and any(isinstance(one, dict) for one in value):
         for one in value:
@@ -84,7 +117,7 @@ def _is_label(value: dict[str, Any]) -> bool:
 
 def _may_be_labels(path: str, values: list[Any]) -> bool:
     """Whether a few short names recur."""
-    if _NO_LABEL.search(path) or _BY.fullmatch(path):
+    if _NO_LABEL.search(path) or _BY.fullmatch(path) or "completed_by." in path:
         return False
     cells = [
         value.get("taxonomy", [*value]) if isinstance(value, dict) else value for value in values

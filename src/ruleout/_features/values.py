@@ -58,7 +58,11 @@ def numbers(column: pd.Series, name: str) -> Floats:
     if not types.is_numeric_dtype(column):
         column = column.astype(object)
         parsed = pd.to_numeric(column, errors="coerce")
-        _check_read(column, parsed, name, "a number")
+        advice = (
+            " A column that is empty in the first fit is taken for numbers. If it holds words, "
+            f'start anew with kinds={{{shown(name)}: "category"}}, or "text".'
+        )
+        _check_read(column, parsed, name, "a number", advice if parsed.isna().all() else "")
         column = parsed
     return column.to_numpy(dtype=np.float64, na_value=np.nan)
 
@@ -104,11 +108,13 @@ def _level(value: Any) -> str | None:
     return str(int(value)) if whole else _text(value) or None
 
 
-def _check_read(column: pd.Series, parsed: pd.Series, name: str, wanted: str) -> None:
+def _check_read(
+    column: pd.Series, parsed: pd.Series, name: str, wanted: str, advice: str = ""
+) -> None:
     lost = np.flatnonzero(parsed.isna().to_numpy() & column.notna().to_numpy())
     for row in lost:
         if str(column.iloc[row]).strip():
             raise InputError(
                 f"Row {row} of column {shown(name)} is {shown(column.iloc[row])}, but the column "
-                f"takes {wanted}. Correct the cell, or leave it empty."
+                f"takes {wanted}. Correct the cell, or leave it empty.{advice}"
             )
