@@ -33,7 +33,7 @@ def rows(name, folder):
 
 def small(name, folder, seed):
     x, truth = rows(name, folder)
-    truth, order = pd.factorize(truth)[0], np.random.default_rng([1, seed]).permutation(len(x))
+    truth, order = pd.factorize(truth)[0], np.random.default_rng([2, seed]).permutation(len(x))
     train, test = order[:1000], order[1000:5000]
     y = ruleout.simulate(truth, SIZES[name], random_state=seed)[train]
     return both(x.iloc[train], y, x.iloc[test], truth[test], seed)

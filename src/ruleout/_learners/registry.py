@@ -13,7 +13,7 @@ from ruleout.errors import InputError
 _FEWEST_ROWS_TO_COMPARE = 60
 _FEWEST_ROWS_FOR_A_GRAPH, _FEWEST_UNLABELLED = 30, 200
 _MANY_ROWS = 20_000
-_MOST_ROWS_TO_RACE = 3000
+_MOST_ROWS_TO_RACE, _MOST_CLASSES_TO_RACE = 3000, 15
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Data:
 
     @property
     def races(self) -> bool:
-        """Whether the MLP and the trees go last, and may be cut short. With more rows they gain."""
-        return self.n <= _MOST_ROWS_TO_RACE
+        """Whether the MLP and the trees may be cut short. More rows or classes slow their start."""
+        return self.n <= _MOST_ROWS_TO_RACE and self.k <= _MOST_CLASSES_TO_RACE
 
     @property
     def work(self) -> float:
