@@ -7,11 +7,11 @@ import numpy as np
 from ruleout._arrays import Floats, Ints
 from ruleout._features.columns import Block, Columns
 from ruleout._features.combined import Joined, Reduced, flat
-from ruleout._features.tabular import OneHot, Scaled
+from ruleout._features.tabular import ALL_LEVELS, DENSE_LEVELS, OneHot, Scaled
 from ruleout._features.words import Tfidf
 from ruleout._messages import warn
 
-_MOST_DENSE_LEVELS, _MOST_NAMES = 128, 100_000
+_MOST_TERMS = 100_000
 _SETTLED_ROWS = 1000
 _FEWEST_AXES = 50
 # A weight that was learned on a scale far too narrow is worth little on the real one.
@@ -69,7 +69,7 @@ def _joined(view: Joined, parts: list[Grown]) -> Grown:
 
 
 def _levels(view: OneHot, columns: Columns) -> Grown:
-    most = _MOST_DENSE_LEVELS if view.dense else _MOST_NAMES
+    most = DENSE_LEVELS if view.dense else ALL_LEVELS
     levels, source, start = [], [], 0
     for old, column, codes in zip(
         view.levels, columns.categories, view.codes(columns), strict=True
@@ -84,7 +84,7 @@ def _levels(view: OneHot, columns: Columns) -> Grown:
 def _terms(view: Tfidf, columns: Columns, seen: int) -> Grown:
     met, known = Tfidf.fit(columns, view.column, view.analyzer), set(view.terms)
     new = [at for at, term in enumerate(met.terms) if term not in known]
-    new = new[: max(0, _MOST_NAMES - len(known))]
+    new = new[: max(0, _MOST_TERMS - len(known))]
     source = np.append(np.arange(len(view.terms)), np.full(len(new), -1))
     if new:  # No earlier row had these, which makes them rarer than they are here.
         idf = np.append(view.idf, met.idf[new] + np.log((1 + seen) / (1 + len(columns))))

@@ -13,6 +13,8 @@ from ruleout._features.columns import Columns, Matrix
 from ruleout._io.cells import folded
 from ruleout._io.model_records import stored
 
+# The most levels of one column, in a dense block and in a sparse one.
+DENSE_LEVELS, ALL_LEVELS = 128, 100_000
 _SAMPLE = 10_000
 CLIP = 12.0
 
@@ -105,7 +107,7 @@ def levels_of(columns: Columns, most: int) -> list[list[str]]:
     for column in columns.categories:
         counts = np.bincount(column.codes[column.codes >= 0], minlength=len(column.categories))
         names = column.categories.tolist()
-        least = 2 if np.count_nonzero(counts) > min(most, 128) else 1
+        least = 2 if np.count_nonzero(counts) > min(most, DENSE_LEVELS) else 1
         order = sorted(np.flatnonzero(counts >= least), key=lambda at: (-counts[at], names[at]))
         usual: dict[str, int] = {}  # A word's rare spellings are read as its usual one.
         for at in order[:most]:

@@ -7,12 +7,12 @@ import numpy as np
 from ruleout._features.columns import Block, Columns
 from ruleout._features.combined import Joined, Reduced
 from ruleout._features.schema import Schema
-from ruleout._features.tabular import Levels
+from ruleout._features.tabular import DENSE_LEVELS, Levels
 from ruleout._messages import listed, shown, warn
 
 _MANY = 0.2
-# Among this many levels, the rare ones were left out on purpose.
-_MANY_LEVELS, _MANY_AMONG_THOSE = 128, 0.9
+# Among as many levels as a dense block takes, the rare ones were left out on purpose.
+_MANY_AMONG_THOSE = 0.9
 
 
 def warn_of_unseen(views: Iterable[Block], schema: Schema, columns: Columns) -> None:
@@ -26,7 +26,7 @@ def warn_of_unseen(views: Iterable[Block], schema: Schema, columns: Columns) -> 
         names, columns.categories, block.levels, block.codes(columns), strict=True
     ):
         unseen, filled = codes < 0, np.count_nonzero(codes != len(levels))
-        many = _MANY if len(levels) < _MANY_LEVELS else _MANY_AMONG_THOSE
+        many = _MANY if len(levels) < DENSE_LEVELS else _MANY_AMONG_THOSE
         if levels and unseen.sum() > many * filled:
             warn(
                 f"Column {shown(name)} has values that the model doesn't know, such as "

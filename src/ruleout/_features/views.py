@@ -10,11 +10,17 @@ from ruleout._features.combined import Joined, Reduced, sample, spread
 from ruleout._features.embedded import Embedded, embedded_blocks
 from ruleout._features.images import Pixels, is_square, looks_like_images
 from ruleout._features.raw import Raw
-from ruleout._features.tabular import Coded, OneHot, Scaled, Wide, levels_of
+from ruleout._features.tabular import (
+    ALL_LEVELS,
+    DENSE_LEVELS,
+    Coded,
+    OneHot,
+    Scaled,
+    Wide,
+    levels_of,
+)
 from ruleout.errors import InputError
 
-_DENSE_LEVELS = 128
-_ALL_LEVELS = 100_000
 _COMPONENTS = 100
 _MOST_DENSE_COLUMNS = 1024
 
@@ -46,7 +52,7 @@ class Views:
     @cached_property
     def is_sparse(self) -> bool:
         """Whether `sparse` holds anything that `dense` leaves out."""
-        many = any(len(levels) > _DENSE_LEVELS for levels in self._levels)
+        many = any(len(levels) > DENSE_LEVELS for levels in self._levels)
         return many or bool(self.columns.texts) or self.columns.wide is not None
 
     @cached_property
@@ -113,11 +119,11 @@ class Views:
 
     @cached_property
     def _levels(self) -> list[list[str]]:
-        return levels_of(self.columns, _ALL_LEVELS)
+        return levels_of(self.columns, ALL_LEVELS)
 
     @cached_property
     def _one_hot(self) -> Block:
-        return OneHot([levels[:_DENSE_LEVELS] for levels in self._levels], dense=True)
+        return OneHot([levels[:DENSE_LEVELS] for levels in self._levels], dense=True)
 
     @cached_property
     def _scaled(self) -> Block:
