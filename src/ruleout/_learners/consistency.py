@@ -11,7 +11,7 @@ from ruleout.losses._later import consistency
 _STRONG_VIEWS = 2
 
 
-class Views(ModuleStack):
+class AugmentedStack(ModuleStack):
     """A network whose training logits are (views, K, B). The lightly changed view comes first."""
 
     def __init__(

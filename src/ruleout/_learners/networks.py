@@ -13,7 +13,7 @@ from ruleout._features.columns import Matrix
 from ruleout._features.combined import flat
 from ruleout._labels.selection import selection_matrix
 from ruleout._learners.augmentation import safe_augmentation
-from ruleout._learners.consistency import Consistency, Views
+from ruleout._learners.consistency import AugmentedStack, Consistency
 from ruleout._learners.early_stopping import best_checkpoint
 from ruleout._learners.objectives import named_loss, objective_for
 from ruleout._learners.predictors import NearestRow, Network, Predictor, nearness
@@ -23,7 +23,7 @@ from ruleout._learners.scaling import Scaling
 from ruleout._training.dense import DenseStack
 from ruleout._training.networks.table import build
 from ruleout._training.objective import LossObjective, Objective
-from ruleout._training.stack import ModuleStack
+from ruleout._training.stack import ModuleStack, as_inputs
 from ruleout._training.trainer import Schedule, Trainer, state_of
 from ruleout.errors import InputError
 
@@ -97,17 +97,20 @@ def convolutional(problem: Problem, x: Matrix) -> Trained:
     with seeded(problem.options.seed):
         module = build(name, list(x.shape[1:]), k)
     stack = ModuleStack(nn.Sequential(augment, module), k, device, mixed=True)
-    objective, rows = objective_for(problem, 1, device)
     others = None if problem.options.names_a_loss else problem.unlabelled()
-    if propagation_suits(problem, n := len(x) + (0 if others is None else len(others))):
-        x, rows = x if others is None else np.concatenate([x, others]), np.arange(n)
-        inputs = _on(device, x)
+    objective: Objective
+    rows: Ints
+    if propagation_suits(problem, len(x) + (0 if others is None else len(others))):
+        x = x if others is None else np.concatenate([x, others])
+        inputs, rows = as_inputs(x, device), np.arange(len(x))
         objective = Propagation(problem, flat(x), lambda: stack.features(inputs))
-        return _trained_module(problem, inputs, name, module, stack, objective, rows)
+    else:
+        inputs = as_inputs(x, device)
+        objective, rows = objective_for(problem, 1, device)
     if problem.options.loss_name == "pocr":
         assert isinstance(objective, LossObjective)
-        stack, objective = Views(module, augment, k, device), Consistency(objective)
-    return _trained_module(problem, _on(device, x), name, module, stack, objective, rows)
+        stack, objective = AugmentedStack(module, augment, k, device), Consistency(objective)
+    return _trained_module(problem, inputs, name, module, stack, objective, rows)
 
 
 def own_module(problem: Problem, x: Matrix) -> Trained:
@@ -123,17 +126,13 @@ def own_module(problem: Problem, x: Matrix) -> Trained:
     if not any(weights.requires_grad for weights in module.parameters()):
         raise InputError("The module has no parameter to train.")
     device = pick_device(problem.options.device)
-    inputs = _on(device, np.ascontiguousarray(x))
+    inputs = as_inputs(np.ascontiguousarray(x), device)
     stack = ModuleStack(module, problem.n_classes, device)
     result = _trained_module(
         problem, inputs, "own", module, stack, *objective_for(problem, 1, device)
     )
     getattr(result.predictor, "inner", result.predictor).attach(module)  # type: ignore[union-attr]
     return result
-
-
-def _on(device: torch.device, x: Array) -> Tensor:
-    return torch.from_numpy(np.require(x, np.float32, "W")).to(device)
 
 
 def _trained_module(

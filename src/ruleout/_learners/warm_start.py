@@ -15,7 +15,7 @@ from ruleout._learners.predictors import Layers, NearestRow, Network, Predictor
 from ruleout._learners.scaling import Scaling
 from ruleout._training.dense import DenseStack
 from ruleout._training.sparse import SparseStack
-from ruleout._training.stack import Inputs, ModuleStack, Stack
+from ruleout._training.stack import Inputs, ModuleStack, Stack, as_inputs
 from ruleout._training.trainer import put, state_of
 
 
@@ -73,8 +73,7 @@ def _network(model: Network, device: torch.device, augment: nn.Module) -> WarmSt
     stack = ModuleStack(nn.Sequential(augment, module), model.n_classes, device, mixed=not own)
 
     def inputs(x: Matrix) -> Inputs:
-        x = np.ascontiguousarray(x) if own else x
-        return torch.from_numpy(np.require(x, np.float32, "W")).to(device)
+        return as_inputs(np.ascontiguousarray(x) if own else x, device)
 
     def predictor(run: int) -> Network:
         trained = replace(model, state=state_of(module))

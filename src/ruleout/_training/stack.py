@@ -2,17 +2,23 @@
 
 from typing import Protocol, TypeAlias
 
+import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from ruleout._arrays import Floats
+from ruleout._arrays import Array, Floats
 from ruleout._devices import half_precision
 from ruleout.errors import InputError
 
 Inputs: TypeAlias = Tensor | sparse.csr_array
 # The rows of a batch that one worker has, and how many rows the batch has in all.
 Share: TypeAlias = tuple[slice, int] | None
+
+
+def as_inputs(x: Array, device: torch.device) -> Tensor:
+    """Rows as a module takes them. They are copied only if need be."""
+    return torch.from_numpy(np.require(x, np.float32, "W")).to(device)
 
 
 class Stack(Protocol):
