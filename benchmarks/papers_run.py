@@ -6,6 +6,10 @@ Together the sweeps hold every cell of both papers. Start one copy a core; each 
 sweep, and trains only the cells that have no result yet. It adds their rows to `trials.csv` and
 `curves.parquet`, from which `papers_page.py` makes the page. Checkpoints stay in `work/`, which
 isn't committed.
+
+On a processor with AMX, ONEDNN_DEFAULT_FPMATH_MODE=BF16 in the environment halves an MLP's time.
+It rounds the inputs of the first layer's products to bfloat16, while sums and weights stay in
+float32. The column `device` records it.
 """
 
 import argparse
@@ -16,10 +20,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from filelock import FileLock, Timeout
 
 from ruleout._devices import pick_device
 from ruleout._io.atomic import atomic_write
+from ruleout._training.matmul import product
 from ruleout.papers import reproduce
 from ruleout.papers._experiments import CELL, TABLES
 from ruleout.papers._results import write_csv
@@ -142,6 +148,13 @@ def add_curves(curves, experiment, folder):
         curves.to_parquet(temporary, index=False, compression="zstd")
 
 
+def device_name(device):
+    """The kind of device, and whether its large products are rounded."""
+    device = pick_device(device)
+    fine = torch.full((512, 512), 1 + 2**-12, device=device)  # bfloat16 would make these 1.
+    return device.type + ("-bfloat16" if product(fine, fine)[0, 0] == len(fine) else "")
+
+
 def run(experiment, data, folder, device):
     """Train, and record each trial's accuracy under both ways to pick."""
     settings = Settings(data=data, out=folder / "work", device=device)
@@ -149,7 +162,7 @@ def run(experiment, data, folder, device):
     other = run_experiment(experiment, replace(settings, pick_by="ruled-out"), {}, {})
     trials = results.trials.assign(accuracy_by_ruled_out=other.trials["accuracy"])
     trials = trials.merge(results.table[[*CELL, "epochs", "grid", "note"]])
-    trials["device"] = pick_device(device).type
+    trials["device"] = device_name(device)
     with FileLock(folder / "work" / "results.lock"):
         if experiment.plots:
             add_curves(results.curves.assign(epochs=experiment.protocol.epochs), experiment, folder)
