@@ -26,7 +26,7 @@ def test_case_and_spacing_do_not_make_a_level_unseen():
     frame = pd.DataFrame({"town": TOWNS})
     frame.loc[5, "town"] = "KÖLN"
     model = linear().fit(frame, Y)
-    shouted = pd.DataFrame({"town": ["LA  PAZ ", "a\u030arhus", "KÖLN"]})
+    shouted = pd.DataFrame({"town": ["LA  PAZ ", "a\u030arhus.", "KÖLN"]})
     np.testing.assert_array_equal(model.predict_proba(shouted), model.predict_proba(frame[:3]))
 
     check = model.predict

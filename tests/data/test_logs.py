@@ -52,6 +52,25 @@ def test_a_column_for_each_labeller_or_one_of_lists():
     assert found == {(item, f"v_{'pq'.index(by)}", out) for item, by, out in SAID}
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "write", ["{:.18e}".format, "{:.2E}".format, lambda n: f"{n}".replace("-", "−")]
+)
+def test_a_matrix_of_votes_as_numpy_or_a_spreadsheet_writes_it(write):
+    frame = ITEMS.assign(
+        **{"Rule 1": [*map(write, [0, 12, -1])], "Rule 2": [*map(write, [-1, 12, 2])]}
+    )
+    y = ruleout.read(frame, votes="rule_*", id="key").y
+    assert y.classes.tolist() == [0, 2, 12]
+    assert y.mask.astype(int).tolist() == [[0, 1, 1], [1, 1, 0], [1, 0, 1]]
+
+
+def test_counts_are_read_as_other_numbers_are():
+    frame = ITEMS.assign(n_a=["２", "", "0,0"], n_b=["-", "1.0", "3e0"])
+    y = ruleout.read(frame, counts="n_*", id="key").y
+    assert y.mask.astype(int).tolist() == [[0, 1], [1, 0], [1, 0]]
+
+
 def test_statements_nested_in_records(tmp_path):
     def task(key, size):
         lines = LOG[LOG.key == key].itertuples()

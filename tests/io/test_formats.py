@@ -157,6 +157,11 @@ def test_numbers(column, cells, meant):
     np.testing.assert_array_equal(column(cells)[0], meant)
 
 
+@pytest.mark.filterwarnings("error")
+def test_numbers_that_only_pass_through_the_counts_of_days_get_no_warning(column):
+    assert column(range(30_000, 60_000, 1000))[0][15] == 45_000
+
+
 def test_postcodes_stay_words(column):
     assert column(["01067", "80331"])[0].tolist() == ["01067", "80331"]
 
@@ -168,6 +173,7 @@ def test_postcodes_stay_words(column):
         (["1,234", "2,500"], ";", 1.234, "decimals"),
         (["01/02/2024", "03/04/2024"], ",", np.datetime64("2024-01-02"), "month first"),
         (["01.02.2024", "03.04.2024"], ",", np.datetime64("2024-02-01"), "day first"),
+        (range(45292, 45302), ",", 45292, "count of days for 2024-01-01"),
     ],
 )
 def test_a_guess_is_never_silent(column, cells, separator, meant, said):

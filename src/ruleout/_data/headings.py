@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from ruleout._data.paths import root_of
 from ruleout._data.spellings import class_key
-from ruleout._io.cells import folded
+from ruleout._io.cells import column_key, folded
 from ruleout._io.table import Table
 from ruleout.errors import InputError
 
@@ -15,9 +15,10 @@ from ruleout.errors import InputError
 def named_by(table: Table, text: str, flag: str) -> list[str]:
     """The columns that one value of an option names: one, `a,b,c`, or a pattern such as `not_*`."""
     if table.find(text) is None:
-        pattern = folded(text).replace("[", "[[]")
-        if found := [name for name in table.columns if fnmatchcase(folded(name), pattern)]:
-            return found
+        for key in (folded, column_key):
+            pattern = key(text).replace("[", "[[]")
+            if found := [name for name in table.columns if fnmatchcase(key(name), pattern)]:
+                return found
         if "," in text and any(table.find(part) for part in text.split(",")):
             return [table.column(part, flag) for part in text.split(",") if part.strip()]
     return [table.column(text, flag)]

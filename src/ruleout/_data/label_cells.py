@@ -18,6 +18,7 @@ from ruleout._data.spellings import (
     match_spellings,
     merge_spellings,
     near_misses,
+    plain_name,
 )
 from ruleout._data.suggestions import suggestion
 from ruleout._io.formats import GAPS
@@ -122,7 +123,7 @@ def _plain_cells(column: LabelColumn, classes: Collection[str]) -> Mentions:
     for code, cell in enumerate(said.names):
         if class_key(cell) in classes:
             plain.append([cell])
-        elif column.flag == "--votes" and (cell.lower() in (*ABSTAINS, *GAPS)):
+        elif column.flag == "--votes" and plain_name(cell).lower() in (*ABSTAINS, *GAPS):
             plain.append([])
         else:
             try:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,6 +13,7 @@ from ruleout._data.headings import class_names, named_by
 from ruleout._data.lists import CELL_MARKS, written_list
 from ruleout._data.options import LabelOptions
 from ruleout._data.spellings import class_key
+from ruleout._io import numbers
 from ruleout._io.cells import flags, matches, strings, trimmed
 from ruleout._io.formats import GAPS
 from ruleout._io.limits import MOST_NAME_CHARACTERS
@@ -144,15 +144,13 @@ def _ticks(table: Table, name: str) -> Bools | None:
 
 
 def _counts(table: Table, name: str) -> np.ndarray:
-    text = pd.Series(table.text(name).to_pandas(), dtype=object)
-    text = text.mask(text.str.lower().isin([*GAPS, "-"]), "0").str.replace(
-        r",(?!\d{3}$)", ".", regex=True
-    )
-    values = pd.to_numeric(text, errors="coerce").to_numpy(np.float64)
+    text = table.text(name)
+    blank = flags(pc.is_in(pc.ascii_lower(text), strings([*GAPS, "-"])))
+    values = np.where(blank, 0, numbers.values(numbers.take_apart(text), ".", ""))
     if not (fine := is_count(values)).all():
         row = int(np.argmin(fine))
         raise InputError(
-            f"{table.at(row, name)}: {shown(table.text(name)[row].as_py())} is no number of votes. "
+            f"{table.at(row, name)}: {shown(text[row].as_py())} is no number of votes. "
             "--counts takes a column for each class."
         )
     return values

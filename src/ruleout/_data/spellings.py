@@ -10,12 +10,15 @@ from ruleout._io.cells import folded, tidy
 from ruleout._messages import listed, shown, warn
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0+)?")
+_POWER = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE]\+0[0-9]")  # As NumPy and spreadsheets write it.
 _JOINT = re.compile(r"( (?:and|or) | ?[-/\\+&_:;|,#] ?| )")
 
 
 def plain_name(name: str) -> str:
-    """A name with even spacing, in one Unicode form; `3.0` is `3`, and `01` stays `01`."""
+    """A name with even spacing, in one Unicode form; `3.0` and `3e+00` are `3`, but `01` isn't."""
     name = tidy(name)
+    if _POWER.fullmatch(name) and float(name).is_integer():
+        return str(int(float(name)))
     return whole[1] if (whole := _WHOLE.fullmatch(name)) else name
 
 
@@ -85,7 +88,7 @@ def _note_merges(file: str, matched: Mapping[str, str]) -> None:
     changed = [
         f"{shown(name)} as {shown(known)}"
         for name, known in matched.items()
-        if name != known and not _WHOLE.fullmatch(name)
+        if name != known and not _WHOLE.fullmatch(plain_name(name))
     ]
     if changed:
         more = f" and {len(changed) - 8:,} more" if len(changed) > 8 else ""

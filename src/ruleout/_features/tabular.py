@@ -1,5 +1,6 @@
 """Blocks for numbers and categories."""
 
+import re
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -111,10 +112,15 @@ def levels_of(columns: Columns, most: int) -> list[list[str]]:
         order = sorted(np.flatnonzero(counts >= least), key=lambda at: (-counts[at], names[at]))
         usual: dict[str, int] = {}  # A word's rare spellings are read as its usual one.
         for at in order[:most]:
-            if len(key := folded(names[at])) > 2 and usual.setdefault(key, int(at)) != at:
+            if len(key := _spelling(names[at])) > 2 and usual.setdefault(key, int(at)) != at:
                 counts[at] *= 3 * counts[at] > counts[usual[key]]
         found.append([names[at] for at in order[:most] if counts[at]])
     return found
+
+
+def _spelling(level: str) -> str:
+    """What the spellings of one level share."""
+    return re.sub(r"(?<=[^\W\d])\.$", "", folded(level))
 
 
 class Levels:
@@ -125,20 +131,20 @@ class Levels:
     def codes(self, columns: Columns) -> list[Ints]:
         """Each row's place among its column's levels; −1 if unseen, and past the end for a gap.
 
-        A level that is new only in its case or spacing is the commonest one that is spelled so.
+        A level that is new only in its case, spacing or a final period is the commonest like it.
         """
         found = []
         for at, (column, levels) in enumerate(zip(columns.categories, self.levels, strict=True)):
             places = pd.Index(levels, dtype=object).get_indexer(column.categories)
             new = np.flatnonzero(np.append(places < 0, False)[column.codes])
             new = np.unique(column.codes[new])
-            places[new] = [self._folded[at].get(folded(n), -1) for n in column.categories[new]]
+            places[new] = [self._folded[at].get(_spelling(n), -1) for n in column.categories[new]]
             found.append(np.append(places, len(levels))[column.codes])
         return found
 
     @cached_property
     def _folded(self) -> list[dict[str, int]]:
-        return [{folded(n): at for at, n in reversed([*enumerate(one)])} for one in self.levels]
+        return [{_spelling(n): at for at, n in reversed([*enumerate(one)])} for one in self.levels]
 
 
 @stored("one-hot")

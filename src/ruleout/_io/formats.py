@@ -42,6 +42,7 @@ GAPS = (
 GAPS_AMONG_NUMBERS = (*GAPS, "none", "nil", "missing", "unknown", "-", "--", "---", "–", "—", ".")
 _STRAY_SHARE = 0.1
 _CLOCK = "h:mm"
+_DAY_COUNTS = 36_526, 49_310  # From 2000 to 2035.
 _Choice = TypeVar("_Choice")
 
 
@@ -95,6 +96,8 @@ def parse_columns(
                 values, format, text = _dates(table, name, format, day_first)
             if text is None or _accept_strays(table, name, text, values, format, known[name]):
                 _refuse_infinity(table, name, values)
+                if known[name] is None and format.type == "number" and not format.unit:
+                    _warn_of_day_counts(table, name, values)
                 typed[name] = values, format
                 continue
         typed[name] = words(table, name), ColumnFormat("words")
@@ -242,6 +245,19 @@ def _dates(
         serials = numbers.values(numbers.take_apart(text.take(left)), ".", "")
         values[left] = dates.from_serials(serials)
     return values, replace(format, day_first=day_first), text
+
+
+def _warn_of_day_counts(table: Table, name: str, values: Floats) -> None:
+    """A spreadsheet's dates turn into such numbers when their cells lose their format."""
+    first, last = _DAY_COUNTS
+    if ((values < first) | (values > last)).any() or len(np.unique(values)) < 10:
+        return
+    row = int(np.nanargmin(values))
+    day = dates.from_serials(values[[row]])[0].astype("datetime64[D]")
+    warn(
+        f"{table.at(row, name)}: {values[row]:g} may be a spreadsheet's count of days for {day}, "
+        "and so may the whole column. It is read as numbers. If they are dates, format them so."
+    )
 
 
 def _accept_strays(

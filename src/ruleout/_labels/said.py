@@ -14,7 +14,7 @@ from ruleout._labels.statements import SOURCE_NAMES, Source, Statements
 from ruleout._messages import shown
 from ruleout.errors import InputError
 
-ABSTAINS = ("-1", "-1.0", "abstain", "na", "n/a")
+ABSTAINS = ("-1", "−1", "-1.0", "abstain", "na", "n/a")
 
 
 @dataclass(frozen=True)
