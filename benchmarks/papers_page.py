@@ -4,11 +4,13 @@ python benchmarks/papers_page.py
 """
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
-from papers_causes import causes, readings
-from papers_run import RESULTS, read_trials
+from papers_causes import causes, reruns
+from papers_claims import claims
+from papers_run import RESULTS, SWEEPS, read_trials, remaining
 
 from ruleout.papers import _figures, _tables
 from ruleout.papers._experiments import BOUNDS, CELL, TABLES
@@ -18,14 +20,12 @@ from ruleout.papers._trend import trend_text
 PAGE = Path(__file__).parents[1] / "docs" / "paper-results.md"
 PICTURES = PAGE.parent / "pictures"
 
-INTRODUCTION = f"""# Results beside the papers
+INTRODUCTION = """# Results beside the papers
 
-[`ruleout reproduce`](reproduce.md) runs these experiments. `python benchmarks/papers_run.py` ran
-the cells here, on a CPU with seed 0, and `python benchmarks/papers_page.py` makes this page from
-`benchmarks/results/papers`. All ruled-out labels are simulated from the data sets' true labels.
-
-{_tables.LEGEND} † marks a short run or partial data. Such a cell shows that the method trains,
-and is no test of the published figure."""
+Both papers' tables, from [`ruleout reproduce`](reproduce.md)'s experiments on a CPU with seed 0.
+All ruled-out labels are simulated from the data sets' true labels."""
+# Each model's case in speed.json, and its number of runs.
+TIMED = {"linear": ("60 linear runs", 60), "mlp": ("6 MLP runs", 6)}
 
 
 def table_of(experiment, trials):
@@ -49,7 +49,7 @@ def whole(table):
     return table[table["mean"].notna() & ~table["marked"]]
 
 
-def coverage(tables):
+def coverage(tables, trials):
     rows = []
     for name, table in tables.items():
         done = whole(table)
@@ -57,7 +57,43 @@ def coverage(tables):
         counts = [len(done), near, table["marked"].sum(), table["mean"].isna().sum()]
         rows.append([f"`{name}`", len(table), *counts])
     header = ["table", "cells", "run in full", "of those, not bold", "short", "not run"]
-    return _tables.markdown(header, rows)
+    rounded = len(trials[trials["device"] == "cpu-bfloat16"].drop_duplicates(CELL))
+    return [
+        "## What has run",
+        _tables.markdown(header, rows),
+        left_to_run(),
+        f"{_tables.LEGEND} A cell without a deviation or a range has one trial. † marks a short "
+        "run or partial data. Such a cell shows that the method trains, and is no test of the "
+        f"published figure. In {rounded} cells the first layer's products took their inputs in "
+        "bfloat16, to save time; `benchmarks/results/papers/trials.csv` tells which.",
+    ]
+
+
+def left_to_run():
+    """The cells that are left, and their cost at the speed that was measured."""
+    cases = json.loads((RESULTS / "speed.json").read_text())["cases"]
+    epochs, networks = Counter(), set()
+    for experiment in (remaining(sweep, RESULTS) for sweep in SWEEPS.values()):
+        protocol = experiment.protocol
+        for cell in experiment.cells:
+            if cell.model not in TIMED:
+                networks.add(cell)
+                continue
+            # Decomposing before the shuffle makes a row of each label: five, at random sizes.
+            size = cell.labels.removeprefix("size=").replace("random", "5")
+            rows = int(size) if cell.decompose == "before" else 1
+            epochs[cell.model] += protocol.epochs * len(protocol.learning_rates) * rows
+    hours = sum(
+        epochs[model] * cases[name]["command_seconds"] / cases[name]["epochs"] / runs / 3600
+        for model, (name, runs) in TIMED.items()
+    )
+    return (
+        "`python benchmarks/papers_run.py` runs every cell that is left, with one trial, and goes "
+        "on where it stopped. `python benchmarks/papers_page.py` then makes this page anew. At "
+        f"[the speed below](#speed), the linear and MLP cells need about {hours:.0f} hours of one "
+        f"core, and [a GPU](scale.md#gpus) is far quicker. The {len(networks)} cells on CIFAR-10 "
+        "need a GPU, and haven't been timed on one."
+    )
 
 
 def section(experiment, table):
@@ -92,7 +128,6 @@ def section(experiment, table):
             f"{change.mean():+.2f} points on average, from {change.min():+.2f} to "
             f"{change.max():+.2f}."
         )
-    parts += causes(whole(table)) + (readings(table) if biased else [])
     return parts + pictures(experiment, table)
 
 
@@ -150,7 +185,9 @@ def speed():
 def main():
     trials = read_trials(RESULTS)
     tables = {name: table_of(experiment, trials) for name, experiment in TABLES.items()}
-    parts = [INTRODUCTION, coverage(tables)]
+    done = whole(pd.concat(tables.values(), ignore_index=True))
+    write_text("\n\n".join(reruns(done)) + "\n", RESULTS / "reruns.md")
+    parts = [INTRODUCTION, *claims(done), *causes(done), *coverage(tables, trials)]
     for name, table in tables.items():
         parts += section(TABLES[name], table)
     write_text("\n\n".join([*parts, *bounds(), *speed()]) + "\n", PAGE)

@@ -42,9 +42,9 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "60 linear runs": Case("linear", 60, 30, 15, "--trials 10"),
-    "6 MLP runs": Case("mlp", 6, 10, 1.4, "--trials 1"),
-    "one linear run": Case("linear", 1, 100, 2, "--trials 1 --loss l-w"),
+    "60 linear runs": Case("linear", 60, 30, 28, "--trials 10"),
+    "6 MLP runs": Case("mlp", 6, 10, 3, "--trials 1"),
+    "one linear run": Case("linear", 1, 100, 4, "--trials 1 --loss l-w"),
 }
 
 
