@@ -64,7 +64,7 @@ def coverage(tables, trials):
         left_to_run(),
         f"{_tables.LEGEND} A cell without a deviation or a range has one trial. † marks a short "
         "run or partial data. Such a cell shows that the method trains, and is no test of the "
-        f"published figure. In {rounded} cells the first layer's products took their inputs in "
+        f"published figure. In {rounded} cells the large matrix products took their inputs in "
         "bfloat16, to save time; `benchmarks/results/papers/trials.csv` tells which.",
     ]
 

@@ -1,15 +1,15 @@
 """Run the sweeps behind docs/paper-results.md. Stop it at any time: it goes on where it was.
 
     OMP_NUM_THREADS=1 python benchmarks/papers_run.py [SWEEP ...] [--data DIR] [--device NAME]
+        [--bfloat16]
 
 Together the sweeps hold every cell of both papers. Start one copy a core; each takes the next free
 sweep, and trains only the cells that have no result yet. It adds their rows to `trials.csv` and
 `curves.parquet`, from which `papers_page.py` makes the page. Checkpoints stay in `work/`, which
 isn't committed.
 
-On a processor with AMX, ONEDNN_DEFAULT_FPMATH_MODE=BF16 in the environment halves an MLP's time.
-It rounds the inputs of the first layer's products to bfloat16, while sums and weights stay in
-float32. The column `device` records it.
+On a processor with AMX, `--bfloat16` halves an MLP's time. It rounds the inputs of large matrix
+products to bfloat16, while sums and weights stay in float32. The column `device` records it.
 """
 
 import argparse
@@ -174,9 +174,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sweeps", nargs="*", help=f"of {', '.join(SWEEPS)}; by default all")
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--bfloat16", action="store_true", help="quicker products on a CPU")
     parser.add_argument("--data", help="a folder with the data sets; by default they download")
     parser.add_argument("--out", type=Path, default=RESULTS)
     arguments = parser.parse_args()
+    if arguments.bfloat16:
+        torch.backends.mkldnn.matmul.fp32_precision = "bf16"
     (arguments.out / "work").mkdir(parents=True, exist_ok=True)
     with FileLock(arguments.out / "work" / "bounds.lock"):
         if not (arguments.out / "bounds.csv").exists():

@@ -5,8 +5,6 @@ from itertools import groupby
 
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
-from torch.optim.adamw import adamw
 
 
 class Adam:
@@ -16,7 +14,8 @@ class Adam:
         self, parameters: list[Tensor], settings: Sequence[tuple[float, float]], decoupled: bool
     ) -> None:
         """`settings` holds each run's rate and decay. The decay is L2 unless `decoupled`."""
-        self._step = adamw if decoupled else adam
+        # The kernels themselves: `torch.optim`'s checks take longer than a small model's update.
+        self._step = torch._fused_adamw_ if decoupled else torch._fused_adam_
         self._groups = []
         start = 0
         for (rate, decay), members in groupby(settings):
@@ -39,6 +38,7 @@ class Adam:
     def step(self, gradients: list[Tensor], scale: float = 1.0) -> None:
         """Update the parameters in place, with every rate multiplied by `scale`."""
         for runs, rate, decay, views, (means, squares, steps) in self._groups:
+            torch._foreach_add_(steps, 1)
             self._step(
                 views,
                 gradients if runs is None else [gradient[runs] for gradient in gradients],
@@ -46,7 +46,6 @@ class Adam:
                 squares,
                 [],
                 steps,
-                fused=True,
                 amsgrad=False,
                 beta1=0.9,
                 beta2=0.999,
