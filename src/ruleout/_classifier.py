@@ -20,7 +20,6 @@ from ruleout._data.description import as_html, feature_lines
 from ruleout._evaluation import errors_for, evaluate_fit
 from ruleout._export import export
 from ruleout._features.copies import likenesses
-from ruleout._features.rows import Rows
 from ruleout._features.schema import as_rows
 from ruleout._fit import pipeline
 from ruleout._fit.budget import rows_that_fit
@@ -73,7 +72,8 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         batch_size: Rows a step.
         device: "auto", "cpu", "cuda" or "mps", for networks and encoders.
         holdout: The share of the labelled rows, up to 10,000 of them, that `estimate_` is taken
-            from. They join the training rows afterwards where a refit costs little.
+            from and `predict_sets` is calibrated on. They join the training rows afterwards where
+            a refit costs little.
         memory: About how many gigabytes of rows to work on at once. Past that, or past 250,000
             labelled rows, `fit` chooses on a sample and then streams over the rest.
         checkpoints: A folder in which a long fit keeps its progress until it ends. The same fit,
@@ -169,7 +169,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
 
         On a classifier that isn't fitted, this is `fit`, with "auto" standing for "linear", or for
         "cnn" on an array of images. That call fixes the classes, the selection and the columns'
-        kinds. Later calls add new levels and words.
+        kinds. Later calls add new levels and words, and end `predict_sets` and `familiarity`.
 
         Args:
             X: As for `fit`.
@@ -208,7 +208,8 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             model = updated(model, columns, labels[some], options)
             model = replace(model, hashes=_distinct(np.append(model.hashes, columns.hashes())))
         summary = model.summary if _UPDATED in model.summary else [*model.summary, _UPDATED]
-        return self._adopt(replace(model, summary=summary, estimate=None))
+        model = replace(model, estimate=None, calibration=None, familiarity=None)
+        return self._adopt(replace(model, summary=summary))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Estimate the accuracy on rows whose labels say what they are not.
@@ -311,6 +312,8 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             seen=len(job.labelled),
             labellers=choice.labellers,
             likenesses=_distinct(np.setdiff1d(alike, hashes)),
+            calibration=found.calibration,
+            familiarity=found.familiarity,
         )
         return self._adopt(model, found)
 
@@ -365,10 +368,10 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         _check_labels_given(y)
         return X, y
 
-    def _later_rows(self, X: Any) -> Rows:
+    def _fitted_model(self) -> Model:
         if not hasattr(self, "_model"):
             check_is_fitted(self)
-        return super()._later_rows(X)
+        return self._model
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -11,22 +12,46 @@ import pandas as pd
 from ruleout._arrays import Array, Bools, Floats, Ints
 from ruleout._data.dataset import Dataset
 from ruleout._data.features import parse_frame
+from ruleout._features.columns import Columns
 from ruleout._features.copies import likenesses
+from ruleout._features.familiarity import Familiarity, Strangers
 from ruleout._features.rows import Rows
 from ruleout._features.schema import Schema
 from ruleout._features.unseen import warn_of_unseen
 from ruleout._labels.build import as_labels
 from ruleout._labels.candidates import among_candidates
+from ruleout._labels.labels import Labels
 from ruleout._learners.predictors import ensemble_logits
 from ruleout._messages import check_length
+from ruleout._metrics.coverage import check_coverage, shortlists
 from ruleout._model import Model, read
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
     from ruleout._fit.pipeline import Fit
 
+_STALE = "it was saved by an earlier release, or has changed by partial_fit"
+
 # Some rows' positions, and their probabilities.
 Some: TypeAlias = tuple[Ints, Floats]
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some rows, their labels, and their probabilities without those (`plain`) and with them."""
+
+    columns: Columns
+    y: Labels | None
+    plain: Floats
+    p: Floats
+
+    def shortlists(self, threshold: float) -> Bools:
+        """Labels only strike classes out, so a true class stays in. So does the prediction."""
+        found = shortlists(self.plain, threshold)
+        if self.y is not None:
+            found &= ~np.asarray(self.y) | self.y._contradicted[:, None]
+            found[np.arange(len(found)), self.p.argmax(axis=1)] = True
+        return found
 
 
 class Fitted:
@@ -59,8 +84,8 @@ class Fitted:
             ['large']
         """
         check_confidence(min_confidence)
-        found = [self._named(p, min_confidence) for p in self._probabilities(X, labels)]
-        return np.concatenate(found)
+        pieces = self._watched(X, labels)
+        return np.concatenate([self._named(piece.p, min_confidence) for piece in pieces])
 
     def predict_proba(self, X: Any, labels: Any = None) -> Floats:
         """Give each class's probability. The arguments are those of `predict`.
@@ -68,7 +93,63 @@ class Fitted:
         Returns:
             An array (n, K), whose columns are in the order of `classes_`.
         """
-        return np.vstack(list(self._probabilities(X, labels)))
+        return np.vstack([piece.p for piece in self._pieces(X, labels)])
+
+    def predict_sets(self, X: Any, coverage: float = 0.95, labels: Any = None) -> Bools:
+        """Shortlist the classes that each row may be. The prediction is always among them.
+
+        Args:
+            X: As for `predict`.
+            coverage: How often a shortlist must hold the true class, on average over rows like
+                those of `fit`. Where the labels can't back that, a warning says why, and the
+                shortlists hold every class.
+            labels: What is known of these rows. No class that they rule out is listed.
+
+        Returns:
+            A boolean array (n, K), whose columns are in the order of `classes_`.
+
+        Example:
+            >>> import ruleout
+            >>> X = [[size] for size in range(100)]
+            >>> y = ruleout.labels(is_=["small"] * 50 + ["large"] * 50)
+            >>> model = ruleout.RuleOutClassifier("linear").fit(X, y)
+            >>> model.classes_[model.predict_sets([[3]], coverage=0.9)[0]].tolist()
+            ['small']
+        """
+        threshold = self._threshold(coverage)
+        return np.vstack([piece.shortlists(threshold) for piece in self._watched(X, labels)])
+
+    def familiarity(self, X: Any) -> Floats:
+        """Tell how much each row looks like the training rows, whatever its class.
+
+        Args:
+            X: As for `predict`.
+
+        Returns:
+            For each row, the share of held-out training rows that look stranger, from 0 to 1.
+            About a tenth of the rows of known classes fall below 0.1.
+        """
+        known = self._familiarity()
+        return np.concatenate([known.of(columns) for columns in self._later_rows(X).in_pieces()])
+
+    def _threshold(self, coverage: float) -> float:
+        check_coverage(coverage)
+        if (calibration := self._fitted_model().calibration) is None:
+            raise InputError(f"This model can't give shortlists: {_STALE}. Fit it anew.")
+        return calibration.threshold(coverage)
+
+    def _familiarity(self) -> Familiarity:
+        if (model := self._fitted_model()).familiarity is not None:
+            return model.familiarity
+        if model.calibration is None:
+            raise InputError(f"This model can't tell what is familiar: {_STALE}. Fit it anew.")
+        raise InputError(
+            "This model can't tell what is familiar: too few of its training rows differ, dates "
+            "aside, to sum them up without keeping any. Fit it on 25 different rows or more."
+        )
+
+    def _fitted_model(self) -> Model:
+        return self._model
 
     def _adopt(self, model: Model, fit: "Fit | None" = None) -> Self:
         self._model, self._measurement = model, fit.measurement if fit else None
@@ -101,14 +182,22 @@ class Fitted:
         return Rows.of(X, schema, kinds, device=self.device, verbose=self.verbose, encoder=encoder)
 
     def _later_rows(self, X: Any) -> Rows:
-        schema = self._model.schema
+        schema = self._fitted_model().schema
         if isinstance(X, Dataset):
             X = X._features_for(schema)
         elif isinstance(X, pd.DataFrame) and schema.formats is not None and schema.named:
             X = parse_frame(X, schema)
         return self._rows(X, schema)
 
-    def _probabilities(self, X: Any, labels: Any) -> Iterator[Floats]:
+    def _watched(self, X: Any, labels: Any) -> Iterator[Piece]:
+        """The pieces, and then a warning if many of their rows are unfamiliar."""
+        strangers = Strangers(self._fitted_model().familiarity)
+        for piece in self._pieces(X, labels):
+            strangers.count(piece.columns)
+            yield piece
+        strangers.tell()
+
+    def _pieces(self, X: Any, labels: Any) -> Iterator[Piece]:
         rows, done = self._later_rows(X), 0
         if labels is not None:
             labels = as_labels(labels, self.classes_)
@@ -118,9 +207,9 @@ class Fitted:
             z = ensemble_logits(self._model.members, columns)
             p = np.exp(z - z.max(axis=1, keepdims=True))
             p /= p.sum(axis=1, keepdims=True)
-            if labels is not None:
-                p = among_candidates(p, labels[done : done + len(p)], self._model.labellers)
-            yield p
+            y = None if labels is None else labels[done : done + len(p)]
+            given = p if y is None else among_candidates(p, y, self._model.labellers)
+            yield Piece(columns, y, p, given)
             done += len(p)
 
     def _trained_on(self, X: Any) -> Bools:

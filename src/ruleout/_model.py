@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from ruleout._arrays import Array, Floats
+from ruleout._features.familiarity import Familiarity
 from ruleout._features.schema import Schema
 from ruleout._io.formats import ColumnFormat
 from ruleout._io.model_file import damaged, read_model
@@ -15,8 +16,10 @@ from ruleout._labels.classes import class_array
 from ruleout._labels.labellers import Labellers
 from ruleout._learners.predictors import Member, Network
 from ruleout._metrics.accuracy import Estimate
+from ruleout._metrics.coverage import Calibration
 from ruleout.errors import InputError
 
+stored("calibration")(Calibration)
 stored("estimate")(Estimate)
 stored("labellers")(Labellers)
 _BLOCK_MODULES = ("combined", "embedded", "images", "raw", "tabular", "words")
@@ -49,6 +52,8 @@ class Model:
     moments: list[list[Array]] | None = None
     labellers: Labellers | None = None
     likenesses: Array | None = None
+    calibration: Calibration | None = None
+    familiarity: Familiarity | None = None
 
     @property
     def class_array(self) -> Array:

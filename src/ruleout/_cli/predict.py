@@ -1,5 +1,6 @@
 """`ruleout predict`."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,8 @@ from ruleout._messages import listed, warn
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from ruleout._arrays import Floats
+    from ruleout._arrays import Bools, Floats
+    from ruleout._io.cells import Cells
     from ruleout._io.table import Table
 
 _MOST_CELLS = 2**23
@@ -24,6 +26,8 @@ def predict(
     out: options.OutTable,
     proba: bool = False,
     min_confidence: float = 0.0,
+    coverage: float | None = None,
+    familiarity: bool = False,
     labels: options.Labels = options.NO_LABELS,
     id: str | None = None,
     raw: options.Raw = False,
@@ -39,6 +43,8 @@ def predict(
     Args:
         proba: Add each class's probability, as `p_<class>`.
         min_confidence: Leave the prediction empty where its confidence is below this, from 0 to 1.
+        coverage: Add `candidates`, a shortlist that holds the true class this often, such as 0.95.
+        familiarity: Add `familiarity`, the share of the training rows that look stranger.
         id: The labels of rows that share a value in this column unite. By default, as in `fit`.
     """
     import numpy as np
@@ -46,6 +52,7 @@ def predict(
 
     from ruleout._cli.tables import check_table_output, report_written, with_columns
     from ruleout._data.dataset import opened
+    from ruleout._features.familiarity import Strangers
     from ruleout._fitted import check_confidence, load_fitted
     from ruleout._io.cells import from_values, take
     from ruleout._io.write import write_table
@@ -54,11 +61,22 @@ def predict(
     parts = Path(data).rglob("*.parquet") if Path(data).is_dir() else ()
     check_table_output(out, [model, data, *parts, *labels.files], json)
     fitted = load_fitted(model, encoder)
+    known = fitted._familiarity() if familiarity else None
+    threshold = None if coverage is None else fitted._threshold(coverage)
+    strangers = Strangers(fitted._model.familiarity)
     found = fitted._view(opened(data, labels, ColumnOptions(id=id), sheet, encoding, None))
     classes = fitted.classes_.tolist()
     fields: dict[str, Any] = {"rows": 0, "columns": [], "abstained": 0}
+    listed_in_all: list[int] = []
 
-    def with_predictions(table: "Table", p: "Floats") -> "Table":
+    def with_predictions(table: "Table", X: Any, y: Any) -> "Table":
+        each, sets, shares = [], [], []
+        for piece in fitted._pieces(X, y):
+            strangers.count(piece.columns)
+            each.append(piece.p)
+            sets += [] if threshold is None else [piece.shortlists(threshold)]
+            shares += [] if known is None else [known.of(piece.columns)]
+        p = np.vstack(each)
         confidence = p.max(axis=1).round(8)
         unsure = confidence < min_confidence
         columns = np.where(unsure, len(classes), p.argmax(axis=1))
@@ -66,6 +84,11 @@ def predict(
             "prediction": take(from_values([*classes, None]), columns),
             "confidence": pa.array(confidence),
         }
+        if sets:
+            added["candidates"] = _candidates(p, np.vstack(sets), classes)
+            listed_in_all.extend(int(some.sum()) for some in sets)
+        if shares:
+            added["familiarity"] = pa.array(np.concatenate(shares).round(8))
         for at, name in enumerate(classes if proba else ()):
             added[f"p_{name}"] = pa.array(p[:, at].round(8))
         table, fields["columns"] = with_columns(table, added)
@@ -77,7 +100,8 @@ def predict(
         empty: list[int] = []
         for table, X, y in found._by_row(max(1, _MOST_CELLS // len(classes))):
             empty += table.empty_rows
-            yield with_predictions(table, fitted.predict_proba(X, y))
+            yield with_predictions(table, X, y)
+        strangers.tell()
         if empty := sorted(set(empty)):
             warn(
                 f"{table.file}, row{'s' * (len(empty) > 1)} {listed(empty)}: every cell is empty, "
@@ -89,4 +113,23 @@ def predict(
     sentence = f"{fields['rows']:,} prediction{'s' * (fields['rows'] > 1)}"
     if min_confidence:
         sentence += f" ({fields['abstained']:,} of them left empty)"
-    report_written(out, sentence, fields, json)
+    if coverage is not None:
+        fields["mean_candidates"] = mean = sum(listed_in_all) / fields["rows"]
+        sentence += f", with {mean:.1f} of {len(classes):,} classes as candidates on average,"
+    report_written(out, sentence.removesuffix("," * (out == "-")), fields, json)
+
+
+def _candidates(p: "Floats", sets: "Bools", classes: list[Any]) -> "Cells":
+    """Each row's shortlist as `--one-of` reads it, with the likeliest class first."""
+    import numpy as np
+
+    from ruleout._data.lists import joined_cells
+    from ruleout._io.cells import strings, take
+
+    rows, columns = np.nonzero(sets)
+    ranked = columns[np.lexsort((-p[rows, columns], rows))].tolist()
+    ends, names = np.cumsum(sets.sum(axis=1)).tolist(), list(map(str, classes))
+    places: dict[tuple[int, ...], int] = {}
+    at = [places.setdefault(tuple(ranked[a:b]), len(places)) for a, b in pairwise([0, *ends])]
+    cells = joined_cells([[names[column] for column in one] for one in places], names)
+    return take(strings(cells), np.array(at))

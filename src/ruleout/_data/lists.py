@@ -184,10 +184,14 @@ def _by_evidence(tally: Counter[str], mark: str, certain: Collection[str]) -> di
     }
 
 
-def joined_cells(lists: Sequence[Sequence[str]]) -> list[str]:
-    """A cell for each list of names: `cat;dog`, or JSON where that would be read another way."""
+def joined_cells(lists: Sequence[Sequence[str]], classes: Collection[str] = ()) -> list[str]:
+    """A cell for each list of names: `cat;dog`, or JSON where that would be read another way.
+
+    Where these are only some of a column's cells, `classes` are the names that it may hold.
+    """
     cells = [";".join(names) for names in lists]
     meant = {cell: list(names) for cell, names in zip(cells, lists, strict=True) if cell}
-    if split_cells(Counter(filter(None, cells))) == meant:
+    marked = any(mark in name for name in classes for mark in CELL_MARKS + "#[]{}")
+    if not marked and split_cells(Counter(filter(None, cells))) == meant:
         return cells
     return [json.dumps(list(names), ensure_ascii=False) if names else "" for names in lists]

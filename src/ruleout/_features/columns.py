@@ -58,6 +58,13 @@ class Columns:
             self.encoder,
         )
 
+    def with_features(self, rows: Ints) -> "Columns":
+        """These sorted rows, with the features that were made of them so far."""
+        some = self[rows]
+        if some is not self:
+            some._made = {key: (block, x[rows]) for key, (block, x) in self._made.items()}
+        return some
+
     def through(self, block: Block) -> Any:
         """The block's features of these rows. They are made once."""
         if id(block) not in self._made:

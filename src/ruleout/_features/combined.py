@@ -1,5 +1,6 @@
 """Blocks that are made of other blocks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,3 +78,12 @@ class Reduced:
 
     def __call__(self, columns: Columns) -> Floats:
         return flat(columns.through(self.block)) @ self.axes - self.shift
+
+
+def leaves(view: Block) -> Iterator[Block]:
+    """The blocks in a view that read the columns themselves."""
+    if isinstance(view, Joined | Reduced):
+        for block in view.blocks if isinstance(view, Joined) else [view.block]:
+            yield from leaves(block)
+    else:
+        yield view

@@ -31,6 +31,7 @@ class Choice:
         bases: The members that were trained, with all that their learners found.
         problem: What those were trained on.
         prior: The member that goes by the classes' names, on top of which they were.
+        untrained: Where they were streamed, the rows that only weighed the members.
     """
 
     members: list[Member]
@@ -42,6 +43,7 @@ class Choice:
     problem: Problem | None = None
     prior: Member | None = None
     labellers: Labellers | None = None
+    untrained: Ints | None = None
 
     @property
     def out_of_fold(self) -> tuple[Ints, Floats]:

@@ -74,7 +74,8 @@ def stream(job: Job, held: Ints) -> Choice:
     if dropped := [name for name in first.history if name not in names]:
         summary.append(f"After that, these added nothing: {', '.join(dropped)}.")
     history = {name: curves for name, curves in first.history.items() if name in names}
-    return replace(first, members=with_prior(members, prior), summary=summary, history=history)
+    first = replace(first, summary=summary, history=history, untrained=rest[validates])
+    return replace(first, members=with_prior(members, prior))
 
 
 class _Validation:

@@ -73,10 +73,13 @@ def from_rules(y: Labels) -> Bools:
     return ((said.source == Source.VOTE) | named[said.by.codes]) & ~y._trust.covers(said)
 
 
-def label_errors(y: Labels, p: Floats, labellers: Labellers | None = None) -> Errors:
+def label_errors(
+    y: Labels, p: Floats, labellers: Labellers | None = None, most: int = _MOST_ROWS
+) -> Errors:
     """The errors in labels that the probabilities (n, K) didn't see.
 
-    `labellers` are those of these very labels, where a fit has learned them already.
+    `labellers` are those of these very labels, where a fit has learned them already. Wrong
+    labels are looked for in at `most` so many rows.
     """
     rows = np.flatnonzero(y._labelled)
     rows = rows[:: len(rows) // min(_MOST_CELLS // len(y.classes), _MOST_ROWS) + 1]
@@ -84,6 +87,8 @@ def label_errors(y: Labels, p: Floats, labellers: Labellers | None = None) -> Er
     y, z = y._where(~from_rules(y)), np.log(p + 1e-12, dtype=np.float32).T
     drawn = (y._origin == Source.DRAWN) & (y.sizes > 0)
     shunned = _shuns_the_likely(y[drawn], p[drawn])
+    if len(y) > most:
+        y, z = y[:: len(y) // most + 1], z[:, :: len(y) // most + 1]
     said, fallible = y._statements, y._fallible()
     if not fallible.any():
         return Errors({}, y._trust.rate, shunned=shunned)
@@ -91,11 +96,11 @@ def label_errors(y: Labels, p: Floats, labellers: Labellers | None = None) -> Er
     guessing, rates, counts = {}, [], []
     for source, evident in _EVIDENT.items():
         if (at := doubted & (y._origin == source) & (y.sizes > 0)).any():
-            value, most, gain = _profile(z[:, at], np.asarray(y[at]).T)
+            value, highest, gain = _profile(z[:, at], np.asarray(y[at]).T)
             disputed = source == Source.TRUE and y._contradicted.any()
             if (gain < evident or value < _LEAST) and not disputed:
-                value, most = 0.0, most * (source == Source.DRAWN)
-            guessing[source] = value, 0.0, most
+                value, highest = 0.0, highest * (source == Source.DRAWN)
+            guessing[source] = value, 0.0, highest
             rates.append(value * y.sizes[at].mean() / len(y.classes))
             counts.append(at.sum())
     rate = float(np.average(rates, weights=counts)) if rates else None
@@ -119,8 +124,7 @@ def _profile(z: Floats, mask: Bools) -> tuple[float, float, float]:
     for scale in _SCALES:
         left = (scipy.special.softmax(np.float32(scale) * z, axis=0) * ~mask).sum(axis=0)
         ratios = (left / (~mask).mean(axis=0)).astype(np.float64) + 1e-9
-        each = [np.log(ratios + guessing * (1 - ratios)).sum() for guessing in _GUESSING]
-        fits = np.maximum(fits, each)
+        fits = np.maximum(fits, np.log(ratios + np.outer(_GUESSING, 1 - ratios)).sum(axis=1))
     best = int(fits.argmax())
     most = _GUESSING[np.flatnonzero(fits > fits[best] - _BOUND)[-1]]
     return float(_GUESSING[best]), float(most), float(fits[best] - fits[0])

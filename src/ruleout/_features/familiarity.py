@@ -1,0 +1,137 @@
+"""How much rows look like the training rows, by their distance to the centres of clusters."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ruleout._arrays import Floats, Ints
+from ruleout._features.columns import Block, Columns, Matrix
+from ruleout._features.combined import flat
+from ruleout._features.rows import spread_rows
+from ruleout._features.tabular import OneHot
+from ruleout._features.words import Tfidf
+from ruleout._io.model_records import stored
+from ruleout._messages import warn
+from ruleout.errors import ModelFileError
+
+# A file is told of if `_MUCH` of it is among the strangest `_RARE` of the held-out rows.
+_RARE, _MUCH, _FALSE_ALARMS = 0.05, 0.25, 1e-3
+_FEWEST_ROWS, _MOST_ROWS_A_PIECE = 5, 256
+
+
+def _check_part(fields: dict[str, Any], version: int) -> None:
+    kept = fields["kept"]
+    if not (kept.ndim == 1 and kept.dtype.kind == "i" and kept.size and kept.min() >= 0):
+        raise ValueError("the columns aren't positions")
+    if not math.isfinite(fields["weight"]):
+        raise ValueError("the weight is no number")
+
+
+@stored("part", _check_part)
+@dataclass(frozen=True)
+class Part:
+    """Some columns of a block, times a weight."""
+
+    block: Block
+    kept: Ints
+    weight: float
+
+    def of(self, columns: Columns) -> tuple[Matrix, Floats]:
+        """The features, and the squared length of what a sparse row has outside them."""
+        whole = flat(columns.through(self.block))
+        if self.kept.max() >= whole.shape[1]:
+            raise ModelFileError("The model's file is altered: its centres are for other columns.")
+        x = whole[:, self.kept].astype(np.float64)
+        # An unseen level, or a text of unseen words, has no feature, and is no nearer for that.
+        if isinstance(self.block, OneHot | Tfidf):
+            length: Any = len(self.block.levels) if isinstance(self.block, OneHot) else 1
+        else:
+            length = squares(whole if sparse.issparse(whole) else x)
+        return x * self.weight, (length - squares(x)).clip(0) * self.weight**2
+
+
+def placed(parts: list[Part], columns: Columns) -> tuple[Matrix, Floats]:
+    """The parts' features side by side, and each row's squared distance from their space."""
+    each, rests = zip(*(part.of(columns) for part in parts), strict=True)
+    if any(map(sparse.issparse, each)):
+        return sparse.hstack([sparse.csr_array(x) for x in each], format="csr"), np.sum(rests, 0)
+    return np.hstack(each), np.sum(rests, axis=0)
+
+
+def squares(x: Matrix) -> Floats:
+    """Each row's squared length."""
+    return np.asarray((x * x).sum(axis=1))
+
+
+def strangeness(x: Matrix, rest: Floats, centres: Floats, radii: Floats) -> Floats:
+    """The least squared distance to a centre over its radius, over the usual distance to all.
+
+    The last tells a row between the clusters from one at the far edge of its own.
+    """
+    centres = centres.astype(np.float64)
+    apart = ((squares(x) + rest)[:, None] - 2 * (x @ centres.T) + squares(centres)).clip(1e-12)
+    return (apart / radii).min(axis=1) / np.sqrt(apart.mean(axis=1))
+
+
+def _check(fields: dict[str, Any], version: int) -> None:
+    centres, radii, scores = fields["centres"], fields["radii"], fields["scores"]
+    width = sum(len(part.kept) for part in fields["parts"])
+    if not (centres.size and centres.shape == (radii.size, width) and radii.ndim == scores.ndim):
+        raise ValueError("the centres don't fit their parts and radii")
+    if not (all(np.isfinite(one).all() for one in (centres, radii, scores)) and radii.min() > 0):
+        raise ValueError("the centres, radii and scores must be finite")
+    if scores.ndim != 1 or not scores.size or (np.diff(scores) < 0).any():
+        raise ValueError("the scores must rise")
+
+
+@stored("familiarity", _check)
+@dataclass(frozen=True)
+class Familiarity:
+    """Clusters of some training rows, and the sorted `strangeness` of others."""
+
+    parts: list[Part]
+    centres: Floats
+    radii: Floats
+    scores: Floats
+
+    def of(self, columns: Columns) -> Floats:
+        """The share of those others that is at least as strange as each row."""
+        own = strangeness(*placed(self.parts, columns), self.centres, self.radii)
+        return 1 - np.searchsorted(self.scores, own * (1 - 1e-5)) / len(self.scores)
+
+
+@dataclass
+class Strangers:
+    """Counts the unfamiliar among a sample of the rows that are predicted."""
+
+    familiarity: Familiarity | None
+    rows: int = 0
+    strange: int = 0
+
+    def count(self, columns: Columns) -> None:
+        if self.familiarity is None or len(columns) < _FEWEST_ROWS:
+            return
+        some = columns.with_features(spread_rows(len(columns), _MOST_ROWS_A_PIECE))
+        self.rows += len(some)
+        self.strange += int((self.familiarity.of(some) < _RARE - 1e-9).sum())
+
+    def tell(self) -> None:
+        """Warn if they are many, and more than chance explains."""
+        if self.familiarity is None or self.strange < max(_MUCH * self.rows, 1):
+            return
+        from scipy.special import betaln
+
+        # For rows like the training rows the count is beta-binomial, as the scores are a sample.
+        held = len(self.familiarity.scores)
+        a = math.ceil(_RARE * held - 1e-6)
+        n, counts, b = self.rows, np.arange(self.strange, self.rows + 1), held + 1 - a
+        logs = betaln(counts + a, n - counts + b) - betaln(counts + 1, n - counts + 1)
+        if np.exp(logs - betaln(a, b)).sum() / (n + 1) < _FALSE_ALARMS:
+            warn(
+                f"About {self.strange / n:.0%} of the rows look unfamiliar, against {_RARE:.0%} of "
+                "the training rows. They may be of new classes, or written another way, and their "
+                "predictions wrong however confident. --familiarity shows which they are."
+            )

@@ -1,0 +1,157 @@
+"""Shortlists that hold the true class as often as asked, calibrated from any labels.
+
+A shortlist is the likeliest class, and every other whose probability reaches a threshold.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ruleout._arrays import Bools, Floats
+from ruleout._labels.labels import Labels
+from ruleout._labels.statements import Source
+from ruleout._messages import check_number, warn
+from ruleout._metrics.accuracy import usable_indicators
+from ruleout._metrics.errors import Errors
+from ruleout._metrics.indicators import Indicators
+from ruleout._metrics.intervals import lower_limit
+from ruleout._metrics.sampling import unlike
+
+# Each is a test that noise may pass, so they are few.
+_THRESHOLDS = 40
+# Fewer true labels among others can't be checked for being a random sample.
+_FEWEST_TRUE = 20
+# A probability that ties with the threshold must reach it in any batch.
+_SLACK = 1 - 1e-5
+_REMEDY = "True labels for a random sample of the rows (--is) would help most."
+_FALLIBLE = "These labels can't calibrate shortlists: they come from rules, or are often wrong."
+_BOUNDED = (
+    "Shortlists, answers to suggestions and biased labels only bound the coverage, so the "
+    "candidates are many, and hold only for rows like the labelled ones."
+)
+_PICKED = (
+    "The coverage rests on the rows with a true label. It holds for others only if those were "
+    "picked at random."
+)
+_UNLIKE = (
+    "The rows whose labels calibrate the shortlists differ from the others, so the coverage holds "
+    "only for rows like them."
+)
+_WRONG = "Some labels seem wrong. Shortlists must hold those too, so they are longer than need be."
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Falling `thresholds`, the rising `coverages` that so many `rows` back, and any doubts."""
+
+    thresholds: Floats = field(default_factory=lambda: np.empty(0))
+    coverages: Floats = field(default_factory=lambda: np.empty(0))
+    rows: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        both = np.stack([-self.thresholds, self.coverages])
+        if both.ndim != 2 or not ((np.abs(both) <= 1).all() and (np.diff(both) >= 0).all()):
+            raise ValueError("the thresholds must fall and the coverages rise, within 0 to 1")
+
+    def threshold(self, coverage: float) -> float:
+        """The highest that backs this coverage. It is 0, with a warning, if none does."""
+        at = np.searchsorted(self.coverages, coverage - 1e-12)
+        if at < len(self.coverages):
+            if self.notes:
+                warn(" ".join([*self.notes, _REMEDY]))
+            return float(self.thresholds[at])
+        told = f"A coverage of {100 * coverage:g}% takes every class, so the shortlists hold all."
+        if self.rows:
+            most = np.floor(1000 * self.coverages.max(initial=0)) / 1000
+            told += f" The labels of {self.rows:,} held-out rows back {most:.1%} at most."
+        elif not self.notes:
+            told += " The fit had too few labelled rows to hold any out."
+        warn(" ".join([told, *self.notes, "Fit with more labels.", _REMEDY]))
+        return 0.0
+
+
+def check_coverage(coverage: Any) -> None:
+    """Refuse a `coverage` that is no probability."""
+    check_number("coverage", coverage, "above 0 and below 1, such as 0.95", lambda c: 0 < c < 1)
+
+
+def shortlists(p: Floats, threshold: float) -> Bools:
+    """Those of probabilities (n, K)."""
+    return _scores(p) >= threshold * _SLACK
+
+
+def calibrate(y: Labels, p: Floats, selection: Any, trusted: bool, errors: Errors) -> Calibration:
+    """From the labels of rows whose probabilities (n, K) didn't see them."""
+    if not y.sizes.any():
+        return Calibration(notes=[_FALLIBLE])
+    every, _, _ = usable_indicators(y, [y.classes[p.argmax(axis=1)]], selection, trusted, errors)
+    if not (used := every.y.sizes > 0).any():
+        return Calibration(notes=[_FALLIBLE])
+    notes = [_UNLIKE] * (errors.unlike or _stand_out(p, used)) + [_WRONG] * bool(errors.rate)
+    # Wrong labels are guesses, which a shortlist holds less often than the truth. Left as they
+    # are, they only lower the bound.
+    indicators, p = replace(every[used], guessing=None), p[used]
+    scores = _scores(p)
+    # A label that may rule out the true class leaves every class a candidate.
+    left = ~np.asarray(indicators.y) | (indicators._allowance() > 1)[:, None]
+    left[indicators.unbiased & (indicators.inverse is not None)] = True
+    worst, known = np.where(left, scores, 1).min(axis=1), left.sum(axis=1) == 1
+
+    noisy = indicators.unbiased & ~known
+    curve = _lower_bounds(indicators, scores, worst) if noisy.any() else _conformal(worst)
+    true = known & indicators.of(Source.TRUE)
+    if not known.all() and true.sum() >= _FEWEST_TRUE and not _stand_out(p, true):
+        thresholds, coverages = _conformal(worst[true])
+        # The other rows still count against a shortlist whose every class they rule out.
+        best = np.sort(np.where(left, scores, 0).max(axis=1))
+        coverages = np.minimum(coverages, 1 - np.searchsorted(best, thresholds) / len(best))
+        further = curve[1] > coverages[-1]
+        curve = np.append(thresholds, curve[0][further]), np.append(coverages, curve[1][further])
+        notes.append(_PICKED)
+    elif np.mean(known | noisy) < 0.99:
+        notes.append(_BOUNDED)
+    thresholds, coverages = np.minimum.accumulate(curve[0]), np.maximum.accumulate(curve[1])
+    gains = np.diff(coverages, prepend=0) > 0
+    return Calibration(thresholds[gains], coverages[gains], len(p), notes)
+
+
+def _scores(p: Floats) -> Floats:
+    """The highest threshold at which each class is in its row's shortlist."""
+    scores = p.copy()
+    scores[np.arange(len(p)), p.argmax(axis=1)] = 1
+    return scores
+
+
+def _stand_out(p: Floats, some: Bools) -> bool:
+    return unlike(p[:, :0], p, some)
+
+
+def _conformal(scores: Floats) -> tuple[Floats, Floats]:
+    """Split conformal prediction: a new row's score is as likely to fall at any rank."""
+    thresholds, counts = np.unique(scores, return_counts=True)
+    return thresholds[::-1], np.cumsum(counts[::-1]) / (len(scores) + 1)
+
+
+def _lower_bounds(indicators: Indicators, scores: Floats, worst: Floats) -> tuple[Floats, Floats]:
+    """Thresholds, and a lower confidence bound on the sum of the indicators in their shortlists."""
+    n, k = scores.shape
+    sizes = 1 + np.append(0, np.geomspace(0.01, k - 1, _THRESHOLDS)[:-1])
+    some = np.sort(scores[:: scores.size // 2**20 + 1], axis=None)[::-1]
+    thresholds = np.unique(some[(sizes * len(some) / k).astype(int) - 1])[::-1]
+    width = len(thresholds) + 1
+    covered = (worst[:, None] >= thresholds).astype(np.float64)
+    for rows, values, _ in indicators.blocks():
+        enters = np.searchsorted(-thresholds, -scores[rows])
+        enters += width * np.arange(len(values))[:, None]
+        sums = np.bincount(enters.ravel(), values.ravel(), width * len(values)).reshape(-1, width)
+        drawn = indicators.unbiased[rows]
+        covered[rows][drawn] = sums[drawn, :-1].cumsum(axis=1)
+    # A row's indicators sum to 1, so their sum over any classes is at most so far below 0.
+    if indicators.inverse is None:
+        least = float(indicators.y.sizes[indicators.unbiased].min()) - (k - 1)
+    else:
+        least = float(indicators.inverse.clip(max=0).sum(axis=1).min())
+    bounds = lower_limit(covered.sum(axis=0), (covered**2).sum(axis=0), n, least, 1 - least)
+    return thresholds, bounds.clip(0, 1)
