@@ -1,7 +1,7 @@
 """`Fitted`: a model that predicts. It needs no scikit-learn, which is slow to import."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
@@ -23,7 +23,7 @@ from ruleout._labels.candidates import among_candidates
 from ruleout._labels.labels import Labels
 from ruleout._learners.predictors import ensemble_logits
 from ruleout._messages import check_length
-from ruleout._metrics.coverage import check_coverage, shortlists
+from ruleout._metrics.coverage import check_coverage
 from ruleout._model import Model, read
 from ruleout.errors import InputError
 
@@ -45,9 +45,9 @@ class Piece:
     plain: Floats
     p: Floats
 
-    def shortlists(self, threshold: float) -> Bools:
+    def shortlists(self, shortlist: Callable[[Floats], Bools]) -> Bools:
         """Labels only strike classes out, so a true class stays in. So does the prediction."""
-        found = shortlists(self.plain, threshold)
+        found = shortlist(self.plain)
         if self.y is not None:
             found &= ~np.asarray(self.y) | self.y._contradicted[:, None]
             found[np.arange(len(found)), self.p.argmax(axis=1)] = True
@@ -116,8 +116,8 @@ class Fitted:
             >>> model.classes_[model.predict_sets([[3]], coverage=0.9)[0]].tolist()
             ['small']
         """
-        threshold = self._threshold(coverage)
-        return np.vstack([piece.shortlists(threshold) for piece in self._watched(X, labels)])
+        shortlist = self._shortlist(coverage)
+        return np.vstack([piece.shortlists(shortlist) for piece in self._watched(X, labels)])
 
     def familiarity(self, X: Any) -> Floats:
         """Tell how much each row looks like the training rows, whatever its class.
@@ -132,11 +132,11 @@ class Fitted:
         known = self._familiarity()
         return np.concatenate([known.of(columns) for columns in self._later_rows(X).in_pieces()])
 
-    def _threshold(self, coverage: float) -> float:
+    def _shortlist(self, coverage: float) -> Callable[[Floats], Bools]:
         check_coverage(coverage)
         if (calibration := self._fitted_model().calibration) is None:
             raise InputError(f"This model can't give shortlists: {_STALE}. Fit it anew.")
-        return calibration.threshold(coverage)
+        return calibration.at(coverage)
 
     def _familiarity(self) -> Familiarity:
         if (model := self._fitted_model()).familiarity is not None:

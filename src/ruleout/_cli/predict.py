@@ -62,7 +62,7 @@ def predict(
     check_table_output(out, [model, data, *parts, *labels.files], json)
     fitted = load_fitted(model, encoder)
     known = fitted._familiarity() if familiarity else None
-    threshold = None if coverage is None else fitted._threshold(coverage)
+    shortlist = None if coverage is None else fitted._shortlist(coverage)
     strangers = Strangers(fitted._model.familiarity)
     found = fitted._view(opened(data, labels, ColumnOptions(id=id), sheet, encoding, None))
     classes = fitted.classes_.tolist()
@@ -74,7 +74,7 @@ def predict(
         for piece in fitted._pieces(X, y):
             strangers.count(piece.columns)
             each.append(piece.p)
-            sets += [] if threshold is None else [piece.shortlists(threshold)]
+            sets += [] if shortlist is None else [piece.shortlists(shortlist)]
             shares += [] if known is None else [known.of(piece.columns)]
         p = np.vstack(each)
         confidence = p.max(axis=1).round(8)

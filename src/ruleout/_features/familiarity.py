@@ -66,14 +66,14 @@ def squares(x: Matrix) -> Floats:
     return np.asarray((x * x).sum(axis=1))
 
 
-def strangeness(x: Matrix, rest: Floats, centres: Floats, radii: Floats) -> Floats:
-    """The least squared distance to a centre over its radius, over the usual distance to all.
+def strangeness(x: Matrix, rest: Floats, centres: Floats, radii: Floats, power: float) -> Floats:
+    """The least squared distance to a centre over its radius, over a power of the mean one.
 
-    The last tells a row between the clusters from one at the far edge of its own.
+    That mean tells a row between the clusters from one at the far edge of its own.
     """
     centres = centres.astype(np.float64)
     apart = ((squares(x) + rest)[:, None] - 2 * (x @ centres.T) + squares(centres)).clip(1e-12)
-    return (apart / radii).min(axis=1) / np.sqrt(apart.mean(axis=1))
+    return (apart / radii).min(axis=1) / apart.mean(axis=1) ** power
 
 
 def _check(fields: dict[str, Any], version: int) -> None:
@@ -85,21 +85,33 @@ def _check(fields: dict[str, Any], version: int) -> None:
         raise ValueError("the centres, radii and scores must be finite")
     if scores.ndim != 1 or not scores.size or (np.diff(scores) < 0).any():
         raise ValueError("the scores must rise")
+    axes = fields["axes"]
+    if axes is not None and not (axes.shape == (width, width) and np.isfinite(axes).all()):
+        raise ValueError("the axes don't fit the parts")
+    if not 0 <= fields["power"] <= 1:
+        raise ValueError("the power must be from 0 to 1")
 
 
 @stored("familiarity", _check)
 @dataclass(frozen=True)
 class Familiarity:
-    """Clusters of some training rows, and the sorted `strangeness` of others."""
+    """Clusters of some training rows, and the sorted `strangeness` of others.
+
+    The features are first multiplied by any `axes`.
+    """
 
     parts: list[Part]
+    axes: Floats | None
     centres: Floats
     radii: Floats
+    power: float
     scores: Floats
 
     def of(self, columns: Columns) -> Floats:
         """The share of those others that is at least as strange as each row."""
-        own = strangeness(*placed(self.parts, columns), self.centres, self.radii)
+        x, rest = placed(self.parts, columns)
+        x = x if self.axes is None else x @ self.axes
+        own = strangeness(x, rest, self.centres, self.radii, self.power)
         return 1 - np.searchsorted(self.scores, own * (1 - 1e-5)) / len(self.scores)
 
 

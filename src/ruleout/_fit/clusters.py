@@ -26,7 +26,7 @@ _FEWEST_LABELLED, _FEWEST_HELD_OUT = 200, 5
 _HELD_OUT = 0.2
 # A centre is the mean of at least so many rows, which lie this part of the spread apart or more.
 _FEWEST_ROWS, _APART = 5, 0.05
-_ROUNDS, _SKETCH = 6, 24
+_ROUNDS, _SKETCH, _MOST_AXES = 6, 24, 256
 
 
 def learn_familiarity(job: Job, members: list[Member]) -> Familiarity | None:
@@ -47,9 +47,15 @@ def learn_familiarity(job: Job, members: list[Member]) -> Familiarity | None:
     order = order[_distinct(x[order])]
     if len(order) < _FEWEST_ROWS:
         return None
-    centres, radii = _clusters(x[order].astype(np.float32), rest[order])
-    scores = strangeness(x[np.flatnonzero(held)], rest[held], centres, radii)
-    return Familiarity(parts, centres, radii, np.sort(scores))
+    # Among vectors of one length, a wide cluster is a vague one, and must not reach further.
+    directions = any(isinstance(part.block, Embedded | Tfidf | Wide) for part in parts)
+    axes = None
+    if not (directions or sparse.issparse(x)) and x.shape[1] <= _MOST_AXES:
+        x = x @ (axes := _whitening(x[order], rest[order]))
+    centres, radii, _ = _clusters(x[order], rest[order])
+    shape = (centres, np.ones_like(radii), 1.0) if directions else (centres, radii, 0.5)
+    scores = strangeness(x[np.flatnonzero(held)], rest[held], *shape)
+    return Familiarity(parts, axes, *shape, np.sort(scores))
 
 
 def _parts(members: list[Member], columns: Columns, schema: Schema) -> list[Part]:
@@ -125,9 +131,17 @@ def _distinct(x: Matrix) -> Bools:
     return np.concatenate(found)
 
 
-def _clusters(x: Matrix, rest: Floats) -> tuple[Floats, Floats]:
-    """The centres and radii from k-means on shuffled rows. Small clusters are dissolved."""
-    n = x.shape[0]
+def _whitening(x: Array, rest: Floats) -> Floats:
+    """Axes that shrink the directions in which rows vary within their clusters."""
+    centres, _, own = _clusters(x, rest)
+    within = x - centres[own]
+    variances, axes = np.linalg.eigh(within.T @ within)
+    return (axes / np.sqrt(1 + variances.clip(0) / (variances.mean() + 1e-12))).astype(np.float32)
+
+
+def _clusters(x: Matrix, rest: Floats) -> tuple[Floats, Floats, Ints]:
+    """Centres, radii and each row's cluster, by k-means on shuffled rows. Small ones dissolve."""
+    n, x = x.shape[0], x.astype(np.float32)
     centres = _dense(x[: min(_MOST_CENTRES, n // _FEWEST_ROWS)])
     for done in range(1, _ROUNDS + _MOST_CENTRES):
         apart = squares(centres) - 2 * (x @ centres.T)
@@ -143,7 +157,7 @@ def _clusters(x: Matrix, rest: Floats) -> tuple[Floats, Floats]:
     scatter = (np.bincount(own, squares(x) + rest) - sizes * squares(centres)).clip(1e-9)
     # Three rows' worth of the usual scatter steadies the radius of a small cluster.
     usual = scatter.sum() / (n - len(sizes))
-    return centres, np.sqrt((scatter + 3 * usual) / (sizes + 2))
+    return centres, np.sqrt((scatter + 3 * usual) / (sizes + 2)), own
 
 
 def _dense(x: Any) -> Array:

@@ -1,10 +1,13 @@
 """Shortlists that hold the true class as often as asked, calibrated from any labels.
 
 A shortlist is the likeliest class, and every other whose probability reaches a threshold.
+Ruled-out labels are noisiest about shortlists of middling length. So with few of them it may be
+shorter to give the sure rows one class and the others all, which is `all_or_one`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,6 +21,10 @@ from ruleout._metrics.indicators import Indicators
 from ruleout._metrics.intervals import lower_limit
 from ruleout._metrics.sampling import unlike
 
+# Thresholds, and the coverage that the labels back at each.
+_Curve: TypeAlias = tuple[Floats, Floats]
+
+_USUAL_COVERAGES = (0.9, 0.95, 0.97)
 # Each is a test that noise may pass, so they are few.
 _THRESHOLDS = 40
 # Fewer true labels among others can't be checked for being a random sample.
@@ -49,13 +56,19 @@ class Calibration:
     coverages: Floats = field(default_factory=lambda: np.empty(0))
     rows: int = 0
     notes: list[str] = field(default_factory=list)
+    all_or_one: bool = False
 
     def __post_init__(self) -> None:
         both = np.stack([-self.thresholds, self.coverages])
         if both.ndim != 2 or not ((np.abs(both) <= 1).all() and (np.diff(both) >= 0).all()):
             raise ValueError("the thresholds must fall and the coverages rise, within 0 to 1")
 
-    def threshold(self, coverage: float) -> float:
+    def at(self, coverage: float) -> Callable[[Floats], Bools]:
+        """What turns probabilities (n, K) into shortlists with this coverage."""
+        threshold = self._threshold(coverage) * _SLACK
+        return lambda p: _scores(p, self.all_or_one) >= threshold
+
+    def _threshold(self, coverage: float) -> float:
         """The highest that backs this coverage. It is 0, with a warning, if none does."""
         at = np.searchsorted(self.coverages, coverage - 1e-12)
         if at < len(self.coverages):
@@ -77,11 +90,6 @@ def check_coverage(coverage: Any) -> None:
     check_number("coverage", coverage, "above 0 and below 1, such as 0.95", lambda c: 0 < c < 1)
 
 
-def shortlists(p: Floats, threshold: float) -> Bools:
-    """Those of probabilities (n, K)."""
-    return _scores(p) >= threshold * _SLACK
-
-
 def calibrate(y: Labels, p: Floats, selection: Any, trusted: bool, errors: Errors) -> Calibration:
     """From the labels of rows whose probabilities (n, K) didn't see them."""
     if not y.sizes.any():
@@ -93,48 +101,71 @@ def calibrate(y: Labels, p: Floats, selection: Any, trusted: bool, errors: Error
     # Wrong labels are guesses, which a shortlist holds less often than the truth. Left as they
     # are, they only lower the bound.
     indicators, p = replace(every[used], guessing=None), p[used]
-    scores = _scores(p)
     # A label that may rule out the true class leaves every class a candidate.
     left = ~np.asarray(indicators.y) | (indicators._allowance() > 1)[:, None]
     left[indicators.unbiased & (indicators.inverse is not None)] = True
-    worst, known = np.where(left, scores, 1).min(axis=1), left.sum(axis=1) == 1
+    known = left.sum(axis=1) == 1
+    noisy, true = indicators.unbiased & ~known, known & indicators.of(Source.TRUE)
 
-    noisy = indicators.unbiased & ~known
-    curve = _lower_bounds(indicators, scores, worst) if noisy.any() else _conformal(worst)
-    true = known & indicators.of(Source.TRUE)
+    def curve(all_or_one: bool) -> _Curve:
+        scores = _scores(p, all_or_one)
+        worst = np.where(left, scores, 1).min(axis=1)
+        return _lower_bounds(indicators, scores, worst) if noisy.any() else _conformal(worst)
+
     if not known.all() and true.sum() >= _FEWEST_TRUE and not _stand_out(p, true):
-        thresholds, coverages = _conformal(worst[true])
-        # The other rows still count against a shortlist whose every class they rule out.
-        best = np.sort(np.where(left, scores, 0).max(axis=1))
-        coverages = np.minimum(coverages, 1 - np.searchsorted(best, thresholds) / len(best))
-        further = curve[1] > coverages[-1]
-        curve = np.append(thresholds, curve[0][further]), np.append(coverages, curve[1][further])
-        notes.append(_PICKED)
-    elif np.mean(known | noisy) < 0.99:
-        notes.append(_BOUNDED)
-    thresholds, coverages = np.minimum.accumulate(curve[0]), np.maximum.accumulate(curve[1])
-    gains = np.diff(coverages, prepend=0) > 0
-    return Calibration(thresholds[gains], coverages[gains], len(p), notes)
+        both = _by_true_labels(_scores(p), left, true, curve(False))
+        return Calibration(*_rising(*both), len(p), [*notes, _PICKED])
+    notes += [_BOUNDED] * bool(np.mean(known | noisy) < 0.99)
+    kinds = [False, True] if noisy.any() else [False]
+    found = [Calibration(*_rising(*curve(kind)), len(p), notes, kind) for kind in kinds]
+    return min(found, key=lambda one: _usual_length(one, p))
 
 
-def _scores(p: Floats) -> Floats:
+def _scores(p: Floats, all_or_one: bool = False) -> Floats:
     """The highest threshold at which each class is in its row's shortlist."""
+    top = np.arange(len(p)), p.argmax(axis=1)
     scores = p.copy()
-    scores[np.arange(len(p)), p.argmax(axis=1)] = 1
+    if all_or_one:
+        scores[top] = 0
+        scores[:] = scores.sum(axis=1, keepdims=True).clip(max=1)
+    scores[top] = 1
     return scores
+
+
+def _rising(thresholds: Floats, coverages: Floats) -> _Curve:
+    """A longer shortlist covers whatever a shorter one does."""
+    thresholds, coverages = np.minimum.accumulate(thresholds), np.maximum.accumulate(coverages)
+    gains = np.diff(coverages, prepend=0) > 0
+    return thresholds[gains], coverages[gains]
+
+
+def _usual_length(calibration: Calibration, p: Floats) -> float:
+    scores = _scores(p, calibration.all_or_one)
+    at = np.searchsorted(calibration.coverages, _USUAL_COVERAGES)
+    return float(np.mean([scores >= one for one in np.append(calibration.thresholds, 0)[at]]))
+
+
+def _by_true_labels(scores: Floats, left: Bools, true: Bools, by_all: _Curve) -> _Curve:
+    """From the rows with true labels as far as they reach, and past that from all rows."""
+    thresholds, coverages = _conformal(scores[true][left[true]])
+    # The other rows still count against a shortlist whose every class they rule out.
+    best = np.sort(np.where(left, scores, 0).max(axis=1))
+    coverages = np.minimum(coverages, 1 - np.searchsorted(best, thresholds) / len(best))
+    further = by_all[1] > coverages[-1]
+    return np.append(thresholds, by_all[0][further]), np.append(coverages, by_all[1][further])
 
 
 def _stand_out(p: Floats, some: Bools) -> bool:
     return unlike(p[:, :0], p, some)
 
 
-def _conformal(scores: Floats) -> tuple[Floats, Floats]:
+def _conformal(scores: Floats) -> _Curve:
     """Split conformal prediction: a new row's score is as likely to fall at any rank."""
     thresholds, counts = np.unique(scores, return_counts=True)
     return thresholds[::-1], np.cumsum(counts[::-1]) / (len(scores) + 1)
 
 
-def _lower_bounds(indicators: Indicators, scores: Floats, worst: Floats) -> tuple[Floats, Floats]:
+def _lower_bounds(indicators: Indicators, scores: Floats, worst: Floats) -> _Curve:
     """Thresholds, and a lower confidence bound on the sum of the indicators in their shortlists."""
     n, k = scores.shape
     sizes = 1 + np.append(0, np.geomspace(0.01, k - 1, _THRESHOLDS)[:-1])
