@@ -54,6 +54,9 @@ def test_the_rows_past_the_sample_teach_what_it_cannot():
     sampled = RuleOutClassifier("linear", selection="uniform").fit(x[:1000], y[:1000])
     streamed = RuleOutClassifier("linear", **SMALL).fit(x, y)
     assert accuracy(streamed, x, truth) > max(0.8, accuracy(sampled, x, truth) + 0.2)
+    # Shortlists are calibrated on the streamed model, which is right that often, not the sample's.
+    assert streamed.predict_sets(x[:500], 0.5).sum() == 500
+    assert streamed.familiarity(2 * x[:500]).mean() < 0.2 < streamed.familiarity(x[:500]).mean()
 
 
 @pytest.mark.parametrize(

@@ -18,20 +18,21 @@ from ruleout._features.schema import Schema
 from ruleout._features.tabular import DENSE_LEVELS, OneHot, Scaled, Wide, levels_of
 from ruleout._features.values import DATE_PARTS
 from ruleout._features.words import Tfidf
+from ruleout._fit.choice import Choice
 from ruleout._fit.job import Job
 from ruleout._learners.predictors import Member
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CENTRES = 4000, 2048, 128
 _FEWEST_LABELLED, _FEWEST_HELD_OUT = 200, 5
 _HELD_OUT = 0.2
-# A centre is the mean of at least so many rows, which lie this part of the spread apart or more.
-_FEWEST_ROWS, _APART = 5, 0.05
+# A centre is the mean of at least so many rows, which lie this part of their reach apart or more.
+_FEWEST_ROWS, _APART = 5, 0.03
 _ROUNDS, _SKETCH, _MOST_AXES = 6, 24, 256
 
 
-def learn_familiarity(job: Job, members: list[Member]) -> Familiarity | None:
+def learn_familiarity(job: Job, choice: Choice) -> Familiarity | None:
     """None where too few rows differ."""
-    rows = job.labelled if job.in_memory is None else job.in_memory
+    rows = choice.rows if job.in_memory is None else job.in_memory
     at = np.flatnonzero(job.counts[rows])
     at = at if len(at) >= _FEWEST_LABELLED else np.arange(len(rows))
     if len(at) > (most := min(_MOST_ROWS, job.capacity)):
@@ -40,7 +41,7 @@ def learn_familiarity(job: Job, members: list[Member]) -> Familiarity | None:
     if not _FEWEST_HELD_OUT <= held.sum() <= len(at) - _FEWEST_ROWS:
         return None
     columns = job.take(rows[at]) if job.in_memory is None else job.take(rows).with_features(at)
-    if not (parts := _parts(members, columns, job.rows.schema)):
+    if not (parts := _parts(choice.members, columns, job.rows.schema)):
         return None
     x, rest = placed(parts, columns)
     order = np.random.default_rng([job.options.seed, 9]).permutation(np.flatnonzero(~held))
@@ -123,7 +124,8 @@ def _distinct(x: Matrix) -> Bools:
         x = x @ np.random.default_rng(0).standard_normal((x.shape[1], _SKETCH))
     x = (x - x.mean(axis=0)).astype(np.float32)
     lengths = squares(x)
-    near, found = _APART**2 * lengths.mean() + 1e-9, []
+    # The outermost twentieth gives the reach, even where most rows are copies of one.
+    near, found = _APART**2 * np.sort(lengths)[-len(x) // 20 :].mean() + 1e-9, []
     for start in range(0, len(x), 256):
         end = start + 256
         apart = lengths[start:end, None] - 2 * x[start:end] @ x[:end].T + lengths[:end]

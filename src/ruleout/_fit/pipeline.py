@@ -25,6 +25,8 @@ from ruleout._metrics.sampling import MOST_ROWS, UNLIKE, unlike
 _MOST_ROWS_TO_CALIBRATE, _MOST_CELLS_TO_CALIBRATE = 20_000, 2**22
 # Shortlists need only know whether labels are often wrong, which few rows show.
 _ROWS_TO_SHOW_ERRORS = 1000
+# In standard errors. Rows out of fold chose the settings, which flatters the model a little.
+_MARGIN_FOR_CHOOSING = 0.5
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def fit(job: Job) -> Fit:
             if found.choice.can_refit(job.deadline) and (held.size or found.choice.validated):
                 every = Sample(job, job.in_memory, held[:0]) if held.size else sample
                 found = replace(found, choice=found.choice.refitted(every))
-    familiarity = learn_familiarity(job, found.choice.members)
+    familiarity = learn_familiarity(job, found.choice)
     summary = [*found.choice.summary, *_use_of_held_out(found.choice, held), *told]
     return replace(found, choice=replace(found.choice, summary=summary), familiarity=familiarity)
 
@@ -94,7 +96,7 @@ def _out_of_fold(job: Job, choice: Choice, unseen: tuple[Ints, Floats] | None) -
     errors = label_errors(job.y[rows], p, choice.labellers, _ROWS_TO_SHOW_ERRORS)
     errors = replace(errors, unlike=_unlike_the_unlabelled(job, np.sort(rows), None))
     assumed = assumed_by(choice.selection.name, choice.selection.matrix)
-    return calibrate(job.y[rows], p, *assumed, errors)
+    return calibrate(job.y[rows], p, *assumed, errors, _MARGIN_FOR_CHOOSING)
 
 
 def _unlike_the_unlabelled(job: Job, rows: Ints, choice: Choice | None) -> bool:

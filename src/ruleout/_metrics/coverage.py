@@ -73,7 +73,7 @@ class Calibration:
         at = np.searchsorted(self.coverages, coverage - 1e-12)
         if at < len(self.coverages):
             if self.notes:
-                warn(" ".join([*self.notes, _REMEDY]))
+                warn(" ".join(self.notes + [_REMEDY] * bool({_BOUNDED, _UNLIKE} & {*self.notes})))
             return float(self.thresholds[at])
         told = f"A coverage of {100 * coverage:g}% takes every class, so the shortlists hold all."
         if self.rows:
@@ -90,8 +90,13 @@ def check_coverage(coverage: Any) -> None:
     check_number("coverage", coverage, "above 0 and below 1, such as 0.95", lambda c: 0 < c < 1)
 
 
-def calibrate(y: Labels, p: Floats, selection: Any, trusted: bool, errors: Errors) -> Calibration:
-    """From the labels of rows whose probabilities (n, K) didn't see them."""
+def calibrate(
+    y: Labels, p: Floats, selection: Any, trusted: bool, errors: Errors, margin: float = 0.0
+) -> Calibration:
+    """From the labels of rows whose probabilities (n, K) didn't see them.
+
+    Conformal coverages are lowered by a `margin` of so many standard errors.
+    """
     if not y.sizes.any():
         return Calibration(notes=[_FALLIBLE])
     every, _, _ = usable_indicators(y, [y.classes[p.argmax(axis=1)]], selection, trusted, errors)
@@ -110,10 +115,12 @@ def calibrate(y: Labels, p: Floats, selection: Any, trusted: bool, errors: Error
     def curve(all_or_one: bool) -> _Curve:
         scores = _scores(p, all_or_one)
         worst = np.where(left, scores, 1).min(axis=1)
-        return _lower_bounds(indicators, scores, worst) if noisy.any() else _conformal(worst)
+        return (
+            _lower_bounds(indicators, scores, worst) if noisy.any() else _conformal(worst, margin)
+        )
 
     if not known.all() and true.sum() >= _FEWEST_TRUE and not _stand_out(p, true):
-        both = _by_true_labels(_scores(p), left, true, curve(False))
+        both = _by_true_labels(_scores(p), left, true, margin, curve(False))
         return Calibration(*_rising(*both), len(p), [*notes, _PICKED])
     notes += [_BOUNDED] * bool(np.mean(known | noisy) < 0.99)
     kinds = [False, True] if noisy.any() else [False]
@@ -145,9 +152,11 @@ def _usual_length(calibration: Calibration, p: Floats) -> float:
     return float(np.mean([scores >= one for one in np.append(calibration.thresholds, 0)[at]]))
 
 
-def _by_true_labels(scores: Floats, left: Bools, true: Bools, by_all: _Curve) -> _Curve:
+def _by_true_labels(
+    scores: Floats, left: Bools, true: Bools, margin: float, by_all: _Curve
+) -> _Curve:
     """From the rows with true labels as far as they reach, and past that from all rows."""
-    thresholds, coverages = _conformal(scores[true][left[true]])
+    thresholds, coverages = _conformal(scores[true][left[true]], margin)
     # The other rows still count against a shortlist whose every class they rule out.
     best = np.sort(np.where(left, scores, 0).max(axis=1))
     coverages = np.minimum(coverages, 1 - np.searchsorted(best, thresholds) / len(best))
@@ -159,10 +168,11 @@ def _stand_out(p: Floats, some: Bools) -> bool:
     return unlike(p[:, :0], p, some)
 
 
-def _conformal(scores: Floats) -> _Curve:
+def _conformal(scores: Floats, margin: float) -> _Curve:
     """Split conformal prediction: a new row's score is as likely to fall at any rank."""
     thresholds, counts = np.unique(scores, return_counts=True)
-    return thresholds[::-1], np.cumsum(counts[::-1]) / (len(scores) + 1)
+    shares = np.cumsum(counts[::-1]) / (len(scores) + 1)
+    return thresholds[::-1], shares - margin * np.sqrt(shares * (1 - shares) / len(scores))
 
 
 def _lower_bounds(indicators: Indicators, scores: Floats, worst: Floats) -> _Curve:

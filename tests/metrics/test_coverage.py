@@ -1,0 +1,131 @@
+"""Calibrating shortlists, on probabilities that the true classes are drawn from."""
+
+import numpy as np
+import pytest
+
+import ruleout
+from ruleout._metrics.coverage import calibrate
+from ruleout._metrics.errors import Errors, label_errors
+from ruleout.errors import RuleOutWarning
+
+pytestmark = pytest.mark.filterwarnings("error")
+K = 5
+
+
+def rows(n, seed):
+    rng = np.random.default_rng(seed)
+    p = rng.dirichlet([0.15] * K, n)
+    return p, (p.cumsum(axis=1) < rng.random((n, 1))).sum(axis=1).clip(max=K - 1)
+
+
+NEW, _ = rows(3000, 1000)
+
+
+def true(truth, seed=0):
+    return ruleout.labels(is_=truth, classes=range(K))
+
+
+def judged(y, p, level, selection="auto"):
+    """The coverage on new rows, which their probabilities give exactly, and the mean length."""
+    sets = calibrate(y, p, selection, True, Errors()).at(level)(NEW)
+    return (NEW * sets).sum(axis=1).mean(), sets.sum(axis=1).mean()
+
+
+def test_true_labels_give_the_conformal_rank():
+    """Of 9 rows, 6 are right, and the others give their class 0.3, 0.2 and 0.1."""
+    p = np.array([[0.9, 0.1]] * 6 + [[0.3, 0.7], [0.2, 0.8], [0.1, 0.9]])
+    found = calibrate(y := ruleout.labels(is_=[0] * 9, classes=[0, 1]), p, "auto", True, Errors())
+    new = np.array([[share, 1 - share] for share in (0.4, 0.3, 0.25, 0.2, 0.1, 0.05)])
+    for level, held in {0.3: 0, 0.6: 0, 0.61: 2, 0.7: 2, 0.8: 4, 0.9: 5}.items():
+        assert found.at(level)(new).tolist() == [[row < held, True] for row in range(6)]
+    with pytest.warns(RuleOutWarning, match=r"91% takes every class.*9 held-out rows back 90\.0%"):
+        assert found.at(0.91)(new).all()
+    wary = calibrate(y, p, "auto", True, Errors(), margin=0.5)
+    assert wary.coverages[-1] == pytest.approx(0.9 - 0.5 * (0.9 * 0.1 / 9) ** 0.5)
+
+
+MATRIX = np.array([np.roll([0, 0.4, 0.3, 0.2, 0.1], shift) for shift in range(K)])
+
+
+@pytest.mark.parametrize(
+    ("size", "selection", "n", "longest"),
+    [
+        (1, "uniform", 600, 4.3),
+        (3, "uniform", 2000, 2.3),
+        ("random", "uniform", 2000, 3.1),
+        (1, MATRIX, 3000, 4.5),
+    ],
+)
+def test_ruled_out_labels_alone_seldom_fall_short(size, selection, n, longest):
+    found = []
+    for seed in range(20):
+        p, truth = rows(n, seed)
+        found.append(judged(ruleout.simulate(truth, size, selection, seed), p, 0.9, selection))
+    coverages, lengths = np.transpose(found)
+    assert coverages.mean() >= 0.9
+    assert (coverages < 0.89).sum() <= 2
+    assert lengths.mean() < longest
+
+
+def test_shortlists_grow_with_the_level_and_hold_the_likeliest_class():
+    p, truth = rows(2000, 0)
+    for y in (true(truth), ruleout.simulate(truth), ruleout.simulate(truth, 3)):
+        found = calibrate(y, p, "auto", True, Errors())
+        sets = np.array([found.at(level)(NEW) for level in (0.1, 0.8, 0.9, 0.95)], dtype=int)
+        assert (np.diff(sets, axis=0) >= 0).all()
+        assert sets[0].tolist() == np.eye(K)[NEW.argmax(axis=1)].tolist()
+        assert sets[-1].sum() > sets[1].sum()
+
+
+def test_a_few_random_true_labels_shorten_the_shortlists():
+    found, known = [], np.arange(1000) < 300
+    for seed in range(10, 20):
+        p, truth = rows(1000, seed)
+        drawn = ruleout.simulate(truth)
+        y = ruleout.labels(drawn.mask & ~known[:, None], is_=np.where(known, truth, None))
+        with pytest.warns(RuleOutWarning, match="only if those were picked at random"):
+            found.append([*judged(y, p, 0.9), judged(drawn, p, 0.9)[1]])
+    coverage, length, without = np.mean(found, axis=0)
+    assert coverage == pytest.approx(0.9, abs=0.015)
+    assert length < without - 0.5
+
+
+def test_true_labels_on_the_easy_rows_do_not_speak_for_the_shortlisted_ones():
+    p, truth = rows(1500, 0)
+    easy = p.max(axis=1) > 0.9
+    lists = [None if sure else [k, (k + 1) % K] for sure, k in zip(easy, truth, strict=True)]
+    y = ruleout.labels(is_=np.where(easy, truth, None), one_of=lists, classes=range(K))
+    with pytest.warns(RuleOutWarning, match="only bound the coverage"):
+        assert judged(y, p, 0.9)[0] >= 0.9
+
+
+def test_answers_and_biased_labels_fall_back_on_a_bound():
+    p, truth = rows(2000, 0)
+    suggested = p.argmax(axis=1)
+    answers = ruleout.labels(suggested=suggested, answer=suggested == truth, classes=range(K))
+    with pytest.warns(RuleOutWarning, match="only bound the coverage"):
+        assert judged(answers, p, 0.7)[1] == 1  # The yeses alone show that much.
+    # Ruling out only the least likely class would pass for a model that is never wrong.
+    shunning = ruleout.labels(np.where(np.eye(K)[truth], 2, p).argmin(axis=1), classes=range(K))
+    for y in (answers, shunning):
+        with pytest.warns(RuleOutWarning, match="only bound the coverage"):
+            sets = calibrate(y, p, "auto", True, label_errors(y, p)).at(0.9)(NEW)
+        assert (NEW * sets).sum(axis=1).mean() >= 0.9
+
+
+def test_wrong_labels_lengthen_shortlists_or_are_refused():
+    p, truth = rows(2000, 0)
+    guesses = np.random.default_rng(0).integers(K, size=2000)
+    for share, told in {0.08: "Some labels seem wrong", 0.5: "are often wrong"}.items():
+        y = true(np.where(np.arange(2000) < 2000 * share, guesses, truth))
+        with pytest.warns(RuleOutWarning, match=told):
+            sets = calibrate(y, p, "auto", True, label_errors(y, p)).at(0.9)(NEW)
+        assert (NEW * sets).sum(axis=1).mean() > 0.92
+        assert sets.all() == (share == 0.5)
+
+
+def test_rules_back_nothing():
+    p, _ = rows(300, 0)
+    y = ruleout.labels(is_=p.argmax(axis=1), by=["rule_1"] * 300)
+    with pytest.warns(RuleOutWarning, match="come from rules.*True labels"):
+        assert judged(y, p, 0.5)[1] == K
