@@ -30,6 +30,7 @@ nav:
       - encoders.md
       - labellers.md
       - estimates.md
+      - predictions.md
       - asking.md
       - scale.md
       - shipping.md
