@@ -5,6 +5,7 @@
 Each trial keeps two random classes from a linear model, and a quarter of the other rows. The
 threshold flags a tenth of that quarter. Banking77's trials each take 12 of the intents at even
 places in the alphabet; the score was designed on the others, and on other tables and pictures.
+The digits prompted one choice, which those bore out: numbers with one range keep their scale.
 """
 
 import sys

@@ -94,6 +94,15 @@ def test_later_dates_are_familiar_and_unseen_levels_are_not():
     assert np.mean(model.familiarity(frame.assign(soil="sand")) < 0.1) > 0.9
 
 
+def test_grades_keep_their_scale():
+    """A column that hardly varies mustn't count for as much as those that span the grades."""
+    rng = np.random.default_rng(0)
+    grades = 12 * np.eye(3)[np.arange(300) % 3] + rng.integers(20, size=(300, 3))
+    x = np.c_[grades, rng.random((300, 2)) < 0.03]
+    model, flagged = fitted(x), np.c_[grades, np.ones(300), np.zeros(300)]
+    assert np.median(model.familiarity(flagged)) > 0.2
+
+
 def test_texts(texts):
     model = fitted(texts[0][:240])
     assert np.median(model.familiarity(texts[0][240:])) > 0.3

@@ -52,7 +52,9 @@ def learn_familiarity(job: Job, choice: Choice) -> Familiarity | None:
     directions = any(isinstance(part.block, Embedded | Tfidf | Wide) for part in parts)
     axes = None
     if not (directions or sparse.issparse(x)) and x.shape[1] <= _MOST_AXES:
-        x = x @ (axes := _whitening(x[order], rest[order]))
+        units = np.concatenate([_units(part, columns) for part in parts])
+        axes = (units[:, None] * _whitening(x[order] * units, rest[order])).astype(np.float32)
+        x = x @ axes
     centres, radii, _ = _clusters(x[order], rest[order])
     shape = (centres, np.ones_like(radii), 1.0) if directions else (centres, radii, 0.5)
     scores = strangeness(x[np.flatnonzero(held)], rest[held], *shape)
@@ -133,12 +135,22 @@ def _distinct(x: Matrix) -> Bools:
     return np.concatenate(found)
 
 
+def _units(part: Part, columns: Columns) -> Floats:
+    """Factors that undo the scaling where most numbers span one range, as grades and pixels do."""
+    if not isinstance(block := part.block, Scaled) or block.knee.any():
+        return np.ones(len(part.kept))
+    low, high = np.fmin.reduce(columns.numbers), np.fmax.reduce(columns.numbers)
+    shared = np.mean((low == np.fmin.reduce(low)) & (high == np.fmax.reduce(high))) >= 0.5
+    units = block.scale / np.sqrt(np.mean(block.scale**2)) if shared else np.ones_like(block.scale)
+    return np.append(units, np.ones(len(block.gaps)))[part.kept]
+
+
 def _whitening(x: Array, rest: Floats) -> Floats:
     """Axes that shrink the directions in which rows vary within their clusters."""
     centres, _, own = _clusters(x, rest)
     within = x - centres[own]
     variances, axes = np.linalg.eigh(within.T @ within)
-    return (axes / np.sqrt(1 + variances.clip(0) / (variances.mean() + 1e-12))).astype(np.float32)
+    return axes / np.sqrt(1 + variances.clip(0) / (variances.mean() + 1e-12))
 
 
 def _clusters(x: Matrix, rest: Floats) -> tuple[Floats, Floats, Ints]:
