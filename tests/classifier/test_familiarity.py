@@ -99,8 +99,8 @@ def test_grades_keep_their_scale():
     rng = np.random.default_rng(0)
     grades = 12 * np.eye(3)[np.arange(300) % 3] + rng.integers(20, size=(300, 3))
     x = np.c_[grades, rng.random((300, 2)) < 0.03]
-    model, flagged = fitted(x), np.c_[grades, np.ones(300), np.zeros(300)]
-    assert np.median(model.familiarity(flagged)) > 0.2
+    model, flagged = fitted(x), np.c_[grades, np.ones((300, 2))]
+    assert np.median(model.familiarity(flagged)) > 0.35
 
 
 def test_texts(texts):
