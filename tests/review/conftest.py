@@ -1,40 +1,69 @@
+import csv
 import os
+import queue
 import re
+import shlex
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
+import waitress
 from selenium import webdriver
+from selenium.common import TimeoutException
+from selenium.webdriver.support.wait import WebDriverWait
 
 import ruleout
-from ruleout._cli.review import _pool
-from ruleout._cli.tables import with_columns
-from ruleout._review import modes
+from ruleout._cli import main, review
+from ruleout._review import server
 from ruleout._review.app import create_app
-from ruleout._review.record import OUR_COLUMNS, Record
+from ruleout._review.modes.audit import Audit
+from ruleout._review.pool import Pool
+from ruleout._review.record import Record
 from ruleout._review.session import Session
-from ruleout._review.view import RowView
+from ruleout.errors import InputError
 
 
-class Sitting:
+class Reviewer:
+    def answer_truly(self, truth, most=10**6):
+        """Gives each question with its answer."""
+        given = []
+        while len(given) < most and (question := (state := self.session.state())["question"]):
+            cells = {field["name"]: field["text"] for field in question["fields"]}
+            given.append((question, "yes" if truth(cells) in question["classes"] else "no"))
+            self.session.answer(state["turn"], given[-1][1])
+        return given
+
+
+class Sitting(Reviewer):
     """A review without its server and its training."""
 
-    def __init__(self, data, answers, classes="a,b,c", mode="learn", size=2, **columns):
-        self.pool, _ = _pool(ruleout.read(data, classes=classes, **columns), None)
-        _, names = with_columns(self.pool.table, {name: [] for name in OUR_COLUMNS})
-        self.record = Record(Path(answers), self.pool, names)
-        kind = {"learn": modes.Learn, "audit": modes.Audit, "propose": modes.Propose}[mode]
-        self.asker = kind(self.record.answers, self.pool, 0, *[size] * (mode == "propose"))
-        self.record.open(mode)
+    def __init__(self, data, answers, classes="a,b,c", mode="learn", size="2", name="", **options):
+        self.pool = Pool.of(ruleout.read(data, classes=classes, **options))
+        self.record = Record(Path(answers), self.pool, name)
+        if mode == "audit":  # A test gives it the plan.
+            self.asker = Audit(self.record.answers, self.pool, 0)
+        else:
+            self.asker = review._asker(mode, self.pool, self.record, None, size, 0)
+        self.record.open(self.asker.kind)
         self.begin()
 
     def begin(self, plan=None):
         self.asker.plan = plan
-        self.session = Session(self.asker, self.record, RowView(self.pool))
+        self.session = Session(self.asker, self.record, list)
         self.client = create_app(self.session).test_client()
         return self
+
+    def audit(self, predict):
+        rows = self.asker.rows(self.pool.labelled).tolist()
+        return self.begin([(row, predict(row)) for row in rows])
+
+    def pick(self, name, row="this"):
+        return self.client.post(
+            "/pick", json={"turn": self.state["turn"], "class": name, "row": row}
+        )
 
     @property
     def state(self):
@@ -48,17 +77,16 @@ class Sitting:
         route = "/undo" if key == "undo" else "/answer"
         return self.client.post(route, json={"turn": self.state["turn"], "answer": key})
 
-    def answer_truly(self, truth, most=10**6):
-        for _ in range(most):
-            if (question := self.state["question"]) is None:
-                break
-            reply = self.press("yes" if truth(self.cells) in question["classes"] else "no")
-            assert reply.status_code == 200
-
 
 @pytest.fixture
 def sit():
     return Sitting
+
+
+@pytest.fixture(autouse=True)
+def _no_flushing(monkeypatch):
+    """The disk is slow, and only a test that starts a process can kill one."""
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
 @pytest.fixture
@@ -98,6 +126,68 @@ def start(tmp_path):
         process.communicate()
 
 
+class Live(Reviewer):
+    """The command, in a thread. It trains only if it `learns`, and then in this process."""
+
+    def __init__(self, line, learns, patch):
+        class Worker:
+            def __init__(self, learner):
+                self.learner = learner
+
+            def __call__(self, *arguments):
+                return self.learner(*arguments) if learns else []
+
+            def close(self):
+                pass
+
+        def create_server(*arguments, **options):
+            servers.put(made := waitress.server.create_server(*arguments, **options, threads=2))
+            return made
+
+        def app(session):
+            self.session = session
+            return create_app(session)
+
+        def run():
+            main(["review", *shlex.split(line), "--no-browser"])
+            servers.put(None)
+
+        servers, self.said = queue.Queue(), []
+        patch.setattr(server, "Worker", Worker)
+        patch.setattr(server, "create_app", app)
+        patch.setattr(waitress, "create_server", create_server)
+        patch.setattr(review, "say", lambda *lines: self.said.extend(lines))
+        self.thread = threading.Thread(target=run, daemon=True)
+        self.thread.start()
+        self.server = servers.get(timeout=120)
+        self.address = re.search(r"http://\S+", self.said[0])[0]
+
+    def stop(self):
+        """As by Ctrl-C. Gives the last line that it prints."""
+        if self.thread.is_alive():
+            self.server.trigger.pull_trigger(self._interrupt)
+            self.thread.join(120)
+        return self.said[-1].strip()
+
+    def _interrupt(self):
+        self.server.task_dispatcher.set_thread_count(0)
+        waitress.wasyncore.close_all(self.server._map)
+
+
+@pytest.fixture
+def live(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    started = []
+
+    def live(line, learns=False):
+        started.append(Live(line, learns, monkeypatch))
+        return started[-1]
+
+    yield live
+    for one in reversed(started):
+        one.stop()
+
+
 @pytest.fixture(scope="session")
 def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -112,3 +202,86 @@ def browser():
         options.add_argument(f"--{flag}")
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
         yield opened
+
+
+class Page:
+    """The review page, as its user sees and works it."""
+
+    def __init__(self, browser):
+        self.browser, self.script = browser, browser.execute_script
+
+    def open(self, address):
+        self.browser.get(address)
+        self.until(lambda: self.turn)
+        return self
+
+    def __getitem__(self, selector):
+        """The visible text of an element, by its id or else by a selector."""
+        found = "document.getElementById(arguments[0]) ?? document.querySelector(arguments[0])"
+        return self.script(
+            f"const e = {found}; return e?.checkVisibility() ? e.innerText : ''", selector
+        )
+
+    @property
+    def turn(self):
+        return self.script("return document.body.dataset.turn")
+
+    def until(self, condition):
+        WebDriverWait(self.browser, 120, 0.03).until(lambda _: condition())
+
+    def shows(self, id, words):
+        try:
+            self.until(lambda: words in self[id])
+        except TimeoutException:
+            pytest.fail(f"{id} says {self[id]!r}, without {words!r}")
+
+    def type(self, keys):
+        webdriver.ActionChains(self.browser, duration=0).send_keys(keys).perform()
+
+    def press(self, *answers):
+        """Type each, and wait for the next question."""
+        for keys in answers:
+            before = self.turn
+            self.type(keys)
+            self.until(lambda before=before: self.turn != before)
+
+    def answer_truly(self, truth, times):
+        for _ in range(times):
+            self.press("y" if self["mark"] == truth({"x": self["dd"]}) else "n")
+
+
+@pytest.fixture
+def page(browser):
+    browser.set_window_size(900, 700)
+    yield Page(browser)
+    browser.get("about:blank")
+
+
+@pytest.fixture
+def column(tmp_path):
+    """Gives the cells of one column of an answers file."""
+
+    def column(name="answer", file="answers.csv"):
+        with (tmp_path / file).open(newline="", encoding="utf-8") as opened:
+            return [line[name] for line in csv.DictReader(opened)]
+
+    return column
+
+
+@pytest.fixture
+def printed():
+    """Reads the table and labels as the `fit` command that a review printed does."""
+
+    def printed(command):
+        found = []
+
+        def fit(model, data):
+            found.append(data)
+            raise InputError("Enough.")
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(ruleout.RuleOutClassifier, "fit", fit)
+            main(shlex.split(command)[1:])
+        return found[0]
+
+    return printed

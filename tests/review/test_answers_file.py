@@ -17,14 +17,17 @@ def lines(path):
         return list(csv.DictReader(file))
 
 
-@given(st.lists(st.tuples(*[st.text("a'=+\",;\r\n é\u2028", max_size=6)] * 2), max_size=5))
-def test_any_cells_come_back_and_any_cut_loses_only_the_last_line(tmp_path_factory, rows):
+@given(
+    st.lists(st.tuples(*[st.text("a'=+\",;\r\n é\u2028", max_size=6)] * 2), max_size=5),
+    st.sampled_from(",;"),
+)
+def test_any_cells_come_back_and_any_cut_loses_only_the_last_line(tmp_path_factory, rows, mark):
     path = tmp_path_factory.mktemp("log") / "answers.csv"
-    log = AnswerLog(path, [])
+    log = AnswerLog(path, [], mark)
     log.open(["x", "y", "answer"])
     for x, y in rows:
         log.append({"x": x, "y": y, "answer": "no"})
-    whole, expected = path.read_bytes(), [[*row, "no"] for row in rows]
+    whole, expected = path.read_bytes(), [{"x": x, "y": y, "answer": "no"} for x, y in rows]
     assert AnswerLog(path, ["x"]).lines == expected
     log.append({"x": 'é "\n', "y": "", "answer": "yes"})
     last = path.read_bytes()[len(whole) :]
@@ -72,9 +75,10 @@ def test_every_mode_writes_what_fit_reads(sit, table, truth, tmp_path):
     options = {"classes": str(tmp_path / "classes.txt")}
     sit(table, path, mode="propose", **options).answer_truly(truth, 20)
     sit(table, path, **options).answer_truly(truth, 20)
-    audit = sit(table, path, mode="audit", **options)
-    audit.begin([(row, 0) for row in audit.asker.rows().tolist()]).answer_truly(truth, 5)
-    y = read(path, not_="ruled_out", suggested="suggested", answer="answer", **options).y
+    sit(table, path, mode="audit", **options).audit(lambda row: 0).answer_truly(truth, 5)
+    data = read(path, not_="ruled_out", suggested="suggested", answer="answer", **options)
+    y = data.y
+    assert list(data.X) == ["x", "shade"]
     assert y.source.tolist() == ["drawn"] * 20 + ["answer"] * 20 + ["audit"] * 5
     assert set(y.sizes[:20]) == {2, 3}
     assert not y._excludes(np.array([classes.index(truth(line)) for line in lines(path)])).any()
@@ -128,7 +132,8 @@ def test_an_answer_that_cannot_be_saved_is_not_confirmed(sit, table, tmp_path, m
     before = sitting.state, path.read_bytes()
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
-        assert "wasn't saved" in sitting.press("yes").json["error"]
+        error = sitting.press("yes").json["error"]
+    assert error.startswith(f"That wasn't saved. {path} can't be written: No space left on device.")
     assert (sitting.state, path.read_bytes()) == before
     assert sitting.press("yes").status_code == 200
     path.write_bytes(edited := path.read_bytes() + b"0.05,p,a,yes,\n")

@@ -1,97 +1,145 @@
-import csv
+"""What the page offers, in a real browser."""
+
 import shlex
+import signal
+from pathlib import Path
 from urllib.parse import urlsplit
 
+import pandas as pd
 from PIL import Image
-from selenium.webdriver import ActionChains
-from selenium.webdriver.support.wait import WebDriverWait
+from selenium.webdriver import Keys
 
 import ruleout
 from ruleout._cli import main
 
 MARKUP = "<img src=x onerror=document.title=1><b>bold</b>"
+REVIEW = "data.csv --classes a,b,c --answers answers.csv"
 
 
-def text(browser, id):
-    return browser.find_element("id", id).text
-
-
-def until(browser, condition):
-    WebDriverWait(browser, 180, 0.02).until(lambda _: condition())
-
-
-def turn(browser):
-    return browser.execute_script("return document.body.dataset.turn")
-
-
-def press(browser, key):
-    before = turn(browser)
-    ActionChains(browser, duration=0).send_keys(key).perform()
-    until(browser, lambda: turn(browser) != before)
-
-
-def answers_in(path):
-    with path.open(newline="", encoding="utf-8") as file:
-        return [line["answer"] for line in csv.DictReader(file)]
-
-
-def test_from_no_labels_through_a_kill_to_a_model(
-    browser, start, table, truth, tmp_path, monkeypatch
+def test_from_no_labels_through_a_pause_and_a_kill_to_a_model(
+    page, start, live, table, truth, column
 ):
-    def answer(times):
-        for _ in range(times):
-            right = truth({"x": browser.find_element("tag name", "dd").text})
-            press(browser, "y" if browser.find_element("tag name", "mark").text == right else "n")
+    process, address = start(*REVIEW.split())
+    page.open(address)
+    first = page["row"], page["question"]
+    page.press("s")
+    assert column() == ["skip"]
+    page.press("u")
+    assert (page["row"], page["question"]) == first
+    page.answer_truly(truth, 3)
 
-    arguments = (table, "--classes", "a,b,c", "--answers", "answers.csv")
-    process, address = start(*arguments)
-    browser.get(address)
-    until(browser, lambda: turn(browser))
-    first = text(browser, "row"), text(browser, "question")
-    press(browser, "s")
-    assert answers_in(tmp_path / "answers.csv") == ["skip"]
-    press(browser, "u")
-    assert (text(browser, "row"), text(browser, "question")) == first
-    answer(15)
-    until(browser, lambda: "learned from 15 answers" in text(browser, "status"))
-    answer(5)
+    process.send_signal(signal.SIGSTOP)
+    page.type("s")
+    page.shows("error", "isn't responding, so the page takes no answers")
+    assert "may not have been saved" in page["error"]
+    page.type("y")
+    process.send_signal(signal.SIGCONT)
+    page.shows("notice", "your answer was saved")
+    assert (column()[3:], page["error"]) == (["skip"], "")
 
     process.kill()
     process.wait()
-    ActionChains(browser).send_keys("y").perform()
-    until(browser, lambda: "can't be reached" in text(browser, "error"))
-    assert len(answers_in(tmp_path / "answers.csv")) == 20
-    before = turn(browser)
-    process, _ = start(*arguments, port=urlsplit(address).port)
-    until(browser, lambda: turn(browser) != before)
-    assert (text(browser, "counts")[:11], text(browser, "error")) == ("20 answered", "")
-    answer(15)
+    page.shows("error", "can't be reached")
+    assert len(column()) == 4
+    review = live(f"{REVIEW} --port {urlsplit(address).port}", learns=True)
+    page.shows("notice", "The review was started again.")
+    assert (page["counts"][:10], page["error"]) == ("3 answered", "")
+    page.answer_truly(truth, 3)
+    page.shows("status", "learned from 6 answers")
 
-    monkeypatch.chdir(tmp_path)
     assert urlsplit(address).hostname == "127.0.0.1"
-    process.terminate()
-    said = process.stdout.read()
-    assert (process.wait(), "holds 35 answers" in said) == (0, True)
-    assert main([*shlex.split(said.splitlines()[-1])[1:], "--model", "linear"]) == 0
-    model = ruleout.load("model.ruleout")
-    assert list(model.feature_kinds_) == ["x", "shade"]
+    assert main([*shlex.split(review.stop())[1:], "--model", "linear"]) == 0
+    assert "answers.csv holds 7 answers." in review.said
+    assert list(ruleout.load("model.ruleout").feature_kinds_) == ["x", "shade"]
 
 
-def test_markup_stays_text_and_pictures_show(browser, start, tmp_path):
-    Image.new("RGB", (300, 200), "teal").save(tmp_path / "a.png")
-    (tmp_path / "data.csv").write_text(f"<u>note</u>,photo\n{MARKUP},a.png\n")
-    _, address = start(
-        *("data.csv", "--text", "<u>note</u>", "--image", "photo", "--mode", "propose"),
-        *("--classes", "<i>a</i>,<i>b</i>", "--answers", "answers.csv"),
+def test_a_class_is_picked_by_a_few_letters_in_place_of_a_no_or_after_one(
+    page, live, table, column
+):
+    classes = ["top_up", "card_arrival", "lost or stolen card", "Café", "card"]
+    Path("classes.txt").write_text("\n".join(classes), encoding="utf-8")
+    page.open(live("data.csv --classes classes.txt --answers answers.csv --port 0").address)
+    first = page["row"], page["question"]
+    page.type("pcard")
+    assert page["matches"].splitlines() == ["card", "card_arrival", "lost or stolen card"]
+    page.type(f"zz{Keys.ENTER}")
+    assert (page["more"], column()) == ("No class has these letters.", [])
+    page.type(Keys.ESCAPE)
+    assert (page["row"], page["question"]) == first
+
+    suggested = page["mark"]
+    letters, picked = ("sto ca", classes[2]) if suggested == "Café" else ("CAFE", "Café")
+    page.press(f"p{letters}{Keys.ENTER}")
+    assert (column("suggested"), column()) == ([suggested, picked], ["no", "yes"])
+    page.press("u")
+    assert (column(), page["row"], page["question"]) == ([], *first)
+
+    page.press("n")
+    page.type("b")
+    assert (page["row"], page["question"]) == (first[0], "Which class is it?")
+    page.press(f"card{Keys.DOWN}{Keys.ENTER}")
+    assert (column("suggested")[1], column(), len({*column("x")})) == (
+        "card_arrival",
+        ["no", "yes"],
+        1,
     )
-    browser.set_window_size(360, 700)
-    browser.get(address)
-    width = "return document.querySelector('article img')?.naturalWidth"
-    until(browser, lambda: browser.execute_script(width) == 300)
-    assert f"<u>note</u>\n{MARKUP}" in text(browser, "row")
-    assert "<i>" in text(browser, "question")
-    assert not browser.find_elements("css selector", "article b, u, i, img[src=x]")
-    assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
-    browser.find_element("id", "no").click()
-    until(browser, lambda: text(browser, "message") == "No question is left.")
-    assert browser.title == "ruleout review"
+    assert page["saved"].endswith("is card_arrival.")
+    assert page["row"] != first[0]
+
+
+def test_doubted_labels_come_first_and_are_put_right(page, live, table, truth, printed):
+    frame = pd.read_csv(table, dtype=str)
+    frame["team"] = frame.apply(truth, axis=1)
+    frame.loc[[3, 55], "team"] = ["c", "a"]
+    frame.to_csv(table, index=False)
+    before = table.read_bytes()
+    review = live("data.csv --is team --mode doubts --answers answers.csv --port 0", learns=True)
+    page.open(review.address).shows("question", "Is it")
+    doubt = ruleout.clean(ruleout.read(table, is_="team")).items["doubt"]
+    for row in doubt.nlargest(2).index:
+        assert (page["small"], page["mark"]) == (f"row {row + 2}", frame["team"][row])
+        assert page["not"] == f"Your label: is {page['mark']}. Doubt: {doubt[row]:.0%}."
+        page.answer_truly(truth, 2)
+    assert page["status"] == "A label is likely wrong on 2 rows: 0 left to check."
+    data = printed(review.stop())
+    assert [data.y.classes[~mask].tolist() for mask in data.y.mask[[3, 55]]] == [["a"], ["c"]]
+    assert (len(data.y._statements), table.read_bytes()) == (60 + 4, before)
+
+
+def test_any_text_stays_text_and_fits_in_either_theme(page, live, tmp_path):
+    def style(selector, name):
+        return page.script(f"return getComputedStyle(document.querySelector('{selector}')).{name}")
+
+    def fits():
+        edges = "[...document.querySelectorAll('body *')].map((e) => e.getBoundingClientRect())"
+        return page.script(
+            f"return {edges}.every((box) => box.left >= 0 && box.right <= innerWidth)"
+        )
+
+    Image.new("RGB", (300, 200), "teal").save("a.png")
+    Path("data.csv").write_text(f"<u>note</u>,photo,city\n{MARKUP},a.png,חיפה!\n", encoding="utf-8")
+    classes = ",".join(f"<i>{letter * 150}</i>" for letter in "ab")
+    options = "--text '<u>note</u>' --image photo --answers answers.csv --port 0"
+    page.browser.set_window_size(360, 700)
+    page.open(live(f"data.csv {options} --classes '{classes}'").address)
+    page.until(
+        lambda: page.script("return document.querySelector('article img').naturalWidth") == 300
+    )
+    assert (page["h2"], page[".text"], page["mark"][:3]) == ("<u>note</u>", MARKUP, "<i>")
+    assert (style(".text", "direction"), style("dd", "direction")) == ("ltr", "rtl")
+    assert fits()
+    page.type("p")
+    assert (page["li"][:3], fits()) == ("<i>", True)
+    for theme in ("dark", "light"):
+        features = [{"name": "prefers-color-scheme", "value": theme}]
+        page.browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+        for part in ("body", "article", "input"):
+            ink, paper = (
+                int(style(part, name)[4:].split(",")[0]) for name in ("color", "backgroundColor")
+            )
+            assert (ink - paper if theme == "dark" else paper - ink) > 150
+    page.browser.find_element("css selector", "li").click()
+    page.shows("message", "No question is left.")
+    assert fits()
+    assert not page.browser.find_elements("css selector", "article b, u, i, img[src=x]")
+    assert page.browser.title == "ruleout review"

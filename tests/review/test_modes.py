@@ -62,28 +62,24 @@ def test_answers_go_on_during_training_and_the_question_on_screen_stays(sit, tab
     thread.join()
 
 
-def audit_of(sitting, predict):
-    return sitting.begin([(row, predict(row)) for row in sitting.asker.rows().tolist()])
-
-
 def test_an_audit_gives_the_exact_interval_and_reuses_earlier_answers(sit, table, truth, tmp_path):
     path = tmp_path / "answers.csv"
-    first = audit_of(sit(table, path, mode="audit"), lambda row: 0)
+    first = sit(table, path, mode="audit").audit(lambda row: 0)
     first.answer_truly(truth, 30)
     right = int((first.pool.order[:30] < 20).sum())
     found = first.asker.estimate()
     assert (found.value, found.rows) == (right / 30, 30)
     assert (found.low, found.high) == pytest.approx(stats.binomtest(right, 30).proportion_ci())
-    assert audit_of(sit(table, path, mode="audit"), lambda row: 0).asker.estimate() == found
+    assert sit(table, path, mode="audit").audit(lambda row: 0).asker.estimate() == found
 
-    second = audit_of(sit(table, path, mode="audit"), lambda row: 1)
+    second = sit(table, path, mode="audit").audit(lambda row: 1)
     second.answer_truly(truth)
     assert (second.asker.estimate().value, second.asker.estimate().rows) == (1 / 3, 60)
     assert len(second.record.answers.given) == 30 + 60 - right
 
 
 def test_skips_widen_an_audits_interval(sit, table, tmp_path):
-    sitting = audit_of(sit(table, tmp_path / "answers.csv", mode="audit"), lambda row: 0)
+    sitting = sit(table, tmp_path / "answers.csv", mode="audit").audit(lambda row: 0)
     for key in ["yes"] * 20 + ["skip"] * 10:
         sitting.press(key)
     assert sitting.asker.estimate().low == pytest.approx(stats.binomtest(20, 30).proportion_ci()[0])
@@ -92,7 +88,7 @@ def test_skips_widen_an_audits_interval(sit, table, tmp_path):
 def test_an_audit_neither_teaches_nor_asks_about_taught_rows(sit, table, truth, tmp_path):
     path = tmp_path / "answers.csv"
     sit(table, path).answer_truly(truth, 10)
-    audit = audit_of(sit(table, path, mode="audit"), lambda row: 0)
+    audit = sit(table, path, mode="audit").audit(lambda row: 0)
     taught = set(audit.record.answers.by_row)
     assert audit.press("undo").status_code == 409
     audit.answer_truly(truth)
@@ -104,14 +100,14 @@ def test_an_audit_neither_teaches_nor_asks_about_taught_rows(sit, table, truth, 
 def test_an_audit_says_when_it_has_passed_rows_that_taught(sit, table, tmp_path):
     sitting = sit(table, tmp_path / "answers.csv")
     sitting.begin([(int(sitting.pool.order[20]), 0)]).press("yes")
-    audit = audit_of(sit(table, tmp_path / "answers.csv", mode="audit"), lambda row: 0)
+    audit = sit(table, tmp_path / "answers.csv", mode="audit").audit(lambda row: 0)
     said = [audit.press("no").json["status"] for _ in range(21)]
     assert ["flatter" in status for status in said] == [False] * 20 + [True]
 
 
 def test_proposals_give_uniform_sets(sit, tmp_path):
     (tmp_path / "data.csv").write_text("x\n" + "".join(f"{i}.5\n" for i in range(400)))
-    sitting = sit(tmp_path / "data.csv", tmp_path / "answers.csv", "a,b,c,d,e", "propose", 2)
+    sitting = sit(tmp_path / "data.csv", tmp_path / "answers.csv", "a,b,c,d,e", "propose", "2")
     sitting.answer_truly(lambda cells: "c")
     left = Counter(map(sitting.record.answers.left, range(400)))
     # Ten pairs are proposed equally often: four hold c and are kept, six are ruled out.

@@ -7,20 +7,20 @@ import pandas as pd
 import pytest
 
 import ruleout
-from ruleout._review.learner import ActiveLearner, saved_predictions
+from ruleout._review.learner import ActiveLearner
 from ruleout._review.server import listener, sole_use
 from ruleout._review.worker import Worker
 from ruleout.errors import InputError, TrainingError
 
 
 def test_two_reviews_cannot_share_a_file_or_a_port(tmp_path):
-    with sole_use(tmp_path / "a.csv"), listener(0) as first:
+    with sole_use(tmp_path / "a.csv"), listener(0, tmp_path) as first:
         host, port = first.getsockname()
         assert host == "127.0.0.1"
         with pytest.raises(InputError, match="Another review"), sole_use(tmp_path / "a.csv"):
             pass
         with pytest.raises(InputError, match="is taken"):
-            listener(port)
+            listener(port, tmp_path)
     with sole_use(tmp_path / "a.csv"):
         pass
 
@@ -47,14 +47,14 @@ def test_the_model_of_the_answers_is_audited_on_other_rows(sit, table, truth, tm
     assert audit.asker.estimate().value > 0.7
 
 
-def test_a_saved_model_is_audited_on_rows_it_has_not_seen(sit, start, table, truth, tmp_path):
+def test_a_saved_model_is_audited_on_rows_it_has_not_seen(sit, live, table, truth, tmp_path):
     frame = pd.read_csv(table)
     y = ruleout.labels(is_=frame.apply(truth, axis=1))
     model = ruleout.RuleOutClassifier("linear").fit(frame[::2], y[::2])
-    pool = sit(table, tmp_path / "unused.csv").pool
-    assert {row for row, _ in saved_predictions(model, pool, pool.order)} == set(range(1, 60, 2))
+    (audit := sit(table, tmp_path / "unused.csv", mode="audit").asker).adopt(model)
+    assert {row for row, _ in audit.plan} == set(range(1, 60, 2))
     model.save(tmp_path / "m.ruleout")
-    _, address = start(table, "--mode", "audit", "--model", "m.ruleout", "--answers", "audit.csv")
+    address = live("data.csv --mode audit --model m.ruleout --answers audit.csv --port 0").address
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     question = json.load(opener.open(address + "state"))["question"]
     row = int(question["place"].split()[1]) - 2

@@ -9,14 +9,13 @@ import pyarrow.compute as pc
 from ruleout._active.reserve import RESERVED, lots
 from ruleout._active.strategy import QueryStrategy
 from ruleout._arrays import Bools, Ints
+from ruleout._data.answers import SKIPS
 from ruleout._data.dataset import Dataset
 from ruleout._fitted import Fitted
 from ruleout._io.cells import flags, strings
 from ruleout._labels.build import as_labels, labels
 from ruleout._messages import check_count, check_length, warn
 from ruleout.errors import InputError
-
-_PASSED = ("skip", "skipped", "ignore", "ignored")
 
 
 def choose_questions(
@@ -85,11 +84,12 @@ def rows_learned(model: Any) -> int:
 def _to_teach(
     data: Dataset, strategy: QueryStrategy, n: int, rng: np.random.Generator
 ) -> tuple[Ints, Ints]:
-    table, items = data._scan.table, data._items.of_row
+    table, items = data._scan.table, data._items.of_row[data._rows]
     passed = np.zeros(len(data), dtype=bool)
-    if data._labels.answer is not None:
-        words = pc.utf8_lower(table.text(table.column(data._labels.answer, "--answer")))
-        passed = np.isin(items[data._rows], items[flags(pc.is_in(words, strings(_PASSED)))])
+    for log in data._logs:
+        if log.request.answer is not None:
+            words = pc.utf8_lower(log.table.text(log.table.column(log.request.answer, "--answer")))
+            passed |= np.isin(items, log.items[flags(pc.is_in(words, strings(SKIPS)))])
     if not (strategy.unsettled & ~passed).any():
         raise InputError(
             f"{table.file} leaves nothing to ask: every row's class is known or was skipped. "

@@ -1,6 +1,6 @@
 """Files of questions or answers, which `fit` reads back."""
 
-import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,23 +9,27 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ruleout._arrays import Ints
+from ruleout._data.reviews import with_paths_from
 from ruleout._io.cells import flags, is_text, strings
+from ruleout._io.formats import parse_columns
 from ruleout._io.table import Table
 
 
 def moved(table: Table, kinds: Mapping[str, str], folder: Path) -> Table:
     """The table as it must be written in `folder` for its paths to name the same images."""
-    try:
-        way = Path(os.path.relpath(table.folder.resolve(), folder.resolve()))
-    except ValueError:  # On Windows, no relative path leads to another drive.
-        way = table.folder.resolve()
-    columns = dict(table.columns)
-    for name, kind in kinds.items():
-        column = table.find(str(name))
-        if way != Path() and kind == "image" and column and is_text(columns[column]):
-            paths = table.text(column).to_pylist()
-            columns[column] = strings(path and (way / path).as_posix() for path in paths)
-    return replace(table, columns=columns, folder=folder)
+    found = (table.find(str(name)) for name, kind in kinds.items() if kind == "image")
+    return with_paths_from(table, [n for n in found if n and is_text(table.columns[n])], folder)
+
+
+def separator_for(table: Table, kinds: Mapping[str, str]) -> str:
+    """A comma, unless only the table's `;` tells how to read cells such as 3,999 or 01/02/2024."""
+    if table.separator != ";":
+        return ","
+    typed = (table.find(str(name)) for name, kind in kinds.items() if kind in ("number", "date"))
+    names = dict.fromkeys(filter(None, typed))
+    with warnings.catch_warnings(action="ignore"):
+        one, other = (parse_columns(replace(table, separator=mark), names) for mark in ",;")
+    return "," if all(one[name][1] == other[name][1] for name in names) else ";"
 
 
 def feature_columns(table: Table, kinds: Mapping[str, str]) -> list[str]:

@@ -55,10 +55,10 @@ def ask(
 
     import ruleout
     from ruleout._active.choice import rows_learned
-    from ruleout._active.sheet import feature_columns, moved, question_sheet
+    from ruleout._active.sheet import feature_columns, moved, question_sheet, separator_for
     from ruleout._cli.tables import check_table_output, report_written
+    from ruleout._data.bookkeeping import OUR_ID
     from ruleout._data.dataset import opened
-    from ruleout._data.items import OUR_ID
     from ruleout._data.labels import used_columns
     from ruleout._io.write import write_table
     from ruleout._messages import warn
@@ -94,7 +94,9 @@ def ask(
         marked: [str(audit).lower()] * count,
     }
     questions = question_sheet(table, chosen["row"].to_numpy(), filled, answer, all_rows)
-    write_table(out, moved(questions, fitted.feature_kinds_, Path(out).parent), raw)
+    kinds = fitted.feature_kinds_
+    questions = moved(questions, kinds, Path(out).parent)
+    write_table(out, questions, raw, separator=separator_for(questions, kinds))
 
     flags = ["--suggested", suggested, "--answer", answer, *(["--id", id] if id else [])]
     command = ["evaluate", model, out, *flags]

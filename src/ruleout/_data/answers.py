@@ -19,8 +19,9 @@ from ruleout._labels.statements import Source
 from ruleout._messages import shown, warn
 from ruleout.errors import InputError
 
-_ANSWERS = {**dict.fromkeys(GAPS), **ANSWERS, "accepted": True, "rejected": False}
-_ANSWERS |= {"t": True, "f": False, "ignored": None, "skipped": None}
+SKIPS = ("skip", "skipped", "ignore", "ignored")
+_ANSWERS = {**dict.fromkeys([*GAPS, *SKIPS]), **ANSWERS, "accepted": True, "rejected": False}
+_ANSWERS |= {"t": True, "f": False}
 _ANSWER_NAME = re.compile(r"(?i)answer|verdict|decision|correct|accepted|rejected")
 
 
@@ -52,8 +53,9 @@ def read_answers(
     for source, asked in ((Source.ANSWER, ~audit), (Source.AUDIT, audit)):
         for keeps, answered in ((True, yes), (False, no)):
             parts.append(Said(suggested.only((asked & answered)[suggested.rows]), source, keeps))
-    # A question that was skipped, though a later one wasn't, counts in the audit's bounds.
-    skipped = audit & ~(yes | no) & (np.cumsum((audit & (yes | no))[::-1])[::-1] > 0)
+    # A question that was skipped, or left blank though a later one wasn't, counts in the bounds.
+    reached = audit & (yes | no | np.isin(words, SKIPS)[codes])
+    skipped = audit & ~(yes | no) & (np.cumsum(reached[::-1])[::-1] > 0)
     return parts, skipped
 
 

@@ -5,7 +5,7 @@ The log's own columns are then no features, and a line that it calls void holds 
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -71,6 +71,21 @@ _VOID = {
     "was_cancelled": ("true",),
     "status": ("discarded", "draft"),
 }
+# The column by which `ask` and `review` tie an item's lines together, where the table has no id.
+OUR_ID = "ruleout_id"
+# What `review` writes after a row's own cells.
+LABEL_COLUMNS = ("suggested", "answer", "audit", "ruled_out")
+OUR_COLUMNS = (*LABEL_COLUMNS, "proposed", "by", OUR_ID)
+_OURS = re.compile(f"(?:ruleout_)*({'|'.join(OUR_COLUMNS)})")
+
+
+def our_columns(names: Iterable[str]) -> dict[str, str]:
+    """What each of `OUR_COLUMNS` is called among these names. Empty unless they hold answers."""
+    found: dict[str, str] = {}
+    for name in names:
+        if (ours := _OURS.fullmatch(name)) and (found or ours[1] in LABEL_COLUMNS):
+            found[ours[1]] = name
+    return found if "ruled_out" in found or found.keys() >= {*LABEL_COLUMNS[:3]} else {}
 
 
 def bookkeeping(table: Table, suggested: str | None) -> Callable[[str], bool]:
@@ -81,7 +96,8 @@ def bookkeeping(table: Table, suggested: str | None) -> Callable[[str], bool]:
     review = ["_.*", *[_REVIEW] * table.format.startswith("json")] * bool(suggested)
     review += ["(ruleout_)?(confidence|p_.*)"] * (suggested or "").endswith("prediction")
     of_answers = _any_of(review)  # Any table of answers to suggestions is a log too.
-    return lambda name: bool(of_answers(name) or (own and of_logs(_key(name))))
+    ours = {name for role, name in our_columns(table.columns).items() if role not in LABEL_COLUMNS}
+    return lambda name: bool(name in ours or of_answers(name) or (own and of_logs(_key(name))))
 
 
 def _any_of(patterns: list[str]) -> Callable[[str], object]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -10,7 +11,7 @@ from ruleout._arrays import Array
 from ruleout._data.answers import warn_of_unused_answers
 from ruleout._data.bookkeeping import bookkeeping, mixes_questions, status_columns
 from ruleout._data.features import image_array
-from ruleout._data.headings import named_by
+from ruleout._data.headings import has_column, named_by
 from ruleout._data.items import Items, key_name, one_row_each
 from ruleout._data.labels import used_columns
 from ruleout._data.leakage import (
@@ -94,7 +95,8 @@ def _candidates(
     table: Table, used: list[str], labels: LabelOptions, columns: ColumnOptions
 ) -> tuple[Table, dict[str, str]]:
     """The table with nested cells spread over columns, and the columns that are set aside."""
-    is_own = bookkeeping(table, labels.suggested)
+    # Answers in a file of their own make no log of the data.
+    is_own = bookkeeping(table, labels.only(partial(has_column, table)).suggested)
     named = {table.find(name) for name in (*columns.drop, *columns.text, *columns.category)}
     opened = {name.partition(".")[0] for name in columns.keep}
     table = flattened(table, {*used, *named, *({*filter(is_own, table.columns)} - opened)})

@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Array, Ints
-from ruleout._data.bookkeeping import telling_columns
+from ruleout._data.bookkeeping import OUR_ID, telling_columns
 from ruleout._data.cautions import warn_of_weak_labels
 from ruleout._data.chunks import Scan, counters, on_disk, scan
 from ruleout._data.columns import Features, choose_features
 from ruleout._data.description import as_html, as_text, sections
 from ruleout._data.features import expected_columns, parse, unshared
-from ruleout._data.items import OUR_ID, Items, items_by, key_name, key_table, one_row_each
+from ruleout._data.items import Items, items_by, key_name, key_table, one_row_each
 from ruleout._data.labels import TableLabels, TooFewClassesError, read_labels, used_columns
 from ruleout._data.logs import Log, logs_of
 from ruleout._data.options import ColumnOptions, LabelOptions, Names, from_keywords
@@ -270,7 +270,8 @@ class Dataset:
 
     @cached_property
     def _logs(self) -> list[Log]:
-        return logs_of(self._scan.table, self._items, self._id, self._labels, self._source.encoding)
+        table, dropped = self._scan.table, self._columns.drop
+        return logs_of(self._source, table, self._items, self._id, self._labels, dropped)
 
     @cached_property
     def _statements(self) -> TableLabels | None:

@@ -13,9 +13,6 @@ from ruleout._io.formats import GAPS
 from ruleout._io.table import Table
 from ruleout.errors import InputError
 
-# The column by which `ask` ties an item's lines together, where the table has no id of its own.
-OUR_ID = "ruleout_id"
-
 
 @dataclass(frozen=True)
 class Items:

@@ -1,23 +1,29 @@
 """Find the tables that hold the label columns: the data itself, files beside it, nested records."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Ints
-from ruleout._data.bookkeeping import standing_lines, status_columns
+from ruleout._data.bookkeeping import LABEL_COLUMNS, standing_lines, status_columns
 from ruleout._data.headings import has_column, named_by
 from ruleout._data.items import Items, id_text, key_name
 from ruleout._data.options import LabelOptions
 from ruleout._data.paths import exploded, root_of, side_by_side
+from ruleout._data.reviews import review_columns, review_options, reviewed_rows
 from ruleout._data.source import TableSource
 from ruleout._io.cells import from_values, matches, strings, text_of, to_values
 from ruleout._io.table import Table, counted
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
+
+_NEEDS_ID = "--labels needs --id: the column that tells which row a line is about."
 
 
 @dataclass(frozen=True)
@@ -30,20 +36,34 @@ class Log:
 
 
 def logs_of(
-    data: Table, items: Items, id: str | None, request: LabelOptions, encoding: str | None
+    source: TableSource,
+    data: Table,
+    items: Items,
+    id: str | None,
+    request: LabelOptions,
+    dropped: Sequence[str],
 ) -> list[Log]:
-    """Each named column is read from the `--labels` files that have it, or else from the data."""
+    """Each named column is read from the `--labels` files that have it, or else from the data.
+
+    A review's answers are read by their own columns, whatever the other labels' are called.
+    """
     if not request.labels:
         return list(_unnested(data, request, items.of_row))
-    if id is None:
-        raise InputError("--labels needs --id: the column that tells which row a line is about.")
     logs: list[Log] = []
-    left = set(request.names)
+    left, first = set(request.names), source.first
     for file in request.labels:
-        source = TableSource(file, [*request.names, id], None, encoding)
-        table = _by_line(source.whole(), id, request)
-        for warning in source.warnings:
-            warn(warning)
+        table, ours = _opened(file, source, id, request)
+        if ours:
+            left -= set(request.only(partial(has_column, table.only(ours.values()))).names)
+            if id is None:
+                about = _rows_of(table, ours, source, [*request.columns, *dropped])
+            else:
+                about = _items_of(table, data, items, id)
+            logs.append(Log(table.only(ours.values()), review_options(ours), about))
+            continue
+        if id is None:
+            raise InputError(_NEEDS_ID)
+        table = _by_line(table, id, request)
         own = request.only(partial(has_column, table))
         if not own.names:
             own = replace(request, by=None)  # Reading it then names the column that is missing.
@@ -51,14 +71,53 @@ def logs_of(
             warn(f"{table.file} has no column {shown(request.by)}, so its labellers count as one.")
         logs += _unnested(table, own, _items_of(table, data, items, id))
         left -= set(own.names)
-    missing = [name for name in left if not has_column(data, name)]
-    if request.by and not any(log.request.by for log in logs):
+    missing = [name for name in left if not has_column(first, name)]
+    in_data = request.only(
+        lambda name: name in left or (name == request.by and has_column(first, name))
+    )
+    if request.by and not any(log.request.by for log in logs) and not (left and in_data.by):
         missing.append(request.by)
     for name in missing:
         table.column(name, "a label option")
     if left:
-        logs += _unnested(data, request.only(left.__contains__), items.of_row)
+        logs += _unnested(data, in_data, items.of_row)
     return logs
+
+
+def _opened(
+    file: Any, data: TableSource, id: str | None, request: LabelOptions
+) -> tuple[Table, dict[str, str]]:
+    """A `--labels` file, and its own columns if a review wrote it. That is in UTF-8."""
+    expect = [*request.names, *filter(None, [id]), *LABEL_COLUMNS]
+    if data.encoding is not None and os.path.isfile(str(file)):  # noqa: PTH113
+        with suppress(InputError):
+            table = TableSource(file, expect, None, "utf-8").whole()
+            if ours := review_columns(table, data.first, id):
+                return table, ours
+    source = TableSource(file, expect, None, data.encoding)
+    table = source.whole()
+    for warning in source.warnings:
+        warn(warning)
+    return table, review_columns(table, data.first, id)
+
+
+def _rows_of(log: Table, ours: dict[str, str], source: TableSource, aside: list[str]) -> Ints:
+    """Each answer's row, by the cells that it copied. Labels and dropped columns may change."""
+    data = source.first
+    given = [root_of(data, text) or text for text in aside if has_column(data, text)]
+    changing = {name for text in given for name in named_by(data, text, "")}
+    names = [name for name in data.columns if log.find(name) and name not in changing]
+    if not names:
+        raise InputError(_NEEDS_ID)
+    found = reviewed_rows(log, ours, source, names)
+    if (lost := np.flatnonzero(found < 0)).size == len(log):
+        raise InputError(
+            f"No line of {log.file} is a row of {data.file}, going by {listed(names)}. Give the "
+            "table that was reviewed, --drop a column that has changed, or join them with --id."
+        )
+    if lost.size:
+        warn(f"{log.file}, {log.rows(lost, 5)}: {data.file} has no such row, so that is left out.")
+    return found
 
 
 def _by_line(log: Table, id: str, request: LabelOptions) -> Table:

@@ -39,18 +39,22 @@ Columns: TypeAlias = Mapping[str, Cells]
 
 
 def write_table(
-    path: str | Path, table: Table, raw: bool = False, more: Iterable[Table] = ()
+    path: str | Path,
+    table: Table,
+    raw: bool = False,
+    more: Iterable[Table] = (),
+    separator: str = ",",
 ) -> None:
     """Write a file whole or not at all; `-` is standard output. `raw` leaves formulas unguarded.
 
-    `more` holds any further chunks of the table.
+    `more` holds any further chunks of the table. `separator` is that of a CSV file.
     """
     format = output_format(path, table.separator)
     chunks: Iterator[Columns] = (chunk.columns for chunk in chain([table], more))
     if format not in ("csv", "tsv") and table.format == "csv":
         chunks = _typed_alike(chunks)
     if str(path) == STANDARD_STREAM:
-        _write_text(sys.stdout.buffer, chunks, format, raw)
+        _write_text(sys.stdout.buffer, chunks, format, raw, separator)
         sys.stdout.buffer.flush()
         return
     with atomic_write(path) as temporary:
@@ -64,7 +68,7 @@ def write_table(
             packed = str(path).lower().endswith(".gz")
             opened: Any = gzip.GzipFile("", "wb", 6, file, 0) if packed else nullcontext(file)
             with opened as stream:
-                _write_text(stream, chunks, format, raw)
+                _write_text(stream, chunks, format, raw, separator)
 
 
 def _one_sheet(chunks: Iterator[Columns]) -> Columns:
@@ -140,11 +144,13 @@ def _arrow(cells: Cells) -> pa.Array:
     return as_text(cells)
 
 
-def _write_text(stream: IO[bytes], chunks: Iterator[Columns], format: str, raw: bool) -> None:
+def _write_text(
+    stream: IO[bytes], chunks: Iterator[Columns], format: str, raw: bool, separator: str
+) -> None:
     if format in ("json", "jsonl"):
         write_records(stream, chunks, array=format == "json")
         return
-    separator = "\t" if format == "tsv" else ","
+    separator = "\t" if format == "tsv" else separator
     for at, columns in enumerate(chunks):
         if at == 0:
             stream.write(_lines([strings([name]) for name in columns], separator, raw))

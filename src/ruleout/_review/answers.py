@@ -1,25 +1,26 @@
 """Questions, their answers, and what those say about each row."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from ruleout._arrays import Array, Ints
-from ruleout._labels.labels import Labels, gather, statements
-from ruleout._labels.statements import Source
+from ruleout._labels.labels import statements
+from ruleout._labels.statements import Source, Statements
 
-Mode = Literal["learn", "audit", "propose"]
+Kind = Literal["learn", "audit", "propose"]
 VERDICTS = ("yes", "no", "skip")
+_SOURCES = {"learn": Source.ANSWER, "audit": Source.AUDIT, "propose": Source.DRAWN}
 
 
 @dataclass(frozen=True)
 class Question:
     """Is the row of one of these classes? Only `propose` names more than one."""
 
-    mode: Mode
+    kind: Kind
     row: int
     classes: tuple[int, ...]
 
@@ -38,7 +39,7 @@ class Answers:
     def __init__(self, classes: Array) -> None:
         self.classes = classes
         self.given: list[Answer] = []
-        self.counts: Counter[tuple[Mode, str]] = Counter()
+        self.counts: Counter[tuple[Kind, str]] = Counter()
         self.by_row: dict[int, list[Answer]] = {}
         self._left: dict[int, frozenset[int]] = {}
         self._every = frozenset(range(len(classes)))
@@ -46,7 +47,7 @@ class Answers:
     def add(self, answer: Answer) -> None:
         """Take in an answer."""
         self.given.append(answer)
-        self.counts[answer.question.mode, answer.verdict] += 1
+        self.counts[answer.question.kind, answer.verdict] += 1
         self.by_row.setdefault(answer.question.row, []).append(answer)
         self._left[answer.question.row] = _narrowed(self.left(answer.question.row), answer)
 
@@ -54,7 +55,7 @@ class Answers:
         """Take back the last answer."""
         answer = self.given.pop()
         row = answer.question.row
-        self.counts[answer.question.mode, answer.verdict] -= 1
+        self.counts[answer.question.kind, answer.verdict] -= 1
         del self._left[row]
         if earlier := self.by_row.pop(row)[:-1]:
             self.by_row[row] = earlier
@@ -76,35 +77,37 @@ class Answers:
 
     def is_open(self, question: Question) -> bool:
         """Whether the answer would be news."""
-        if question.mode == "propose":
+        if question.kind == "propose":
             return question.row not in self.by_row
         return not self.done(question.row) and question.classes[0] in self.left(question.row)
 
-    def taught(self, row: int) -> bool:
-        """Whether the row was asked about other than in an audit."""
-        return any(answer.question.mode != "audit" for answer in self.by_row.get(row, ()))
+    def rows(self, *kinds: Kind) -> list[int]:
+        """The rows with an answer of one of these kinds, in the order of their first."""
+        return [*dict.fromkeys(a.question.row for a in self.given if a.question.kind in kinds)]
 
 
 def _narrowed(left: frozenset[int], answer: Answer) -> frozenset[int]:
+    """A yes to a class that was ruled out is a change of mind, and stands."""
     if answer.verdict == "skip":
         return left
     named = frozenset(answer.question.classes)
-    return left & named if answer.verdict == "yes" else left - named
+    return (left & named or named) if answer.verdict == "yes" else left - named
 
 
-def training_labels(answers: Sequence[Answer], rows: Ints, classes: Array) -> Labels:
-    """What the answers say about these rows. Audits stay out, so they can judge a later model."""
+def statements_of(answers: Iterable[Answer], rows: Ints, classes: Array) -> Statements:
+    """What `fit` would read in the answers on these rows, which are numbered anew in that order."""
     position = {row: at for at, row in enumerate(rows.tolist())}
-    said: dict[tuple[Mode, str], list[tuple[int, int]]] = defaultdict(list)
+    alike: dict[tuple[Kind, str], list[Question]] = {}
     for answer in answers:
-        question = answer.question
-        if question.row in position:
-            pairs = [(position[question.row], column) for column in question.classes]
-            said[question.mode, answer.verdict] += pairs
-    sources: dict[Mode, Source] = {"learn": Source.ANSWER, "propose": Source.DRAWN}
-    parts = []
-    for mode, source in sources.items():
-        for verdict in ("yes", "no"):
-            at, columns = np.array(said[mode, verdict], dtype=np.int64).reshape(-1, 2).T
-            parts.append(statements(at, columns, len(rows), classes, source, verdict == "yes"))
-    return gather([part._statements for part in parts], len(rows), classes)
+        if answer.question.row in position:
+            alike.setdefault((answer.question.kind, answer.verdict), []).append(answer.question)
+    parts = [Statements.none(len(classes))]
+    for (kind, verdict), asked in alike.items():
+        items = np.array([position[question.row] for question in asked])
+        if verdict != "skip":
+            lines, columns = np.array([(at, c) for at, q in enumerate(asked) for c in q.classes]).T
+            y = statements(lines, columns, len(asked), classes, _SOURCES[kind], verdict == "yes")
+            parts.append(replace(y._statements, item=items))
+        elif kind == "audit":
+            parts.append(Statements.none(len(classes), items, Source.AUDIT))
+    return Statements.joined(parts)

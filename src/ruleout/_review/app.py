@@ -66,6 +66,19 @@ def create_app(session: Session) -> Flask:
         session.answer(_field("turn"), verdict)
         return session.state()
 
+    @app.get("/classes")
+    def classes() -> dict[str, Any]:
+        return {"classes": session.pool.names}
+
+    @app.post("/pick")
+    def pick() -> dict[str, Any]:
+        if (name := _field("class")) not in session.pool.names:
+            abort(400, "There is no such class.")
+        if (row := _field("row")) not in ("this", "last"):
+            abort(400, "The row must be this or last.")
+        session.pick(_field("turn"), session.pool.names.index(name), row == "last")
+        return session.state()
+
     @app.post("/undo")
     def undo() -> dict[str, Any]:
         session.undo(_field("turn"))
@@ -79,12 +92,19 @@ def create_app(session: Session) -> Flask:
 
     @app.errorhandler(StaleTurnError)
     def stale(error: StaleTurnError) -> tuple[dict[str, Any], int]:
-        return {"error": "That question was no longer open. Here is the current one."}, 409
+        return {"error": "That wasn't saved: its question was no longer open."}, 409
+
+    @app.errorhandler(InputError)
+    def not_saved(error: InputError) -> tuple[dict[str, Any], int]:
+        return {"error": f"That wasn't saved. {error}"}, 507
 
     @app.errorhandler(OSError)
-    @app.errorhandler(InputError)
-    def not_saved(error: Exception) -> tuple[dict[str, Any], int]:
-        return {"error": f"That wasn't saved. {error}"}, 507
+    def not_written(error: OSError) -> tuple[dict[str, Any], int]:
+        cause = f"{session.record.log.path} can't be written: {error.strerror or error}."
+        advice = (
+            "Free some space, close any program that has it open, or allow writing; then retry."
+        )
+        return not_saved(InputError(f"{cause} {advice}"))
 
     @app.errorhandler(HTTPException)
     def refused(error: HTTPException) -> tuple[dict[str, Any], int]:

@@ -10,7 +10,6 @@ import ruleout
 from ruleout._active.strategy import QueryStrategy
 from ruleout._arrays import Array, Bools, Ints
 from ruleout._labels.labels import Labels
-from ruleout._review.pool import Pool
 from ruleout.errors import InputError
 
 PLANNED = 300
@@ -51,23 +50,35 @@ class ActiveLearner:
         columns = model.predict_proba(self.X.take(asked, axis=0)).argmax(axis=1)
         return list(zip(asked.tolist(), columns.tolist(), strict=True))
 
+    def doubts(
+        self, rows: Ints, y: Labels, groups: Ints | None, most: int
+    ) -> tuple[dict[int, float], list[tuple[int, int]]]:
+        """The `most` doubted rows with their doubt, and the questions on them as (row, class).
+
+        A row is asked about its label, if that is one class, and then about its likeliest rival.
+        """
+        found = ruleout.clean(self.X.take(rows, axis=0), y, groups, **self._parameters)
+        doubt, p = found.items["doubt"].to_numpy(), found.proba.to_numpy()
+        labelled = np.flatnonzero(y._labelled)
+        # Of labels that are as surely wrong, those come first whose rival is surest.
+        worst = labelled[np.lexsort([-p[labelled].max(axis=1), -doubt[labelled]])][:most]
+        questions = []
+        for block, masks in y[worst]._blocks():
+            for at, mask in zip(worst[block].tolist(), masks, strict=True):
+                ranked = np.argsort(-p[at], kind="stable")
+                label = ranked[~mask[ranked]][: int((~mask).sum() == 1)]
+                asked = ranked[:2] if y._contradicted[at] else [*label, ranked[mask[ranked]][0]]
+                questions += [(int(rows[at]), int(column)) for column in asked]
+        return dict(zip(rows[worst].tolist(), doubt[worst].tolist(), strict=True)), questions
+
+    @property
+    def _parameters(self) -> dict[str, Any]:
+        kinds = self.kinds if isinstance(self.X, pd.DataFrame) else None
+        return {"kinds": kinds, "encoder": self.encoder, "random_state": self.seed}
+
     def _fit(self, X: pd.DataFrame | Array, y: Labels) -> Any:
-        model = ruleout.RuleOutClassifier(
-            model_for(y), selection="uniform", random_state=self.seed, encoder=self.encoder
-        )
-        return model.set_params(kinds=self.kinds if isinstance(X, pd.DataFrame) else None).fit(X, y)
+        model = ruleout.RuleOutClassifier(model_for(y), selection="uniform", **self._parameters)
+        return model.fit(X, y)
 
     def __call__(self, method: str, *arguments: Any) -> Any:
         return getattr(self, method)(*arguments)
-
-
-def saved_predictions(model: Any, pool: Pool, asked: Ints) -> list[tuple[int, int]]:
-    """A saved model's (row, predicted class) for each of `asked` that it wasn't trained on."""
-    unseen = asked[~model._trained_on(pool.X.take(asked, axis=0))]
-    if not len(unseen):
-        raise InputError(
-            "The model was trained on all these rows, so an audit of them would flatter it. "
-            "Audit it on new rows."
-        )
-    columns = model.predict_proba(pool.X.take(unseen, axis=0)).argmax(axis=1)
-    return list(zip(unseen.tolist(), columns.tolist(), strict=True))

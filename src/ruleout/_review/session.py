@@ -1,12 +1,16 @@
 """One sitting: the question on screen, the answers to it, and the training behind it."""
 
+import hashlib
+import os
 import secrets
 import threading
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ruleout._review.answers import VERDICTS, Answer, Question
-from ruleout._review.modes import Asker, Plan
+from ruleout._review.modes.asker import Asker, Plan, Work
 from ruleout._review.record import Record
 from ruleout._review.view import RowView
 from ruleout.errors import RuleOutError
@@ -16,50 +20,77 @@ class StaleTurnError(RuleOutError):
     """A request belongs to a question that is no longer the one being asked."""
 
 
+def review_id(answers: Path) -> str:
+    """What all sittings on one answers file share."""
+    return hashlib.sha256(os.fsencode(answers.resolve())).hexdigest()[:16]
+
+
 class Session:
     """Safe to use from several threads.
 
-    Each question has a `turn`, which a request must name. So a double click, a second tab or a
-    page left open over a restart can't answer a question that its user never saw.
+    Each question has a `turn`, which a request must name. So a request that is sent twice, a second
+    tab or a page left open over a restart can't answer a question that its user never saw.
     """
 
-    def __init__(self, asker: Asker, record: Record, view: RowView) -> None:
-        self.asker, self.record, self.view = asker, record, view
+    def __init__(self, asker: Asker, record: Record, next_step: Callable[[], list[str]]) -> None:
+        """`next_step` gives a sentence, and any command, for when no question is left."""
+        self.asker, self.record, self.pool, self.view = (
+            asker,
+            record,
+            asker.pool,
+            RowView(asker.pool),
+        )
+        self._next_step = next_step
+        self._ids = {"review": review_id(record.log.path), "sitting": secrets.token_hex(8)}
         self._changed = threading.Condition()
         self._problem: str | None = None
         self._closed = False
-        self._question: Question | None = None
-        self._turn = ""
-        self._advance()
+        self._question, self._turn = asker.next(), secrets.token_hex(8)
 
     def state(self) -> dict[str, Any]:
         """All that the page shows."""
         with self._changed:
-            asker, answers, question = self.asker, self.record.answers, None
+            asker, record, question = self.asker, self.record, None
             if self._question is not None:
-                row, left = self._question.row, answers.left(self._question.row)
-                names = [str(name) for name in answers.classes]
-                question = {
-                    "classes": [names[column] for column in self._question.classes],
-                    "not": [name for column, name in enumerate(names) if column not in left],
-                    **self.view.row(row),
-                }
-                if asker.mode != "learn":
-                    question["not"] = []
+                row = self._question.row
+                question = self._told(self._question) | self.view.row(row)
+                question |= {"not": [], **asker.about(row)}
+            last, denied = next(reversed(record.answers.given), None), self._denied()
+            counts = {verdict: record.answers.counts[asker.kind, verdict] for verdict in VERDICTS}
             return {
-                "file": self.view.table.file,
-                "answers_file": str(self.record.log.path),
+                **self._ids,
+                "file": self.pool.table.file,
+                "answers_file": str(record.log.path),
+                "name": record.by,
                 "mode": asker.mode,
                 "turn": self._turn,
                 "question": question,
                 "waiting": asker.waiting(),
-                "can_undo": self.record.can_undo(asker.mode),
-                "counts": {verdict: answers.counts[asker.mode, verdict] for verdict in VERDICTS},
+                "lines": len(record.log),
+                "last": last and self._told(last.question) | {"answer": last.verdict},
+                "can_undo": record.can_undo(asker.kind),
+                "can_pick": question is not None and asker.kind != "propose",
+                "denied": denied and self._told(denied) | self.view.row(denied.row),
+                "counts": counts,
                 "done": asker.done(),
-                "rows": len(asker.order),
+                "rows": asker.total,
                 "status": asker.status(),
                 "problem": self._problem,
+                "notes": self.notes(),
+                "next": [] if question or asker.waiting() else self._next_step(),
             }
+
+    def notes(self) -> list[str]:
+        """What happened beside the answers."""
+        notes = []
+        if unreadable := self.pool.unreadable:
+            notes += [f"Left out, as a picture can't be read: {self.view.pictures(unreadable)}."]
+        if self.record.log.restored:
+            notes += [
+                f"{self.record.log.path} was gone, so it was written again with all its answers. "
+                "To start over, stop the review before you delete it."
+            ]
+        return notes
 
     def answer(self, turn: str, verdict: str) -> None:
         """Record an answer to the current question, and move on."""
@@ -67,21 +98,32 @@ class Session:
             if turn != self._turn or self._question is None:
                 raise StaleTurnError
             self.record.add(Answer(self._question, verdict))
-            self._advance()
-            self._changed.notify_all()
+            self._ask(self.asker.next())
+
+    def pick(self, turn: str, column: int, last: bool) -> None:
+        """Record the class of the current row, or of the `last` one, which has just had a no.
+
+        That is a yes to the class, and a no to another that was suggested.
+        """
+        with self._changed:
+            asked, current = self._denied() if last else self._question, self._question
+            if turn != self._turn or asked is None or asked.kind == "propose":
+                raise StaleTurnError
+            picked = replace(asked, classes=(column,))
+            denial = [Answer(asked, "no")] * (not last and picked != asked)
+            self.record.add(*denial, Answer(picked, "yes"))
+            self._ask(current if current and current.row != asked.row else self.asker.next())
 
     def undo(self, turn: str) -> None:
         """Take back the last answer, and ask its question again."""
         with self._changed:
-            if turn != self._turn or not self.record.can_undo(self.asker.mode):
+            if turn != self._turn or not self.record.can_undo(self.asker.kind):
                 raise StaleTurnError
             undone = self.record.pop().question
-            self._advance()
-            if self.asker.mode == "learn":  # The other modes come back to it by themselves.
-                self._question = undone
-            self._changed.notify_all()
+            # The other modes come back to it by themselves.
+            self._ask(undone if self.asker.kind == "learn" else self.asker.next())
 
-    def train(self, work: Callable[..., Plan]) -> None:
+    def train(self, work: Work) -> None:
         """Keep the asker's plan up to date until the session closes. Run this in a thread."""
         while True:
             with self._changed:
@@ -97,8 +139,8 @@ class Session:
             with self._changed:
                 self.asker.plan, self._problem = plan, problem
                 # A question on screen stays there, or an answer could land on another.
-                if self._question is None:
-                    self._advance()
+                if self._question is None and (question := self.asker.next()):
+                    self._ask(question)
 
     def close(self) -> None:
         """Stop training."""
@@ -106,5 +148,20 @@ class Session:
             self._closed = True
             self._changed.notify_all()
 
-    def _advance(self) -> None:
-        self._question, self._turn = self.asker.next(), secrets.token_hex(8)
+    def _ask(self, question: Question | None) -> None:
+        self._question, self._turn = question, secrets.token_hex(8)
+        self._changed.notify_all()
+
+    def _denied(self) -> Question | None:
+        """The last question, if its answer was a no that leaves the row's class open."""
+        answers = self.record.answers
+        if self.asker.kind == "propose" or not self.record.can_undo(self.asker.kind):
+            return None
+        last = answers.given[-1]
+        return (
+            last.question if last.verdict == "no" and not answers.done(last.question.row) else None
+        )
+
+    def _told(self, question: Question) -> dict[str, Any]:
+        names = [self.pool.names[column] for column in question.classes]
+        return {"place": self.pool.table.rows([question.row]), "classes": names}

@@ -8,6 +8,7 @@ from PIL import Image
 
 from ruleout._data.nested import flattened
 from ruleout._features.images import open_image
+from ruleout._messages import listed
 from ruleout._review.pool import Pool, cell_text
 from ruleout.errors import InputError
 
@@ -34,7 +35,7 @@ class RowView:
         self._cells = cells.columns
 
     def row(self, row: int) -> dict[str, Any]:
-        """The row's place in its file, and its cells."""
+        """The row's cells."""
         fields = []
         for at, (name, kind, _) in enumerate(self._fields[:MOST_FIELDS]):
             cells = self._cells[name]
@@ -46,7 +47,13 @@ class RowView:
                 field["image"] = f"image/{row}/{at}"
             fields.append(field)
         more = len(self._fields) - len(fields)
-        return {"place": self.table.rows([row]), "fields": fields, "more_fields": more}
+        return {"fields": fields, "more_fields": more}
+
+    def pictures(self, rows: list[int]) -> str:
+        """Some rows, and the paths of the first ones' pictures."""
+        names = [name for name, kind, _ in self._fields if kind == "image"]
+        paths = [cell_text(self._cells[name], row) for row in rows[:3] for name in names]
+        return f"{self.table.rows(rows, 3)} ({listed(paths)})"
 
     def picture(self, row: int, at: int) -> bytes | None:
         """The picture in a row's field, as a new JPEG; None where there is none.

@@ -1,134 +1,175 @@
-"use strict";
+// Sends answers, follows the review, and says what became of each answer.
 
-// Users' text reaches the page only through textContent and append, which never parse it.
+import { closePicker, openPicker, setClasses } from "./picker.js";
+import { byId, say, showQuestion, showStanding, statement } from "./view.js";
 
-const MODES = { learn: "Teaching", audit: "Audit", propose: "Propose and ask" };
-const KEYS = { y: "yes", n: "no", s: "skip", u: "undo" };
-const OFFLINE = "The review can't be reached. Start it again, and this page will go on.";
+const KEYS = { y: "yes", n: "no", p: "pick", "/": "pick", b: "back", s: "skip", u: "undo" };
 const POLL_MS = 700;
+const SLOW_MS = 1000;
+// A key that comes this soon after another tab's answer was meant for the question before.
+const UNSEEN_MS = 300;
 
 let state = null;
-let busy = false;
+let picking = null; // "this" or "last", while the picker is open.
+let pending = null; // The action that was sent, until it is known whether it was saved.
+let sending = false;
 let actions = 0;
+let link = ""; // What keeps the page from the review: "slow", "lost" or "taken".
+let changedAt = -Infinity;
+let held = null;
 
-const byId = (id) => document.getElementById(id);
-const count = (n) => n.toLocaleString("en");
-
-function element(tag, text = "", className = "") {
-  return Object.assign(document.createElement(tag), { textContent: text, className, dir: "auto" });
+function setLink(trouble) {
+  if (trouble === link && !pending) return;
+  const unsure = pending ? ` Your ${pending.noun} may not have been saved; the page will tell you.` : "";
+  const texts = {
+    slow: `The review isn't responding, so the page takes no answers. If it is suspended, resume it.${unsure}`,
+    lost: `The review can't be reached. Start it again, and this page will go on.${unsure}`,
+    taken: "Another review has this address now, so the page takes no answers. Reload it to join that " +
+      "one, or start yours again and open the address that it prints.",
+  };
+  link = trouble;
+  say("error", texts[trouble]);
+  showControls();
 }
 
-function say(id, text) {
-  if (byId(id).textContent !== (text ?? "")) byId(id).textContent = text ?? "";
-  byId(id).hidden = !text;
-}
-
-function picture(field) {
-  const image = Object.assign(new Image(), { src: field.image, alt: field.name });
-  image.onload = () => image.classList.toggle("small", image.naturalWidth < 128);
-  image.onerror = () => image.replaceWith(element("p", `${field.text} can't be shown.`, "caution"));
-  return image;
-}
-
-function showRow(question) {
-  const parts = [element("small", question.place)];
-  const cells = element("dl");
-  for (const field of question.fields) {
-    if (field.image) {
-      parts.push(picture(field));
-    } else if (field.kind === "text") {
-      parts.push(element("h2", field.name), element("p", field.text, "text"));
-    } else {
-      const pair = element("div");
-      pair.append(element("dt", field.name), element("dd", field.text || "–"));
-      cells.append(pair);
-    }
-  }
-  if (cells.children.length) parts.push(cells);
-  if (question.more_fields) parts.push(element("small", `${count(question.more_fields)} more columns`));
-  byId("row").replaceChildren(...parts);
-  document.querySelector("main").scrollTop = 0;
-}
-
-function showQuestion(question) {
-  const names = question.classes.flatMap((name) => [" ", element("mark", name)]);
-  byId("question").append(question.classes.length > 1 ? "Is it one of" : "Is it", ...names, "?");
-  say("not", question.not.length ? `Already ruled out: ${question.not.join(", ")}` : "");
+function showControls() {
+  if (!state) return;
+  const { question } = state;
+  const allowed = { yes: question, no: question, skip: question, pick: state.can_pick, undo: state.can_undo, back: state.denied };
+  for (const [id, can] of Object.entries(allowed)) byId(id).disabled = !can || Boolean(link);
+  byId("pick").hidden = state.mode === "propose";
+  byId("back").hidden = !state.denied;
+  byId("answers").hidden = byId("after").hidden = Boolean(picking);
+  showStanding(state, picking);
 }
 
 function show(next) {
-  const { question, counts } = next;
-  if (next.turn !== state?.turn) {
-    byId("question").replaceChildren();
-    say("not", "");
-    if (question) {
-      showRow(question);
-      showQuestion(question);
-    }
-  }
+  const changed = next.turn !== state?.turn;
   state = next;
+  if (changed) {
+    setPicking(null);
+    const saved = next.last ? [`Last saved in ${next.answers_file}: `, ...statement(next.last), "."] : [];
+    byId("saved").replaceChildren(...(next.last ? saved : [`Each answer is saved at once in ${next.answers_file}.`]));
+  }
+  showControls();
   document.body.dataset.turn = next.turn;
-  byId("row").hidden = !question;
-  const answers = counts.yes + counts.no;
-  say("mode", MODES[next.mode]);
-  say("file", next.file);
-  say("counts", `${count(answers)} answered: ${count(counts.yes)} yes, ${count(counts.no)} no` +
-    (counts.skip ? `; ${count(counts.skip)} skipped` : ""));
-  say("done", `${count(next.done)} of ${count(next.rows)} rows done`);
-  Object.assign(byId("progress"), { max: next.rows, value: next.done });
-  say("status", next.status);
-  say("problem", next.problem);
-  say("saved", `Each answer is saved at once in ${next.answers_file}.`);
-  const idle = next.waiting ? "The model is being prepared…" : "No question is left.";
-  say("message", question || next.problem ? "" : idle);
-  for (const id of ["yes", "no", "skip"]) byId(id).disabled = !question;
-  byId("undo").disabled = !next.can_undo;
 }
 
-async function act(action) {
-  if (busy || byId(action).disabled) return;
-  busy = true;
+function setPicking(row) {
+  const wasPicking = picking;
+  picking = row;
+  showQuestion(row === "last" ? state.denied : state.question, Boolean(row));
+  showControls();
+  if (row) {
+    openPicker((name) => (name === undefined ? setPicking(null) : send("pick", { class: name, row })));
+  } else if (wasPicking) {
+    closePicker();
+    document.querySelector("main").focus();
+  }
+}
+
+function notify(...parts) {
+  byId("notice").replaceChildren(...parts);
+  byId("notice").hidden = !parts.length;
+}
+
+// Takes in a state that this tab's own action may not explain, and says what happened.
+function follow(next, refusal = "") {
+  const told = [refusal && `${refusal} `];
+  const growth = state ? next.lines - state.lines : 0;
+  const restarted = state && next.sitting !== state.sitting;
+  if (restarted) told.push("The review was started again. ");
+  const ours = pending && (pending.noun === "undo" ? growth < 0 : growth > 0 && next.last?.place === pending.place);
+  if (pending) told.push(`Your last ${pending.noun} ${ours ? "was" : "wasn't"} saved. `);
+  if (!restarted && !ours && state && next.turn !== state.turn && (growth || state.question)) {
+    if (growth > 0) told.push("Another tab answered: ", ...statement(next.last), ". ");
+    else told.push(growth ? "Another tab took an answer back. " : "Another tab changed an answer. ");
+    changedAt = performance.now();
+  }
+  if (told.some(Boolean)) notify(...told, next.question ? "This is the current question." : "");
+  pending = null;
+  setLink("");
+  show(next);
+}
+
+async function request(route, body) {
+  const slow = setTimeout(() => setLink("slow"), SLOW_MS);
+  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  try {
+    return await (await fetch(route, body && post)).json();
+  } finally {
+    clearTimeout(slow);
+  }
+}
+
+async function refresh(refusal) {
+  const before = actions;
+  const next = await request("state");
+  if (state && next.review !== state.review) return setLink("taken");
+  if (next.sitting !== state?.sitting) setClasses((await request("classes")).classes);
+  // A reply that an answer overtook describes the question before.
+  if (refusal || (!sending && before === actions)) follow(next, refusal);
+}
+
+async function send(route, fields) {
+  if (sending || link) return;
+  if (performance.now() - changedAt < UNSEEN_MS) {
+    return notify("That wasn't saved: another tab had just changed the question. This is the current one.");
+  }
+  const asked = fields.row === "last" ? state.denied : state.question;
+  pending = { noun: route === "undo" ? "undo" : "answer", place: asked?.place };
+  sending = true;
   actions += 1;
   try {
-    const response = await fetch(action === "undo" ? "undo" : "answer", {
-      method: "POST",
-      headers: { "Content-Type": "application/json" },
-      body: JSON.stringify({ turn: state.turn, answer: action }),
-    });
-    const reply = await response.json();
-    say("error", reply.error);
-    show(response.ok ? reply : await (await fetch("state")).json());
+    const reply = await request(route, { turn: state.turn, ...fields });
+    const late = link ? [`The review is back, and your ${pending.noun} was saved.`] : [];
+    pending = null;
+    if (reply.error) {
+      await refresh(reply.error);
+    } else {
+      notify(...late);
+      setLink("");
+      show(reply);
+    }
   } catch {
-    say("error", OFFLINE);
+    setLink("lost");
   } finally {
-    busy = false;
+    sending = false;
     actions += 1;
   }
 }
 
+function act(action) {
+  if (byId(action).disabled || sending) return;
+  if (action === "pick" || action === "back") setPicking(action === "pick" ? "this" : "last");
+  else if (action === "undo") send("undo", {});
+  else send("answer", { answer: action });
+}
+
 async function poll() {
-  const before = actions;
-  try {
-    const next = await (await fetch("state")).json();
-    // A reply that an answer overtook describes the question before.
-    if (!busy && before === actions) {
-      show(next);
-      if (byId("error").textContent === OFFLINE) say("error", "");
-    }
-  } catch {
-    say("error", OFFLINE);
-  }
+  await refresh().catch(() => setLink("lost"));
   setTimeout(poll, POLL_MS);
 }
 
-for (const action of Object.values(KEYS)) byId(action).addEventListener("click", () => act(action));
-document.addEventListener("keydown", (event) => {
+for (const action of new Set(Object.values(KEYS))) byId(action).addEventListener("click", () => act(action));
+
+// The rest of a double click, and the repeats of a held key, would answer questions that nobody saw.
+addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), true);
+for (const type of ["keyup", "blur"]) addEventListener(type, () => (held = null));
+addEventListener("keydown", (event) => {
+  const repeated = event.repeat || held === event.key;
+  held = event.isTrusted ? event.key : null;
   // The key's place stands in on layouts that have no Latin letters.
   const letter = /^[ -~]$/.test(event.key) ? event.key : event.code.replace("Key", "");
-  const action = KEYS[letter.toLowerCase()];
-  if (action && !(event.repeat || event.ctrlKey || event.metaKey || event.altKey)) {
+  const action = !(event.ctrlKey || event.metaKey || event.altKey) && KEYS[letter.toLowerCase()];
+  if (repeated && (event.key === "Enter" || (action && event.repeat))) {
     event.preventDefault();
-    act(action);
+    event.stopPropagation();
+  } else if (picking) {
+    if (event.key === "Escape" && !event.isComposing) setPicking(null);
+  } else if (action) {
+    event.preventDefault();
+    if (!repeated) act(action);
   }
-});
+}, true);
 poll();

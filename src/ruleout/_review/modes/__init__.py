@@ -1,0 +1,1 @@
+"""What each mode asks next. Nothing here is slow: training happens elsewhere."""

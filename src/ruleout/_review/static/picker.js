@@ -1,0 +1,77 @@
+// A list of the classes that narrows as a few letters are typed.
+
+import { byId, count, element, say } from "./view.js";
+
+const MOST_SHOWN = 50;
+
+let classes = [];
+let matches = [];
+let chosen = 0;
+let finish = null;
+
+// Case, accents and the marks between words don't count.
+const plain = (text) =>
+  text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().replace(/[\s_\-/.]+/g, " ").trim();
+
+// The whole name goes first, then its start, then the starts of its words, then any part.
+function rank({ name, key }, typed, wanted) {
+  const words = wanted.split(" ");
+  const ways = [
+    name === typed,
+    key === wanted,
+    key.startsWith(wanted),
+    words.every((word) => ` ${key}`.includes(` ${word}`)),
+    words.every((word) => key.includes(word)),
+  ];
+  return ways.indexOf(true);
+}
+
+function choose(at) {
+  chosen = at;
+  const options = [...byId("matches").children];
+  options.forEach((option, place) => option.setAttribute("aria-selected", place === at));
+  byId("letters").setAttribute("aria-activedescendant", options[at]?.id ?? "");
+  options[at]?.scrollIntoView({ block: "nearest" });
+}
+
+function narrow() {
+  const typed = byId("letters").value.trim();
+  const wanted = plain(typed);
+  const ranked = classes.map((one) => [rank(one, typed, wanted), one.name]).filter(([at]) => at >= 0);
+  matches = ranked.sort((a, b) => a[0] - b[0]).slice(0, MOST_SHOWN).map(([, name]) => name);
+  byId("matches").replaceChildren(...matches.map((name, at) => {
+    const option = Object.assign(element("li", name), { id: `match-${at}`, onclick: () => finish(name) });
+    option.setAttribute("role", "option");
+    return option;
+  }));
+  const more = ranked.length - matches.length;
+  say("more", more ? `${count(more)} more` : matches.length ? "" : "No class has these letters.");
+  choose(typed ? 0 : -1);
+}
+
+export function setClasses(names) {
+  classes = names.map((name) => ({ name, key: plain(name) }));
+}
+
+// `then` gets the class, or nothing if the user thinks better of it.
+export function openPicker(then) {
+  finish = then;
+  byId("picker").hidden = false;
+  byId("letters").value = "";
+  narrow();
+  byId("letters").focus();
+}
+
+export function closePicker() {
+  byId("picker").hidden = true;
+}
+
+byId("letters").addEventListener("input", narrow);
+byId("cancel").addEventListener("click", () => finish());
+byId("letters").addEventListener("keydown", (event) => {
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (event.isComposing || !(step || event.key === "Enter")) return;
+  event.preventDefault();
+  if (step) choose(Math.max(0, Math.min(chosen + step, matches.length - 1)));
+  else if (chosen in matches) finish(matches[chosen]);
+});
