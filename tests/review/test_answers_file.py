@@ -123,6 +123,20 @@ def test_answers_on_rows_that_are_gone_are_kept(sit, table, tmp_path):
     assert [line["x"] for line in lines(tmp_path / "answers.csv")][:2] == ["0.05", "99"]
 
 
+def test_a_file_of_the_first_release_gains_columns_and_loses_nothing(sit, tmp_path, column):
+    """That release had labels dropped, and so copied them."""
+    data, path = tmp_path / "data.csv", tmp_path / "answers.csv"
+    data.write_text("x,team\n1.5,a\n2.5,\n3.5,b\n")
+    path.write_text("x,team,suggested,answer,audit\n2.5,,a,no,false\n1.5,a,a,yes,false\n")
+    before = lines(path)
+    sitting = sit(data, path, is_="team", name="Bo")
+    assert sitting.pick("c").json["question"] is None
+    assert [{name: line[name] for name in before[0]} for line in lines(path)[:2]] == before
+    assert [one[:4] for one in column("ruleout_id")[:3]] == ["row3", "row2", "row3"]
+    y = read(data, is_="team", labels=path, classes="a,b,c").y
+    assert ((~y.mask).nonzero()[1].tolist(), len(y._statements)) == ([0, 2, 1], 2 + len(column()))
+
+
 def test_an_answer_that_cannot_be_saved_is_not_confirmed(sit, table, tmp_path, monkeypatch):
     def full(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")

@@ -2,6 +2,7 @@
 
 import shlex
 import signal
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -27,6 +28,7 @@ def test_from_no_labels_through_a_pause_and_a_kill_to_a_model(
     page.press("u")
     assert (page["row"], page["question"]) == first
     page.answer_truly(truth, 3)
+    page.shows("status", "learned from 3 answers")
 
     process.send_signal(signal.SIGSTOP)
     page.type("s")
@@ -87,7 +89,10 @@ def test_a_class_is_picked_by_a_few_letters_in_place_of_a_no_or_after_one(
     assert page["row"] != first[0]
 
 
-def test_doubted_labels_come_first_and_are_put_right(page, live, table, truth, printed):
+def test_doubted_labels_come_first_and_are_put_right(
+    page, live, table, truth, printed, monkeypatch
+):
+    monkeypatch.setattr(ruleout, "clean", partial(ruleout.clean, model="linear"))  # It is quick.
     frame = pd.read_csv(table, dtype=str)
     frame["team"] = frame.apply(truth, axis=1)
     frame.loc[[3, 55], "team"] = ["c", "a"]

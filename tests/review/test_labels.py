@@ -157,3 +157,17 @@ def test_a_review_that_cannot_start_says_why(live, table, capsys, options, messa
     Path("answers.csv").touch()
     assert main(shlex.split(f"review data.csv --answers answers.csv --port 0 {options}")) == 2
     assert message in capsys.readouterr().err
+
+
+def test_options_that_name_a_sheets_own_columns_still_count():
+    ours = {"suggested": "a", "answer": "ja", "audit": "false", "who": "p", "also_not": "c"}
+    options = {"suggested": "suggested", "answer": "answer", "yes": "ja", "by": "who"}
+    data = ruleout.read(
+        ITEMS,
+        labels=ITEMS[1:2].assign(**ours),
+        id="key",
+        not_="also_not",
+        classes="a,b,c",
+        **options,
+    )
+    assert {*statements(data.y)} == {(1, "p", "bc"), (1, "p", "c")}

@@ -87,11 +87,10 @@ def review(
         if not no_browser:
             _open_browser(address)
         server.serve(session, ActiveLearner(pool.X, pool.kinds, encoder, seed), listening)
-    if path.exists():
-        say(f"{answers} holds {len(record.log):,} answer{'s' * (len(record.log) != 1)}.")
+    held = f"{answers} holds {len(record.log):,} answer{'s' * (len(record.log) != 1)}."
+    standing = [held, *session.notes(), *[asker.status()] * (mode == "audit")]
     sentence, *command = next_step()
-    say(*session.notes(), *[asker.status()] * (mode == "audit"))
-    say(sentence, *(f"  {line}" for line in command))
+    say(*standing * path.exists(), sentence, *(f"  {line}" for line in command))
 
 
 def _check(

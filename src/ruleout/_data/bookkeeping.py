@@ -82,10 +82,16 @@ _OURS = re.compile(f"(?:ruleout_)*({'|'.join(OUR_COLUMNS)})")
 def our_columns(names: Iterable[str]) -> dict[str, str]:
     """What each of `OUR_COLUMNS` is called among these names. Empty unless they hold answers."""
     found: dict[str, str] = {}
+
+    def whole() -> bool:
+        return "ruled_out" in found or found.keys() >= {*LABEL_COLUMNS[:3]}
+
     for name in names:
         if (ours := _OURS.fullmatch(name)) and (found or ours[1] in LABEL_COLUMNS):
             found[ours[1]] = name
-    return found if "ruled_out" in found or found.keys() >= {*LABEL_COLUMNS[:3]} else {}
+        elif not whole():  # Those were the table's own.
+            found.clear()
+    return found if whole() else {}
 
 
 def bookkeeping(table: Table, suggested: str | None) -> Callable[[str], bool]:

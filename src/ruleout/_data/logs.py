@@ -54,12 +54,13 @@ def logs_of(
     for file in request.labels:
         table, ours = _opened(file, source, id, request)
         if ours:
-            left -= set(request.only(partial(has_column, table.only(ours.values()))).names)
             if id is None:
                 about = _rows_of(table, ours, source, [*request.columns, *dropped])
             else:
                 about = _items_of(table, data, items, id)
-            logs.append(Log(table.only(ours.values()), review_options(ours), about))
+            table = table.only(name for name in table.columns if not first.find(name))
+            logs.append(Log(table, review_options(table, ours, request), about))
+            left -= set(request.only(partial(has_column, table)).names)
             continue
         if id is None:
             raise InputError(_NEEDS_ID)

@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import pyarrow.compute as pc
 
 from ruleout._arrays import Ints
 from ruleout._data.bookkeeping import OUR_ID, our_columns
+from ruleout._data.headings import has_column
 from ruleout._data.options import LabelOptions
 from ruleout._io.cells import strings
 from ruleout._io.table import Table
@@ -32,11 +34,14 @@ def review_columns(log: Table, data: Table, id: str | None) -> dict[str, str]:
     return ours if copied - {log.find(id or "")} else {}
 
 
-def review_options(ours: dict[str, str]) -> LabelOptions:
-    """The options that read a file with these columns."""
-    pair = {name: ours[name] for name in ("suggested", "answer") if "answer" in ours}
-    not_ = tuple(filter(None, [ours.get("ruled_out")]))
-    return replace(LabelOptions(not_, by=ours.get("by")), **pair)  # type: ignore[arg-type]
+def review_options(log: Table, ours: dict[str, str], request: LabelOptions) -> LabelOptions:
+    """The options that read a review's own columns: those that name them, and what is missing."""
+    own = request.only(partial(has_column, log))
+    if own.answer is None and ours.keys() >= {"suggested", "answer"}:
+        own = replace(own, suggested=ours["suggested"], answer=ours["answer"], yes=(), no=())
+    if "ruled_out" in ours and ours["ruled_out"] not in map(log.find, own.names):
+        own = replace(own, not_=(*own.not_, ours["ruled_out"]))
+    return replace(own, by=own.by or ours.get("by"))
 
 
 def way_to(table: Table, folder: Path) -> Path:
