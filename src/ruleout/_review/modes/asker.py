@@ -38,8 +38,14 @@ class Asker:
 
     def next(self) -> Question | None:
         """The next question; None if there is none, or none yet."""
-        planned = (Question(self.kind, row, (column,)) for row, column in self.plan or ())
-        return next((q for q in planned if self.is_open(q) and self.pool.readable(q.row)), None)
+        answered = self.answers.by_row
+        for row, column in self.plan or ():
+            if row in answered and len(self.answers.left(row)) == 1:
+                continue
+            question = Question(self.kind, row, (column,))
+            if self.is_open(question) and self.pool.readable(row):
+                return question
+        return None
 
     def is_open(self, question: Question) -> bool:
         """Whether it is still worth asking."""

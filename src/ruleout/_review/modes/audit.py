@@ -1,6 +1,6 @@
 """Check one frozen model's predictions on random rows."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,13 @@ from ruleout._metrics.accuracy import Estimate, measure
 from ruleout._review.answers import Answer, Kind, statements_of
 from ruleout._review.modes.asker import MOST_CANDIDATES, Asker, Job, Plan, Work, count
 from ruleout.errors import InputError
+
+
+class _Standing(NamedTuple):
+    given: list[Answer]
+    rows: Ints  # Those with an audit's answer.
+    open: int  # How many of those leave this model's prediction open.
+    estimate: Estimate | None
 
 
 class Audit(Asker):
@@ -22,7 +29,7 @@ class Audit(Asker):
     kind: Kind = "audit"
     _started = False
     _seen = 0  # How many of the earlier audit's rows the model was trained on.
-    _measured: tuple[list[Answer], Estimate | None] | None = None
+    _standing: _Standing | None = None
 
     def adopt(self, model: Any) -> None:
         """Audit a saved model, on rows that it wasn't trained on."""
@@ -63,46 +70,41 @@ class Audit(Asker):
         return self.plan is None
 
     def done(self) -> int:
-        return len(self._checked()) - self._open()
+        return len(self._stand().rows) - self._stand().open
 
     def estimate(self) -> Estimate | None:
         """The accuracy so far. The interval lets a skipped row be right or wrong."""
-        if self.plan is None:
-            return None
-        if self._measured is None or self._measured[0] != self.answers.given:
-            self._measured = list(self.answers.given), self._measure()
-        return self._measured[1]
+        return self._stand().estimate
 
     def status(self) -> str:
-        if (estimate := self.estimate()) is None:
+        _, rows, left, estimate = self._stand()
+        if estimate is None:
             return "The model is frozen, and the rows are drawn at random."
-        said, checked = [str(estimate)], self._checked()
-        if left := self._open():
+        said = [str(estimate)]
+        if left:
             said += [f"Earlier answers were about another model: {count(left, 'row')} to ask anew."]
         if self._seen:
             said += [
                 f"The model was trained on {self._seen:,} of these rows, which may flatter it."
             ]
-        reached = int(np.argmax(self.pool.order == checked[-1][0])) - len(self.pool.unreadable)
+        reached = int(np.argmax(self.pool.order == rows[-1])) - len(self.pool.unreadable)
         # Past the reserve, the rows that are left out are the hard ones that were asked about.
-        if reached >= max(self.pool.reserved, len(checked)):
+        if reached >= max(self.pool.reserved, len(rows)):
             said += ["Rows that the model learned from are left out, which may flatter it."]
         return " ".join(said)
 
-    def _checked(self) -> Plan:
-        """The predictions for the rows that have an audit's answer."""
-        audited = set(self.answers.rows("audit"))
-        return [pair for pair in self.plan or () if pair[0] in audited]
-
-    def _open(self) -> int:
-        left, done = self.answers.left, self.answers.done
-        return sum(column in left(row) and not done(row) for row, column in self._checked())
-
-    def _measure(self) -> Estimate | None:
-        rows, columns = np.array(self._checked(), dtype=np.int64).reshape(-1, 2).T
-        classes, given = self.answers.classes, self.answers.given
-        said = statements_of((a for a in given if a.question.kind != "propose"), rows, classes)
-        if not said.sizes.any():
-            return None
-        y = gather([said], len(rows), classes)._trusting(self.pool.y._trust)
-        return measure(y, classes[columns], "unknown").estimate if y.sizes.any() else None
+    def _stand(self) -> _Standing:
+        answers, classes = self.answers, self.answers.classes
+        if self._standing is not None and self._standing.given == answers.given:
+            return self._standing
+        audited = set(answers.rows("audit"))
+        checked = [pair for pair in self.plan or () if pair[0] in audited]
+        left = sum(column in answers.left(row) and not answers.done(row) for row, column in checked)
+        rows, columns = np.array(checked, dtype=np.int64).reshape(-1, 2).T
+        given = (answer for answer in answers.given if answer.question.kind != "propose")
+        y = gather([statements_of(given, rows, classes)], len(rows), classes)
+        y = y._trusting(self.pool.y._trust)
+        estimate = measure(y, classes[columns], "unknown").estimate if y.sizes.any() else None
+        standing = _Standing(list(answers.given), rows, left, estimate)
+        self._standing = None if self.plan is None else standing
+        return standing

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ruleout._report.words import statement
-from ruleout._review.answers import Answers, Kind, Question
+from ruleout._review.answers import Answers, Kind
 from ruleout._review.modes.asker import MOST_CANDIDATES, Asker, Job, Plan, Work, count
 from ruleout._review.pool import Pool
 
@@ -59,6 +59,7 @@ class Doubts(Asker):
         return {"label": statement(self.pool.y, row), "doubt": self._doubt.get(row)}
 
     def _checked(self) -> set[int]:
+        left, done = self.answers.left, self.answers.done
         answered = self.answers.by_row.keys() & self._doubt.keys()
-        asked = (Question("learn", row, (c,)) for row, c in self.plan or () if row in answered)
-        return answered - {question.row for question in asked if self.is_open(question)}
+        unsettled = {row for row in answered if not done(row)}
+        return answered - {row for row, c in self.plan or () if row in unsettled and c in left(row)}
