@@ -2,6 +2,7 @@
 
 import shlex
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -10,9 +11,14 @@ from PIL import Image
 
 import ruleout
 from ruleout._cli import main
+from ruleout._review.learner import ActiveLearner
+from ruleout._review.modes.doubts import Doubts
+from ruleout._review.modes.learn import Learn
 from ruleout.errors import InputError, RuleOutWarning
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(too few labels|contradict|its own column)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(too few labels|contradict|its own column|never mention)"
+)
 ITEMS = pd.DataFrame({"key": ["k0", "k1", "k2", "k3"], "x": [0.5, 2.5, 4.5, 5.5]})
 LOG = "key,agent,team,verdict\nk0,p,a,kept\nk1,q,c,bounced\n"
 # Each says that row 0 is a, and that row 1 is not c.
@@ -43,15 +49,22 @@ def statements(y):
 
 
 @pytest.mark.parametrize("options", LABELS)
-def test_it_goes_on_from_any_labels_and_the_printed_fit_has_both(live, printed, truth, options):
+def test_it_goes_on_from_any_labels_and_the_printed_fit_has_both(
+    live, printed, truth, monkeypatch, options
+):
+    monkeypatch.setattr(ruleout, "clean", partial(ruleout.clean, model="linear"))  # It is quick.
     table = ITEMS.assign(**{name: pd.Series(cells) for name, cells in LABELS[options].items()})
     table.drop(columns=[] if "--id" in options else ["key"]).to_csv("data.csv", index=False)
     Path("log.csv").write_text(LOG)
     options += " --classes a,b,c"
     before = printed(f"ruleout fit data.csv {options} -o m")
     review = live(f"data.csv {options} --answers answers.csv --name Ann --port 0")
-    said = statements(before.y)
-    for question, verdict in review.answer_truly(truth):
+    said, given = statements(before.y), review.answer_truly(truth, 1)
+    pool, answers = review.session.pool, review.session.record.answers
+    learner = ActiveLearner(pool.X, pool.kinds)
+    assert Learn(answers, pool, 0).job(learner)()
+    assert {row for row, _ in Doubts(answers, pool, 0).job(learner)()} == {0, 1}
+    for question, verdict in given + review.answer_truly(truth):
         row, (asked,) = int(question["place"][4:]) - 2, question["classes"]
         assert [field["name"] for field in question["fields"]] == ["x"]
         assert row != 0

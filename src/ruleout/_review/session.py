@@ -134,8 +134,9 @@ class Session:
             plan: Plan | None
             try:
                 plan, problem = job(), None
-            except RuleOutError as error:
-                plan, problem = self.asker.plan, f"No model could be trained. {error}"
+            except Exception as error:  # Or the page would wait for a model for ever.
+                cause = str(error) if isinstance(error, RuleOutError) else repr(error)
+                plan, problem = self.asker.plan, f"No model could be trained. {cause}"
             with self._changed:
                 self.asker.plan, self._problem = plan, problem
                 # A question on screen stays there, or an answer could land on another.

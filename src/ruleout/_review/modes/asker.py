@@ -87,6 +87,8 @@ class Asker:
         wanted = sorted({*labelled, *(answer.question.row for answer in given), *fresh})
         rows = pool.without_unreadable(np.array(wanted, dtype=np.int64))
         parts = [pool.y[rows]._statements, statements_of(given, rows, pool.y.classes)]
+        # Only names of one type can be joined, and pandas infers another for joined ones.
+        parts = [replace(p, by=p.by.set_categories(p.by.categories.astype(object))) for p in parts]
         y, trust = gather(parts, len(rows), pool.y.classes), pool.y._trust
         # A pick may contradict labels that were said to be never wrong.
         return rows, y._trusting(replace(trust, rate=None) if y._contradicted.any() else trust)
