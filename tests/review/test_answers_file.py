@@ -17,14 +17,17 @@ def lines(path):
         return list(csv.DictReader(file))
 
 
-@given(st.lists(st.tuples(*[st.text("a'=+\",;\r\n é\u2028", max_size=6)] * 2), max_size=5))
-def test_any_cells_come_back_and_any_cut_loses_only_the_last_line(tmp_path_factory, rows):
+@given(
+    st.lists(st.tuples(*[st.text("a'=+\",;\r\n é\u2028", max_size=6)] * 2), max_size=5),
+    st.sampled_from(",;"),
+)
+def test_any_cells_come_back_and_any_cut_loses_only_the_last_line(tmp_path_factory, rows, mark):
     path = tmp_path_factory.mktemp("log") / "answers.csv"
-    log = AnswerLog(path, [])
+    log = AnswerLog(path, [], mark)
     log.open(["x", "y", "answer"])
     for x, y in rows:
         log.append({"x": x, "y": y, "answer": "no"})
-    whole, expected = path.read_bytes(), [[*row, "no"] for row in rows]
+    whole, expected = path.read_bytes(), [{"x": x, "y": y, "answer": "no"} for x, y in rows]
     assert AnswerLog(path, ["x"]).lines == expected
     log.append({"x": 'é "\n', "y": "", "answer": "yes"})
     last = path.read_bytes()[len(whole) :]
@@ -72,9 +75,10 @@ def test_every_mode_writes_what_fit_reads(sit, table, truth, tmp_path):
     options = {"classes": str(tmp_path / "classes.txt")}
     sit(table, path, mode="propose", **options).answer_truly(truth, 20)
     sit(table, path, **options).answer_truly(truth, 20)
-    audit = sit(table, path, mode="audit", **options)
-    audit.begin([(row, 0) for row in audit.asker.rows().tolist()]).answer_truly(truth, 5)
-    y = read(path, not_="ruled_out", suggested="suggested", answer="answer", **options).y
+    sit(table, path, mode="audit", **options).audit(lambda row: 0).answer_truly(truth, 5)
+    data = read(path, not_="ruled_out", suggested="suggested", answer="answer", **options)
+    y = data.y
+    assert list(data.X) == ["x", "shade"]
     assert y.source.tolist() == ["drawn"] * 20 + ["answer"] * 20 + ["audit"] * 5
     assert set(y.sizes[:20]) == {2, 3}
     assert not y._excludes(np.array([classes.index(truth(line)) for line in lines(path)])).any()
@@ -119,6 +123,20 @@ def test_answers_on_rows_that_are_gone_are_kept(sit, table, tmp_path):
     assert [line["x"] for line in lines(tmp_path / "answers.csv")][:2] == ["0.05", "99"]
 
 
+def test_a_file_of_the_first_release_gains_columns_and_loses_nothing(sit, tmp_path, column):
+    """That release had labels dropped, and so copied them."""
+    data, path = tmp_path / "data.csv", tmp_path / "answers.csv"
+    data.write_text("x,team\n1.5,a\n2.5,\n3.5,b\n")
+    path.write_text("x,team,suggested,answer,audit\n2.5,,a,no,false\n1.5,a,a,yes,false\n")
+    before = lines(path)
+    sitting = sit(data, path, is_="team", name="Bo")
+    assert sitting.pick("c").json["question"] is None
+    assert [{name: line[name] for name in before[0]} for line in lines(path)[:2]] == before
+    assert [one[:4] for one in column("ruleout_id")[:3]] == ["row3", "row2", "row3"]
+    y = read(data, is_="team", labels=path, classes="a,b,c").y
+    assert ((~y.mask).nonzero()[1].tolist(), len(y._statements)) == ([0, 2, 1], 2 + len(column()))
+
+
 def test_an_answer_that_cannot_be_saved_is_not_confirmed(sit, table, tmp_path, monkeypatch):
     def full(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -128,7 +146,8 @@ def test_an_answer_that_cannot_be_saved_is_not_confirmed(sit, table, tmp_path, m
     before = sitting.state, path.read_bytes()
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
-        assert "wasn't saved" in sitting.press("yes").json["error"]
+        error = sitting.press("yes").json["error"]
+    assert error.startswith(f"That wasn't saved. {path} can't be written: No space left on device.")
     assert (sitting.state, path.read_bytes()) == before
     assert sitting.press("yes").status_code == 200
     path.write_bytes(edited := path.read_bytes() + b"0.05,p,a,yes,\n")
