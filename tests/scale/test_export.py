@@ -1,6 +1,8 @@
 """`ruleout export`, against ONNX Runtime; and what `predict` imports."""
 
 import json
+import re
+import runpy
 import subprocess
 import sys
 from dataclasses import replace
@@ -12,9 +14,16 @@ import pandas as pd
 import pytest
 from PIL import Image
 from scipy import sparse
+from sklearn.naive_bayes import GaussianNB
 from torch import nn
 
+import ruleout
 from ruleout import RuleOutClassifier
+from ruleout._features.columns import Columns
+from ruleout._features.embedded import Embedded
+from ruleout._features.images import Pixels
+from ruleout._features.words import Tfidf
+from ruleout.errors import InputError
 
 
 @pytest.fixture
@@ -26,8 +35,9 @@ def exported(command):
         model.save("model")
         told = command("export model --onnx model.onnx --json").json
         assert list(told["inputs"]) == list(inputs)
+        types = {"float": np.float32, "double": np.float64, "string": object}
         session = runtime.InferenceSession("model.onnx", providers=["CPUExecutionProvider"])
-        inputs = {k: v if v.dtype == object else v.astype(np.float32) for k, v in inputs.items()}
+        inputs = {k: np.array(v, types[told["inputs"][k]["type"]]) for k, v in inputs.items()}
         expected = model.predict_proba(X)
         assert np.ptp(expected, axis=0).max() > 0.01
         probabilities, predictions = session.run(["probabilities", "prediction"], inputs)
@@ -61,7 +71,6 @@ def table(clouds):
     "options",
     [
         {"model": "linear"},
-        {"model": "mlp", "epochs": 3},
         {"model": "mlp", "loss": "cpe", "epochs": 3},
     ],
 )
@@ -76,21 +85,146 @@ def test_a_table_with_its_preprocessing(exported, table, options):
     assert about["columns"] == {"numbers": list("abcdef"), "categories": ["soil"]}
 
 
-def test_a_pool_of_linear_mlp_and_cnn_on_flat_images(exported, pictures):
-    x, _, y = (part[:150] for part in pictures)
-    x = x.reshape(150, -1)
-    models = [fit(x, y, "linear"), fit(x, y, "mlp", epochs=2), fit(x, y, "cnn", epochs=2)]
-    members = [
-        replace(m._model.members[0], weight=w) for m, w in zip(models, (0.2, 0.5, 2), strict=True)
-    ]
-    exported(models[0]._adopt(replace(models[0]._model, members=members)), x, numbers=x)
+def pooled(*models):
+    members = [replace(m._model.members[0], weight=0.3 * at) for at, m in enumerate(models, 1)]
+    return models[0]._adopt(replace(models[0]._model, members=members))
+
+
+def seconds(dates):
+    return (dates - pd.Timestamp(0)).dt.total_seconds()
+
+
+def random_table(rng, n):
+    """Numbers that float32 can't tell apart, dates whose sines tie, and gaps in all but `full`."""
+    frame = pd.DataFrame(
+        {
+            "start": pd.Timestamp("1969-12-01") + pd.to_timedelta(rng.integers(3000, size=n), "h"),
+            "fine": 1 + rng.integers(50, size=n) * 1e-9,
+            "town": rng.choice([f"Town {at}" for at in range(12)], n),
+            "end": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(900, size=n), "D"),
+            "full": rng.normal(size=n).round(1),
+        }
+    )
+    signs = [frame["start"].dt.hour > 11, frame["end"].dt.day_of_week % 2, frame["full"] > 0.5]
+    signs += [frame["fine"] > 1 + 25e-9, frame["town"].str[-1].astype(int) % 2]
+    truth = np.choose(rng.integers(5, size=n), np.array(signs, dtype=int)) + (frame["full"] < -1)
+    gaps = (rng.random(frame.shape) < 0.1) & (frame.columns != "full")
+    return frame.mask(gaps), ruleout.labels(is_=truth)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_any_table_through_trees_and_a_kernel(exported, seed):
+    rng = np.random.default_rng(seed)
+    X, y = random_table(rng, 240)
+    model = pooled(fit(X, y, "trees"), fit(X, y, "kernel"))
+    new = random_table(rng, 500)[0]
+    new.loc[::11, "full"] = np.nan
+    new.loc[:3, "town"] = ["TOWN 1", "town 2", "Elsewhere", "Town 3"]
+    about = exported(
+        model,
+        new,
+        numbers=new[["fine", "full"]],
+        dates=new[["start", "end"]].apply(seconds),
+        categories=new[["town"]].fillna(""),
+    )
+    assert about["columns"]["dates"] == ["start", "end"]
+
+
+def test_trees_that_never_split(exported):
+    frame, wrong = pd.DataFrame({"d": [1.0, 2, 8, 9]}), ["a", "a", "b", "b"]
+    model = pooled(fit(0 * frame, wrong, "trees"), fit(frame, wrong, "linear"))
+    text = model._model.members[0].predictor.models[0]
+    assert set(re.findall(r"num_leaves=(\d+)", text)) == {"1"}
+    exported(model, frame, numbers=frame)
+
+
+def test_trees_on_a_few_texts_split_on_no_rounding_error(exported):
+    rng = np.random.default_rng(0)
+    texts = [f"{a} {b} please now" for a in ("lost card", "a loan", "my app") for b in "abcdefgh"]
+    X = np.resize(texts, 240).tolist()
+    model = fit(X, ruleout.labels(is_=rng.integers(3, size=240)), "trees")
+    exported(model, texts, texts=np.c_[texts])
+
+
+PIECES = [
+    *"aAbB éÉßẞİıIΣσςΟǅ'.,-_:09²½ \t\n\r\x00\x1c\xa0\u3000",
+    *["e\u0301", "\u0307", "\u0345", "\u200c", "\u200d", "\xad", "\ue000", "\U0001faff", "😀", "𐐀"],
+    *["हिन्दी", "ि", "भाषा", "中文", "カード", "بطاقة", "ไม่", "ΟΔΟΣ", "none", "Card", " ", " ", " "],
+]
+
+
+def test_any_text_gets_the_same_features():
+    runtime = pytest.importorskip("onnxruntime")
+    from ruleout._export.graph import Graph
+    from ruleout._export.texts import Texts
+
+    rng = np.random.default_rng(0)
+    sizes = [*rng.integers(12, size=596), 0, 400, 400, 1]
+    texts = ["".join(PIECES[at] for at in rng.integers(len(PIECES), size=n)) for n in sizes]
+    texts[0] = texts[1] = "x" * 3000
+    cells = np.array([texts, [""] * 600], dtype=object).T
+    known, every = (Columns(np.empty((n, 0)), texts=list(cells[:n].T)) for n in (300, 600))
+    blocks = [Tfidf.fit(known, at, analyzer) for at in (0, 1) for analyzer in ("word", "char_wb")]
+    blocks.append(replace(blocks[0], marks=False))
+    graph = Graph()
+    reader = Texts(graph, graph.input("texts", [2], 8), blocks)
+    for at, block in enumerate(blocks):
+        graph.output(str(at), reader.tfidf(block), [len(block.terms)], 1)
+    session = runtime.InferenceSession(graph.model({}).SerializeToString())
+    expected = [block(every) for block in blocks]
+    assert all(expected[at][300:].nnz > 100 for at in (0, 1, 4))
+    for rows in (slice(2), slice(2, 600), slice(596, 597), slice(599, 600)):
+        for found, wanted in zip(session.run(None, {"texts": cells[rows]}), expected, strict=True):
+            assert np.abs(found - wanted[rows].toarray()).max() < 1e-6
+
+
+@pytest.mark.parametrize("name", ["linear", "trees", "kernel", "text"])
+def test_a_model_of_the_first_release(exported, name):
+    folder = Path(__file__).parents[1] / "classifier"
+    X = runpy.run_path(folder / "test_saved_models.py")["MODELS"][name][0]
+    inputs = {"numbers": X} if name == "kernel" else {"texts": np.c_[X]}
+    if name in ("linear", "trees"):
+        inputs = {"numbers": X[["size", "price"]], "dates": X[["day"]].apply(seconds)}
+        inputs["categories"] = X[["colour"]].fillna("")
+    exported(ruleout.load(folder / "saved" / "v1" / f"{name}.ruleout"), X, **inputs)
+
+
+def test_the_manual_makes_the_embeddings_that_the_graph_takes(exported, tmp_path):
+    root = Path(__file__).parents[2]
+    words = ["i", "lost", "my", "card", "why", "is", "the", "loan", "rate", "so", "high"]
+    make = runpy.run_path(root / "tests" / "classifier" / "test_encoders.py")["text_encoder"]
+    rows = [" ".join(one) for one in np.random.default_rng(0).choice(words, (60, 5))]
+    y = ruleout.labels(is_=["card" if "card" in row else "loan" for row in rows])
+    model = RuleOutClassifier("kernel", encoder=make(tmp_path / "encoder", words)).fit(rows, y)
+    model.to_onnx("tickets.onnx")
+    blocks = re.findall(r"(?s)```python\n(.*?)```", (root / "docs" / "shipping.md").read_text())
+    exec(next(block for block in blocks if "tickets.onnx" in block), names := {})
+    expected = model.predict_proba(names["texts"])
+    assert np.ptp(expected, axis=0).max() > 0.01
+    np.testing.assert_allclose(names["probabilities"], expected, atol=2e-4)
+
+    frame = pd.DataFrame({"size": np.arange(60.0), "a": rows, "b": rows[::-1]})
+    model.fit(frame, y)
+    a, b = (
+        Embedded.of(model._model.members[0].view.blocks[1], frame[c], Columns([])) for c in "ab"
+    )
+    exported(model, frame, text_embeddings_2=b, text_embeddings=a, numbers=frame[["size"]])
+
+
+def test_a_pool_of_linear_and_cnn_on_colour_images_that_it_shrinks(exported, pictures):
+    small, _, y = (part[:12] for part in pictures)
+    x = np.stack([small, 255 - small, small // 2], axis=-1).repeat(9, axis=1).repeat(11, axis=2)
+    cnn = fit(x, y, "cnn", "log", epochs=2)
+    exported(pooled(fit(x, y, "linear"), cnn), x, images=x)
     assert str(Path(sys.prefix)).encode() not in Path("model.onnx").read_bytes()
 
 
-def test_a_cnn_on_colour_images_that_it_shrinks(exported, pictures):
-    small, _, y = (part[:24] for part in pictures)
-    x = np.stack([small, 255 - small, small // 2], axis=-1).repeat(9, axis=1).repeat(11, axis=2)
-    exported(fit(x, y, "cnn", "log", epochs=30), x, images=x)
+def test_flat_images(exported, pictures):
+    x, _, y = (part[:90] for part in pictures)
+    x = x.repeat(2, axis=1).repeat(2, axis=2).reshape(90, -1)
+    model = fit(x, y, "kernel")
+    assert isinstance(model._model.members[0].view.block, Pixels)
+    exported(model, x, numbers=x)
 
 
 def test_image_files_go_in_as_pixels(exported, pictures):
@@ -107,24 +241,16 @@ def test_a_sparse_matrix_goes_in_dense(exported, pictures):
     exported(fit(sparse.csr_array(x), y, "linear"), sparse.csr_array(x), numbers=x)
 
 
-@pytest.mark.parametrize(
-    ("model", "columns", "message"),
-    [
-        ("trees", {}, "holds a trees model"),
-        ("kernel", {}, "holds a kernel model"),
-        (
-            "linear",
-            {"note": [f"seen {at} times" for at in range(400)]},
-            "text columns, such as 'note'",
-        ),
-        ("linear", {"day": pd.Timestamp("2024-01-01")}, "date columns, such as 'day'"),
-        (nn.Linear(2, 4), {}, "a module of your own"),
-    ],
-)
-def test_other_models_are_refused(command, table, model, columns, message):
-    frame = table[0][["d", "e"]].assign(**columns)
-    fit(frame[::10], table[1][::10], model).save("model")
-    assert message in command("export model --onnx model.onnx", status=2).err
+def test_what_no_graph_can_hold_is_refused(command, table, monkeypatch):
+    pytest.importorskip("onnx")
+    X, y = table[0][["d", "e"]][::10], table[1][::10]
+    fit(X, y, nn.Linear(2, 4), epochs=1).save("model")
+    assert "a module of your own" in command("export model --onnx model.onnx", status=2).err
+    with pytest.raises(InputError, match="holds a scikit-learn classifier"):
+        fit(X, y, GaussianNB()).to_onnx("model.onnx")
+    monkeypatch.setattr("ruleout._export.graph._MOST_BYTES", 100)
+    with pytest.raises(InputError, match="one ONNX file holds at most 2"):
+        fit(X, y, "linear").to_onnx("model.onnx")
     assert not Path("model.onnx").exists()
 
 

@@ -7,7 +7,7 @@ from ruleout.errors import InputError
 
 
 def export(model: options.Model, /, *, onnx: str, json: options.Json = False) -> None:
-    """Write a linear, MLP or convolutional model, with its preprocessing, as one ONNX file.
+    """Write a model, with its preprocessing, as one ONNX file.
 
     Args:
         onnx: The file to write.

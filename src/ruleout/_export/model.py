@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import math
 import warnings
 from contextlib import redirect_stdout
 from typing import Any
@@ -13,8 +14,9 @@ from onnx import TensorProto
 
 from ruleout._export.features import Features
 from ruleout._export.graph import OPSET, Graph, floats, ints
+from ruleout._export.trees import tree_logits
 from ruleout._features.columns import Block
-from ruleout._learners.predictors import Layers, NearestRow, Network, Predictor
+from ruleout._learners.predictors import Kernel, Layers, NearestRow, Network, Predictor, Trees
 from ruleout._messages import import_extra
 from ruleout._model import Model
 
@@ -22,7 +24,7 @@ from ruleout._model import Model
 def as_onnx(model: Model) -> onnx.ModelProto:
     """The graph of a model that passed `check_exportable`."""
     graph = Graph()
-    features = Features(graph, model.schema)
+    features = Features(graph, model)
     each = [
         graph.op("Mul", _logits(graph, features, one.view, one.predictor), floats(one.weight))
         for one in model.members
@@ -40,9 +42,9 @@ def as_onnx(model: Model) -> onnx.ModelProto:
     else:
         names, kind = np.array([*map(str, model.classes)], dtype=object), TensorProto.STRING
     graph.output("prediction", graph.op("Gather", names, best), [], kind)
-    return graph.model(
-        {"classes": json.dumps(model.classes), "columns": json.dumps(features.columns)}
-    )
+    about: dict[str, Any] = {"classes": model.classes, "columns": features.table.columns}
+    about |= {"encoders": features.encoders} if features.encoders else {}
+    return graph.model({key: json.dumps(value) for key, value in about.items()})
 
 
 def _logits(graph: Graph, features: Features, view: Block, predictor: Predictor) -> str:
@@ -52,14 +54,28 @@ def _logits(graph: Graph, features: Features, view: Block, predictor: Predictor)
         gaps = op("Abs", op("Sub", op("Unsqueeze", p, ints([1])), floats(predictor.matrix)))
         return op("Neg", op("ReduceSum", gaps, ints([2]), keepdims=0))
     if isinstance(predictor, Network):
-        return graph.apply(
-            _traced(predictor), op("Transpose", features.of(view), perm=[0, 3, 1, 2])
-        )
+        images = features.of(view, math.prod(predictor.shape))
+        return graph.apply(_traced(predictor), op("Transpose", images, perm=[0, 3, 1, 2]))
+    if isinstance(predictor, Trees):
+        return tree_logits(graph, predictor, features.for_trees(view))
+    if isinstance(predictor, Kernel):
+        x = features.flat(view, predictor.centres.shape[1])
+        return _layers(graph, predictor.linear, _similarities(graph, predictor, x))
     assert isinstance(predictor, Layers)
-    z = features.flat(view)
-    for at, (weights, bias) in enumerate(zip(predictor.weights, predictor.biases, strict=True)):
-        z = op("Gemm", op("Relu", z) if at else z, floats(weights), floats(bias))
+    return _layers(graph, predictor, features.flat(view, len(predictor.weights[0])))
+
+
+def _layers(graph: Graph, layers: Layers, z: str) -> str:
+    for at, (weights, bias) in enumerate(zip(layers.weights, layers.biases, strict=True)):
+        z = graph.op("Gemm", graph.op("Relu", z) if at else z, floats(weights), floats(bias))
     return z
+
+
+def _similarities(graph: Graph, kernel: Kernel, x: str) -> str:
+    op, centres, gamma = graph.op, kernel.centres, kernel.gamma
+    z = op("Gemm", x, floats(2 * gamma * centres.T), floats(-gamma * (centres**2).sum(axis=1)))
+    z = op("Sub", z, op("Mul", op("ReduceSumSquare", x, ints([1])), floats(gamma)))
+    return op("Exp", op("Clip", z, floats(-30), floats(0)))
 
 
 def _traced(network: Network) -> Any:

@@ -1,6 +1,7 @@
 """Blocks that are made of other blocks."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, sparse
@@ -10,6 +11,7 @@ from ruleout._features.columns import Block, Columns, Matrix
 from ruleout._io.model_records import stored
 
 _SAMPLE = 8000
+_GRID = 1e-4
 
 
 def flat(x: Matrix) -> Matrix:
@@ -75,5 +77,31 @@ class Reduced:
     def fit(cls, columns: Columns, block: Block, count: int) -> "Reduced":
         return cls(block, *principal_axes(flat(columns.through(block)), count))
 
+    def on_a_grid(self, columns: Columns) -> "Reduced":
+        """For trees, which would split on rounding errors, and so predict otherwise in ONNX.
+
+        Only these training rows are rounded. The mean moves off 0, where LightGBM always splits.
+        """
+        x = columns.through(self)
+        step = _GRID * float(np.abs(x + self.shift).max()) or 1.0
+        moved = replace(self, shift=self.shift - step / 2)
+        columns.keep(moved, (np.round(x / step) + 0.5) * step)
+        return moved
+
     def __call__(self, columns: Columns) -> Floats:
         return flat(columns.through(self.block)) @ self.axes - self.shift
+
+
+def parts(block: Block) -> list[Block]:
+    """The blocks that a block is made of."""
+    if isinstance(block, Joined):
+        return block.blocks
+    return [block.block] if isinstance(block, Reduced) else []
+
+
+def leaves(block: Block) -> Iterator[Block]:
+    """The blocks inside it that read the columns themselves."""
+    if not parts(block):
+        yield block
+    for part in parts(block):
+        yield from leaves(part)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from ruleout._arrays import Floats
-from ruleout._features.columns import Columns
+from ruleout._features.columns import Block, Columns
+from ruleout._features.combined import leaves
 from ruleout._features.embedding_cache import recall, remember
 from ruleout._features.images import Pixels
 from ruleout._io.model_records import stored
@@ -95,10 +96,9 @@ class Embedded:
         return [known[key] for key in keys]
 
 
-def encoders_in(block: object) -> set[str]:
+def encoders_in(block: Block) -> set[str]:
     """The names of the encoders that a block, or any block inside it, needs."""
-    inner = getattr(block, "blocks", [block.block] if hasattr(block, "block") else [])
-    return {block.name} if isinstance(block, Embedded) else set().union(*map(encoders_in, inner))
+    return {one.name for one in leaves(block) if isinstance(one, Embedded)}
 
 
 def embedded_blocks(columns: Columns, pixels: list[Pixels], encoder: str) -> list[Embedded]:

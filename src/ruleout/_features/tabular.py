@@ -132,9 +132,13 @@ class Levels:
             places = pd.Index(levels, dtype=object).get_indexer(column.categories)
             new = np.flatnonzero(np.append(places < 0, False)[column.codes])
             new = np.unique(column.codes[new])
-            places[new] = [self._folded[at].get(folded(n), -1) for n in column.categories[new]]
+            places[new] = [self.place_of_variant(at, n) for n in column.categories[new]]
             found.append(np.append(places, len(levels))[column.codes])
         return found
+
+    def place_of_variant(self, column: int, name: str) -> int:
+        """The place of the level that differs from a name only in case or spacing, or −1."""
+        return self._folded[column].get(folded(name), -1)
 
     @cached_property
     def _folded(self) -> list[dict[str, int]]:

@@ -1,11 +1,11 @@
 """Warn where many of a column's values are none that the model knows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
 from ruleout._features.columns import Block, Columns
-from ruleout._features.combined import Joined, Reduced
+from ruleout._features.combined import leaves
 from ruleout._features.schema import Schema
 from ruleout._features.tabular import DENSE_LEVELS, Levels
 from ruleout._messages import listed, shown, warn
@@ -17,7 +17,7 @@ _MANY_AMONG_THOSE = 0.9
 
 def warn_of_unseen(views: Iterable[Block], schema: Schema, columns: Columns) -> None:
     """`views` are a model's, and `columns` some of the rows that it is asked about."""
-    blocks = [block for view in views for block in _level_blocks(view)]
+    blocks = [block for view in views for block in leaves(view) if isinstance(block, Levels)]
     if not blocks:
         return
     block = max(blocks, key=lambda one: sum(map(len, one.levels)))
@@ -33,11 +33,3 @@ def warn_of_unseen(views: Iterable[Block], schema: Schema, columns: Columns) -> 
                 f"{shown(column[unseen][0])}, in more than {many:.0%} of its filled cells. They "
                 f"tell it nothing. It knows {listed(levels, 3)}: spell them so, or fit anew."
             )
-
-
-def _level_blocks(view: Block) -> Iterator[Levels]:
-    if isinstance(view, Levels):
-        yield view
-    elif isinstance(view, Joined | Reduced):
-        for block in view.blocks if isinstance(view, Joined) else [view.block]:
-            yield from _level_blocks(block)

@@ -101,7 +101,8 @@ class Views:
         """Numbers as they are and categories as codes, for trees."""
         blocks: list[Block] = [Coded(self.tree_levels)] if self.has_table else []
         count = 32 if self.has_table else _COMPONENTS
-        blocks += [Reduced.fit(self.columns, block, count) for block in self._summaries]
+        for block in self._summaries:
+            blocks.append(Reduced.fit(self.columns, block, count).on_a_grid(self.columns))
         return Joined(blocks, [1.0] * len(blocks))
 
     @cached_property

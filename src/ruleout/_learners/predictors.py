@@ -80,16 +80,16 @@ class Trees:
     bias: Floats
 
     def __call__(self, x: Matrix, device: str) -> Floats:
-        if any(booster.num_feature() != x.shape[1] for booster in self._boosters):
+        if any(booster.num_feature() != x.shape[1] for booster in self.boosters):
             raise ModelFileError("The model's file is altered: its trees are for other columns.")
-        each = [booster.predict(x, raw_score=True) for booster in self._boosters]
+        each = [booster.predict(x, raw_score=True) for booster in self.boosters]
         return np.mean(each, axis=0) + self.bias
 
     def __getstate__(self) -> dict[str, Any]:
         return {"models": self.models, "bias": self.bias}
 
     @cached_property
-    def _boosters(self) -> list[Any]:
+    def boosters(self) -> list[Any]:
         return [load_lightgbm().Booster(model_str=trees_alone(model)) for model in self.models]
 
 
