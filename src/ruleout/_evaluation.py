@@ -10,15 +10,18 @@ import pandas as pd
 
 from ruleout._arrays import Bools, Floats, Ints
 from ruleout._data.dataset import Dataset
-from ruleout._features.rows import spread_rows
+from ruleout._features.rows import Rows, spread_rows
 from ruleout._fitted import Fitted, Some
 from ruleout._io.atomic import atomic_write
 from ruleout._io.frames import frame_table
 from ruleout._io.table import Table, counted
 from ruleout._labels.build import as_labels
+from ruleout._labels.evidence import Evidence
 from ruleout._labels.labels import Labels
+from ruleout._labels.selection import checked_matrix
 from ruleout._labels.statements import Source
 from ruleout._labels.trust import Trust
+from ruleout._learners.predictors import Member
 from ruleout._messages import check_length, recording, shown, warn
 from ruleout._metrics import difference
 from ruleout._metrics.accuracy import Estimate, assumed_by, measure
@@ -27,8 +30,21 @@ from ruleout._metrics.errors import Errors, label_errors
 from ruleout._metrics.figures import Figures, figures
 from ruleout._metrics.sampling import MOST_ROWS, unlike
 from ruleout._report.doubts import Doubts, doubts
+from ruleout._report.importances import FEWEST_ROWS, Importances
+from ruleout._report.keywords import Keywords
+from ruleout._report.thumbnails import thumbnails
 from ruleout._report.words import figure_lines
 from ruleout.errors import InputError
+
+_NO_ROWS: Some = np.empty(0, dtype=np.int64), np.empty((0, 1))
+_NO_NEW_ROWS = (
+    f"Ranking the columns takes {FEWEST_ROWS} labelled rows that the model wasn't trained on. The "
+    "others here are copies of its training rows, or have no label."
+)
+_NO_HOLDOUT = (
+    f"Ranking the columns takes {FEWEST_ROWS} labelled rows that the model wasn't trained on. Set "
+    "more aside with --holdout, or run ruleout evaluate on new rows."
+)
 
 
 def evaluate(
@@ -62,7 +78,7 @@ def evaluate(
     elif y is None:
         raise InputError("Give the labels too: evaluate(model, X, y), or a Dataset that has them.")
     with recording(warnings):
-        p = model.predict_proba(X)
+        p, rows = model.predict_proba(X), model._later_rows(X)
         known = {*model.classes_.tolist()} >= {*getattr(y, "classes", np.empty(0)).tolist()}
         y = as_labels(y, model.classes_) if known else y
         check_length(len(p), len(y), "y")
@@ -71,10 +87,11 @@ def evaluate(
         errors = errors_for(model, y, p)
         if not y._labelled.all():
             some = spread_rows(len(y), 2 * MOST_ROWS)
-            numbers = model._later_rows(X).take(some).numbers
+            numbers = rows.take(some).numbers
             errors = replace(errors, unlike=unlike(numbers, p[some], y._labelled[some]))
         measurement = measure(y, predictions, *assumed, errors)
-        _warn_if_trained(file, "the model", model._trained_on(X)[measurement.used])
+        trained = model._trained_on(X)
+        _warn_if_trained(file, "the model", trained[measurement.used])
         if (y._origin == Source.TRUE).any() and measurement.estimate.high < 0.5 / p.shape[1]:
             warn(
                 "That is far worse than guessing. If the column says what rows are not, use --not."
@@ -89,10 +106,13 @@ def evaluate(
             _warn_if_trained(file, "the second model", seen[measurement.used])
             gap = difference.compare(y, predictions, others, *assumed, errors)
     found = figures(measurement, p.max(axis=1))
+    new = np.flatnonzero(~trained)
     return Evaluation(
         model,
         found,
-        _doubts(model, X, y, (np.arange(len(p)), p)),
+        _doubts(model, X, rows, y, (np.arange(len(p)), p)),
+        _importances(model, model._model.members, rows, new, y, assumed[0], _NO_NEW_ROWS),
+        _keywords(model, rows, (new, p[new])),
         f"Judged on {file}",
         warnings,
         gap,
@@ -118,8 +138,18 @@ def evaluate_fit(model: Fitted, X: Any, y: Any) -> "Evaluation":
     y, found = as_labels(y, model.classes_), None
     if model._measurement is not None and model._held_out is not None:
         found = figures(model._measurement, model._held_out[1].max(axis=1))
+    rows, held = model._later_rows(X), (model._held_out or _NO_ROWS)[0]
+    unseen = model._unseen or _NO_ROWS
+    # After a refit, the model itself has seen the rows that were set aside.
+    judged, held = model._model.members, held[~model._trained_on(X)[held]]
     return Evaluation(
-        model, found, _doubts(model, X, y, model._unseen), title, [*warnings, *model._warnings]
+        model,
+        found,
+        _doubts(model, X, rows, y, unseen),
+        _importances(model, judged, rows, held, y, model.selection_matrix_, _NO_HOLDOUT),
+        _keywords(model, rows, unseen),
+        title,
+        [*warnings, *model._warnings],
     )
 
 
@@ -135,6 +165,8 @@ class Evaluation:
     _model: Fitted
     _figures: Figures | None
     _doubts: Doubts
+    _importances: Importances
+    _keywords: Keywords
     _title: str
     warnings: list[str] = field(default_factory=list)
     difference: Estimate | None = None
@@ -160,6 +192,25 @@ class Evaluation:
         names = ["min_confidence", "coverage", "accuracy", "low", "high"]
         return pd.DataFrame(rows, columns=names, dtype=float)
 
+    @property
+    def importances(self) -> pd.DataFrame:
+        """By column, how much the labels' loss rises when it is shuffled: `value`, `low`, `high`.
+
+        It is in nats a row, on rows that the model wasn't trained on. Where it can't be worked
+        out, the table is empty and a warning says why.
+        """
+        if obstacle := self._importances.obstacle:
+            warn(obstacle)
+        return self._importances.table
+
+    @property
+    def keywords(self) -> pd.DataFrame:
+        """For each `column` of text and each `class`, the words that speak for it, surest first.
+
+        A `word` is in so many `rows`, and the model names the class for this `share` of them.
+        """
+        return self._keywords.table
+
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """Write the report, as one file that needs no network and runs no script."""
         with atomic_write(path) as temporary:
@@ -184,9 +235,8 @@ class Evaluation:
 
         cautions = list(dict.fromkeys(self.warnings))
         compared = str(self.difference or "")
-        return report_page(
-            self._figures, self._model, self._doubts, self._title, cautions, compared, self._plan
-        )
+        parts = self._figures, self._model, self._doubts, self._importances, self._keywords
+        return report_page(*parts, self._title, cautions, compared, self._plan)
 
 
 def _check_model(model: Any) -> None:
@@ -220,9 +270,23 @@ def _warn_if_trained(file: str, model: str, seen: Bools) -> None:
         )
 
 
-def _doubts(model: Fitted, X: Any, y: Any, unseen: Some | None) -> Doubts:
+def _importances(
+    model: Fitted, members: list[Member], rows: Rows, held: Ints, y: Labels, q: Any, lack: str
+) -> Importances:
+    evidence, classes = Evidence(y), model._model.classes
+    if y.classes.tolist() == classes:
+        matrix = None if q is None or isinstance(q, str) else checked_matrix(q, y.classes)
+        evidence = Evidence(y, matrix, model._model.labellers)
+    return Importances(members, classes, rows, held[y._labelled[held]], evidence, lack)
+
+
+def _keywords(model: Fitted, rows: Rows, unseen: Some) -> Keywords:
+    order = np.argsort(unseen[0])
+    return Keywords(model.classes_, rows, unseen[0][order], unseen[1].argmax(axis=1)[order])
+
+
+def _doubts(model: Fitted, X: Any, rows: Rows, y: Any, unseen: Some) -> Doubts:
     """Of a file that is too large to hold, only a sample's cells are at hand."""
-    rows, p = unseen or (np.empty(0, dtype=np.int64), np.empty((0, len(y.classes))))
     places: Ints = np.arange(len(y))
     if isinstance(X, Dataset):
         cells, places = X._features.cells, X._sample[2]
@@ -230,5 +294,9 @@ def _doubts(model: Fitted, X: Any, y: Any, unseen: Some | None) -> Doubts:
         cells = frame_table(X)
     else:
         cells = Table("X", "frame", {}, counted(len(y), 0))
-    rows, lines, at = np.intersect1d(places, rows, return_indices=True)
-    return doubts(cells.take(lines), y[rows], p[at], model.feature_kinds_)
+    both, lines, at = np.intersect1d(places, unseen[0], return_indices=True)
+
+    def pictures(some: Ints) -> list[list[str]]:
+        return thumbnails(model._model.members, rows, both[some])
+
+    return doubts(cells.take(lines), y[both], unseen[1][at], model.feature_kinds_, pictures)

@@ -73,12 +73,13 @@ def test_fits_report_gives_the_printed_figure_first_and_keeps_text_as_text(ruleo
         "accuracy",
         "confusion",
         "classes",
+        "why",
         "plan",
-        "selection",
         "training",
         "doubts",
     ]
     assert re.search("Accuracy is .*", out)[0] in page.text
+    assert "selection" not in page.text.lower()
     assert not page.tags & {"script", "u", "b", "link"}
     assert page.links
     assert all(link.startswith("data:") for link in page.links)
@@ -126,7 +127,8 @@ def test_a_report_without_held_out_rows_shows_the_matrix_and_no_figure(ruleout, 
     options = ("--selection", "q.csv", "--holdout", 0, "--model", "linear", "--report", "r.html")
     ruleout("fit", plants.train, "--not", "not", *options, "-o", "m")
     page = Page("r.html")
-    assert page.ids == ["verdict", "plan", "selection", "training", "doubts"]
+    assert page.ids == ["verdict", "why", "plan", "selection", "training", "doubts"]
+    assert "Set more aside with --holdout" in page.text
     assert "oak 45 0 55" in " ".join(page.text.split())
 
 

@@ -61,7 +61,7 @@ class Graph:
 
     def model(self, about: dict[str, str]) -> onnx.ModelProto:
         """The finished model, with `about` as its metadata."""
-        size = sum(one.ByteSize() for one in [*self._constants, *self._nodes])
+        size = sum(one.ByteSize() for part in (self._constants, self._nodes) for one in part)
         if size > _MOST_BYTES:
             raise refusal(f"it takes {size / 2**30:.1f} GiB, and one ONNX file holds at most 2.")
         inputs = [self._inputs[name] for name in sorted(self._inputs, reverse=True)]

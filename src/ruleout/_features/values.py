@@ -15,6 +15,8 @@ from ruleout._io.table import Table
 from ruleout._messages import shown
 from ruleout.errors import InputError
 
+NUMBERS_OF_A_DATE = 8
+
 
 def typed_frame(
     table: Table, kinds: Mapping[str, str | None], formats: Mapping[str, ColumnFormat]

@@ -69,6 +69,16 @@ class Tfidf:
         return normalize(counts, copy=False)
 
 
+def word_counts(texts: Array) -> tuple[sparse.csr_array, Array]:
+    """How often each text holds each word, and the words."""
+    counter = _counter("word", [1, 1], None, marks=True)
+    try:
+        counts = counter.fit_transform(_cut(texts, _MOST_CHARACTERS["word"]))
+    except ValueError:  # No text holds a word.
+        return sparse.csr_array((len(texts), 0)), np.empty(0, dtype=object)
+    return sparse.csr_array(counts), counter.get_feature_names_out()
+
+
 @cache
 def word_pattern() -> str:
     """A word with its combining marks and joiners, which `\\w` doesn't match."""

@@ -46,5 +46,7 @@ def _address(figure: Figure) -> str:
     axes.legend(frameon=False)
     svg = io.BytesIO()
     with rc_context({"svg.hashsalt": "ruleout"}):
-        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+        figure.savefig(
+            svg, format="svg", transparent=True, metadata={"Date": None, "Creator": None}
+        )
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -1,12 +1,12 @@
 """The rows on which a statement rules out the prediction of a model that didn't see them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ruleout._arrays import Floats
+from ruleout._arrays import Floats, Ints
 from ruleout._io.cells import as_text
 from ruleout._io.table import Table
 from ruleout._labels.labels import Labels
@@ -25,7 +25,13 @@ class Doubts:
     rows: list[dict[str, Any]]
 
 
-def doubts(table: Table, y: Labels, probabilities: Floats, kinds: Mapping[str, str]) -> Doubts:
+def doubts(
+    table: Table,
+    y: Labels,
+    probabilities: Floats,
+    kinds: Mapping[str, str],
+    pictures: Callable[[Ints], list[list[str]]],
+) -> Doubts:
     """The doubted rows, with the least probability left for their label first."""
     predicted = probabilities.argmax(axis=1)
     doubted = np.flatnonzero(y._excludes(predicted) | y._contradicted)
@@ -46,8 +52,9 @@ def doubts(table: Table, y: Labels, probabilities: Floats, kinds: Mapping[str, s
             "label": statement(y, row),
             "prediction": y.classes[predicted[row]],
             "confidence": probabilities[row, predicted[row]],
+            "pictures": own,
             "cells": [column[at] for column in cells],
         }
-        for at, row in enumerate(surest)
+        for at, (row, own) in enumerate(zip(surest, pictures(surest), strict=True))
     ]
     return Doubts(len(doubted), columns[:MOST_COLUMNS], listed)

@@ -9,12 +9,16 @@ import numpy as np
 from scipy import special
 
 from ruleout import __version__
+from ruleout._labels.labels import Labels
+from ruleout._labels.statements import Source
 from ruleout._metrics.accuracy import WIDEST_USEFUL
 from ruleout._metrics.figures import Figures
 from ruleout._metrics.intervals import TAIL
 from ruleout._report import words
 from ruleout._report.curves import curve_picture, plan_picture
 from ruleout._report.doubts import Doubts
+from ruleout._report.importances import Importances
+from ruleout._report.keywords import Keywords
 
 MOST_IN_MATRIX = 26
 MOST_CLASSES = 100
@@ -26,6 +30,8 @@ def report_page(
     found: Figures | None,
     model: Any,
     doubts: Doubts,
+    importances: Importances,
+    keywords: Keywords,
     title: str,
     cautions: Sequence[str] = (),
     comparison: str | None = None,
@@ -37,6 +43,8 @@ def report_page(
         found: The figures; None where no rows were there to judge by.
         model: Gives the summary, the selection matrix and the training curves.
         doubts: The labels to check.
+        importances: Of the columns, with the labels that the report is on.
+        keywords: Of the classes.
         title: Which model on which rows.
         cautions: Warnings to show under the verdict.
         comparison: A sentence on how the model compares with another.
@@ -54,7 +62,11 @@ def report_page(
         summary=model.summary_,
         classes=found and _classes(found),
         confusion=found and _confusion(found),
-        selection=_selection(model),
+        importances=importances,
+        keywords=_keywords(keywords),
+        unseen=len(keywords.unseen),
+        most_listed=MOST_LISTED,
+        selection=_selection(model, importances.evidence.y),
         curves=[(name, curve_picture(curve)) for name, curve in curves[:MOST_CURVES]],
         doubts=doubts,
         plan=plan,
@@ -79,7 +91,7 @@ def _template(name: str) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": _percent, "count": "{:,}".format}
+    environment.filters |= {"percent": _percent, "count": "{:,}".format, "nats": "{:z.3f}".format}
     return environment.get_template(name)
 
 
@@ -124,9 +136,25 @@ def _confusion(found: Figures) -> dict[str, Any]:
     return {"names": names, "rows": [cells[at * k : (at + 1) * k] for at in range(k)]}
 
 
-def _selection(model: Any) -> dict[str, Any]:
-    """The model's Q: whole where it can be read, and else its greatest entries."""
-    names, q = model.classes_.tolist(), model.selection_matrix_
+def _keywords(keywords: Keywords) -> list[tuple[str, list[Any]]]:
+    """For each column of text, each class's words."""
+    table, found = keywords.table, []
+    for column in keywords.columns:
+        by_class = table[table["column"] == column].groupby("class", sort=False)
+        classes = [(name, list(words.itertuples())) for name, words in by_class]
+        found.append((column, classes[:MOST_CLASSES]))
+    return found
+
+
+def _selection(model: Any, y: Labels) -> dict[str, Any] | None:
+    """The model's Q: whole where it can be read, and else its greatest entries.
+
+    None where no class was ruled out, in these labels or in those that the model was trained on.
+    """
+    names, q, labellers = model.classes_.tolist(), model.selection_matrix_, model._model.labellers
+    from_true = labellers is not None and labellers.names == ["true"]
+    if from_true or (q is None and not (y._statements.source == Source.DRAWN).any()):
+        return None
     shown: dict[str, Any] = {"kind": model.selection_, "names": names, "rows": None, "top": None}
     if q is None or model.selection_ not in ("given", "learned"):
         return shown

@@ -1,0 +1,165 @@
+"""Permutation importance: how much less likely held-out labels get when a column is shuffled."""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from ruleout._arrays import Floats, Ints
+from ruleout._features.columns import Block, Columns
+from ruleout._features.combined import leaves, parts
+from ruleout._features.embedded import Embedded
+from ruleout._features.images import Pixels
+from ruleout._features.rows import Rows, spread_rows
+from ruleout._features.values import NUMBERS_OF_A_DATE
+from ruleout._features.words import Tfidf
+from ruleout._labels.evidence import Evidence
+from ruleout._learners.likelihood import losses
+from ruleout._learners.predictors import Member, ensemble_logits
+from ruleout._metrics.intervals import TAIL
+
+FEWEST_ROWS = 20
+# Past so many columns, they are shuffled in groups, and the groups that matter are halved.
+MOST_SINGLY = 100
+_GROUPS, _MOST_SHUFFLES = 50, 200
+_MOST_ROWS, _MOST_PREDICTIONS, _MOST_REPEATS = 2000, 100_000, 5
+
+# The field of `Columns` that holds a column, and its places there.
+Place = tuple[str, range]
+
+
+@dataclass(frozen=True, eq=False)
+class Importances:
+    """Worked out when first asked for.
+
+    Attributes:
+        members: A model that wasn't trained on the rows `held`.
+        held: Sorted positions among `rows`, of those that have a label.
+        evidence: The labels of all rows. Its classes may be more than the model's `classes`.
+        lack: What to say if there are too few such rows.
+    """
+
+    members: list[Member]
+    classes: list[object]
+    rows: Rows
+    held: Ints
+    evidence: Evidence
+    lack: str
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why there are no figures."""
+        blocks = [block for one in self.members for block in leaves(one.view)]
+        if self.rows.schema.form == "wide":
+            return "The columns of a wide sparse matrix aren't ranked."
+        if len(self.rows.schema.kinds) == 1:
+            return "The model reads one column, so there are none to rank."
+        if any(isinstance(block, Pixels) and block.column is None for block in blocks):
+            return "The columns are a picture's pixels, and those aren't ranked."
+        return self.lack if len(self.held) < FEWEST_ROWS else None
+
+    @cached_property
+    def used(self) -> Ints:
+        """The rows that are shuffled: fewer, the more columns there are."""
+        return self.held[spread_rows(len(self.held), self._most_rows)]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """By column, the greatest first: the loss's rise in nats a row, and its 95% interval."""
+        found = {} if self.obstacle else dict(self._singles())
+        table = pd.DataFrame(list(found.values()), list(found), ["value", "low", "high"], float)
+        return table.rename_axis("column").sort_values("value", ascending=False, kind="stable")
+
+    @property
+    def _most_rows(self) -> int:
+        width = len(self.rows.schema.kinds)
+        shuffles = width if width <= MOST_SINGLY else _MOST_SHUFFLES
+        return min(_MOST_ROWS, _MOST_PREDICTIONS // shuffles)
+
+    def _singles(self) -> Iterator[tuple[str, Floats]]:
+        evidence, n = self.evidence[self.used], len(self.used)
+        known = pd.Index(evidence.y.classes).get_indexer(self.classes)
+        likelihoods = evidence.likelihoods
+        likelihoods = np.where(known[:, None] < 0, likelihoods.min(axis=0), likelihoods[known])
+        repeats = min(_MOST_REPEATS, self._most_rows // n)
+        shuffler = _Shuffler(self.members, self.rows.take(self.used), likelihoods, repeats)
+        names, places = list(self.rows.schema.kinds), _places(list(self.rows.schema.kinds.values()))
+        count = len(names) if len(names) <= MOST_SINGLY else _GROUPS
+        waiting = [one.tolist() for one in np.array_split(np.arange(len(names)), count)]
+        groups: list[tuple[float, list[int]]] = []
+        for _ in range(_MOST_SHUFFLES):
+            if not waiting and groups:
+                whole = heapq.heappop(groups)[1]
+                waiting = [whole[: len(whole) // 2], whole[len(whole) // 2 :]]
+            if not waiting:
+                return
+            rises = shuffler.rises([places[at] for at in waiting[-1]])
+            if len(group := waiting.pop()) > 1:
+                heapq.heappush(groups, (-rises.mean(), group))
+                continue
+            reach = scipy.special.stdtrit(n - 1, 1 - TAIL) * rises.std(ddof=1) / n**0.5
+            yield names[group[0]], rises.mean() + reach * np.array([0, -1, 1])
+
+
+class _Shuffler:
+    """Predicts with some columns taken from other rows. No text or image is read twice."""
+
+    def __init__(
+        self, members: list[Member], columns: Columns, likelihoods: Floats, repeats: int
+    ) -> None:
+        self._members, self._columns, self._likelihoods = members, columns, likelihoods
+        rng, n = np.random.default_rng(0), len(columns)
+        self._own = np.tile(np.arange(n), repeats)
+        self._other = np.concatenate([rng.permutation(n) for _ in range(repeats)])
+        self._blocks = [pair for one in members for pair in _of_one_column(one.view)]
+        self._before = self._losses([])
+
+    def rises(self, places: list[Place]) -> Floats:
+        """How much each row's loss rises."""
+        return self._losses(places) - self._before
+
+    def _losses(self, places: list[Place]) -> Floats:
+        given = self._columns
+        mixed = replace(given[self._own], numbers=given.numbers[self._own], _made={})
+        fields = {key: list(getattr(mixed, key)) for key in ("categories", "texts", "images")}
+        for key, span in places:
+            if key == "numbers":
+                mixed.numbers[:, span] = given.numbers[:, span][self._other]
+            else:
+                fields[key][span[0]] = getattr(given, key)[span[0]][self._other]
+        vars(mixed).update(fields)
+        for block, place in self._blocks:
+            mixed.keep(block, given.through(block)[self._other if place in places else self._own])
+        z = ensemble_logits(self._members, mixed).T
+        return losses(z, self._likelihoods[:, self._own]).reshape(-1, len(given)).mean(axis=0)
+
+
+def _places(kinds: list[str]) -> list[Place]:
+    fields = {"category": "categories", "text": "texts", "image": "images"}
+    found, ends = [], dict.fromkeys([*fields.values(), "numbers"], 0)
+    for kind in kinds:
+        key, size = fields.get(kind, "numbers"), NUMBERS_OF_A_DATE if kind == "date" else 1
+        found.append((key, range(ends[key], ends[key] + size)))
+        ends[key] += size
+    return found
+
+
+def _of_one_column(view: Block) -> Iterator[tuple[Block, Place]]:
+    """The largest parts of a view that read one text or image column, and nothing else."""
+    first, *others = {_read_by(block) for block in leaves(view)}
+    if first is not None and not others:
+        yield view, first
+    else:
+        for part in parts(view):
+            yield from _of_one_column(part)
+
+
+def _read_by(block: Block) -> Place | None:
+    if not isinstance(block, Tfidf | Embedded | Pixels) or block.column is None:
+        return None
+    pictures = isinstance(block, Pixels) or getattr(block, "pixels", None)
+    return "images" if pictures else "texts", range(block.column, block.column + 1)

@@ -1,0 +1,69 @@
+"""The words that speak for each class: rows that hold them get that prediction beyond chance."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from ruleout._arrays import Array, Ints
+from ruleout._features.rows import Rows, spread_rows
+from ruleout._features.words import word_counts
+
+MOST_A_CLASS = 10
+_MOST_ROWS, _FEWEST_ROWS = 5000, 3
+# The chance that any word is listed for a class by luck.
+_LUCK = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Keywords:
+    """Worked out when first asked for. They go by predictions alone, so they suit any model.
+
+    Attributes:
+        unseen: Sorted positions among `rows`.
+        predicted: For each of those, the place among `classes` of what a model that didn't see it
+            predicts.
+    """
+
+    classes: Array
+    rows: Rows
+    unseen: Ints
+    predicted: Ints
+
+    @property
+    def columns(self) -> list[str]:
+        """Those of text."""
+        return [name for name, kind in self.rows.schema.kinds.items() if kind == "text"]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """By column and class, the surest words first."""
+        found: list[tuple[Any, ...]] = []
+        if self.columns and self.unseen.size:
+            some = spread_rows(len(self.unseen), _MOST_ROWS)
+            columns = zip(self.columns, self.rows.take(self.unseen[some]).texts, strict=True)
+            for name, texts in columns:
+                found += [(name, *one) for one in self._telling(texts, self.predicted[some])]
+        return pd.DataFrame(found, columns=["column", "class", "word", "rows", "share"])
+
+    def _telling(self, texts: Array, predicted: Ints) -> Iterator[tuple[Any, str, int, float]]:
+        """By the G-test of holding the word against getting the class."""
+        counts, words = word_counts(texts)
+        holds = (counts > 0).astype(np.float64)
+        totals, n = holds.sum(axis=0), len(texts)
+        if not (common := np.flatnonzero(totals >= _FEWEST_ROWS)).size:
+            return
+        holds, words, totals = holds[:, common], words[common], totals[common]
+        least = scipy.special.ndtri(_LUCK / len(words)) ** 2
+        for k in np.unique(predicted):
+            size, both = (predicted == k).sum(), holds[predicted == k].sum(axis=0)
+            seen = [both, totals - both, size - both, n - totals - size + both]
+            expected = [a * b / n for a in (totals, n - totals) for b in (size, n - size)]
+            g = 2 * scipy.special.rel_entr(seen, expected).sum(axis=0)
+            g *= (both > expected[0]) & (both >= _FEWEST_ROWS)
+            for at in np.argsort(-g, kind="stable")[: min(MOST_A_CLASS, (g > least).sum())]:
+                yield self.classes[k], words[at], int(totals[at]), both[at] / totals[at]
