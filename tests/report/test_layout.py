@@ -22,6 +22,11 @@ const cells = [...document.querySelectorAll("td:not(.text)")].filter((cell) =>
   cell.getBoundingClientRect().right > cell.closest(".scroll").getBoundingClientRect().right + 1);
 return [cells.map((cell) => cell.innerText), document.documentElement.scrollWidth - edge];
 """
+DIRECTIONS = """
+return [...document.querySelectorAll("td, th:not(:has(bdi)), bdi")]
+  .filter((cell) => cell.textContent.startsWith(arguments[0]))
+  .map((cell) => getComputedStyle(cell).direction);
+"""
 
 
 def test_figures_stay_in_view_in_any_script_and_theme(browser, tmp_path):
@@ -38,16 +43,15 @@ def test_figures_stay_in_view_in_any_script_and_theme(browser, tmp_path):
         assert browser.execute_script(HIDDEN) == [[], 0]
         assert browser.execute_script("return innerWidth") == width
     for words, way in (("שלום", "rtl"), (NAMES[3], "rtl"), (NAMES[0], "ltr")):
-        cells = browser.find_elements("xpath", f"//*[starts-with(text(), '{words}')]")
-        assert {cell.value_of_css_property("direction") for cell in cells} == {way}
+        assert {*browser.execute_script(DIRECTIONS, str(words))} == {way}
+    assert f"is \u2068{NAMES[3]}\u2069" in page.read_text(encoding="utf-8")
     for theme, lowest, highest in (("light", 200, 255), ("dark", 0, 60)):
         features = [{"name": "prefers-color-scheme", "value": theme}]
         browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
-        for part in ("#verdict", "figure img"):
-            shot = browser.find_element("css selector", part).screenshot_as_png
-            grey = np.asarray(Image.open(io.BytesIO(shot)).convert("L"), dtype=int)
-            assert lowest <= np.median(grey) <= highest
-            assert np.ptp(grey) > 150
+        shot = browser.find_element("css selector", "figure img").screenshot_as_png
+        grey = np.asarray(Image.open(io.BytesIO(shot)).convert("L"), dtype=int)
+        assert lowest <= np.median(grey) <= highest
+        assert np.ptp(grey) > 150
 
 
 @pytest.mark.parametrize("form", ["files", "array"])

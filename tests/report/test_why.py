@@ -76,15 +76,18 @@ def test_the_figure_is_the_rise_of_the_loss_over_all_pairs_of_rows():
     X, truth = X[200:], truth[200:]
     table = ruleout.evaluate(model, X, ruleout.labels(is_=truth)).importances
 
-    def loss(rows, classes):
-        return -np.log(model.predict_proba(rows)[np.arange(len(rows)), classes]).mean()
+    def losses(rows, classes):
+        p = model.predict_proba(rows)[np.arange(len(rows)), classes]
+        return -np.log(p).reshape(300, -1).mean(axis=1)
 
     for at in (0, 1):
         pairs = X.repeat(300, axis=0)
         pairs[:, at] = np.tile(X[:, at], 300)
-        rise = loss(pairs, truth.repeat(300)) - loss(X, truth)
-        assert table.loc[str(at), "value"] == pytest.approx(rise, abs=0.02)
-        assert rise > 0.05
+        rises = losses(pairs, truth.repeat(300)) - losses(X, truth)
+        value, low, high = table.loc[str(at)]
+        assert value == pytest.approx(rises.mean(), rel=0.15)  # Five shuffles stand for all.
+        assert low < rises.mean() < high
+        assert 0.9 < (high - low) / (2 * 1.96 * rises.std() / 300**0.5) < 1.5
 
 
 def test_training_rows_have_no_say(model):

@@ -189,7 +189,8 @@ def test_a_model_of_the_first_release(exported, name):
     exported(ruleout.load(folder / "saved" / "v1" / f"{name}.ruleout"), X, **inputs)
 
 
-def test_the_manual_makes_the_embeddings_that_the_graph_takes(exported, tmp_path):
+def test_the_manual_makes_the_embeddings_that_the_graph_takes(exported, tmp_path, monkeypatch):
+    monkeypatch.setattr("ruleout._features.encoders.half_precision", lambda device: False)
     root = Path(__file__).parents[2]
     words = ["i", "lost", "my", "card", "why", "is", "the", "loan", "rate", "so", "high"]
     make = runpy.run_path(root / "tests" / "classifier" / "test_encoders.py")["text_encoder"]
@@ -262,15 +263,17 @@ def test_a_missing_extra_is_named_and_the_model_is_not_overwritten(command, monk
         assert 'pip install ".[onnx]"' in command("export model --onnx model.onnx", status=2).err
 
 
-@pytest.mark.parametrize(
-    ("model", "unwanted"),
-    [("linear", {"torch", "sklearn", "scipy.special", "lightgbm"}), ("trees", {"torch"})],
-)
-def test_predict_leaves_slow_imports_out(command, table, model, unwanted):
-    fit(table[0][::10], table[1][::10], model).save("model")
+def test_predict_leaves_slow_imports_out(command, table):
+    for model in ("linear", "trees"):
+        fit(table[0][::10], table[1][::10], model).save(model)
     table[0].to_csv("rows.csv", index=False)
-    code = "import sys, ruleout._cli as cli; assert not cli.main(sys.argv[1:]); print(*sys.modules)"
-    words = [sys.executable, "-c", code, "predict", "model", "rows.csv", "--out", "out.csv"]
-    imported = subprocess.run(words, capture_output=True, text=True, check=True).stdout.split()
-    assert "pyarrow" in imported
-    assert not unwanted & {*imported}
+    code = """import sys, ruleout._cli as cli
+for model in sys.argv[1:]:
+    assert not cli.main(["predict", model, "rows.csv", "--out", "out.csv"])
+    print("imported", *sys.modules)"""
+    words = [sys.executable, "-c", code, "linear", "trees"]
+    out = subprocess.run(words, capture_output=True, text=True, check=True).stdout
+    linear, trees = ({*line.split()} for line in re.findall("(?m)^imported .*", out))
+    assert "pyarrow" in linear
+    assert not {"torch", "sklearn", "scipy.special", "lightgbm"} & linear
+    assert "torch" not in trees

@@ -26,6 +26,8 @@ FEWEST_ROWS = 20
 # Past so many columns, they are shuffled in groups, and the groups that matter are halved.
 MOST_SINGLY = 100
 _GROUPS, _MOST_SHUFFLES = 50, 200
+# A group is left whole below this part of the greatest figure.
+_NEGLIGIBLE = 0.01
 _MOST_ROWS, _MOST_PREDICTIONS, _MOST_REPEATS = 2000, 100_000, 5
 
 # The field of `Columns` that holds a column, and its places there.
@@ -91,8 +93,9 @@ class Importances:
         count = len(names) if len(names) <= MOST_SINGLY else _GROUPS
         waiting = [one.tolist() for one in np.array_split(np.arange(len(names)), count)]
         groups: list[tuple[float, list[int]]] = []
+        greatest = -np.inf
         for _ in range(_MOST_SHUFFLES):
-            if not waiting and groups:
+            if not waiting and groups and -groups[0][0] >= _NEGLIGIBLE * greatest:
                 whole = heapq.heappop(groups)[1]
                 waiting = [whole[: len(whole) // 2], whole[len(whole) // 2 :]]
             if not waiting:
@@ -101,6 +104,7 @@ class Importances:
             if len(group := waiting.pop()) > 1:
                 heapq.heappush(groups, (-rises.mean(), group))
                 continue
+            greatest = max(greatest, rises.mean())
             reach = scipy.special.stdtrit(n - 1, 1 - TAIL) * rises.std(ddof=1) / n**0.5
             yield names[group[0]], rises.mean() + reach * np.array([0, -1, 1])
 

@@ -17,6 +17,8 @@ MOST_A_CLASS = 10
 _MOST_ROWS, _FEWEST_ROWS = 5000, 3
 # The chance that any word is listed for a class by luck.
 _LUCK = 0.05
+# A word must bring the class this part of the way from its usual share to all rows.
+_LEAST_LIFT = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +66,7 @@ class Keywords:
             seen = [both, totals - both, size - both, n - totals - size + both]
             expected = [a * b / n for a in (totals, n - totals) for b in (size, n - size)]
             g = 2 * scipy.special.rel_entr(seen, expected).sum(axis=0)
-            g *= (both > expected[0]) & (both >= _FEWEST_ROWS)
+            enough = expected[0] + _LEAST_LIFT * (totals - expected[0])
+            g *= both >= np.maximum(enough, _FEWEST_ROWS)
             for at in np.argsort(-g, kind="stable")[: min(MOST_A_CLASS, (g > least).sum())]:
                 yield self.classes[k], words[at], int(totals[at]), both[at] / totals[at]

@@ -1,5 +1,7 @@
 """The verdict, in plain words."""
 
+import unicodedata
+
 from ruleout._labels.labels import Labels
 from ruleout._messages import shown
 from ruleout._metrics.accuracy import MARGIN, NOT_UNIFORM, SHUNNED, WIDEST_USEFUL, Estimate
@@ -78,7 +80,14 @@ def statement(y: Labels, row: int) -> str:
     mask = y[row]
     kept, out = y.classes[~mask].tolist(), y.classes[mask].tolist()
     if len(kept) == 1:
-        return f"is {kept[0]}"
+        return f"is {_isolated(kept[0])}"
     word, names = ("one of", kept) if len(kept) < len(out) else ("not", out)
     more = f" and {len(names) - 5:,} more" * (len(names) > 5)
-    return f"{word} {', '.join(map(str, names[:5]))}{more}"
+    return f"{word} {', '.join(map(_isolated, names[:5]))}{more}"
+
+
+def _isolated(name: object) -> str:
+    """A right-to-left name keeps its own direction inside an English phrase."""
+    text = str(name)
+    leftward = any(unicodedata.bidirectional(letter) in ("R", "AL") for letter in text)
+    return f"\u2068{text}\u2069" if leftward else text
