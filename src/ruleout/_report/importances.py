@@ -14,7 +14,7 @@ from ruleout._features.columns import Block, Columns
 from ruleout._features.combined import leaves, parts
 from ruleout._features.embedded import Embedded
 from ruleout._features.images import Pixels
-from ruleout._features.rows import Rows, spread_rows
+from ruleout._features.rows import Rows
 from ruleout._features.values import NUMBERS_OF_A_DATE
 from ruleout._features.words import Tfidf
 from ruleout._labels.evidence import Evidence
@@ -67,7 +67,7 @@ class Importances:
     @cached_property
     def used(self) -> Ints:
         """The rows that are shuffled: fewer, the more columns there are."""
-        return self.held[spread_rows(len(self.held), self._most_rows)]
+        return np.sort(np.random.default_rng(0).permutation(self.held)[: self._most_rows])
 
     @cached_property
     def table(self) -> pd.DataFrame:

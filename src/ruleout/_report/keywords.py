@@ -10,7 +10,7 @@ import pandas as pd
 import scipy
 
 from ruleout._arrays import Array, Ints
-from ruleout._features.rows import Rows, spread_rows
+from ruleout._features.rows import Rows
 from ruleout._features.words import word_counts
 
 MOST_A_CLASS = 10
@@ -46,7 +46,7 @@ class Keywords:
         """By column and class, the surest words first."""
         found: list[tuple[Any, ...]] = []
         if self.columns and self.unseen.size:
-            some = spread_rows(len(self.unseen), _MOST_ROWS)
+            some = np.sort(np.random.default_rng(0).permutation(len(self.unseen))[:_MOST_ROWS])
             columns = zip(self.columns, self.rows.take(self.unseen[some]).texts, strict=True)
             for name, texts in columns:
                 found += [(name, *one) for one in self._telling(texts, self.predicted[some])]
