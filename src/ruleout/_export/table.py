@@ -8,7 +8,7 @@ from onnx import TensorProto
 from ruleout._export.graph import Graph, doubles, ints
 from ruleout._features.schema import Schema
 from ruleout._features.tabular import Levels
-from ruleout._features.values import NUMBERS_OF_A_DATE
+from ruleout._features.values import DATE_PARTS
 
 _SECONDS_A_DAY = 86_400
 _CASES = (str.lower, str.upper, str.title, str.capitalize)
@@ -25,7 +25,7 @@ class Table:
     def __init__(self, graph: Graph, schema: Schema, exact: bool) -> None:
         self._graph, self._op, self._schema, self._exact = graph, graph.op, schema, exact
         self.columns: dict[str, list[str]] = {}
-        self.width = len(self.named("number")) + NUMBERS_OF_A_DATE * len(self.named("date"))
+        self.width = len(self.named("number")) + DATE_PARTS * len(self.named("date"))
 
     def named(self, kind: str) -> list[str]:
         """The columns of a kind."""

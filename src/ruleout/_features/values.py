@@ -15,7 +15,7 @@ from ruleout._io.table import Table
 from ruleout._messages import shown
 from ruleout.errors import InputError
 
-NUMBERS_OF_A_DATE = 8
+DATE_PARTS = 8
 
 
 def typed_frame(

@@ -15,7 +15,7 @@ from ruleout._features.combined import leaves, parts
 from ruleout._features.embedded import Embedded
 from ruleout._features.images import Pixels
 from ruleout._features.rows import Rows
-from ruleout._features.values import NUMBERS_OF_A_DATE
+from ruleout._features.values import DATE_PARTS
 from ruleout._features.words import Tfidf
 from ruleout._labels.evidence import Evidence
 from ruleout._learners.likelihood import losses
@@ -146,7 +146,7 @@ def _places(kinds: list[str]) -> list[Place]:
     fields = {"category": "categories", "text": "texts", "image": "images"}
     found, ends = [], dict.fromkeys([*fields.values(), "numbers"], 0)
     for kind in kinds:
-        key, size = fields.get(kind, "numbers"), NUMBERS_OF_A_DATE if kind == "date" else 1
+        key, size = fields.get(kind, "numbers"), DATE_PARTS if kind == "date" else 1
         found.append((key, range(ends[key], ends[key] + size)))
         ends[key] += size
     return found
