@@ -70,12 +70,14 @@ class Statements:
     @classmethod
     def joined(cls, parts: Sequence["Statements"]) -> "Statements":
         """All the parts' statements."""
+        # Only names of one type can be joined, and pandas infers another for joined ones.
+        names = [part.by.set_categories(part.by.categories.astype(object)) for part in parts]
         every = cls(
             np.concatenate([part.item for part in parts]),
             sparse.vstack([part.named for part in parts], format="csr"),
             np.concatenate([part.keeps for part in parts]),
             np.concatenate([part.source for part in parts]),
-            union_categoricals([part.by for part in parts]),
+            union_categoricals(names),
             np.concatenate([part.count for part in parts]),
         )
         return every[np.argsort(every.item, kind="stable")]
