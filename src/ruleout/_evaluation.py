@@ -140,13 +140,11 @@ def evaluate_fit(model: Fitted, X: Any, y: Any) -> "Evaluation":
         found = figures(model._measurement, model._held_out[1].max(axis=1))
     rows, held = model._later_rows(X), (model._held_out or _NO_ROWS)[0]
     unseen = model._unseen or _NO_ROWS
-    # After a refit, the model itself has seen the rows that were set aside.
-    judged, held = model._model.members, held[~model._trained_on(X)[held]]
     return Evaluation(
         model,
         found,
         _doubts(model, X, rows, y, unseen),
-        _importances(model, judged, rows, held, y, model.selection_matrix_, _NO_HOLDOUT),
+        _importances(model, model._judged, rows, held, y, model.selection_matrix_, _NO_HOLDOUT),
         _keywords(model, rows, unseen),
         title,
         [*warnings, *model._warnings],

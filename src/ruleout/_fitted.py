@@ -154,6 +154,7 @@ class Fitted:
     def _adopt(self, model: Model, fit: "Fit | None" = None) -> Self:
         self._model, self._measurement = model, fit.measurement if fit else None
         self._held_out, self._unseen = (fit.held_out, fit.unseen) if fit else (None, None)
+        self._judged = fit.choice.before_refit if fit and fit.held_out else []
         self.labellers_ = model.labellers and model.labellers.table()
         self.classes_ = model.class_array
         self.feature_kinds_ = model.schema.kinds

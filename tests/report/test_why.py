@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 
 import ruleout
 from ruleout._features.words import Tfidf
+from ruleout._learners.predictors import ensemble_logits
 from ruleout.errors import RuleOutWarning
 
 NAMES = np.array(["card", "loan", "app"])
@@ -121,3 +123,19 @@ def test_a_wide_table_is_searched_in_groups():
     assert {*found.importances.index[:3]} == {"7", "150", "299"}
     assert len(found.importances) < 150
     assert "The 300 columns were shuffled in groups" in found._page()
+
+
+def test_a_fit_ranks_columns_by_the_model_that_never_saw_the_rows_set_aside(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(300, 4)), columns=["a", "b", "signal", "c"])
+    y = ruleout.labels(is_=(X["signal"] + rng.normal(0, 0.5, 300) > 0).astype(int))
+    model = fit(X, y, "trees", holdout=0.3, time_limit=600)  # A time limit leaves the plan out.
+    assert "refitted on all rows" in model.summary_[-1]
+    model.to_html(tmp_path / "report.html", X, y)
+    why = (tmp_path / "report.html").read_text(encoding="utf-8").split('id="why"')[1]
+    held, p = model._held_out
+    assert f"on {len(held)} rows that the model wasn" in why
+    assert why.split('scope="row">')[1].startswith("signal")
+    judged = softmax(ensemble_logits(model._judged, model._later_rows(X).take(held)), axis=1)
+    np.testing.assert_allclose(judged, p, atol=1e-6)
+    assert np.abs(model.predict_proba(X.iloc[held]) - p).max() > 0.01

@@ -53,6 +53,12 @@ class Choice:
         return self.rows[self.problem.validation], out_of_fold(self.bases, self.problem).T
 
     @property
+    def before_refit(self) -> list[Member]:
+        """The members as they were chosen, when no row that was set aside had reached them."""
+        members = [base.member for base in self.bases]
+        return with_prior(members, self.prior) if members else self.members
+
+    @property
     def validated(self) -> bool:
         """Whether some of the rows were kept from each of its models."""
         return self.problem is not None and bool(self.problem.validation.size)
