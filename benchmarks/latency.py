@@ -56,14 +56,13 @@ def measure(name, frame, y, folder):
         "array_ms": milliseconds(partial(fitted.predict_proba, row.to_numpy())),
         "frame_ms": milliseconds(partial(fitted.predict_proba, row)),
     }
-    if name != "trees":
-        with redirect_stdout(sys.stderr):
-            assert command(["export", model, "--onnx", graph]) == 0
-        settings = onnxruntime.SessionOptions()
-        settings.intra_op_num_threads = 1
-        session = onnxruntime.InferenceSession(graph, settings, ["CPUExecutionProvider"])
-        inputs = {"numbers": row.to_numpy(np.float32)}
-        result["onnx_ms"] = milliseconds(partial(session.run, None, inputs))
+    with redirect_stdout(sys.stderr):
+        assert command(["export", model, "--onnx", graph]) == 0
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(graph, settings, ["CPUExecutionProvider"])
+    inputs = {"numbers": row.to_numpy(np.float64 if name == "trees" else np.float32)}
+    result["onnx_ms"] = milliseconds(partial(session.run, None, inputs))
     return result
 
 
