@@ -1,7 +1,9 @@
 """Two real processes on the loopback interface."""
 
+import contextlib
 import os
 import runpy
+import signal
 import socket
 import subprocess
 import sys
@@ -16,6 +18,7 @@ import ruleout
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 SCRIPT = str(Path(__file__).with_name("worker.py"))
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+TORCHRUN = "torch.distributed.run"
 ALONE = runpy.run_path(SCRIPT)
 
 
@@ -24,8 +27,14 @@ def free_port():
         return str(server.getsockname()[1])
 
 
-def torchrun(*words):
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+def forked(*words):
+    """Torchrun with `worker.py`'s imports made once, and not again in each worker."""
+    start = f"from runpy import *; run_path({SCRIPT!r}); run_module({TORCHRUN!r}, {{}}, '__main__')"
+    return torchrun("--start-method", "fork", "--run-path", *words, start=("-c", start))
+
+
+def torchrun(*words, start=("-m", TORCHRUN)):
+    launcher = [sys.executable, *start, "--nproc-per-node", "2"]
     launcher += ["--master-addr", "127.0.0.1", "--master-port", free_port()]
     done = subprocess.run(
         [*launcher, *map(str, words)],
@@ -45,7 +54,7 @@ def alone(name):
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pair")
-    torchrun(SCRIPT, "compare", folder)
+    forked(SCRIPT, "compare", folder)
     return [dict(np.load(folder / f"{rank}.npz")) for rank in range(2)]
 
 
@@ -75,7 +84,7 @@ def test_both_refuse_what_would_split_them(pair):
 
 
 def test_a_restart_resumes_from_the_first_workers_folder(tmp_path):
-    torchrun("--max-restarts", 1, SCRIPT, "SIGKILL", tmp_path)
+    forked("--max-restarts", 1, SCRIPT, "SIGKILL", tmp_path)
     assert (tmp_path / "failed").exists()
     for rank in range(2):
         result = np.load(tmp_path / f"{rank}.npz")
@@ -88,23 +97,19 @@ def test_a_restart_resumes_from_the_first_workers_folder(tmp_path):
 def test_a_dead_or_frozen_worker_is_an_error_and_no_hang(tmp_path, how):
     """With no launcher to stop it, the survivor must notice by itself."""
     shared = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
-    workers = [
-        subprocess.Popen(
+    with (told := tmp_path / "told.txt").open("w") as stderr:
+        survivor = subprocess.Popen(
             [sys.executable, SCRIPT, how, tmp_path],
-            env=os.environ | LOOPBACK | shared | {"RANK": str(rank)},
-            stderr=subprocess.PIPE,
-            text=True,
+            env=os.environ | LOOPBACK | shared,
+            stderr=stderr,
+            start_new_session=True,
         )
-        for rank in range(2)
-    ]
     try:
-        told = workers[0].communicate(timeout=600)[1]
+        assert survivor.wait(timeout=600) == 1
     finally:
-        for worker in workers:
-            worker.kill()
-            worker.communicate()
-    assert workers[0].returncode == 1
-    assert "TrainingError: Another worker died or stopped answering" in told
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(survivor.pid, signal.SIGKILL)
+    assert "TrainingError: Another worker died or stopped answering" in told.read_text()
 
 
 def test_the_command_speaks_and_writes_once(command, tmp_path, clouds):

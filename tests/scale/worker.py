@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 import ruleout
+from ruleout import RuleOutClassifier
 from ruleout._training import distributed, resume
 from ruleout._training.trainer import Trainer
 from ruleout.errors import InputError
@@ -46,7 +47,7 @@ def fitted(name, **more):
     if callable(options["model"]):
         options["model"] = options["model"]()
     n = 1300 if "memory" in options else 126
-    model = ruleout.RuleOutClassifier(selection="uniform", epochs=3, batch_size=33, **options)
+    model = RuleOutClassifier(selection="uniform", epochs=3, batch_size=33, **options)
     return model.fit(X[:n], Y[:n])
 
 
@@ -59,7 +60,7 @@ def compare(folder, rank):
 
     Trainer._step = watched
     found = {name: fitted(name).predict_proba(X) for name in CASES}
-    cnn = ruleout.RuleOutClassifier("cnn", "log", "uniform", None, epochs=2)
+    cnn = RuleOutClassifier("cnn", "log", "uniform", None, epochs=2)
     images = np.tile(X[:, :, None], 6)
     found["cnn"] = cnn.fit(images[:100], Y[:100]).predict_proba(images[:100])
     refusals = []
@@ -91,6 +92,8 @@ def fail(folder, rank, how):
 
 
 if __name__ == "__main__":
+    if "RANK" not in os.environ:  # Without a launcher, this process starts the second worker.
+        os.environ["RANK"] = "0" if os.fork() else "1"
     case, where = sys.argv[1], (Path(sys.argv[2]), int(os.environ["RANK"]))
     distributed.PATIENCE = timedelta(minutes=3)
     compare(*where) if case == "compare" else fail(*where, getattr(signal, case))

@@ -7,11 +7,12 @@ from torch import Tensor
 # as fast. With AVX2 it gains a few percent, on large products only. On Intel's, BLAS leads at every
 # size. The choice never rests on a timing, so that a seed gives the same result each time.
 _LEAST_WORK = {"AVX512": 2**20, "AVX2": 2**26}.get(torch.backends.cpu.get_cpu_capability(), 0)
+_PROCESSOR = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
 _ONEDNN = (
     torch.backends.mkldnn.is_available()
     and _LEAST_WORK > 0
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-    and "Intel" not in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+    and "Intel" not in _PROCESSOR.get("cpu_name", "")
 )
 
 
