@@ -14,7 +14,7 @@ from ruleout._data.dataset import Dataset
 from ruleout._data.features import parse_frame
 from ruleout._features.columns import Columns
 from ruleout._features.copies import likenesses
-from ruleout._features.familiarity import Familiarity, Strangers
+from ruleout._features.familiarity import Familiar, Strangers
 from ruleout._features.rows import Rows
 from ruleout._features.schema import Schema
 from ruleout._features.unseen import warn_of_unseen
@@ -138,7 +138,7 @@ class Fitted:
             raise InputError(f"This model can't give shortlists: {_STALE}. Fit it anew.")
         return calibration.at(coverage)
 
-    def _familiarity(self) -> Familiarity:
+    def _familiarity(self) -> Familiar:
         if (model := self._fitted_model()).familiarity is not None:
             return model.familiarity
         if model.calibration is None:

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from ruleout._arrays import Array, Floats
-from ruleout._features.familiarity import Familiarity
+from ruleout._features.familiarity import Familiar
 from ruleout._features.schema import Schema
 from ruleout._io.formats import ColumnFormat
 from ruleout._io.model_file import damaged, read_model
@@ -53,7 +53,7 @@ class Model:
     labellers: Labellers | None = None
     likenesses: Array | None = None
     calibration: Calibration | None = None
-    familiarity: Familiarity | None = None
+    familiarity: Familiar | None = None
 
     @property
     def class_array(self) -> Array:

@@ -109,6 +109,22 @@ def test_texts(texts):
     assert model.familiarity(["my parcel is in Spain today", "", "我的卡"]).max() < 0.1
 
 
+def test_a_table_and_a_text_hide_nothing_in_each_other(texts, tmp_path):
+    rng, n = np.random.default_rng(0), 900
+    frame = pd.DataFrame({"amount": rng.lognormal(3, 0.5, n), "age": rng.integers(18, 80, n)})
+    frame["channel"] = rng.choice(["web", "app", "phone"], n)
+    frame["text"] = [" ".join(rng.choice(texts[0], 2)) for _ in range(n)]
+    fitted(frame[:500]).save(tmp_path / "m")
+    model, new = ruleout.load(tmp_path / "m"), frame[500:]
+    shares = [0.1, 0.5, 0.9]
+    np.testing.assert_allclose(np.quantile(model.familiarity(new), shares), shares, atol=0.1)
+    model.predict(new)
+    for changed in ({"amount": 100 * new["amount"]}, {"text": "my parcel is in Spain today"}):
+        assert np.mean(model.familiarity(new.assign(**changed)) < 0.1) > 0.9
+        with pytest.warns(RuleOutWarning, match="look unfamiliar"):
+            model.predict(new.assign(**changed))
+
+
 def test_pictures_and_sparse_rows(pictures):
     images, cross = pictures[0], np.maximum(pictures[0][:9], 255 * np.eye(8, dtype=np.uint8))
     wide = sparse.csr_array(np.pad(np.vstack([images, cross]).reshape(-1, 64), [(0, 0), (0, 600)]))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -37,7 +37,7 @@ class Part:
 
     block: Block
     kept: Ints
-    weight: float
+    weight: float = 1.0
 
     def of(self, columns: Columns) -> tuple[Matrix, Floats]:
         """The features, and the squared length of what a sparse row has outside them."""
@@ -76,15 +76,26 @@ def strangeness(x: Matrix, rest: Floats, centres: Floats, radii: Floats, power: 
     return (apart / radii).min(axis=1) / apart.mean(axis=1) ** power
 
 
+def places(scores: Floats, own: Floats) -> Ints:
+    """How many of the sorted scores are below each of `own`, rounding aside."""
+    return np.searchsorted(scores, own * (1 - 1e-5))
+
+
+def _check_scores(scores: Floats) -> None:
+    if not np.isfinite(scores).all():
+        raise ValueError("the scores must be finite")
+    if scores.ndim != 1 or not scores.size or (np.diff(scores) < 0).any():
+        raise ValueError("the scores must rise")
+
+
 def _check(fields: dict[str, Any], version: int) -> None:
     centres, radii, scores = fields["centres"], fields["radii"], fields["scores"]
     width = sum(len(part.kept) for part in fields["parts"])
     if not (centres.size and centres.shape == (radii.size, width) and radii.ndim == scores.ndim):
         raise ValueError("the centres don't fit their parts and radii")
-    if not (all(np.isfinite(one).all() for one in (centres, radii, scores)) and radii.min() > 0):
-        raise ValueError("the centres, radii and scores must be finite")
-    if scores.ndim != 1 or not scores.size or (np.diff(scores) < 0).any():
-        raise ValueError("the scores must rise")
+    if not (all(np.isfinite(one).all() for one in (centres, radii)) and radii.min() > 0):
+        raise ValueError("the centres and radii must be finite")
+    _check_scores(scores)
     axes = fields["axes"]
     if axes is not None and not (axes.shape == (width, width) and np.isfinite(axes).all()):
         raise ValueError("the axes don't fit the parts")
@@ -109,17 +120,47 @@ class Familiarity:
 
     def of(self, columns: Columns) -> Floats:
         """The share of those others that is at least as strange as each row."""
+        return 1 - self.places(columns) / len(self.scores)
+
+    def places(self, columns: Columns) -> Ints:
+        """How many of those others are less strange than each row."""
         x, rest = placed(self.parts, columns)
         x = x if self.axes is None else x @ self.axes
-        own = strangeness(x, rest, self.centres, self.radii, self.power)
-        return 1 - np.searchsorted(self.scores, own * (1 - 1e-5)) / len(self.scores)
+        return places(self.scores, strangeness(x, rest, self.centres, self.radii, self.power))
+
+
+def _check_sides(fields: dict[str, Any], version: int) -> None:
+    if not fields["sides"]:
+        raise ValueError("there are no sides")
+    _check_scores(fields["scores"])
+
+
+@stored("strangest-side", _check_sides)
+@dataclass(frozen=True)
+class StrangestSide:
+    """A row is as strange as the strangest of its sides: the table, each text and each picture.
+
+    In one distance, the usual scatter of one side would hide what is new in another. `scores` has
+    each held-out row's highest place among the sides' own, sorted.
+    """
+
+    sides: list[Familiarity]
+    scores: Ints
+
+    def of(self, columns: Columns) -> Floats:
+        """The share of the held-out rows that is at least as strange as each row."""
+        highest = np.max([side.places(columns) for side in self.sides], axis=0)
+        return 1 - places(self.scores, highest) / len(self.scores)
+
+
+Familiar: TypeAlias = Familiarity | StrangestSide
 
 
 @dataclass
 class Strangers:
     """Counts the unfamiliar among a sample of the rows that are predicted."""
 
-    familiarity: Familiarity | None
+    familiarity: Familiar | None
     rows: int = 0
     strange: int = 0
 

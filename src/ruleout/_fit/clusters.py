@@ -10,7 +10,16 @@ from ruleout._arrays import Array, Bools, Floats, Ints
 from ruleout._features.columns import Block, Columns, Matrix
 from ruleout._features.combined import flat, leaves
 from ruleout._features.embedded import Embedded
-from ruleout._features.familiarity import Familiarity, Part, placed, squares, strangeness
+from ruleout._features.familiarity import (
+    Familiar,
+    Familiarity,
+    Part,
+    StrangestSide,
+    placed,
+    places,
+    squares,
+    strangeness,
+)
 from ruleout._features.images import Pixels
 from ruleout._features.raw import Raw
 from ruleout._features.rows import spread_rows
@@ -30,7 +39,7 @@ _FEWEST_ROWS, _APART = 5, 0.03
 _ROUNDS, _SKETCH, _MOST_AXES = 6, 24, 256
 
 
-def learn_familiarity(job: Job, choice: Choice) -> Familiarity | None:
+def learn_familiarity(job: Job, choice: Choice) -> Familiar | None:
     """None where too few rows differ."""
     rows = choice.rows if job.in_memory is None else job.in_memory
     at = np.flatnonzero(job.counts[rows])
@@ -41,10 +50,20 @@ def learn_familiarity(job: Job, choice: Choice) -> Familiarity | None:
     if not _FEWEST_HELD_OUT <= held.sum() <= len(at) - _FEWEST_ROWS:
         return None
     columns = job.take(rows[at]) if job.in_memory is None else job.take(rows).with_features(at)
-    if not (parts := _parts(choice.members, columns, job.rows.schema)):
-        return None
-    x, rest = placed(parts, columns)
     order = np.random.default_rng([job.options.seed, 9]).permutation(np.flatnonzero(~held))
+    sides = _sides(choice.members, columns, job.rows.schema)
+    found = [one for parts in sides if (one := _summed_up(parts, columns, order, held))]
+    if len(found) < 2:
+        return found[0][0] if found else None
+    highest = np.max([places(side.scores, scores) for side, scores in found], axis=0)
+    return StrangestSide([side for side, _ in found], np.sort(highest))
+
+
+def _summed_up(
+    parts: list[Part], columns: Columns, order: Ints, held: Bools
+) -> tuple[Familiarity, Floats] | None:
+    """Clusters of the rows in `order`, and the scores of those `held` out."""
+    x, rest = placed(parts, columns)
     order = order[_distinct(x[order])]
     if len(order) < _FEWEST_ROWS:
         return None
@@ -58,29 +77,26 @@ def learn_familiarity(job: Job, choice: Choice) -> Familiarity | None:
     centres, radii, _ = _clusters(x[order], rest[order])
     shape = (centres, np.ones_like(radii), 1.0) if directions else (centres, radii, 0.5)
     scores = strangeness(x[np.flatnonzero(held)], rest[held], *shape)
-    return Familiarity(parts, axes, *shape, np.sort(scores))
+    return Familiarity(parts, axes, *shape, np.sort(scores)), scores
 
 
-def _parts(members: list[Member], columns: Columns, schema: Schema) -> list[Part]:
-    """The table, and each text or image with as much say, but that of four columns at least."""
+def _sides(members: list[Member], columns: Columns, schema: Schema) -> list[list[Part]]:
+    """The table, and each text or image by itself."""
     blocks = [leaf for member in members for leaf in leaves(member.view)]
-    found = []
-    for block in [*_table(blocks, columns), *_others(blocks, columns)]:
-        x = flat(columns.through(block))
-        x = x[spread_rows(x.shape[0], 1000)].astype(np.float64)
-        variances = np.asarray((x * x).mean(axis=0) - x.mean(axis=0) ** 2)
-        kept = np.argsort(-variances, kind="stable")
-        if isinstance(block, Scaled):  # New rows have later dates, and are no stranger for it.
-            dates = _dates(schema)
-            kept = kept[~np.append(dates, dates[block.gaps])[kept]]
-        if (kept := np.sort(kept[:_MOST_COLUMNS])).size:
-            found.append((block, kept, float(variances[kept].sum())))
-    table = sum(variance for block, _, variance in found if isinstance(block, Scaled | OneHot))
-    return [
-        Part(block, kept, 1.0 if own or variance < 1e-12 else (max(table, 4) / variance) ** 0.5)
-        for block, kept, variance in found
-        for own in [isinstance(block, Scaled | OneHot)]
-    ]
+    sides = [list(_table(blocks, columns)), *([one] for one in _others(blocks, columns))]
+    found = [[Part(one, _varied(one, columns, schema)) for one in side] for side in sides]
+    return [kept for side in found if (kept := [part for part in side if part.kept.size])]
+
+
+def _varied(block: Block, columns: Columns, schema: Schema) -> Ints:
+    """The block's columns that vary most."""
+    x = flat(columns.through(block))
+    x = x[spread_rows(x.shape[0], 1000)].astype(np.float64)
+    kept = np.argsort(np.asarray(x.mean(axis=0) ** 2 - (x * x).mean(axis=0)), kind="stable")
+    if isinstance(block, Scaled):  # New rows have later dates, and are no stranger for it.
+        dates = _dates(schema)
+        kept = kept[~np.append(dates, dates[block.gaps])[kept]]
+    return np.sort(kept[:_MOST_COLUMNS])
 
 
 def _table(blocks: list[Block], columns: Columns) -> Iterator[Block]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from ruleout._arrays import Floats, Ints
-from ruleout._features.familiarity import Familiarity
+from ruleout._features.familiarity import Familiar
 from ruleout._features.rows import spread_rows
 from ruleout._fit.budget import FEWEST_ROWS
 from ruleout._fit.choice import Choice, choose
@@ -45,7 +45,7 @@ class Fit:
     unseen: tuple[Ints, Floats] | None = None
     measurement: Measurement | None = None
     calibration: Calibration = field(default_factory=Calibration)
-    familiarity: Familiarity | None = None
+    familiarity: Familiar | None = None
 
 
 def fit(job: Job) -> Fit:
