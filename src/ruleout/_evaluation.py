@@ -169,6 +169,7 @@ class Evaluation:
     warnings: list[str] = field(default_factory=list)
     difference: Estimate | None = None
     _plan: Any = None
+    _which: str = ""
 
     @property
     def estimate(self) -> Estimate:
@@ -232,7 +233,7 @@ class Evaluation:
         from ruleout._report.page import report_page
 
         cautions = list(dict.fromkeys(self.warnings))
-        compared = str(self.difference or "")
+        compared = f"{self.difference} {self._which}".strip() if self.difference else ""
         parts = self._figures, self._model, self._doubts, self._importances, self._keywords
         return report_page(*parts, self._title, cautions, compared, self._plan)
 

@@ -54,7 +54,10 @@ def test_two_models_are_compared_on_the_same_rows(ruleout, plants):
     found = ruleout("evaluate", plants.model, *judged, "--compare", "w").json["comparison"]
     assert found["difference"] == pytest.approx(good - weak)
     assert found["interval"][0] > 0
-    seen = ruleout("evaluate", "w", plants.train, "--not", "not", "--compare", plants.model)
+    compared = "--compare", plants.model, "--report", "both.html"
+    seen = ruleout("evaluate", "w", plants.train, "--not", "not", *compared)
+    for said in (seen.out, Path("both.html").read_text(encoding="utf-8")):
+        assert f"The first model is w, and the second {plants.model}." in said
     assert "second model is the better" in seen.out
     assert seen.err.count("was trained on") == 2
 

@@ -139,3 +139,13 @@ def test_a_fit_ranks_columns_by_the_model_that_never_saw_the_rows_set_aside(tmp_
     judged = softmax(ensemble_logits(model._judged, model._later_rows(X).take(held)), axis=1)
     np.testing.assert_allclose(judged, p, atol=1e-6)
     assert np.abs(model.predict_proba(X.iloc[held]) - p).max() > 0.01
+
+
+def test_contractions_stay_whole_and_names_wrap_between_their_words():
+    texts = ["I didn't pay it", "we didn’t pay it", "I did pay 'it'", "we did pay it"] * 20
+    y = ruleout.labels(is_=["not_<b>paid", "not_<b>paid", "paid", "paid"] * 20)
+    model = fit(pd.DataFrame({"note": [f"{text} {at}" for at, text in enumerate(texts)]}), y)
+    found = ruleout.evaluate(model, pd.DataFrame({"note": texts}), y)
+    assert found.keywords["word"].tolist() == ["didn't", "did"]
+    assert "not_<wbr>&lt;b&gt;paid" in found._page()
+    assert "<b>" not in found._page()

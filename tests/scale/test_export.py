@@ -85,6 +85,22 @@ def test_a_table_with_its_preprocessing(exported, table, options):
     assert about["columns"] == {"numbers": list("abcdef"), "categories": ["soil"]}
 
 
+def test_words_for_a_gap_are_gaps_as_in_a_file(exported, command):
+    soil, note = ["clay", "N/A", "sand"], ["it is a wet field", "null or not", "Null"]
+    frame = pd.DataFrame({"soil": soil * 20, "note": note * 20, "crop": list("abc") * 20})
+    frame.to_csv("crops.csv", index=False)
+    command("fit crops.csv --is crop --text note --model linear --encoder none --out crops")
+    new = pd.DataFrame({"soil": ["n/A", "", "?", "clay", "sand"], "note": [*note, "n/a", ""]})
+    model = ruleout.load("crops")
+    exported(model, new, texts=new[["note"]], categories=new[["soil"]])
+
+
+def test_the_command_names_types_as_numpy_does(command, table):
+    pytest.importorskip("onnx")
+    fit(*table, "linear").save("model")
+    assert "numbers: float32 (rows, 6)" in command("export model --onnx model.onnx").out
+
+
 def pooled(*models):
     members = [replace(m._model.members[0], weight=0.3 * at) for at, m in enumerate(models, 1)]
     return models[0]._adopt(replace(models[0]._model, members=members))

@@ -53,11 +53,13 @@ def evaluate(
         selection=read_selection(selection, SELECTIONS, fitted.classes_),
         compare=compare and ruleout.load(compare),
     )
+    if compare:
+        found._which = f"The first model is {model}, and the second {compare}."
     if report is not None:
         found.to_html(report)
     if json:
         say_json(evaluation_fields(found))
         return
-    say(repr(found), *[f"The first model is {model}, and the second {compare}."] * bool(compare))
+    say(repr(found), *filter(None, [found._which]))
     if report is not None:
         say("", f"Wrote the report to {report}.")

@@ -5,6 +5,9 @@ from ruleout._cli.output import say, say_json
 from ruleout._messages import listed
 from ruleout.errors import InputError
 
+# ONNX's `float` would be taken for Python's, which is twice as wide.
+_NUMPY_NAMES = {"float": "float32", "double": "float64"}
+
 
 def export(model: options.Model, /, *, onnx: str, json: options.Json = False) -> None:
     """Write a model, with its preprocessing, as one ONNX file.
@@ -26,4 +29,5 @@ def export(model: options.Model, /, *, onnx: str, json: options.Json = False) ->
     say(f"Wrote {onnx}, which gives `probabilities` and `prediction`. It takes:")
     for name, one in inputs.items():
         shape = ", ".join(["rows", *map(str, one["shape"][1:])])
-        say(f"  {name}: {one['type']} ({shape}) {listed(one['columns'])}".rstrip())
+        kind = _NUMPY_NAMES.get(one["type"], one["type"])
+        say(f"  {name}: {kind} ({shape}) {listed(one['columns'])}".rstrip())

@@ -94,7 +94,7 @@ class Features:
 
     @cached_property
     def _texts(self) -> Texts:
-        given = self.table.input("texts", "text", TensorProto.STRING)
+        given = self.table.words("texts", "text")
         return Texts(self._graph, given, [one for one in self._leaves if isinstance(one, Tfidf)])
 
     def _embeddings(self, block: Embedded, width: int) -> str:

@@ -1,6 +1,7 @@
 """A table's numbers, dates and categories as a graph's inputs."""
 
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from onnx import TensorProto
@@ -9,6 +10,7 @@ from ruleout._export.graph import Graph, doubles, ints
 from ruleout._features.schema import Schema
 from ruleout._features.tabular import Levels
 from ruleout._features.values import DATE_PARTS
+from ruleout._io.formats import GAPS
 
 _SECONDS_A_DAY = 86_400
 _CASES = (str.lower, str.upper, str.title, str.capitalize)
@@ -35,6 +37,23 @@ class Table:
         """The input that holds all columns of a kind."""
         self.columns[name] = self.named(kind)
         return self._graph.input(name, [len(self.columns[name])], element)
+
+    def words(self, name: str, kind: str) -> str:
+        """An input of strings. A model that reads `N/A` and the like as a gap does so here too."""
+        op, given = self._op, self.input(name, kind, TensorProto.STRING)
+        if self._schema.formats is None:
+            return given
+        letters = (zip(gap, gap.upper(), strict=True) for gap in GAPS)
+        gaps = sorted({"".join(cased) for one in letters for cased in product(*one)})
+        found = op(
+            "LabelEncoder",
+            given,
+            domain="ai.onnx.ml",
+            keys_strings=gaps,
+            values_int64s=[1] * len(gaps),
+            default_int64=0,
+        )
+        return op("Where", op("Cast", found, to=TensorProto.BOOL), np.array("", object), given)
 
     @cached_property
     def numbers(self) -> str:
@@ -73,6 +92,10 @@ class Table:
             *(wave(kind, op("Concat", *turns, axis=1)) for kind in ("Sin", "Cos")),
         ]
 
+    @cached_property
+    def _categories(self) -> str:
+        return self.words("categories", "category")
+
     def codes(self, block: Levels) -> list[str]:
         """As `Levels.codes`, each (n, 1). Of other spellings, it knows the usual letter cases."""
         found = []
@@ -80,11 +103,10 @@ class Table:
             cased = {case(level) for level in levels for case in _CASES}
             places = {name: block.place_of_variant(at, name) for name in sorted(cased)}
             places |= {level: place for place, level in enumerate([*levels, ""])}
-            given = self.input("categories", "category", TensorProto.STRING)
             found.append(
                 self._op(
                     "LabelEncoder",
-                    self._op("Gather", given, ints([at]), axis=1),
+                    self._op("Gather", self._categories, ints([at]), axis=1),
                     domain="ai.onnx.ml",
                     keys_strings=list(places),
                     values_int64s=list(places.values()),

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from ruleout._arrays import Floats, Ints
+from ruleout._arrays import Array, Floats, Ints
 from ruleout._features.columns import Block, Columns, Matrix
 from ruleout._features.combined import flat
 from ruleout._features.rows import spread_rows
@@ -76,7 +76,7 @@ def strangeness(x: Matrix, rest: Floats, centres: Floats, radii: Floats, power: 
     return (apart / radii).min(axis=1) / apart.mean(axis=1) ** power
 
 
-def places(scores: Floats, own: Floats) -> Ints:
+def places(scores: Array, own: Array) -> Ints:
     """How many of the sorted scores are below each of `own`, rounding aside."""
     return np.searchsorted(scores, own * (1 - 1e-5))
 

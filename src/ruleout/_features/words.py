@@ -70,10 +70,12 @@ class Tfidf:
 
 
 def word_counts(texts: Array) -> tuple[sparse.csr_array, Array]:
-    """How often each text holds each word, and the words."""
+    """How often each text holds each word, and the words. One such as "didn't" stays whole."""
     counter = _counter("word", [1, 1], None, marks=True)
+    counter.token_pattern += r"(?:'\w{1,2}\b)?"
+    cut = [text.replace("’", "'") for text in _cut(texts, _MOST_CHARACTERS["word"])]
     try:
-        counts = counter.fit_transform(_cut(texts, _MOST_CHARACTERS["word"]))
+        counts = counter.fit_transform(cut)
     except ValueError:  # No text holds a word.
         return sparse.csr_array((len(texts), 0)), np.empty(0, dtype=object)
     return sparse.csr_array(counts), counter.get_feature_names_out()

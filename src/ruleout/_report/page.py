@@ -71,7 +71,7 @@ def report_page(
         doubts=doubts,
         plan=plan,
         plan_picture=plan and plan_picture(plan.curve, plan.forecasts),
-        plan_note="This is for a linear model. `ruleout plan` does the same for the default.",
+        plan_note="This is for a linear model. For the default, run ruleout plan.",
         labellers=[] if model.labellers_ is None else list(model.labellers_.itertuples()),
     )
 
