@@ -109,17 +109,19 @@ def test_texts(texts):
     assert model.familiarity(["my parcel is in Spain today", "", "我的卡"]).max() < 0.1
 
 
-def test_a_table_and_a_text_hide_nothing_in_each_other(texts, tmp_path):
+def test_a_table_and_a_text_hide_nothing_in_each_other(tmp_path):
     rng, n = np.random.default_rng(0), 900
-    frame = pd.DataFrame({"amount": rng.lognormal(3, 0.5, n), "age": rng.integers(18, 80, n)})
+    frame = pd.DataFrame({"amount": rng.lognormal(3, 1, n), "age": rng.integers(18, 80, n)})
     frame["channel"] = rng.choice(["web", "app", "phone"], n)
-    frame["text"] = [" ".join(rng.choice(texts[0], 2)) for _ in range(n)]
+    words = ["".join(letters) for letters in rng.choice(list("abcdefghij"), (90, 5))]
+    topics = np.reshape(words, (3, 30))
+    frame["text"] = [" ".join(rng.choice(topics[at % 3], 6)) for at in range(n)]
     fitted(frame[:500]).save(tmp_path / "m")
     model, new = ruleout.load(tmp_path / "m"), frame[500:]
     shares = [0.1, 0.5, 0.9]
     np.testing.assert_allclose(np.quantile(model.familiarity(new), shares), shares, atol=0.1)
     model.predict(new)
-    for changed in ({"amount": 100 * new["amount"]}, {"text": "my parcel is in Spain today"}):
+    for changed in ({"amount": 1000 * new["amount"]}, {"text": "my parcel is in Spain today"}):
         assert np.mean(model.familiarity(new.assign(**changed)) < 0.1) > 0.9
         with pytest.warns(RuleOutWarning, match="look unfamiliar"):
             model.predict(new.assign(**changed))
