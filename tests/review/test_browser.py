@@ -51,7 +51,7 @@ def test_from_no_labels_through_a_pause_and_a_kill_to_a_model(
 
     assert urlsplit(address).hostname == "127.0.0.1"
     assert main([*shlex.split(review.stop())[1:], "--model", "linear"]) == 0
-    assert "answers.csv holds 7 answers." in review.said
+    assert "answers.csv holds 6 answers and 1 skip." in review.said
     assert list(ruleout.load("model.ruleout").feature_kinds_) == ["x", "shade"]
 
 
@@ -148,3 +148,12 @@ def test_any_text_stays_text_and_fits_in_either_theme(page, live, tmp_path):
     assert fits()
     assert not page.browser.find_elements("css selector", "article b, u, i, img[src=x]")
     assert page.browser.title == "ruleout review"
+
+
+def test_a_class_that_is_ruled_out_is_offered_last(page, live, table):
+    page.open(live("data.csv --classes xa,xb,xc --answers answers.csv --port 0").address)
+    denied = page["mark"]
+    page.press("n")
+    page.type("bx")
+    assert page["matches"].splitlines() == [*sorted({"xa", "xb", "xc"} - {denied}), denied]
+    assert page["not"] == f"Already ruled out: {denied}"

@@ -121,7 +121,9 @@ def test_a_pick_may_change_ones_mind_and_outlasts_a_restart(sit, table, tmp_path
     sitting.press("no")
     assert sitting.pick("a", "last").json["question"]["place"] == "row 3"
     sitting.pick("b")
-    assert (column("suggested"), column()) == ([*"aab"], ["no", "yes", "yes"])
+    assert (column("suggested"), column()) == ([*"ab"], ["yes", "yes"])
+    y = ruleout.read(table, labels=tmp_path / "answers.csv", classes="a,b,c").y
+    assert (y._contradicted.any(), y.mask[0].tolist()) == (False, [False, True, True])
     again = sit(table, tmp_path / "answers.csv").record.answers
     assert (again.given, again.left(0)) == (sitting.record.answers.given, {0})
     assert sit(table, tmp_path / "new.csv", mode="propose").pick("a").status_code == 409
@@ -184,3 +186,33 @@ def test_options_that_name_a_sheets_own_columns_still_count():
         **options,
     )
     assert {*statements(data.y)} == {(1, "p", "bc"), (1, "p", "c")}
+
+
+def test_a_reviews_file_needs_no_options(sit, table, tmp_path, truth):
+    files = [tmp_path / "p.csv", tmp_path / "q.csv"]
+    for file in files:
+        sit(table, file, name=file.stem).answer_truly(truth, 12)
+    named = ruleout.read(table, labels=files, suggested="suggested", answer="answer", by="by")
+    bare = ruleout.read(table, labels=files)
+    assert "24 statements by 2: 'p', 'q'" in str(bare)
+    assert (bare._labelled().mask == named.y.mask).all()
+
+
+@pytest.mark.parametrize("mode", ["learn", "propose"])
+def test_the_printed_fit_leaves_out_a_broken_picture_even_one_never_shown(live, printed, mode):
+    names = [f"{at}.png" for at in range(8)]
+    for at, name in enumerate(names):
+        Image.new("L", (4, 4), 30 * at).save(name)
+    pd.DataFrame({"photo": names, "kind": [*"abab", *[""] * 4]}).to_csv("data.csv", index=False)
+    Path("1.png").write_bytes(Path("1.png").read_bytes()[:45])
+    review = live(f"data.csv --is kind --mode {mode} --answers answers.csv --port 0")
+    review.answer_truly(lambda cells: "a", 1)
+    data = printed(review.stop())
+    assert data.warnings[0].startswith("data.csv, row 3: a picture can't be read")
+    assert "1 set aside, as a picture can't be read" in str(data)
+    assert [Path(path).name for path in data.X["photo"]] == [names[0], *names[2:]]
+    assert data.y.mask[:3].tolist() == [[False, True], [False, True], [True, False]]
+    for name in names:
+        Path(name).write_bytes(b"")
+    with pytest.raises(InputError, match="No picture of data"):
+        ruleout.read("data.csv", is_="kind", image="photo", skip_unreadable=True)

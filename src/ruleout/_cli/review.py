@@ -62,6 +62,7 @@ def review(
     from ruleout._data.dataset import opened
     from ruleout._io.outputs import check_output
     from ruleout._review.learner import ActiveLearner
+    from ruleout._review.modes.asker import count
     from ruleout._review.next_step import NextStep
     from ruleout._review.pool import Pool
     from ruleout._review.record import Record
@@ -87,7 +88,9 @@ def review(
         if not no_browser:
             _open_browser(address)
         server.serve(session, ActiveLearner(pool.X, pool.kinds, encoder, seed), listening)
-    held = f"{answers} holds {len(record.log):,} answer{'s' * (len(record.log) != 1)}."
+    skips = sum(answer.verdict == "skip" for answer in record.answers.given)
+    held = f"{answers} holds {count(len(record.log) - skips, 'answer')}"
+    held += f" and {count(skips, 'skip')}." if skips else "."
     standing = [held, *session.notes(), *[asker.status()] * (mode == "audit")]
     sentence, *command = next_step()
     say(*standing * path.exists(), sentence, *(f"  {line}" for line in command))
@@ -108,7 +111,7 @@ def _check(
         raise InputError("--model names the model to audit. Add --mode audit.")
     if size is not None and mode != "propose":
         raise InputError("--size says how many classes to propose. Add --mode propose.")
-    if not labels.names and labels.classes is None and model is None:
+    if not (labels.names or labels.labels) and labels.classes is None and model is None:
         raise InputError(
             "List the classes with --classes, as a,b,c or a file of names; or name the columns of "
             "labels that you have, as for `fit`."

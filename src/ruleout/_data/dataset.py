@@ -1,6 +1,7 @@
 """`read` and `Dataset`: the one way from a file or a DataFrame to features, labels and groups."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ruleout._arrays import Array, Ints
+from ruleout._arrays import Array, Bools, Ints
 from ruleout._data.bookkeeping import OUR_ID, telling_columns
 from ruleout._data.cautions import warn_of_weak_labels
 from ruleout._data.chunks import Scan, counters, on_disk, scan
@@ -22,14 +23,17 @@ from ruleout._data.labels import TableLabels, TooFewClassesError, read_labels, u
 from ruleout._data.logs import Log, logs_of
 from ruleout._data.options import ColumnOptions, LabelOptions, Names, from_keywords
 from ruleout._data.paths import root_of
+from ruleout._data.reviews import review_columns
 from ruleout._data.source import TableSource
+from ruleout._data.unreadable import unreadable
 from ruleout._features.copies import with_copies
 from ruleout._features.rows import OnDisk, Rows
 from ruleout._features.schema import Schema
 from ruleout._io.cells import take, to_values
 from ruleout._io.table import Table
 from ruleout._labels.labels import Labels
-from ruleout._messages import recording
+from ruleout._messages import recording, warn
+from ruleout.errors import InputError
 
 
 def read(
@@ -42,6 +46,7 @@ def read(
     answer: str | None = None,
     classes: Iterable[Any] | os.PathLike[str] | None = None,
     skip_contradictions: bool = False,
+    skip_unreadable: bool = False,
     labels: Any = (),
     by: str | None = None,
     votes: Names = (),
@@ -77,6 +82,7 @@ def read(
         answer: The column of yeses and noes to those suggestions.
         classes: All classes, as a list or a file of names, where the labels don't name them all.
         skip_contradictions: Set aside rows whose labels rule out every class.
+        skip_unreadable: Train and measure without the rows whose picture can't be read.
         labels: A path or DataFrame that holds the label columns, a line a statement, or a list of
             such. `id` joins it to `data`.
         by: The column of who or what made the line's statement.
@@ -209,13 +215,14 @@ class Dataset:
             return self.X
         source = self._source.expecting(expected_columns(schema))
         other = Dataset(source, self._labels, self._columns, None, unshared(schema))
-        statements = self._statements if self._labels.skip_contradictions else None
+        skips = self._labels.skip_contradictions or self._labels.skip_unreadable
+        statements = self._statements if skips else None
         vars(other).update(_id=self._id and other._id, _statements=statements)
         return other.X
 
     def _labelled(self, may_be_blank: bool = False) -> Labels:
         """`y`, or the error that says why there is no label."""
-        if not (self._labels.names or may_be_blank):  # Refused before a large file is read.
+        if not (self._has_labels or may_be_blank):  # Refused before a large file is read.
             first = [*(TableSource(log) for log in self._labels.labels), self._source][0].first
             read_labels([Log(first, self._labels, np.empty(0, int))], self._labels, 0)
         if self.y is None or not (may_be_blank or self.y.sizes.any()):
@@ -225,7 +232,7 @@ class Dataset:
 
     def _by_row(self, most: int) -> Iterator[tuple[Table, Any, Labels | None]]:
         """The table's rows, at most so many at a time: cells, features, and their items' labels."""
-        found, done = self._statements if self._labels.names else None, 0
+        found, done = self._statements if self._has_labels else None, 0
         said = None if found is None else found.y._where(~found.set_aside[found.y._statements.item])
         for chunk in self._source:
             X = self._parsed(chunk)
@@ -249,6 +256,14 @@ class Dataset:
         return self._model_schema or self._features.schema
 
     # The steps of reading follow, in order. Each is taken once.
+
+    @cached_property
+    def _has_labels(self) -> bool:
+        """Whether columns of labels are named, or a log is a review's, which needs no names."""
+        return bool(self._labels.names) or any(
+            review_columns(TableSource(log).first, self._source.first, self._columns.id)
+            for log in self._labels.labels
+        )
 
     @cached_property
     def _scan(self) -> Scan:
@@ -277,12 +292,30 @@ class Dataset:
     def _statements(self) -> TableLabels | None:
         """The labels of all items, even of those that are set aside."""
         labels, classes = self._labels, self._model_classes
-        if not labels.names and labels.classes is None and classes is None:
+        if not self._has_labels and labels.classes is None and classes is None:
             return None
         with recording(self._warnings):
-            return read_labels(
+            found = read_labels(
                 self._logs, labels, len(self._items), classes, True, self._open_ended
             )
+        if labels.skip_unreadable:
+            return replace(found, set_aside=found.set_aside | self._unreadable())
+        return found
+
+    def _unreadable(self) -> Bools:
+        """The items with a picture that can't be read. All rows tell which columns hold those."""
+        every = replace(self, _labels=replace(self._labels, skip_unreadable=False))
+        with warnings.catch_warnings(action="ignore"):
+            found = [unreadable(every._parsed(part), every._schema.kinds) for part in self._source]
+        table, of_row = self._scan.table, self._items.of_row
+        items = np.bincount(of_row, ~np.concatenate(found)) == 0
+        if items.all():
+            raise InputError(f"No picture of {table.file} can be read. Correct their paths.")
+        if items.any():
+            place = f"{table.file}, {table.rows(np.flatnonzero(items[of_row]), 30)}"
+            with recording(self._warnings):
+                warn(f"{place}: a picture can't be read, so these rows are set aside.")
+        return items
 
     @cached_property
     def _rows(self) -> Ints:

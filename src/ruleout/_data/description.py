@@ -54,7 +54,12 @@ def sections(data: "Dataset", most: int = 30) -> dict[str, list[str]]:
         rows += f", in {len(set(groups.tolist())):,} groups"
     labels = [f"{count:,} {_LABEL_KINDS[kind]}" for kind, count in found["labels"].items()]
     if found["set_aside"]:
-        labels.append(f"{found['set_aside']:,} set aside, as they contradict")
+        causes = {
+            "they contradict": data._labels.skip_contradictions,
+            "a picture can't be read": data._labels.skip_unreadable,
+        }
+        why = " or ".join(cause for cause, given in causes.items() if given)
+        labels.append(f"{found['set_aside']:,} set aside, as {why}")
     if by := found["labellers"]:
         labels.append(f"{sum(by.values()):,} statements by {len(by):,}: {listed(by, min(most, 8))}")
     left_out = _by_value(found["left_out"])

@@ -40,7 +40,7 @@ class TableLabels:
     """Labels for a table's items.
 
     Attributes:
-        set_aside: The items that `--skip-contradictions` leaves out.
+        set_aside: The items that `--skip-contradictions` and `--skip-unreadable` leave out.
         mentions: How many cells name each class.
     """
 

@@ -24,6 +24,7 @@ class LabelOptions:
         answer: The column of yeses and noes to those suggestions.
         classes: All classes, as a,b,c or a file of names, where the labels don't name them all.
         skip_contradictions: Set aside rows whose labels rule out every class.
+        skip_unreadable: Train and measure without the rows whose picture can't be read.
         labels: A file that holds the label columns, a line a statement. --id joins it. May repeat.
         by: The column of who or what made the line's statement.
         votes: A column for each person or rule, or one of lists. A cell holds a class, !class or
@@ -45,6 +46,7 @@ class LabelOptions:
     answer: str | None = None
     classes: str | None = None
     skip_contradictions: bool = False
+    skip_unreadable: bool = False
     labels: tuple[str, ...] = ()
     by: str | None = None
     votes: tuple[str, ...] = ()

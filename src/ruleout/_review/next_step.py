@@ -42,11 +42,7 @@ class NextStep:
         sentence += ", with a further --labels for each colleague's file" * bool(
             self.record.by and self._joins
         )
-        first = "mend or remove the pictures that can't be read, and "
-        return [
-            f"{sentence}, {first * bool(self._joins and self.pool.unreadable)}run:",
-            self._fit(),
-        ]
+        return [f"{sentence}, run:", self._fit()]
 
     @property
     def _has_labels(self) -> bool:
@@ -56,7 +52,7 @@ class NextStep:
     def _joins(self) -> bool:
         """Whether to fit on the table, where cells are read as here and unlabelled rows help."""
         again = os.path.isfile(self.data) or os.path.isdir(self.data)  # noqa: PTH112, PTH113
-        return self._has_labels or (again and not self.pool.unreadable)
+        return self._has_labels or again
 
     def _without_answers(self) -> str:
         if self.mode != "doubts" and self.pool.settled.all():
@@ -93,6 +89,7 @@ class NextStep:
                 columns[kind] = [n for n in pool.table.columns if pool.kinds.get(n) == kind]
             return _command(["fit", path], labels | columns | ours | self._ours(OUR_ID) | rest)
         labels["labels"] += (path,)
+        labels["skip_unreadable"] |= not pool.known_readable
         if self._contradicts():  # These would refuse the corrections, or set their rows aside.
             labels["skip_contradictions"] = False
             if as_share(self.labels.label_errors) == 0:

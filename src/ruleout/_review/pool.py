@@ -13,11 +13,10 @@ from ruleout._data.dataset import Dataset
 from ruleout._data.items import one_row_each
 from ruleout._data.labels import used_columns
 from ruleout._data.paths import root_of
-from ruleout._features.images import open_image
+from ruleout._data.unreadable import is_readable, picture_paths
 from ruleout._io.cells import Cells, as_text
 from ruleout._io.table import Table
 from ruleout._labels.labels import Labels
-from ruleout.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,14 +91,15 @@ class Pool:
     def readable(self, row: int) -> bool:
         """Whether the row's pictures can be read. Each is tried once, when it is first needed."""
         if self._paths and row not in self._readable:
-            try:
-                for paths in self._paths:
-                    open_image(paths[row], 1)
-                self._readable[row] = True
-            except InputError:
-                self._readable[row] = False
+            self._readable[row] = all(is_readable(paths[row]) for paths in self._paths)
+            if not self._readable[row]:
                 self.unreadable[:] = sorted({*self.unreadable, row})
         return self._readable.get(row, True)
+
+    @property
+    def known_readable(self) -> bool:
+        """Whether every picture has been tried, and could be read."""
+        return not self._paths or (len(self._readable) == len(self.X) and not self.unreadable)
 
     def without_unreadable(self, rows: Ints) -> Ints:
         """The `readable` ones of these rows."""
@@ -107,9 +107,7 @@ class Pool:
 
     @cached_property
     def _paths(self) -> list[Array]:
-        if not isinstance(self.X, pd.DataFrame):
-            return []
-        return [self.X[name].to_numpy() for name, kind in self.kinds.items() if kind == "image"]
+        return picture_paths(self.X, self.kinds)
 
     @cached_property
     def _lots(self) -> Floats:

@@ -50,11 +50,8 @@ class Session:
     def state(self) -> dict[str, Any]:
         """All that the page shows."""
         with self._changed:
-            asker, record, question = self.asker, self.record, None
-            if self._question is not None:
-                row = self._question.row
-                question = self._told(self._question) | self.view.row(row)
-                question |= {"not": [], **asker.about(row)}
+            asker, record = self.asker, self.record
+            question = self._question and self._shown(self._question)
             last, denied = next(reversed(record.answers.given), None), self._denied()
             counts = {verdict: record.answers.counts[asker.kind, verdict] for verdict in VERDICTS}
             return {
@@ -70,7 +67,7 @@ class Session:
                 "last": last and self._told(last.question) | {"answer": last.verdict},
                 "can_undo": record.can_undo(asker.kind),
                 "can_pick": question is not None and asker.kind != "propose",
-                "denied": denied and self._told(denied) | self.view.row(denied.row),
+                "denied": denied and self._shown(denied),
                 "counts": counts,
                 "done": asker.done(),
                 "rows": asker.total,
@@ -103,7 +100,8 @@ class Session:
     def pick(self, turn: str, column: int, last: bool) -> None:
         """Record the class of the current row, or of the `last` one, which has just had a no.
 
-        That is a yes to the class, and a no to another that was suggested.
+        That is a yes to the class, and a no to another that was suggested. It takes the place of a
+        no to that same class just before, which `fit` would weigh against it.
         """
         with self._changed:
             asked, current = self._denied() if last else self._question, self._question
@@ -111,6 +109,8 @@ class Session:
                 raise StaleTurnError
             picked = replace(asked, classes=(column,))
             denial = [Answer(asked, "no")] * (not last and picked != asked)
+            if picked == self._denied():
+                self.record.pop()
             self.record.add(*denial, Answer(picked, "yes"))
             self._ask(current if current and current.row != asked.row else self.asker.next())
 
@@ -162,6 +162,12 @@ class Session:
         return (
             last.question if last.verdict == "no" and not answers.done(last.question.row) else None
         )
+
+    def _shown(self, question: Question) -> dict[str, Any]:
+        """A question with its row, and the classes that are ruled out for it."""
+        row, left = question.row, self.record.answers.left(question.row)
+        out = [name for column, name in enumerate(self.pool.names) if column not in left]
+        return self._told(question) | self.view.row(row) | {"not": out} | self.asker.about(row)
 
     def _told(self, question: Question) -> dict[str, Any]:
         names = [self.pool.names[column] for column in question.classes]

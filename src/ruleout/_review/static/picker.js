@@ -5,6 +5,7 @@ import { byId, count, element, say } from "./view.js";
 const MOST_SHOWN = 50;
 
 let classes = [];
+let ruledOut = new Set();
 let matches = [];
 let chosen = 0;
 let finish = null;
@@ -38,7 +39,9 @@ function narrow() {
   const typed = byId("letters").value.trim();
   const wanted = plain(typed);
   const ranked = classes.map((one) => [rank(one, typed, wanted), one.name]).filter(([at]) => at >= 0);
-  matches = ranked.sort((a, b) => a[0] - b[0]).slice(0, MOST_SHOWN).map(([, name]) => name);
+  // A class that is ruled out goes last, unless it is typed in full.
+  const place = ([at, name]) => at + 5 * (at > 1 && ruledOut.has(name));
+  matches = ranked.sort((a, b) => place(a) - place(b)).slice(0, MOST_SHOWN).map(([, name]) => name);
   byId("matches").replaceChildren(...matches.map((name, at) => {
     const option = Object.assign(element("li", name), { id: `match-${at}`, onclick: () => finish(name) });
     option.setAttribute("role", "option");
@@ -54,7 +57,8 @@ export function setClasses(names) {
 }
 
 // `then` gets the class, or nothing if the user thinks better of it.
-export function openPicker(then) {
+export function openPicker(not, then) {
+  ruledOut = new Set(not);
   finish = then;
   byId("picker").hidden = false;
   byId("letters").value = "";

@@ -58,10 +58,11 @@ function show(next) {
 function setPicking(row) {
   const wasPicking = picking;
   picking = row;
-  showQuestion(row === "last" ? state.denied : state.question, Boolean(row));
+  const question = row === "last" ? state.denied : state.question;
+  showQuestion(question, Boolean(row));
   showControls();
   if (row) {
-    openPicker((name) => (name === undefined ? setPicking(null) : send("pick", { class: name, row })));
+    openPicker(question.not, (name) => (name === undefined ? setPicking(null) : send("pick", { class: name, row })));
   } else if (wasPicking) {
     closePicker();
     document.querySelector("main").focus();

@@ -64,7 +64,7 @@ export function showQuestion(question, picking = false) {
   if (question.not?.length) byId("not").append("Already ruled out: ", ...names(question.not));
   if (question.label) {
     const doubt = question.doubt === null ? "" : ` Doubt: ${Math.round(100 * question.doubt)}%.`;
-    byId("not").append("Your label: ", element("bdi", question.label), `.${doubt}`);
+    byId("not").append(question.not.length ? ". " : "", "Your label: ", element("bdi", question.label), `.${doubt}`);
   }
 }
 
