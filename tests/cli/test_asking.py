@@ -183,3 +183,21 @@ def test_a_review_that_cannot_start_writes_nothing(ruleout, plants, tmp_path, op
     read(plants.test).to_csv("data.csv", index=False)
     assert message in ruleout("review", "data.csv", *options.split(), status=2).err
     assert [path.name for path in tmp_path.iterdir()] == ["data.csv"]
+
+
+@pytest.mark.parametrize("all_rows", [[], ["--all-rows"]])
+@pytest.mark.parametrize("log", ["review", "other"])
+def test_questions_join_the_logs_that_were_given(ruleout, plants, log, all_rows):
+    frame = read(plants.test)[:30].assign(key=range(30))
+    frame.to_csv("rows.csv", index=False)
+    said = frame[:9].assign(suggested=frame["kind"], answer="yes", audit="false")
+    options = ["--labels", "log.csv", *all_rows]
+    if log == "other":
+        said = said[["key", "suggested", "answer"]].set_axis(["key", "team", "verdict"], axis=1)
+        options += ["--id", "key", "--suggested", "team", "--answer", "verdict"]
+    said.to_csv("log.csv", index=False)
+    result = ruleout("ask", plants.model, "rows.csv", *options, "-n", 5, "-o", "q.csv")
+    fill("q.csv")
+    found = ruleout("check", *advised(result)[1:-2], "--json").json
+    assert found["labels"] == {"answer": 14, "none": 16}
+    assert list(found["features"]) == ["size", "soil", "age"]

@@ -4,6 +4,7 @@ import itertools
 import shlex
 import warnings
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -59,6 +60,7 @@ def ask(
     from ruleout._cli.tables import check_table_output, report_written
     from ruleout._data.bookkeeping import OUR_ID
     from ruleout._data.dataset import opened
+    from ruleout._data.headings import has_column
     from ruleout._data.labels import used_columns
     from ruleout._io.write import write_table
     from ruleout._messages import warn
@@ -73,15 +75,18 @@ def ask(
         feature_columns(table, fitted.feature_kinds_),
         used_columns(table, labels),
     )
-    table, (suggested, answer, marked) = _with_question_columns(table, labels)
+    own = labels.only(partial(has_column, table)) if labels.labels else labels
+    # Logs are about the whole table, so the questions then join it as one more.
+    joins = bool(labels.labels) and own.answer is None and not audit
+    table, (suggested, answer, marked) = _with_question_columns(table, own)
     if count < number:
         warn(f"{table.file} has only {count:,} rows to ask about.")
     if all_rows and id is None:
         id = OUR_ID
         table = replace(table, columns={**table.columns, id: pa.array(table.numbers)})
-    elif labels.answer and not (all_rows or audit):
+    elif own.answer and not (all_rows or audit):
         warn(f"The earlier answers stay in {table.file} only. --all-rows carries them along.")
-    carried = np.count_nonzero(found._labelled(may_be_blank=True).sizes) if all_rows else 0
+    carried = np.count_nonzero(found._labelled(may_be_blank=True).sizes) if all_rows or joins else 0
     if not audit and carried < rows_learned(fitted):
         warn(
             f"{model} learned from {rows_learned(fitted):,} labelled rows, and {out} carries "
@@ -98,10 +103,15 @@ def ask(
     questions = moved(questions, kinds, Path(out).parent)
     write_table(out, questions, raw, separator=separator_for(questions, kinds))
 
-    flags = ["--suggested", suggested, "--answer", answer, *(["--id", id] if id else [])]
+    pair, key = (
+        ((labels.suggested, labels.answer), found._id) if joins else ((suggested, answer), id)
+    )
+    named = zip(("--suggested", "--answer", "--id"), (*pair, key), strict=True)
+    flags = [word for flag, name in named if name for word in (flag, name)]
     command = ["evaluate", model, out, *flags]
     if not audit:
-        others = {"--labels": labels.labels, "--by": [labels.by], "--trusted": labels.trusted}
+        logs = (*labels.labels, *[out] * joins)
+        others = {"--labels": logs, "--by": [labels.by], "--trusted": labels.trusted}
         for flag, names in (
             labels.by_flag | others | {"--yes": labels.yes, "--no": labels.no}
         ).items():
@@ -112,7 +122,7 @@ def ask(
         flags += [word for name in table.columns if name not in used for word in ("--drop", name)]
         if chosen["suggested"].nunique() < len(fitted.classes_):
             flags += ["--classes", _classes_option([str(name) for name in fitted.classes_])]
-        command = ["fit", out, *flags, "--out", _new_model(out)]
+        command = ["fit", data if joins else out, *flags, "--out", _new_model(out)]
     fields = {"questions": count, "audit": audit, "columns": list(filled)}
     report_written(out, f"{count:,} question{'s' * (count != 1)}", fields, json)
     if out != "-":
