@@ -1,6 +1,7 @@
 """Fitting and cleaning where labels are sometimes wrong."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ruleout
@@ -134,3 +135,14 @@ def test_predicting_weighs_contradictions_by_labeller():
     votes = truth[:, None] ^ (rng.random((300, 4)) < [0.02, 0.1, 0.45, 0.45])
     model = RuleOutClassifier("linear").fit(x, ruleout.labels(votes=votes))
     assert model.predict([[0, 0]], ruleout.labels(votes=[[0, -1, 1, 1]])).tolist() == [0]
+
+
+def test_checks_of_the_wrong_labels_alone_do_not_discredit_the_others():
+    x, truth, _ = blobs(200)
+    table = pd.DataFrame(x).add_prefix("x").assign(key=range(200), team=truth)
+    table.loc[:15, "team"] = (truth[:16] + 1) % 4
+    checks = table[["key"]][:16].assign(asked=table["team"], said="no")
+    checks = pd.concat([checks, checks.assign(asked=truth[:16], said="yes")])
+    how = {"id": "key", "is_": "team", "suggested": "asked", "answer": "said"}
+    found = ruleout.clean(ruleout.read(table, labels=checks, **how), model="linear")
+    assert np.mean(found.items["label"].to_numpy() == truth) > 0.97
