@@ -8,8 +8,8 @@ sweep, and trains only the cells that have no result yet. It adds their rows to 
 `curves.parquet`, from which `papers_page.py` makes the page. Checkpoints stay in `work/`, which
 isn't committed.
 
-On a processor with AMX, `--bfloat16` halves an MLP's time. It rounds the inputs of large matrix
-products to bfloat16, while sums and weights stay in float32. The column `device` records it.
+On a processor with AMX or AVX-512 BF16, `--bfloat16` makes MLPs quicker. The products with their
+first layer are then in bfloat16, while the weights stay in float32. The column `device` records it.
 """
 
 import argparse
@@ -20,11 +20,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 from filelock import FileLock, Timeout
 
 from ruleout._devices import pick_device
 from ruleout._io.atomic import atomic_write
+from ruleout._training import dense
 from ruleout._training.matmul import product
 from ruleout.papers import reproduce
 from ruleout.papers._experiments import CELL, TABLES
@@ -108,7 +108,7 @@ SWEEPS = {
     **main_tables("linear", UCI, [DECOMPOSED]),
     **main_tables("mlp", MLP_DATA, BOUNDED, RATE),
     **table7(range(1, 9), BOUNDED),
-    **table7((1, 2), SET_LOSSES[2:] + DECOMPOSED),
+    **table7((1, 2), [SET_LOSSES[2:], DECOMPOSED]),
     **pieces("gao2021-table4", model=["mlp"], dataset=DIGITS, labels=["set1", "set2", "set3"]),
     **main_tables("linear", MLP_DATA, [DECOMPOSED]),
     **main_tables("mlp", MLP_DATA, SET_LOSSES[2:] + DECOMPOSED, RATE),
@@ -148,21 +148,20 @@ def add_curves(curves, experiment, folder):
         curves.to_parquet(temporary, index=False, compression="zstd")
 
 
-def device_name(device):
-    """The kind of device, and whether its large products are rounded."""
-    device = pick_device(device)
-    fine = torch.full((512, 512), 1 + 2**-12, device=device)  # bfloat16 would make these 1.
-    return device.type + ("-bfloat16" if product(fine, fine)[0, 0] == len(fine) else "")
+def rounded_product(a, b):
+    return (a.bfloat16() @ b.bfloat16().T).float()
 
 
-def run(experiment, data, folder, device):
+def run(experiment, data, folder, device, bfloat16=False):
     """Train, and record each trial's accuracy under both ways to pick."""
+    rounds = bfloat16 and all(cell.model == "mlp" for cell in experiment.cells)
+    dense.product = rounded_product if rounds else product
     settings = Settings(data=data, out=folder / "work", device=device)
     results = run_experiment(experiment, settings, {}, {})
     other = run_experiment(experiment, replace(settings, pick_by="ruled-out"), {}, {})
     trials = results.trials.assign(accuracy_by_ruled_out=other.trials["accuracy"])
     trials = trials.merge(results.table[[*CELL, "epochs", "grid", "note"]])
-    trials["device"] = device_name(device)
+    trials["device"] = pick_device(device).type + "-bfloat16" * rounds
     with FileLock(folder / "work" / "results.lock"):
         if experiment.plots:
             add_curves(results.curves.assign(epochs=experiment.protocol.epochs), experiment, folder)
@@ -178,8 +177,6 @@ def main():
     parser.add_argument("--data", help="a folder with the data sets; by default they download")
     parser.add_argument("--out", type=Path, default=RESULTS)
     arguments = parser.parse_args()
-    if arguments.bfloat16:
-        torch.backends.mkldnn.matmul.fp32_precision = "bf16"
     (arguments.out / "work").mkdir(parents=True, exist_ok=True)
     with FileLock(arguments.out / "work" / "bounds.lock"):
         if not (arguments.out / "bounds.csv").exists():
@@ -191,7 +188,7 @@ def main():
                 if not (experiment := remaining(SWEEPS[name], arguments.out)).cells:
                     continue
                 print(time.strftime("%X"), "start", name, flush=True)
-                run(experiment, arguments.data, arguments.out, arguments.device)
+                run(experiment, arguments.data, arguments.out, arguments.device, arguments.bfloat16)
                 print(time.strftime("%X"), "done", name, flush=True)
         except Timeout:
             continue
