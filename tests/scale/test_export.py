@@ -35,6 +35,8 @@ def exported(command):
         model.save("model")
         told = command("export model --onnx model.onnx --json").json
         assert list(told["inputs"]) == list(inputs)
+        if "dates" in inputs:  # Older ones lack a cosine in double precision, as the manual says.
+            pytest.importorskip("onnxruntime", "1.29")
         types = {"float": np.float32, "double": np.float64, "string": object}
         session = runtime.InferenceSession("model.onnx", providers=["CPUExecutionProvider"])
         inputs = {k: np.array(v, types[told["inputs"][k]["type"]]) for k, v in inputs.items()}
