@@ -216,3 +216,8 @@ def test_the_printed_fit_leaves_out_a_broken_picture_even_one_never_shown(live, 
         Path(name).write_bytes(b"")
     with pytest.raises(InputError, match="No picture of data"):
         ruleout.read("data.csv", is_="kind", image="photo", skip_unreadable=True)
+
+
+def test_predict_says_why_it_sets_no_row_aside(capsys):
+    assert main(["predict", "model", "data.csv", "--skip-unreadable", "--out", "out.csv"]) == 2
+    assert "predict writes every row" in capsys.readouterr().err

@@ -57,8 +57,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return FAILED
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        tell(f"error: {place}{error.strerror or error}. No file was left half written.")
-        return BAD_INPUT if error.filename and error.errno in _BAD_PATHS else FAILED
+        bad_path = error.filename and error.errno in _BAD_PATHS
+        assurance = "" if bad_path else " No file was left half written."
+        tell(f"error: {place}{error.strerror or error}.{assurance}")
+        return BAD_INPUT if bad_path else FAILED
     except MemoryError:
         tell("error: The memory ran out. Use fewer rows or columns, or a larger machine.")
         return FAILED

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ruleout._cli import options
 from ruleout._data.options import ColumnOptions
 from ruleout._messages import listed, warn
+from ruleout.errors import InputError
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -58,6 +59,11 @@ def predict(
     from ruleout._io.write import write_table
 
     check_confidence(min_confidence)
+    if labels.skip_unreadable:
+        raise InputError(
+            "predict writes every row, so it takes no --skip-unreadable. Take the rows whose "
+            "picture can't be read out of the file."
+        )
     parts = Path(data).rglob("*.parquet") if Path(data).is_dir() else ()
     check_table_output(out, [model, data, *parts, *labels.files], json)
     fitted = load_fitted(model, encoder)
