@@ -64,7 +64,7 @@ def coverage(tables, trials):
         left_to_run(),
         f"{_tables.LEGEND} A cell without a deviation or a range has one trial. † marks a short "
         "run or partial data. Such a cell shows that the method trains, and is no test of the "
-        f"published figure. In {rounded} cells the large matrix products took their inputs in "
+        f"published figure. In {rounded} cells the products with the first layer were in "
         "bfloat16, to save time; `benchmarks/results/papers/trials.csv` tells which.",
     ]
 
@@ -179,6 +179,9 @@ def speed():
         "is timed over four epochs and multiplied, without its start-up. The limit is the "
         "speed-up if nothing but the first layer's matrix products took time.",
         _tables.markdown([*header, "limit", "peak (GB)"], rows),
+        "The rest of the command's time is start-up, Adam, gathering each batch's rows, and the "
+        "losses. Their gradients come from autograd, so that each loss is written once and your "
+        "own trains the same way.",
     ]
 
 
