@@ -136,8 +136,8 @@ def method_text(table: pd.DataFrame, protocol: Protocol) -> str:
             if part[field].nunique() < alike[field].nunique() and all(part[field]):
                 names += f", {_tables.escaped(' / '.join(part[field].unique()))}"
         lines.append(
-            f"- {model} on {names}: {trials:.0f} trial{'s' * (trials > 1)} of {epochs:.0f} "
-            f"epoch{'s' * (epochs > 1)}; {grid}{note and f'. **{note}**'}."
+            f"- {model} on {names}: {trials:.0f} trial{'s' * int(trials > 1)} of {epochs:.0f} "
+            f"epoch{'s' * int(epochs > 1)}; {grid}{note and f'. **{note}**'}."
         )
     pickers = " or ".join(PICKED_BY[name] for name in done["picked_by"].unique())
     return "\n".join([f"Each trial reports {what}. Any choice is made by {pickers}.\n", *lines])
