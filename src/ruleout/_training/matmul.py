@@ -4,13 +4,13 @@ import torch
 from torch import Tensor
 
 # On AMD processors with AVX-512, torch's BLAS leaves the wide units idle and oneDNN is over twice
-# as fast. With AVX2 it gains a few percent, on large products only. On Intel's, BLAS leads at every
-# size. The choice never rests on a timing, so that a seed gives the same result each time.
-_LEAST_WORK = {"AVX512": 2**20, "AVX2": 2**26}.get(torch.backends.cpu.get_cpu_capability(), 0)
+# as fast. With AVX2, and on Intel's, BLAS leads. The choice never rests on a timing, so that a seed
+# gives the same result each time.
+_LEAST_WORK = 2**20
 _PROCESSOR = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
 _ONEDNN = (
     torch.backends.mkldnn.is_available()
-    and _LEAST_WORK > 0
+    and torch.backends.cpu.get_cpu_capability() == "AVX512"
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     and "Intel" not in _PROCESSOR.get("cpu_name", "")
 )
