@@ -34,6 +34,7 @@ TABLE1 = {"loss": equal_shares("ga", "nn")}
 FENG = {"protocol": "feng2020", "trials": 1}
 TABLE6 = {**FENG, "dataset": "kmnist", "labels": "size=1"}
 TABLE7 = {**TABLE6, "model": "mlp", "labels": "size=4", "loss": "exp", "learning_rates": 1e-3}
+OVERFIT = {**TABLE7, "labels": "size=1", "loss": ["mse", "gce", "ga", "nn", "pc"]}
 NEWS = {**FENG, "labels": "size=random", "loss": "log", "trials": 3}
 # What each check changes, in the page's words, and the arguments of its sweep.
 CHECKS = {
@@ -50,6 +51,8 @@ CHECKS = {
     "table7-decays": ("weight decay 0.0001 / 0.001", {**TABLE7, "weight_decays": (1e-4, 1e-3)}),
     "table7-rate": ("learning rate 0.01", {**TABLE7, "learning_rates": 1e-2}),
     "table7-seed": ("two other trials", {**TABLE7, "seed": 1, "trials": 2}),
+    "table7-low-rate": ("learning rate 0.00001", {**OVERFIT, "learning_rates": 1e-5}),
+    "table7-float32": ("no bfloat16", {**OVERFIT, "loss": "gce"}),
     "news-headers": ("posts without headers", {**NEWS, "dataset": news_without_headers}),
 }
 

@@ -29,12 +29,14 @@ CAUSES = {
     "table.str.startswith('gao') and loss in ('ga', 'nn') and mean < published_mean": (
         "`ga` and `nn` in Gao and Zhang's tables",
         "We count the labels' shares, as these losses are defined. With equal shares, Table 1's "
-        "cells come within 0.4 points of the published ones, and `ga` gains 30 points on set 3.",
+        "far cells come within 0.4 points of the published ones. In Table 4, equal shares put "
+        "`ga` 10 to 50 points above the published figures, so its cause there isn't traced.",
     ),
     "table == 'gao2021-table4'": (
         "Table 4, sets 1 and 3",
-        "The matrices aren't published, and the draw moves a cell by many points. Where all "
-        "classes share one split of the wrong classes, set 3 comes near the published figures.",
+        "The matrices aren't published, and the draw moves a cell by many points. In one trial "
+        "on Fashion where all classes share one split of the wrong classes, set 3's `forward` and "
+        "`l-w` come within 4 points of the published figures. No reading matches set 1.",
     ),
     "table == 'feng2020-table6' and loss in ('ga', 'nn', 'free', 'pc') and mean < published_mean": (
         "Decomposed losses in Table 6",

@@ -10,6 +10,7 @@ from ruleout.papers._experiments import CELL
 
 UNBIASED = ["mae", "mse", "gce", "phuber", "cce"]
 DISCRIMINATIVE = ["l-w", "l-uw"]
+MODELS = ["linear", "mlp"]
 HOLDS, PARTLY = 0.75, 0.5
 
 
@@ -47,7 +48,7 @@ def gaps(cells, field, pairs):
     both = both.merge(pd.DataFrame(pairs, columns=[f"{field}_x", f"{field}_y"]))
     return pd.DataFrame(
         {name: both[f"{name}_x"] - both[f"{name}_y"] for name in ("mean", "published_mean")}
-    )
+    ).set_index(both["model"])
 
 
 def verdict(share):
@@ -58,24 +59,34 @@ def counted(outcomes):
     return f"{outcomes.sum()} of {len(outcomes)}"
 
 
+def judged(outcomes):
+    """A verdict and its count, for each model."""
+    by_model = (outcomes[outcomes.index == model] for model in MODELS)
+    return [f"{verdict(won.mean())}, {counted(won)}" if len(won) else "not run" for won in by_model]
+
+
 def claims(cells):
     """The section, from the cells of all tables that ran in full."""
     rows = []
     for claim, (about, field, pairs) in CLAIMS.items():
         found = gaps(cells.query(about), field, pairs)
-        ours, theirs = found["mean"] > 0, found["published_mean"].dropna() > 0
-        lead = f"{found['mean'].median():+.1f}"
-        rows.append([claim, verdict(ours.mean()), counted(ours), lead, counted(theirs)])
-    set2 = cells.query("labels == 'set2'")
+        lead, theirs = f"{found['mean'].median():+.1f}", found["published_mean"].dropna() > 0
+        rows.append([claim, *judged(found["mean"] > 0), lead, counted(theirs)])
+    set2 = cells.query("labels == 'set2'").set_index("model")
     near, gap = ~_tables.is_far(set2), (set2["mean"] - set2["published_mean"]).median()
     claim = "Table 4's set 2 can be matched"
-    rows.append([claim, verdict(near.mean()), counted(near), f"{gap:+.1f}", ""])
+    rows.append([claim, *judged(near), f"{gap:+.1f}", ""])
     return [
         "## What holds",
-        _tables.markdown(["claim", "holds", "our runs", "median lead", "as published"], rows),
+        _tables.markdown(
+            ["claim", "holds, linear", "holds, MLP", "median lead", "in the paper"], rows
+        ),
         "A claim is counted over the pairs of our cells that differ in just what it is about, such "
-        "as the loss, or one step of set size. A tie counts against it. It holds if it wins "
-        f"{HOLDS:.0%} of them, and partly from {PARTLY:.0%}. The last column counts those of the "
-        "same pairs whose figures are published. Many cells have one trial, so a lead under a "
-        "point may be chance. The last row counts cells near the published figure.",
+        "as the loss, or one step of set size. Sets of one label have nothing to decompose, and "
+        f"don't count there. A claim holds if it wins {HOLDS:.0%} of its pairs, and partly from "
+        f"{PARTLY:.0%}; a tie counts against it. The last column counts the same pairs by their "
+        "published figures, where there are any. The last row counts cells near those figures.",
+        "Most cells have one trial, so a lead under a point may be chance. Feng et al. search 36 "
+        "settings a cell, and we one to four, which hurts the losses that overfit. On the MLP, "
+        "that decides the first three rows more than the losses do: see the causes below.",
     ]

@@ -3,14 +3,14 @@
 python benchmarks/papers_page.py
 """
 
+import argparse
 import json
-from collections import Counter
 from pathlib import Path
 
 import pandas as pd
 from papers_causes import causes, reruns
 from papers_claims import claims
-from papers_run import RESULTS, SWEEPS, read_trials, remaining
+from papers_run import RESULTS, SWEEPS, hours, read_trials, remaining
 
 from ruleout.papers import _figures, _tables
 from ruleout.papers._experiments import BOUNDS, CELL, TABLES
@@ -24,8 +24,6 @@ INTRODUCTION = """# Results beside the papers
 
 Both papers' tables, from [`ruleout reproduce`](reproduce.md)'s experiments on a CPU with seed 0.
 All ruled-out labels are simulated from the data sets' true labels."""
-# Each model's case in speed.json, and its number of runs.
-TIMED = {"linear": ("60 linear runs", 60), "mlp": ("6 MLP runs", 6)}
 
 
 def table_of(experiment, trials):
@@ -56,7 +54,7 @@ def coverage(tables, trials):
         near = (~_tables.is_far(done)).sum() if done["published_mean"].notna().any() else ""
         counts = [len(done), near, table["marked"].sum(), table["mean"].isna().sum()]
         rows.append([f"`{name}`", len(table), *counts])
-    header = ["table", "cells", "run in full", "of those, not bold", "short", "not run"]
+    header = ["table", "cells", "run for all epochs", "of those, not bold", "short", "not run"]
     rounded = len(trials[trials["device"] == "cpu-bfloat16"].drop_duplicates(CELL))
     return [
         "## What has run",
@@ -71,28 +69,15 @@ def coverage(tables, trials):
 
 def left_to_run():
     """The cells that are left, and their cost at the speed that was measured."""
-    cases = json.loads((RESULTS / "speed.json").read_text())["cases"]
-    epochs, networks = Counter(), set()
-    for experiment in (remaining(sweep, RESULTS) for sweep in SWEEPS.values()):
-        protocol = experiment.protocol
-        for cell in experiment.cells:
-            if cell.model not in TIMED:
-                networks.add(cell)
-                continue
-            # Decomposing before the shuffle makes a row of each label: five, at random sizes.
-            size = cell.labels.removeprefix("size=").replace("random", "5")
-            rows = int(size) if cell.decompose == "before" else 1
-            epochs[cell.model] += protocol.epochs * len(protocol.learning_rates) * rows
-    hours = sum(
-        epochs[model] * cases[name]["command_seconds"] / cases[name]["epochs"] / runs / 3600
-        for model, (name, runs) in TIMED.items()
-    )
+    left = [remaining(sweep, RESULTS) for sweep in SWEEPS.values()]
+    total = sum(hours(experiment) or 0 for experiment in left)
+    networks = sum(len(experiment.cells) for experiment in left if hours(experiment) is None)
     return (
         "`python benchmarks/papers_run.py` runs every cell that is left, with one trial, and goes "
-        "on where it stopped. `python benchmarks/papers_page.py` then makes this page anew. At "
-        f"[the speed below](#speed), the linear and MLP cells need about {hours:.0f} hours of one "
-        f"core, and [a GPU](scale.md#gpus) is far quicker. The {len(networks)} cells on CIFAR-10 "
-        "need a GPU, and haven't been timed on one."
+        "on where it stopped. `--list` shows each sweep and its cost. At "
+        f"[the speed below](#speed), the linear and MLP cells need about {total:.0f} hours of one "
+        f"core. The {networks} cells on CIFAR-10 come last. They need [a GPU](scale.md#gpus), and "
+        "haven't been timed on one. `python benchmarks/papers_page.py` then makes this page anew."
     )
 
 
@@ -186,6 +171,7 @@ def speed():
 
 
 def main():
+    argparse.ArgumentParser(description=__doc__.splitlines()[0]).parse_args()
     trials = read_trials(RESULTS)
     tables = {name: table_of(experiment, trials) for name, experiment in TABLES.items()}
     done = whole(pd.concat(tables.values(), ignore_index=True))

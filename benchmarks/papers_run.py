@@ -1,7 +1,7 @@
 """Run the sweeps behind docs/paper-results.md. Stop it at any time: it goes on where it was.
 
     OMP_NUM_THREADS=1 python benchmarks/papers_run.py [SWEEP ...] [--data DIR] [--device NAME]
-        [--bfloat16]
+        [--bfloat16] [--list]
 
 Together the sweeps hold every cell of both papers. Start one copy a core; each takes the next free
 sweep, and trains only the cells that have no result yet. It adds their rows to `trials.csv` and
@@ -14,6 +14,8 @@ first layer are then in bfloat16, while the weights stay in float32. The column 
 
 import argparse
 import itertools
+import json
+import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -24,8 +26,10 @@ from filelock import FileLock, Timeout
 
 from ruleout._devices import pick_device
 from ruleout._io.atomic import atomic_write
+from ruleout._messages import did_you_mean
 from ruleout._training import dense
 from ruleout._training.matmul import product
+from ruleout.errors import RuleOutError
 from ruleout.papers import reproduce
 from ruleout.papers._experiments import CELL, TABLES
 from ruleout.papers._results import write_csv
@@ -42,6 +46,8 @@ DECOMPOSED = ["ga", "nn", "free", "pc", "forward"]
 MLP_DATA = ["20news", "kmnist", "fashion-mnist", "mnist"]
 # The authors' default. Validation rows chose it over 1e-4 in each MLP cell that tried both.
 RATE = 1e-3
+# Each model's case in speed.json, and its number of runs.
+TIMED = {"linear": ("60 linear runs", 60), "mlp": ("6 MLP runs", 6)}
 
 
 def part(table, trials=1, epochs=None, rates=None, **filters):
@@ -62,8 +68,8 @@ def table6_unexpanded():
     return replace(experiment, cells=tuple(kept))
 
 
-def main_table(dataset, trials):
-    return part("feng2020-main", trials, dataset=dataset, model="linear", loss=SET_LOSSES)
+def main_table(dataset, trials, losses=SET_LOSSES):
+    return part("feng2020-main", trials, dataset=dataset, model="linear", loss=losses)
 
 
 def network(model):
@@ -105,7 +111,7 @@ SWEEPS = {
     **{name: network(name) for name in ("resnet32", "densenet22")},
     **{f"table1-mlp-{name}": gao(1, name, "mlp", 1) for name in DIGITS},
     # The cheapest tests of each claim come first.
-    **main_tables("linear", UCI, [DECOMPOSED]),
+    **{f"main-{name}-decomposed": main_table(name, 5, DECOMPOSED) for name in UCI},
     **main_tables("mlp", MLP_DATA, BOUNDED, RATE),
     **table7(range(1, 9), BOUNDED),
     **table7((1, 2), [SET_LOSSES[2:], DECOMPOSED]),
@@ -133,6 +139,22 @@ def remaining(experiment, folder):
     return replace(experiment, cells=tuple(cells))
 
 
+def hours(experiment):
+    """Its cost on one core, as timed on Fashion-MNIST's rows. None if its model wasn't timed."""
+    cases = json.loads((RESULTS / "speed.json").read_text())["cases"]
+    protocol, seconds = experiment.protocol, 0
+    for cell in experiment.cells:
+        if cell.model not in TIMED:
+            return None
+        name, runs = TIMED[cell.model]
+        # Decomposing before the shuffle makes a row of each label: five, at random sizes.
+        size = cell.labels.removeprefix("size=").replace("random", "5")
+        rows = int(size) if cell.decompose == "before" else 1
+        epochs = protocol.trials * protocol.epochs * len(protocol.learning_rates) * rows
+        seconds += epochs * cases[name]["command_seconds"] / cases[name]["epochs"] / runs
+    return seconds / 3600
+
+
 def add_curves(curves, experiment, folder):
     """Keep only what the figures show, so that the file is small."""
     measures = list(dict.fromkeys(plot.measure for plot in experiment.plots))
@@ -156,7 +178,7 @@ def run(experiment, data, folder, device, bfloat16=False):
     """Train, and record each trial's accuracy under both ways to pick."""
     rounds = bfloat16 and all(cell.model == "mlp" for cell in experiment.cells)
     dense.product = rounded_product if rounds else product
-    settings = Settings(data=data, out=folder / "work", device=device)
+    settings = Settings(data=data, out=folder / "work", device=device, verbose=sys.stderr.isatty())
     results = run_experiment(experiment, settings, {}, {})
     other = run_experiment(experiment, replace(settings, pick_by="ruled-out"), {}, {})
     trials = results.trials.assign(accuracy_by_ruled_out=other.trials["accuracy"])
@@ -169,29 +191,63 @@ def run(experiment, data, folder, device, bfloat16=False):
         write_csv(trials.drop_duplicates(TRIAL), folder / "trials.csv")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("sweeps", nargs="*", help=f"of {', '.join(SWEEPS)}; by default all")
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--bfloat16", action="store_true", help="quicker products on a CPU")
-    parser.add_argument("--data", help="a folder with the data sets; by default they download")
-    parser.add_argument("--out", type=Path, default=RESULTS)
-    arguments = parser.parse_args()
-    (arguments.out / "work").mkdir(parents=True, exist_ok=True)
-    with FileLock(arguments.out / "work" / "bounds.lock"):
-        if not (arguments.out / "bounds.csv").exists():
-            trend = reproduce("bounds", data=arguments.data, out=arguments.out / "work")
-            write_csv(trend.table, arguments.out / "bounds.csv")
-    for name in arguments.sweeps or SWEEPS:
+def list_left(names, folder):
+    for name in names:
+        if (experiment := remaining(SWEEPS[name], folder)).cells:
+            cost = hours(experiment)
+            needs = "needs a GPU" if cost is None else f"up to {cost:.1f} hours of one core"
+            print(f"{name}: {len(experiment.cells)} cell(s), {needs}")
+
+
+def run_bounds(data, folder):
+    with FileLock(folder / "work" / "bounds.lock"):
+        if not (folder / "bounds.csv").exists():
+            trend = reproduce("bounds", data=data, out=folder / "work")
+            write_csv(trend.table, folder / "bounds.csv")
+
+
+def run_free(names, data, folder, device, bfloat16):
+    """Run the sweeps that no other copy has taken."""
+    for name in names:
         try:
-            with FileLock(arguments.out / "work" / f"{name}.lock", timeout=0):
-                if not (experiment := remaining(SWEEPS[name], arguments.out)).cells:
+            with FileLock(folder / "work" / f"{name}.lock", timeout=0):
+                if not (experiment := remaining(SWEEPS[name], folder)).cells:
                     continue
                 print(time.strftime("%X"), "start", name, flush=True)
-                run(experiment, arguments.data, arguments.out, arguments.device, arguments.bfloat16)
+                run(experiment, data, folder, device, bfloat16)
                 print(time.strftime("%X"), "done", name, flush=True)
         except Timeout:
             continue
+    print(f"Nothing is left for this copy. The results are in {folder / 'trials.csv'}.")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("sweeps", nargs="*", help="names from --list; by default all, in its order")
+    parser.add_argument("--list", action="store_true", help="show what is left, and its cost")
+    parser.add_argument("--device", default="auto", help="cpu or cuda; by default a GPU if any")
+    parser.add_argument("--bfloat16", action="store_true", help="quicker products on a CPU")
+    parser.add_argument("--data", help="a folder with the data sets; by default they download")
+    parser.add_argument(
+        "--out", type=Path, default=RESULTS, help="a folder apart from the page's results"
+    )
+    arguments = parser.parse_args()
+    names = arguments.sweeps or SWEEPS
+    for name in names:
+        if name not in SWEEPS:
+            parser.error(f"No sweep is named {name!r}.{did_you_mean(name, SWEEPS)} See --list.")
+    if arguments.list:
+        list_left(names, arguments.out)
+        return
+    (arguments.out / "work").mkdir(parents=True, exist_ok=True)
+    try:
+        if not arguments.sweeps:
+            run_bounds(arguments.data, arguments.out)
+        run_free(names, arguments.data, arguments.out, arguments.device, arguments.bfloat16)
+    except RuleOutError as error:
+        parser.error(str(error))
+    except KeyboardInterrupt:
+        parser.exit(130, "Stopped. Repeat the command to go on.\n")
 
 
 if __name__ == "__main__":
