@@ -53,6 +53,14 @@ CAUSES = {
         "A run can stall. At size 4, two trials of three stay near 80, and one breaks away to 85.5 "
         "after 130 epochs. Neither more decay nor a higher rate frees them.",
     ),
+    "table == 'feng2020-table7' and loss in ('mse', 'gce', 'ga', 'nn', 'pc') "
+    "and mean < published_mean": (
+        "Baselines in Table 7",
+        "They overfit at our one learning rate: at size 1, `gce` peaks at 71 in epoch 8 and ends "
+        "at 17, with or without bfloat16. At rate 0.00001 it gets 63, and `pc` too is within a "
+        "point of the paper; `mse` is then 10 above it, `nn` 4 below and `ga` 10 below. So these "
+        "cells are no fair measure of those losses.",
+    ),
     "trials > 0": ("Others", "Not traced."),
 }
 

@@ -87,6 +87,6 @@ def claims(cells):
         f"{PARTLY:.0%}; a tie counts against it. The last column counts the same pairs by their "
         "published figures, where there are any. The last row counts cells near those figures.",
         "Most cells have one trial, so a lead under a point may be chance. Feng et al. search 36 "
-        "settings a cell, and we one to four, which hurts the losses that overfit. On the MLP, "
-        "that decides the first three rows more than the losses do: see the causes below.",
+        "settings a cell, and we one to four, which hurts the losses that overfit. The MLP's "
+        "verdicts in the first three rows rest on such cells: see *Baselines in Table 7* below.",
     ]

@@ -44,8 +44,10 @@ SET_LOSSES = ["exp", "log", "mae", "mse", "gce", "phuber", "cce"]
 BOUNDED = ["exp", "log"]
 DECOMPOSED = ["ga", "nn", "free", "pc", "forward"]
 MLP_DATA = ["20news", "kmnist", "fashion-mnist", "mnist"]
-# The authors' default. Validation rows chose it over 1e-4 in each MLP cell that tried both.
+# The authors' default. For `exp` and `log`, validation rows chose it over 1e-4 wherever both ran.
 RATE = 1e-3
+# Most of the other losses overfit an MLP at that rate, so validation rows need a low one to choose.
+RATES = (1e-5, RATE)
 # Each model's case in speed.json, and its number of runs.
 TIMED = {"linear": ("60 linear runs", 60), "mlp": ("6 MLP runs", 6)}
 
@@ -89,9 +91,9 @@ def main_tables(model, datasets, losses, rates=None):
     return pieces("feng2020-main", rates, model=[model], dataset=datasets, loss=losses)
 
 
-def table7(sizes, losses):
+def table7(sizes, losses, rates=RATE):
     labels = [f"size={size}" for size in sizes]
-    return pieces("feng2020-table7", RATE, labels=labels, loss=losses)
+    return pieces("feng2020-table7", rates, labels=labels, loss=losses)
 
 
 SWEEPS = {
@@ -117,8 +119,8 @@ SWEEPS = {
     **table7((1, 2), [SET_LOSSES[2:], DECOMPOSED]),
     **pieces("gao2021-table4", model=["mlp"], dataset=DIGITS, labels=["set1", "set2", "set3"]),
     **main_tables("linear", MLP_DATA, [DECOMPOSED]),
-    **main_tables("mlp", MLP_DATA, SET_LOSSES[2:] + DECOMPOSED, RATE),
-    **table7(range(3, 9), SET_LOSSES[2:] + DECOMPOSED),
+    **main_tables("mlp", MLP_DATA, SET_LOSSES[2:] + DECOMPOSED, RATES),
+    **table7(range(3, 9), SET_LOSSES[2:] + DECOMPOSED, RATES),
     **main_tables("resnet32", ["cifar10"], SET_LOSSES + DECOMPOSED, RATE),
     **main_tables("densenet22", ["cifar10"], SET_LOSSES + DECOMPOSED, RATE),
 }
