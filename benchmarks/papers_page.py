@@ -69,9 +69,12 @@ def coverage(tables, trials):
 
 def left_to_run():
     """The cells that are left, and their cost at the speed that was measured."""
-    left = [remaining(sweep, RESULTS) for sweep in SWEEPS.values()]
-    total = sum(hours(experiment) or 0 for experiment in left)
-    networks = sum(len(experiment.cells) for experiment in left if hours(experiment) is None)
+    total = networks = 0
+    for experiment in (remaining(sweep, RESULTS) for sweep in SWEEPS.values()):
+        if (cost := hours(experiment)) is None:
+            networks += len(experiment.cells)
+        else:
+            total += cost
     return (
         "`python benchmarks/papers_run.py` runs every cell that is left, with one trial, and goes "
         "on where it stopped. `--list` shows each sweep and its cost. At "
