@@ -81,7 +81,7 @@ def desk(folder, seed):
         return {"test": 100 * np.mean(model.predict(test) == test["category"]), "rate_miss": miss}
 
     def agreeing(log):
-        return labels(**log[~labels(**log)._contradicted[log["item"]]])
+        return labels(**log[~labels(**log).contradicted[log["item"]]])
 
     def with_rules():
         """A rule for each team rules it out on the tickets that lack its commonest word."""

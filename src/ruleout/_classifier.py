@@ -24,14 +24,12 @@ from ruleout._features.schema import as_rows
 from ruleout._fit import pipeline
 from ruleout._fit.budget import rows_that_fit
 from ruleout._fit.job import Job
-from ruleout._fit.surroundings import can_resume
 from ruleout._fitted import Fitted
 from ruleout._io.model_file import damaged, write_model
 from ruleout._labels.build import as_known, as_labels
 from ruleout._labels.classes import class_array
-from ruleout._labels.contradictions import check_trusted, tell_of_contradictions
 from ruleout._labels.labels import Labels
-from ruleout._labels.trust import Trust
+from ruleout._labels.trust import check_contradictions, check_trusted, with_trust
 from ruleout._learners.protocol import Deadline
 from ruleout._messages import check_length, listed, recording
 from ruleout._metrics.accuracy import assumed_by, measure
@@ -197,7 +195,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         X, y = self._labelled(X, y, may_be_blank=True)
         rows, labels = self._later_rows(X), self._believed(as_labels(y, self.classes_))
         check_length(len(rows), len(labels), "y")
-        if not (labelled := np.flatnonzero(labels._labelled)).size:
+        if not (labelled := np.flatnonzero(labels.labelled)).size:
             return self
 
         from ruleout._fit.updates import updated
@@ -227,7 +225,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         p, assumed = self.predict_proba(X), assumed_by(self.selection_, self.selection_matrix_)
         predictions, errors = self.classes_[p.argmax(axis=1)], None
         if (known := as_known(y, self.classes_)) is not None and len(known) == len(p):
-            y = known._trusting(Trust.of(self.label_errors, self.trusted))
+            y = with_trust(known, self.label_errors, self.trusted)
             errors = errors_for(self, y, p)
         assumed = ("uniform", True) if self.selection_ == "uniform" else assumed
         return measure(y, predictions, assumed[0], assumed[1], errors).score(
@@ -341,7 +339,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         _check_labels_given(y)
         rows, labels = self._rows(X, schema, self.kinds), as_labels(y, classes)
         check_length(len(rows), len(labels), "y")
-        check_trusted(labels, Trust.of(self.label_errors, self.trusted))
+        check_trusted(labels, self.trusted)
         labels = self._believed(labels, told)
         if groups is not None:
             groups = _group_numbers(groups)
@@ -349,14 +347,13 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         deadline = Deadline(started + 0.95 * self.time_limit) if self.time_limit else Deadline()
         how = self.selection, self.holdout, self.memory, deadline, self.checkpoints
         job = Job(rows, labels, groups, options, *how, checked_weights(weights, len(rows)))
-        # The first release left copies ungrouped, and its checkpoints resume on its splits.
-        return job if can_resume(job) else job.with_copies()
+        return job.with_copies()
 
     def _believed(self, y: Labels, told: bool = False) -> Labels:
         """The labels under `label_errors` and `trusted`. Their contradictions may be `told` of."""
-        y = y._trusting(Trust.of(self.label_errors, self.trusted))
-        if (rows := np.flatnonzero(y._contradicted)).size and (y._trust.rate == 0 or not told):
-            tell_of_contradictions(y, f"Row{'s' * (rows.size > 1)} {listed(rows)} (counted from 0)")
+        y = with_trust(y, self.label_errors, self.trusted)
+        if (rows := np.flatnonzero(y.contradicted)).size and (y.label_errors == 0 or not told):
+            check_contradictions(y, f"Row{'s' * (rows.size > 1)} {listed(rows)} (counted from 0)")
         return y
 
     def _labelled(self, X: Any, y: Any, may_be_blank: bool = False) -> tuple[Any, Any]:

@@ -20,7 +20,7 @@ from ruleout._labels.evidence import Evidence
 from ruleout._labels.labels import Labels
 from ruleout._labels.selection import checked_matrix
 from ruleout._labels.statements import Source
-from ruleout._labels.trust import Trust
+from ruleout._labels.trust import with_trust
 from ruleout._learners.predictors import Member
 from ruleout._messages import check_length, recording, shown, warn
 from ruleout._metrics import difference
@@ -83,16 +83,16 @@ def evaluate(
         y = as_labels(y, model.classes_) if known else y
         check_length(len(p), len(y), "y")
         predictions = model.classes_[p.argmax(axis=1)]
-        assumed = _assumed(model, selection, bool((y._origin == Source.DRAWN).any()))
+        assumed = _assumed(model, selection, bool((y.is_from(Source.COMPLEMENTARY)).any()))
         errors = errors_for(model, y, p)
-        if not y._labelled.all():
+        if not y.labelled.all():
             some = spread_rows(len(y), 2 * MOST_ROWS)
             numbers = rows.take(some).numbers
-            errors = replace(errors, unlike=unlike(numbers, p[some], y._labelled[some]))
+            errors = replace(errors, unlike=unlike(numbers, p[some], y.labelled[some]))
         measurement = measure(y, predictions, *assumed, errors)
         trained = model._trained_on(X)
         _warn_if_trained(file, "the model", trained[measurement.used])
-        if (y._origin == Source.TRUE).any() and measurement.estimate.high < 0.5 / p.shape[1]:
+        if (y.is_from(Source.TRUE)).any() and measurement.estimate.high < 0.5 / p.shape[1]:
             warn(
                 "That is far worse than guessing. If the column says what rows are not, use --not."
             )
@@ -121,9 +121,9 @@ def evaluate(
 
 def errors_for(model: Fitted, y: Labels, p: Floats) -> Errors:
     """The errors in new labels. True ones are taken at their word, unless there is cause not to."""
-    labellers, said = model._model.labellers, y._statements
-    if not (y._contradicted.any() or said.by_name.any() or (labellers and labellers.needed)):
-        y = y._trusting(Trust(names=frozenset(["true"])))
+    labellers, said = model._model.labellers, y.statements
+    if not (y.contradicted.any() or said.has_annotator.any() or (labellers and labellers.needed)):
+        y = with_trust(y, trusted="true")
     if y.classes[: p.shape[1]].tolist() != model.classes_.tolist() or not y.sizes.any():
         return Errors()
     return label_errors(y, p)
@@ -276,7 +276,7 @@ def _importances(
     if y.classes.tolist() == classes:
         matrix = None if q is None or isinstance(q, str) else checked_matrix(q, y.classes)
         evidence = Evidence(y, matrix, model._model.labellers)
-    return Importances(members, classes, rows, held[y._labelled[held]], evidence, lack)
+    return Importances(members, classes, rows, held[y.labelled[held]], evidence, lack)
 
 
 def _keywords(model: Fitted, rows: Rows, unseen: Some) -> Keywords:

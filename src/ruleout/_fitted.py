@@ -19,7 +19,7 @@ from ruleout._features.rows import Rows
 from ruleout._features.schema import Schema
 from ruleout._features.unseen import warn_of_unseen
 from ruleout._labels.build import as_labels
-from ruleout._labels.candidates import among_candidates
+from ruleout._labels.evidence import among_candidates
 from ruleout._labels.labels import Labels
 from ruleout._learners.predictors import ensemble_logits
 from ruleout._messages import check_length
@@ -49,7 +49,7 @@ class Piece:
         """Labels only strike classes out, so a true class stays in. So does the prediction."""
         found = shortlist(self.plain)
         if self.y is not None:
-            found &= ~np.asarray(self.y) | self.y._contradicted[:, None]
+            found &= ~np.asarray(self.y) | self.y.contradicted[:, None]
             found[np.arange(len(found)), self.p.argmax(axis=1)] = True
         return found
 

@@ -78,13 +78,13 @@ def clean(X: Any, y: Any = None, groups: Any = None, **parameters: Any) -> Clean
     # However few labels are wrong, finding them is the job here.
     evidence = replace(evidence, labellers=replace(labellers, needed=True))
     classes, doubt = job.y.classes, np.full(len(job.y), np.nan)
-    for rows, mask in job.y._blocks():
+    for rows, mask in job.y.blocks():
         own = evidence[np.arange(len(job.y))[rows]]
         logits[rows] = special.softmax(logits[rows] + own.logs().T, axis=1)
         doubt[rows] = np.where(
             mask.any(axis=1), (logits[rows] * mask).sum(axis=1).clip(0, 1), np.nan
         )
-    doubt[job.y._contradicted] = 1
+    doubt[job.y.contradicted] = 1
     index = X.ids if isinstance(X, Dataset) else X.index if isinstance(X, pd.DataFrame) else None
     items = {"label": classes[logits.argmax(axis=1)], "confidence": logits.max(axis=1)}
     return Cleaned(

@@ -10,7 +10,7 @@ import numpy as np
 
 from ruleout._arrays import Floats
 from ruleout._fit.selection import SELECTIONS
-from ruleout._labels.trust import Trust
+from ruleout._labels.trust import trusted_names
 from ruleout._learners.protocol import Options
 from ruleout._learners.registry import MODELS, check_options
 from ruleout._messages import check_choice, check_count, check_number, shown
@@ -89,7 +89,7 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
 def stored_parameters(given: dict[str, Any]) -> dict[str, Any]:
     """The parameters that are plain values and don't belong to one machine."""
     plain = dict(given, loss=getattr(given["loss"], "name", given["loss"]))
-    plain["trusted"] = sorted(Trust.of("auto", given["trusted"]).names) or None
+    plain["trusted"] = trusted_names(given["trusted"]) or None
     if given["kinds"]:
         plain["kinds"] = {str(name): kind for name, kind in given["kinds"].items()}
     if given["encoder"] not in ("auto", "none"):

@@ -123,7 +123,7 @@ def planned(job: Job, target: float | None = None) -> Plan:
         points.append((count, found.value, found.low, found.high, p.max(axis=1).mean()))
     names = ["labels", "accuracy", "low", "high", "confidence"]
     table = pd.DataFrame(points[::-1], columns=names).astype({"accuracy": float})
-    curve, forecasts = _curve(table, start, job.y._worth / len(y.classes)), []
+    curve, forecasts = _curve(table, start, job.y.worth / len(y.classes)), []
     enough = curve.count_for(target, _FARTHEST * n) if target else None
     for kind, told in worths.items():
         worth = told / max(own, 1e-9)

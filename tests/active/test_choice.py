@@ -10,7 +10,7 @@ from scipy import special
 import ruleout
 from ruleout._active.choice import choose_questions
 from ruleout._active.reserve import RESERVED, lots
-from ruleout._labels.candidates import among_candidates
+from ruleout._labels.evidence import among_candidates
 from ruleout.errors import InputError
 
 

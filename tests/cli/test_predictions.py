@@ -41,7 +41,7 @@ def test_one_of_reads_the_candidates_back(ruleout, names):
     assert {1, 2} <= {*sets.sum(axis=1)}
     y = package.read("out.csv", one_of="candidates", drop=["prediction", "confidence"]).y
     assert sorted(y.classes) == sorted(names)
-    np.testing.assert_array_equal(~y._over(model.classes_).mask, sets)
+    np.testing.assert_array_equal(~y.with_classes(model.classes_).mask, sets)
 
 
 def test_a_file_of_strangers_is_told_of_once(ruleout, plants, monkeypatch):

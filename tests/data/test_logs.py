@@ -19,10 +19,10 @@ SAID = {(0, "p", "bc"), (0, "q", "bc"), (1, "p", "ac"), (1, "q", "c")}
 
 def said(data):
     """Each statement's item, labeller, and the classes that it rules out."""
-    lines = data.y._statements
-    out = lines.named.toarray() ^ lines.keeps[:, None]
+    lines = data.y.statements
+    out = lines.listed.toarray() ^ lines.is_candidate_set[:, None]
     names = ["".join(map(str, data.y.classes[row])) for row in out]
-    return set(zip(lines.item.tolist(), lines.by, names, strict=True))
+    return set(zip(lines.item.tolist(), lines.annotator, names, strict=True))
 
 
 def test_a_log_in_its_own_files():
@@ -90,7 +90,7 @@ def test_statements_nested_in_records(tmp_path):
 
 def test_counts():
     data = ruleout.read(ITEMS.assign(n_a=[3, 0, None], n_b=["1", "2", ""]), counts="n_*")
-    lines = data.y._statements
+    lines = data.y.statements
     assert data.y.classes.tolist() == ["a", "b"]
     assert (lines.item.tolist(), lines.count.tolist()) == ([0, 0, 1], [3, 1, 2])
     assert data.y.mask.tolist() == [[False, True], [True, False], [False, False]]

@@ -10,7 +10,7 @@ from scipy import optimize
 import ruleout
 from ruleout._labels.evidence import Evidence
 from ruleout._labels.reliability import _Likelihood, learn_labellers
-from ruleout._labels.trust import Trust
+from ruleout._labels.trust import with_trust
 
 
 def votes_of(truth, rates, k, rng):
@@ -34,7 +34,7 @@ def rates_of(y):
     ],
 )
 def test_the_evidence_of_a_known_rate(arguments, against):
-    y = ruleout.labels(**arguments, classes=list("abcd"))._trusting(Trust(0.1))
+    y = with_trust(ruleout.labels(**arguments, classes=list("abcd")), 0.1)
     logs = Evidence(y).logs()[:, 0]
     np.testing.assert_allclose(logs - logs.max(), against, atol=1e-5)
 

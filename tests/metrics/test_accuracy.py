@@ -10,7 +10,7 @@ from scipy import stats
 
 import ruleout
 from ruleout._labels.labels import Labels
-from ruleout._labels.statements import Source
+from ruleout._labels.statements import Source, Statements
 from ruleout._metrics.accuracy import assumed_by, estimate_accuracy, measure
 from ruleout.errors import InputError
 
@@ -31,8 +31,9 @@ def only(values, where):
 
 
 def audited(y, where):
-    origin = np.where(where, Source.AUDIT, y._origin).astype(np.int8)
-    return Labels(y._named, y._keeps, origin, y.classes)
+    origin = np.where(where, Source.AUDIT, y.union.source).astype(np.int8)
+    lines = Statements.one_per_row(y.union.listed, y.union.is_candidate_set, origin)
+    return Labels(lines, len(y), y.classes)
 
 
 @pytest.mark.parametrize("hits", [0, 1, 7])

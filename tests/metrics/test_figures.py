@@ -69,7 +69,7 @@ def test_answers_give_bounds_by_class_and_an_audit_gives_precision():
         table = getattr(found, name)
         assert table["value"].isna().all()
         assert ((table["low"] <= real[name]) & (real[name] <= table["high"])).all()
-    y._origin[:] = Source.AUDIT
+    y.union.source[:] = Source.AUDIT
     found = estimate_classes(y, predictions)
     assert found.precision["value"].to_numpy() == pytest.approx(real["precision"])
     assert found.recall["value"].isna().all()

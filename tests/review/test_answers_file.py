@@ -81,7 +81,7 @@ def test_every_mode_writes_what_fit_reads(sit, table, truth, tmp_path):
     assert list(data.X) == ["x", "shade"]
     assert y.source.tolist() == ["drawn"] * 20 + ["answer"] * 20 + ["audit"] * 5
     assert set(y.sizes[:20]) == {2, 3}
-    assert not y._excludes(np.array([classes.index(truth(line)) for line in lines(path)])).any()
+    assert not y.excludes(np.array([classes.index(truth(line)) for line in lines(path)])).any()
     assert "'=1+1" in {line["suggested"] for line in lines(path)}
 
 
@@ -134,7 +134,7 @@ def test_a_file_of_the_first_release_gains_columns_and_loses_nothing(sit, tmp_pa
     assert [{name: line[name] for name in before[0]} for line in lines(path)[:2]] == before
     assert [one[:4] for one in column("ruleout_id")[:3]] == ["row3", "row2", "row3"]
     y = read(data, is_="team", labels=path, classes="a,b,c").y
-    assert ((~y.mask).nonzero()[1].tolist(), len(y._statements)) == ([0, 2, 1], 2 + len(column()))
+    assert ((~y.mask).nonzero()[1].tolist(), len(y.statements)) == ([0, 2, 1], 2 + len(column()))
 
 
 def test_an_answer_that_cannot_be_saved_is_not_confirmed(sit, table, tmp_path, monkeypatch):

@@ -108,7 +108,7 @@ def test_doubted_labels_come_first_and_are_put_right(
     assert page["status"] == "A label is likely wrong on 2 rows: 0 left to check."
     data = printed(review.stop())
     assert [data.y.classes[~mask].tolist() for mask in data.y.mask[[3, 55]]] == [["a"], ["c"]]
-    assert (len(data.y._statements), table.read_bytes()) == (60 + 4, before)
+    assert (len(data.y.statements), table.read_bytes()) == (60 + 4, before)
 
 
 def test_any_text_stays_text_and_fits_in_either_theme(page, live, tmp_path):

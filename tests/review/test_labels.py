@@ -43,9 +43,11 @@ LABELS = {
 
 def statements(y):
     """Each one's item, labeller, and the classes that it rules out."""
-    said = y._statements
-    out = ["".join(y.classes[mask]) for mask in said.named.toarray() ^ said.keeps[:, None]]
-    return Counter(zip(said.item.tolist(), said.by, out, strict=True))
+    said = y.statements
+    out = [
+        "".join(y.classes[mask]) for mask in said.listed.toarray() ^ said.is_candidate_set[:, None]
+    ]
+    return Counter(zip(said.item.tolist(), said.annotator, out, strict=True))
 
 
 @pytest.mark.parametrize("options", LABELS)
@@ -71,7 +73,8 @@ def test_it_goes_on_from_any_labels_and_the_printed_fit_has_both(
         assert row != 1 or (asked != "c" and question["not"] == ["c"])
         said[row, "Ann", asked if verdict == "no" else "abc".replace(asked, "")] += 1
     after = printed(review.stop())
-    assert (statements(after.y), after.y._trust) == (said, before.y._trust)
+    assert (statements(after.y), after.y.label_errors) == (said, before.y.label_errors)
+    assert after.y.statements.trusted.sum() == before.y.statements.trusted.sum()
     assert after.y.classes[(~after.y.mask).nonzero()[1]].tolist() == [*"abcc"][: len(before)]
     pd.testing.assert_frame_equal(after.X, before.X)
 
@@ -123,7 +126,7 @@ def test_a_pick_may_change_ones_mind_and_outlasts_a_restart(sit, table, tmp_path
     sitting.pick("b")
     assert (column("suggested"), column()) == ([*"ab"], ["yes", "yes"])
     y = ruleout.read(table, labels=tmp_path / "answers.csv", classes="a,b,c").y
-    assert (y._contradicted.any(), y.mask[0].tolist()) == (False, [False, True, True])
+    assert (y.contradicted.any(), y.mask[0].tolist()) == (False, [False, True, True])
     again = sit(table, tmp_path / "answers.csv").record.answers
     assert (again.given, again.left(0)) == (sitting.record.answers.given, {0})
     assert sit(table, tmp_path / "new.csv", mode="propose").pick("a").status_code == 409
@@ -157,7 +160,7 @@ def test_the_printed_fit_keeps_corrections(live, printed, options):
     review = live(f"data.csv --not wrong --classes a,b,c {options} --answers a.csv --port 0")
     row = int(review.session.state()["question"]["place"][4:]) - 2
     review.session.pick(review.session.state()["turn"], row % 2, last=False)
-    assert printed(review.stop()).y._contradicted.nonzero()[0].tolist() == [row]
+    assert printed(review.stop()).y.contradicted.nonzero()[0].tolist() == [row]
 
 
 @pytest.mark.parametrize(

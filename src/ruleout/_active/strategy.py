@@ -9,7 +9,7 @@ from scipy import special
 
 from ruleout._active.diversity import diverse_rows
 from ruleout._arrays import Bools, Floats, Ints
-from ruleout._labels.candidates import among_candidates
+from ruleout._labels.evidence import among_candidates
 from ruleout._labels.labels import Labels
 
 NOISE = 0.25

@@ -56,7 +56,7 @@ def simulate(
         seed,
         classes=names,
     )
-    ruled_out = [[names[at] for at in row] for row in y._named.tolil().rows]
+    ruled_out = [[names[at] for at in row] for row in y.union.listed.tolil().rows]
     used = {name for row in ruled_out for name in row}
     if unused := [name for name in names if name not in used]:
         warn(f"No row rules out {listed(unused)}, so `fit` will need --classes.")

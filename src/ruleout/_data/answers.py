@@ -14,7 +14,7 @@ from ruleout._io.formats import GAPS
 from ruleout._io.table import Table
 from ruleout._labels.build import ANSWERS
 from ruleout._labels.classes import Mentions
-from ruleout._labels.said import Said
+from ruleout._labels.columns import StatementColumn
 from ruleout._labels.statements import Source
 from ruleout._messages import shown, warn
 from ruleout.errors import InputError
@@ -27,7 +27,7 @@ _ANSWER_NAME = re.compile(r"(?i)answer|verdict|decision|correct|accepted|rejecte
 
 def read_answers(
     table: Table, suggested: Mentions, request: LabelOptions
-) -> tuple[list[Said], Bools]:
+) -> tuple[list[StatementColumn], Bools]:
     """The yeses and the noes, from audits and from other questions; and the audits skipped."""
     answer = table.column(request.answer or "", "--answer")
     own = {word.strip().lower(): True for word in request.yes}
@@ -52,7 +52,9 @@ def read_answers(
     parts = []
     for source, asked in ((Source.ANSWER, ~audit), (Source.AUDIT, audit)):
         for keeps, answered in ((True, yes), (False, no)):
-            parts.append(Said(suggested.only((asked & answered)[suggested.rows]), source, keeps))
+            parts.append(
+                StatementColumn(suggested.only((asked & answered)[suggested.rows]), source, keeps)
+            )
     # A question that was skipped, or left blank though a later one wasn't, counts in the bounds.
     reached = audit & (yes | no | np.isin(words, SKIPS)[codes])
     skipped = audit & ~(yes | no) & (np.cumsum(reached[::-1])[::-1] > 0)

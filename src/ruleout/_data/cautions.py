@@ -21,15 +21,15 @@ def warn_of_weak_labels(file: str, y: Labels, mentions: Ints) -> None:
             "A class that is never ruled out tends to be predicted too often, and one that is "
             "never a candidate won't be predicted; a few true labels for it would help."
         )
-    worth = y._worth
+    worth = y.worth
     if worth < 2 * n_classes or y.sizes.sum() / (n_classes - 1) < _FEWEST_A_CLASS * n_classes:
         warn(
             f"{file} has too few labels for {n_classes:,} classes: those of its {labelled:,} "
             f"labelled row{'s' * (labelled > 1)} tell about as much as {worth:,.0f} true labels "
             "would. Expect a weak model. `ruleout plan` shows which labels to add."
         )
-    answered = np.isin(y._origin, (Source.ANSWER, Source.AUDIT))
-    if answered.sum() == labelled and not y._keeps.any() and n_classes > 2:
+    answered = np.isin(y.union.source, (Source.ANSWER, Source.AUDIT))
+    if answered.sum() == labelled and not y.union.is_candidate_set.any() and n_classes > 2:
         warn(
             f"{file} holds rejections only. They teach which suggestions to avoid, but not which "
             "of the other classes is right, and they can't measure accuracy. Add the suggestions "

@@ -175,7 +175,7 @@ class Dataset:
     @cached_property
     def groups(self) -> Ints | None:
         """A number for each item's group: by `group`, and by labelled items that are copies."""
-        among = np.arange(len(self)) if self.y is None else np.flatnonzero(self.y._labelled)
+        among = np.arange(len(self)) if self.y is None else np.flatnonzero(self.y.labelled)
         return with_copies(Rows.of(self.X, self._schema), self._named_groups, among)
 
     @property
@@ -233,7 +233,7 @@ class Dataset:
     def _by_row(self, most: int) -> Iterator[tuple[Table, Any, Labels | None]]:
         """The table's rows, at most so many at a time: cells, features, and their items' labels."""
         found, done = self._statements if self._has_labels else None, 0
-        said = None if found is None else found.y._where(~found.set_aside[found.y._statements.item])
+        said = None if found is None else found.y.where(~found.set_aside[found.y.statements.item])
         for chunk in self._source:
             X = self._parsed(chunk)
             for rows in np.array_split(np.arange(len(chunk)), -(-len(chunk) // most)):

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ruleout._labels.labels import Labels
-from ruleout._labels.statements import Source
 from ruleout._messages import listed
 
 if TYPE_CHECKING:
@@ -30,8 +29,8 @@ def fields(data: "Dataset") -> dict[str, Any]:
     y = data.y
     counts = {"none": len(data)}
     if y is not None:
-        origin = y._origin * y._labelled
-        counts = {kind: int((origin == Source[kind.upper()]).sum()) for kind in _LABEL_KINDS}
+        sources = np.where(y.labelled, y.source, "none")
+        counts = {kind: int((sources == kind).sum()) for kind in _LABEL_KINDS}
     return {
         "rows": len(data._scan.table),
         "items": len(data),
@@ -107,10 +106,9 @@ def as_html(sections: dict[str, list[str]]) -> str:
 
 def _labellers(y: Labels) -> dict[str, int]:
     """How many statements each named labeller made."""
-    if (said := y._several) is None:
-        return {}
-    counts = np.bincount(said.by.codes, said.by_name).astype(int).tolist()
-    return {name: n for name, n in zip(said.by.categories, counts, strict=False) if n}
+    said = y.statements
+    counts = np.bincount(said.annotator.codes, said.has_annotator).astype(int).tolist()
+    return {name: n for name, n in zip(said.annotator.categories, counts, strict=False) if n}
 
 
 def _by_value(mapping: dict[str, str]) -> dict[str, list[str]]:

@@ -25,7 +25,7 @@ from ruleout._io.formats import GAPS
 from ruleout._io.limits import MOST_CLASSES
 from ruleout._io.table import Table
 from ruleout._labels.classes import Mentions
-from ruleout._labels.said import ABSTAINS
+from ruleout._labels.columns import ABSTAINS
 from ruleout._messages import did_you_mean, listed, shown, warn
 from ruleout.errors import InputError
 

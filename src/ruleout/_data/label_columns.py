@@ -19,7 +19,7 @@ from ruleout._io.formats import GAPS
 from ruleout._io.limits import MOST_NAME_CHARACTERS
 from ruleout._io.table import Table
 from ruleout._labels.classes import Mentions
-from ruleout._labels.said import counted, is_count
+from ruleout._labels.columns import counted, is_count
 from ruleout._messages import shown
 from ruleout.errors import InputError
 

@@ -22,11 +22,10 @@ from ruleout._data.spellings import as_classes
 from ruleout._data.suggestions import suggestion
 from ruleout._io.table import Table
 from ruleout._labels.classes import Mentions, class_array
-from ruleout._labels.contradictions import check_trusted, tell_of_contradictions
+from ruleout._labels.columns import StatementColumn, annotator_names, as_votes
 from ruleout._labels.labels import Labels, gather
-from ruleout._labels.said import Said, as_votes, labeller_names
 from ruleout._labels.statements import Source, Statements
-from ruleout._labels.trust import Trust
+from ruleout._labels.trust import check_contradictions, check_trusted, with_trust
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
 
@@ -96,23 +95,23 @@ def read_labels(
     members |= {
         group: [c for n in own for c in members.get(n, ())] for group, own in groups.items()
     }
-    trust = _trust(request, logs)
-    parts = [Statements.none(len(order))]
+    trusted = _trusted_names(request, logs)
+    parts = [Statements.blank(len(order))]
     for log in logs:
         own = [(c, said) for (its, c), said in zip(found, named, strict=True) if its is log]
-        parts += _statements(log, own, members, order, trust)
-    y = gather(parts, n_items, order)._trusting(trust)
-    check_trusted(y, trust)
-    set_aside = y._contradicted & request.skip_contradictions
-    if y._contradicted.any():
-        _tell_of_contradictions(y, logs, request.skip_contradictions)
+        parts += _statements(log, own, members, order, trusted)
+    y = with_trust(gather(parts, n_items, order), as_share(request.label_errors), trusted)
+    check_trusted(y, trusted)
+    set_aside = y.contradicted & request.skip_contradictions
+    if y.contradicted.any():
+        _check_contradictions(y, logs, request.skip_contradictions)
     if not y.sizes[~set_aside].any() and not may_be_blank:
         to_fill = [request.answer] if request.answer else used
         raise InputError(
             f"{table.file} has no usable label: no row rules out some classes and leaves others. "
             f"Fill in {listed(to_fill)} for some rows."
         )
-    mentions = sum(np.bincount(part.named.indices, minlength=len(order)) for part in parts)
+    mentions = sum(np.bincount(part.listed.indices, minlength=len(order)) for part in parts)
     return TableLabels(y, set_aside, np.asarray(mentions))
 
 
@@ -121,20 +120,20 @@ def _statements(
     columns: list[tuple[LabelColumn, Mentions]],
     members: dict[str, list[Any]],
     classes: Array,
-    trust: Trust,
+    trusted: list[str],
 ) -> Iterator[Statements]:
     """Those of one log. `members` has the classes that each name stands for."""
     table, request, by = log.table, log.request, None
     if request.by is not None:
-        by = labeller_names(table.text(table.column(request.by, "--by")).to_pandas())
+        by = annotator_names(table.text(table.column(request.by, "--by")).to_pandas())
     flags = Counter(column.flag for column, _ in columns)
-    said: list[Said] = []
-    shortlists: list[Said] = []
+    said: list[StatementColumn] = []
+    shortlists: list[StatementColumn] = []
     for column, found in columns:
         flag, heading = column.flag, column.names[0]
         # A column is a labeller if it is trusted, or one of several that nothing else tells apart.
         several = flags[flag] > 1 and by is None and flag != "--one-of"
-        who = heading if several or heading in trust.names else None
+        who = heading if several or heading in trusted else None
         pros, cons = found.split()
         if flag in (request.is_flag, "--suggested"):
             _refuse_several(table, pros, flag)
@@ -148,13 +147,25 @@ def _statements(
         elif flag == "--suggested":
             answers, skipped = read_answers(table, pros, request)
             said += [replace(one, by=who) for one in answers]
-            yield Statements.none(len(classes), log.items[skipped & (log.items >= 0)], Source.AUDIT)
+            yield Statements.blank(
+                len(classes), log.items[skipped & (log.items >= 0)], Source.AUDIT
+            )
         elif flag in ("--not", "--rejected"):
-            said.append(Said(found, Source.DRAWN if flag == "--not" else Source.ANSWER, False, who))
+            said.append(
+                StatementColumn(
+                    found, Source.COMPLEMENTARY if flag == "--not" else Source.ANSWER, False, who
+                )
+            )
         else:
-            said.append(Said(cons, Source.DRAWN if by is None else Source.VOTE, False, who))
-            source = Source.SHORTLIST if flag == "--one-of" else Source.TRUE
-            (shortlists if flag == "--one-of" else said).append(Said(pros, source, True, who))
+            said.append(
+                StatementColumn(
+                    cons, Source.COMPLEMENTARY if by is None else Source.VOTE, False, who
+                )
+            )
+            source = Source.PARTIAL if flag == "--one-of" else Source.TRUE
+            (shortlists if flag == "--one-of" else said).append(
+                StatementColumn(pros, source, True, who)
+            )
     said = [replace(one, mentions=renamed(one.mentions, members)) for one in said]
     if shortlists:
         # Several columns of candidates, such as a first and a second choice, make one shortlist.
@@ -166,14 +177,13 @@ def _statements(
     yield from (one.statements(classes, log.items, by) for one in said if one.mentions.rows.size)
 
 
-def _trust(request: LabelOptions, logs: Sequence[Log]) -> Trust:
+def _trusted_names(request: LabelOptions, logs: Sequence[Log]) -> list[str]:
     """A trusted column goes by its heading, however the option spells that."""
     headings = {name for log in logs for name in used_columns(log.table, log.request)}
-    found = [
+    return [
         next((one for log in logs if (one := log.table.find(name)) in headings), name)
         for name in (*request.trusted, *request.is_ * (request.is_flag == "--truth"))
     ]
-    return Trust.of(as_share(request.label_errors), found)
 
 
 def read_truth(
@@ -259,11 +269,11 @@ def _refuse_several(table: Table, said: Mentions, flag: str) -> None:
         )
 
 
-def _tell_of_contradictions(y: Labels, logs: Sequence[Log], skip: bool) -> None:
-    lines = [np.flatnonzero(y._contradicted[log.items] & (log.items >= 0)) for log in logs]
+def _check_contradictions(y: Labels, logs: Sequence[Log], skip: bool) -> None:
+    lines = [np.flatnonzero(y.contradicted[log.items] & (log.items >= 0)) for log in logs]
     table, rows = next((log.table, at) for log, at in zip(logs, lines, strict=True) if at.size)
-    place = f"{table.file}, {table.rows(rows, 30 if skip or y._trust.rate == 0 else 5)}"
+    place = f"{table.file}, {table.rows(rows, 30 if skip or y.label_errors == 0 else 5)}"
     if skip:
         warn(f"{place}: the labels contradict, so these rows are set aside.")
     else:
-        tell_of_contradictions(y, place)
+        check_contradictions(y, place)

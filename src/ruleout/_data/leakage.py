@@ -132,8 +132,8 @@ def _as_classes(levels: Array, y: Labels) -> Ints:
 
 
 def _names_the_class(named: Ints, y: Labels, numeric: bool) -> str | None:
-    ruled_out = y._excludes(named).sum()
-    by_chance = y._excludes(np.random.default_rng(0).permutation(named)).sum()
+    ruled_out = y.excludes(named).sum()
+    by_chance = y.excludes(np.random.default_rng(0).permutation(named)).sum()
     # Among hundreds of columns of small numbers, chance alone would pass a lower bar.
     least = 15 if numeric else 4
     if by_chance >= least and ruled_out <= by_chance / 25:

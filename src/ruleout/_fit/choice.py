@@ -87,7 +87,7 @@ def choose(sample: Sample, selection: Any, deadline: Deadline, cross_fit: bool =
     y, options = sample.y, sample.options
     if not y.sizes.any():
         return _from_names(sample)
-    data = Data(sample.views, len(y), len(y.classes), int((~sample.whole._labelled).sum()))
+    data = Data(sample.views, len(y), len(y.classes), int((~sample.whole.labelled).sum()))
     planned = plan(data, options)
     if cross_fit:
         planned = [family for family in planned if not family.split]
@@ -109,7 +109,7 @@ def choose(sample: Sample, selection: Any, deadline: Deadline, cross_fit: bool =
     bases, problem = reweighed(tried, data, sample, problem)
     labellers = problem.evidence.labellers
     members = with_prior([base.member for base in bases], prior)
-    summary = [*selected.summary, *told_of(labellers, y._trust.rate is not None)]
+    summary = [*selected.summary, *told_of(labellers, y.label_errors is not None)]
     summary += [*_asides(planned, tried, members), _mix(tried, bases, problem)]
     history = {base.family.name: base.trained.history for base in bases if base.trained.history}
     return Choice(

@@ -41,7 +41,7 @@ class Job:
     @cached_property
     def counts(self) -> Bools:
         """Whether each row has a label and a weight."""
-        return self.y._labelled & (True if self.weights is None else self.weights > 0)
+        return self.y.labelled & (True if self.weights is None else self.weights > 0)
 
     @cached_property
     def labelled(self) -> Ints:
@@ -127,7 +127,7 @@ class Sample:
     @cached_property
     def _unlabelled(self) -> Columns | None:
         job = self._job
-        rows = job.apart_from(np.flatnonzero(~job.y._labelled), self._held)
+        rows = job.apart_from(np.flatnonzero(~job.y.labelled), self._held)
         if not rows.size:
             return None
         return job.rows.take(rows[spread_rows(len(rows), min(job.capacity, _MOST_UNLABELLED))])

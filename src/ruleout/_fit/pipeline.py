@@ -101,12 +101,12 @@ def _out_of_fold(job: Job, choice: Choice, unseen: tuple[Ints, Floats] | None) -
 
 def _unlike_the_unlabelled(job: Job, rows: Ints, choice: Choice | None) -> bool:
     """Whether these rows are, by their numbers and the predictions of a model that saw none."""
-    if not (bare := np.flatnonzero(~job.y._labelled)).size:
+    if not (bare := np.flatnonzero(~job.y.labelled)).size:
         return False
     most = min(MOST_ROWS, job.capacity // 2)
     both = np.union1d(*(part[spread_rows(len(part), most)] for part in (rows, bare)))
     p = np.ones((len(both), 1)) if choice is None else _predicted(job, choice, both)
-    return unlike(job.rows.take(both).numbers, p, job.y._labelled[both])
+    return unlike(job.rows.take(both).numbers, p, job.y.labelled[both])
 
 
 def _predicted(job: Job, choice: Choice, rows: Ints) -> Floats:

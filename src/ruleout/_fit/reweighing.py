@@ -23,10 +23,10 @@ _WORTH_A_ROUND = 0.04
 
 def by_agreement(evidence: Evidence, sample: Sample) -> Evidence:
     """The evidence to start from. Before there is a model, only contradictions show errors."""
-    said = evidence.y._statements
+    said = evidence.y.statements
     each = np.bincount(said.item, said.count)
     # Where few items have a second statement, those may be the doubted ones, and no fair sample.
-    telling = evidence.y._contradicted.any() and (each > 1).sum() >= (each == 1).sum()
+    telling = evidence.y.contradicted.any() and (each > 1).sum() >= (each == 1).sum()
     if not (telling or (said.source == Source.VOTE).any()):
         return evidence
     return replace(evidence, labellers=learn_labellers(evidence, sample.whole))

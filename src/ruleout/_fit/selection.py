@@ -33,12 +33,12 @@ class Selection:
 def choose_selection(selection: Any, sample: Sample, deadline: Deadline) -> Selection:
     """The selection of the sample's drawn labels."""
     y, groups, options = sample.y, sample.groups, sample.options
-    y = y._where(y._statements.source != Source.VOTE)
+    y = y.where(y.statements.source != Source.VOTE)
     if not isinstance(selection, str):
         return Selection("given", checked_matrix(selection, y.classes))
     if selection in ("uniform", "unknown"):
         return Selection(selection)
-    drawn = (y._origin == Source.DRAWN) & (y.sizes > 0)
+    drawn = (y.is_from(Source.COMPLEMENTARY)) & (y.sizes > 0)
     k = len(y.classes)
     if selection == "learn" and (not drawn.any() or k > _MOST_CLASSES_TO_LEARN):
         raise InputError(

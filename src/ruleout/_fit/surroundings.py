@@ -8,16 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from ruleout import __version__
 from ruleout._features.rows import spread_rows
 from ruleout._fit.budget import FEWEST_ROWS
 from ruleout._fit.job import Job
-from ruleout._labels.trust import Trust
 from ruleout._training.context import Context, inside, launched_rank
 from ruleout._training.resume import Checkpoints
 from ruleout.errors import InputError
-
-# Checkpoints of another format aren't resumed from.
-_FORMAT = "0.1.0"
 
 
 @contextmanager
@@ -49,28 +46,17 @@ def surrounded(job: Job) -> Iterator[list[str]]:
         checkpoints.clear()
 
 
-def can_resume(job: Job) -> bool:
-    """Whether the folder of checkpoints holds one of this very job."""
-    if job.checkpoints is None or not Path(job.checkpoints).is_dir():
-        return False
-    return bool(Checkpoints(Path(job.checkpoints), lambda: _fingerprint(job))._files())
-
-
 def _fingerprint(job: Job) -> str:
     """Text that is the same in every process for the same fit. Checkpoints are named by it."""
-    y, options, loss = job.y, job.options, job.options.loss
+    statements, options, loss = job.y.statements, job.options, job.options.loss
     rows = spread_rows(len(job.rows), FEWEST_ROWS) if job.in_memory is None else job.in_memory
-    arrays = [job.take(rows).hashes(), y._named.indptr, y._named.indices, y._keeps, y._origin]
-    arrays += [np.asarray(job.groups if job.groups is not None else [])]
-    arrays += [np.asarray([] if isinstance(job.selection, str) else job.selection, np.float64)]
-    if (said := y._several) is not None and (y._contradicted.any() or said.by_name.any()):
-        arrays += [said.item, said.named.indices, said.keeps, said.by.codes, said.count]
-    if job.weights is not None or y._trust != Trust():
-        trust = f"{y._trust.rate} {sorted(y._trust.names)}".encode()
-        arrays += [
-            np.frombuffer(trust, np.uint8),
-            np.empty(0) if job.weights is None else job.weights,
-        ]
+    arrays = [job.take(rows).hashes(), statements.listed.indptr, statements.listed.indices]
+    arrays += [statements.item, statements.is_candidate_set, statements.source]
+    arrays += [statements.annotator.codes, statements.count, statements.trusted]
+    arrays += [given for given in (job.groups, job.weights) if given is not None]
+    selection = job.selection
+    if not isinstance(selection, str):
+        selection = np.asarray(selection, np.float64).tolist()
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(np.ascontiguousarray(array).data)
@@ -79,6 +65,5 @@ def _fingerprint(job: Job) -> str:
         constants = getattr(options.loss, "_options", {})
         loss += str({key: value for key, value in constants.items() if not callable(value)})
     plain = replace(options, loss=loss, device="", verbose=False)
-    named = job.selection if isinstance(job.selection, str) else ""
-    rest = y.classes.tolist(), job.rows.schema, named, job.holdout, float(job.memory)
-    return f"{_FORMAT} {digest.hexdigest()} {plain} {rest}"
+    rest = job.y.classes.tolist(), job.y.label_errors, job.rows.schema, selection, job.holdout
+    return f"{__version__} {digest.hexdigest()} {plain} {rest} {float(job.memory)}"

@@ -62,7 +62,7 @@ class _JointLikelihood(Likelihood):
         self.parameters = [torch.zeros_like(self._start, requires_grad=True)]
         self.push: Tensor = self.first_push
         self._imagined = min(_IMAGINED, 0.1 * len(problem.evidence.y) / k**2)
-        self._drawn = torch.tensor(problem.evidence.y._origin == Source.DRAWN, device=device)
+        self._drawn = torch.tensor(problem.evidence.y.is_from(Source.COMPLEMENTARY), device=device)
         self._mask = torch.tensor(
             np.asarray(problem.evidence.y), dtype=torch.float32, device=device
         )
@@ -106,7 +106,7 @@ def learn_matrix(problem: Problem, x: Array) -> Found:
     # Any matrix that is fitted explains biased labels better. It must earn its other classifier.
     rival = _fits(p[-1], problem.evidence.y, _best_matrix(p[-1], problem))
     gain = (fits[best] - rival)[problem.validation].sum()
-    true = np.asarray(problem.evidence.y[problem.evidence.y._origin == Source.TRUE])
+    true = np.asarray(problem.evidence.y[problem.evidence.y.is_from(Source.TRUE)])
     order, doubtful = naming(
         matrices[best], p[best], p[-1], problem.evidence.y, (~true).sum(axis=0)
     )
@@ -116,7 +116,7 @@ def learn_matrix(problem: Problem, x: Array) -> Found:
 def _best_matrix(p: Floats, problem: Problem) -> Floats:
     """The matrix that best explains the training rows' labels under a fixed classifier, by EM."""
     y, k = problem.evidence.y, len(p)
-    rows = np.flatnonzero((problem.seen[0] > 0) & (y._origin == Source.DRAWN))
+    rows = np.flatnonzero((problem.seen[0] > 0) & (y.is_from(Source.COMPLEMENTARY)))
     mask, p = np.asarray(y[rows], dtype=np.float32), p[:, rows]
     matrix = uniform = (1 - np.eye(k)) / (k - 1)
     for _ in range(20):
@@ -128,7 +128,7 @@ def _best_matrix(p: Floats, problem: Problem) -> Floats:
 
 def _fits(p: Floats, y: Labels, matrix: Floats) -> Floats:
     """Each row's log-likelihood, where drawn labels come one by one from the matrix."""
-    drawn = y._origin == Source.DRAWN
+    drawn = y.is_from(Source.COMPLEMENTARY)
     logs = np.log(matrix.clip(1e-4)) @ np.asarray(y).T
     others = np.log((p * Evidence(y).likelihoods).sum(axis=0))
     return np.where(drawn, special.logsumexp(logs, axis=0, b=p), others)
@@ -142,7 +142,7 @@ def naming(
     The labels fit every naming of the groups alike. The one that makes fewest labels wrong wins.
     Among near ties, it is the one closest to `plain`, the probabilities under uniform selection.
     """
-    k, drawn = len(p), y._origin == Source.DRAWN
+    k, drawn = len(p), y.is_from(Source.COMPLEMENTARY)
     vouched = np.diag(true_counts * _CLEAR_LEAD / 2)
     agreement = p @ plain.T / p.sum(axis=1, keepdims=True).clip(1e-9)
     wrong = ((k - 1) * matrix - _CLEAR_LEAD * agreement) * (k * p.mean(axis=1, keepdims=True))

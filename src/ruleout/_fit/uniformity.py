@@ -40,7 +40,7 @@ def is_biased(x: Array, y: Labels, groups: Array | None) -> bool:
         own, mean = x[held], excess[~held].mean(axis=0)
         left = gram - own.T @ own + 10 * np.eye(len(gram))
         guesses[held] = own @ linalg.solve(left, cross - own.T @ excess[held]) + mean
-    hits = y._excludes(guesses.argmax(axis=1))
+    hits = y.excludes(guesses.argmax(axis=1))
     boldest = np.argsort(-guesses.max(axis=1))[: len(y) // 4]
     tails = [
         stats.binom.sf(hits[some].sum() - 1, len(hits[some]), chance[some].mean())

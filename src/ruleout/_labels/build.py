@@ -17,8 +17,14 @@ from ruleout._labels.classes import (
     sorted_classes,
     warn_of_lookalikes,
 )
+from ruleout._labels.columns import (
+    StatementColumn,
+    annotator_names,
+    from_counts,
+    from_votes,
+    with_negations,
+)
 from ruleout._labels.labels import Labels, gather
-from ruleout._labels.said import Said, from_counts, from_votes, labeller_names, with_negations
 from ruleout._labels.statements import Source
 from ruleout._messages import check_count, shown
 from ruleout.errors import InputError
@@ -75,28 +81,35 @@ def labels(
     if (suggested is None) != (answer is None):
         raise InputError("suggested and answer go together: pass both.")
     order = None if classes is None else class_array(classes)
-    said: list[Said] = []
+    said: list[StatementColumn] = []
     for values, name, source in (
-        (not_, "not_", Source.DRAWN),
-        (one_of, "one_of", Source.SHORTLIST),
+        (not_, "not_", Source.COMPLEMENTARY),
+        (one_of, "one_of", Source.PARTIAL),
     ):
         if values is not None:
             masked = _mask_mentions(values, name, order)
             if masked and order is None:
                 order = class_array(masked.names)
-            said.append(Said(masked or mentions(values, name), source, source is Source.SHORTLIST))
+            said.append(
+                StatementColumn(masked or mentions(values, name), source, source is Source.PARTIAL)
+            )
     if is_ is not None:
         named = mentions(is_, "is_")
         spelled = {str(name) for name in (named.names if order is None else order)}
         if any(name[1:] in spelled for name in map(str, named.names) if name[0] == "!"):
             named, against = with_negations([named], order)[0].split()
-            said.append(Said(against, Source.DRAWN if by is None else Source.VOTE, False))
-        said.append(Said(named.one_a_row(), Source.TRUE, True))
+            said.append(
+                StatementColumn(against, Source.COMPLEMENTARY if by is None else Source.VOTE, False)
+            )
+        said.append(StatementColumn(named.one_a_row(), Source.TRUE, True))
     if suggested is not None:
         yeses, noes = _answered(mentions(suggested, "suggested").one_a_row(), answer)
-        said += [Said(yeses, Source.ANSWER, True), Said(noes, Source.ANSWER, False)]
+        said += [
+            StatementColumn(yeses, Source.ANSWER, True),
+            StatementColumn(noes, Source.ANSWER, False),
+        ]
     if rejected is not None:
-        said.append(Said(mentions(rejected, "rejected"), Source.ANSWER, False))
+        said.append(StatementColumn(mentions(rejected, "rejected"), Source.ANSWER, False))
     if counts is not None:
         said.append(from_counts(counts, order))
         order = class_array(said[-1].mentions.names) if order is None else order
@@ -107,7 +120,7 @@ def labels(
             "No labels were given. Pass not_, is_, one_of, suggested and answer, votes or counts."
         )
     lengths = {one.mentions.argument: one.mentions.n_rows for one in said}
-    by = None if by is None else labeller_names(as_cells(by, "by"))
+    by = None if by is None else annotator_names(as_cells(by, "by"))
     item = None if item is None else np.asarray(as_cells(item, "item"))
     _check_lengths(lengths | {k: len(v) for k, v in (("by", by), ("item", item)) if v is not None})
     item, n_items = _items(item, n_items, said[0].mentions.n_rows)
@@ -130,7 +143,7 @@ def as_labels(y: Any, classes: Array | None = None) -> Labels:
     """Any accepted form of `y` as `Labels`, over `classes` where they are given."""
     if isinstance(y, Labels):
         same = classes is None or y.classes.tolist() == classes.tolist()
-        return y if classes is None or same else y._over(classes)
+        return y if classes is None or same else y.with_classes(classes)
     return labels(not_=y, classes=classes)
 
 

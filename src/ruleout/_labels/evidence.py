@@ -42,19 +42,21 @@ class Evidence:
 
     def logs(self) -> Floats:
         """E (K, n), up to a term for each item."""
-        said, labellers = self.y._statements, self.labellers
-        known = self.y._trust.rates(said)
+        said, labellers = self.y.statements, self.labellers
+        known = self.y.known_rates()
         weights = np.full(len(said), CERTAIN)
         if labellers is not None and labellers.needed:
             weights = np.where(np.isnan(known), labellers.weights_of(said), weights)
-        if self.y._trust.rate:
+        if self.y.label_errors:
             logit = scipy.special.logit
             weights = np.where(known > 0, logit(said.guess) - logit(known), weights)
-        drawn = (said.source == Source.DRAWN) & (self.matrix is not None)
-        weights *= np.where(said.keeps, said.count, -said.count) * ~drawn
-        logs = said.summed(weights, len(self)).toarray()
+        drawn = (said.source == Source.COMPLEMENTARY) & (self.matrix is not None)
+        weights *= np.where(said.is_candidate_set, said.count, -said.count) * ~drawn
+        logs = said.sum_by_item(weights, len(self)).toarray()
         if self.matrix is not None:
-            logs += said.summed(drawn * said.count, len(self)) @ np.log(self.matrix.clip(1e-6)).T
+            logs += (
+                said.sum_by_item(drawn * said.count, len(self)) @ np.log(self.matrix.clip(1e-6)).T
+            )
         if labellers is not None and labellers.needed and labellers.lift:
             logs += labellers.lift * said.suggested(len(self))
         if labellers is not None and labellers.confusions is not None:
@@ -70,3 +72,22 @@ class Evidence:
         logs = self.logs()
         likelihoods = np.exp((logs - logs.max(axis=0)).clip(-50))
         return likelihoods + SLIP * likelihoods.mean(axis=0)
+
+
+# A candidate whose probability underflowed to 0 must still beat a class that is ruled out.
+_LEAST = 1e-30
+
+
+def among_candidates(
+    probabilities: Floats, y: Labels, labellers: Labellers | None = None
+) -> Floats:
+    """Move each row's probability onto the classes left. `labellers` weigh its contradictions."""
+    given = np.array(probabilities)
+    for rows, mask in y.blocks():
+        at = mask.any(axis=1) & ~mask.all(axis=1)
+        kept = np.where(mask[at], 0, given[rows][at] + _LEAST)
+        given[rows][at] = kept / kept.sum(axis=1, keepdims=True)
+    if labellers is not None and (split := np.flatnonzero(y.contradicted)).size:
+        logs = Evidence(y[split], None, replace(labellers, needed=True)).logs().T
+        given[split] = scipy.special.softmax(np.log(probabilities[split] + _LEAST) + logs, axis=1)
+    return given

@@ -35,7 +35,9 @@ class Labellers:
 
     def places(self, said: Statements) -> Ints:
         """Where each statement's labeller stands among the names; −1 for a stranger."""
-        return pd.Index(self.names, dtype=object).get_indexer(said.by.categories)[said.by.codes]
+        return pd.Index(self.names, dtype=object).get_indexer(said.annotator.categories)[
+            said.annotator.codes
+        ]
 
     def weights_of(self, said: Statements) -> Floats:
         """Each statement's weight. A stranger counts as the median labeller does."""

@@ -40,13 +40,13 @@ def learn_labellers(
         z: Those logits (K, rows).
     """
     rows = np.empty(0, np.int64) if rows is None else rows
-    said = evidence.y._statements
+    said = evidence.y.statements
     items = np.ones(len(evidence), dtype=bool)
     model = every = _Likelihood(evidence, whole, items, rows, z)
     if every.is_rule.any():
         # Rules share their cues, so that their agreement shows little. Only others can vouch.
         rules = np.array(every.names, dtype=object)[every.is_rule]
-        items = np.bincount(said.item, ~said.by.isin(rules), len(evidence)) > 0
+        items = np.bincount(said.item, ~said.annotator.isin(rules), len(evidence)) > 0
         model = _Likelihood(evidence, whole, items, rows, z)
     found, scale, best = model.maximise(model.bounds)
     if (
@@ -58,9 +58,9 @@ def learn_labellers(
     found = replace(found, rates=(rates := every.rates(found, scale)))
     unchecked = every.is_rule & (model.checked < _FEWEST_CHECKS)
     rates[2, unchecked], rates[3, unchecked] = 0, 1
-    if evidence.y._contradicted.any():
+    if evidence.y.contradicted.any():
         return replace(found, confusions=model.confusions(found, scale))
-    if model.is_rule.any() or evidence.y._trust.rate:
+    if model.is_rule.any() or evidence.y.label_errors:
         return found
     part = np.average(rates[1] / model.guess, weights=rates[0] * model.learns + 1e-9)
     fixed = np.full_like(model.bounds, _NEVER_WRONG)
@@ -70,10 +70,10 @@ def learn_labellers(
 
 def wrong_shares(y: Labels, posterior: Floats) -> Floats:
     """For each statement, the probability (K, items) that lies on the classes it rules out."""
-    said = y._statements
-    line = np.repeat(np.arange(len(said)), np.diff(said.named.indptr))
-    listed = np.bincount(line, posterior[said.named.indices, said.item[line]], len(said))
-    return np.where(said.keeps, 1 - listed, listed).clip(0, 1)
+    said = y.statements
+    line = np.repeat(np.arange(len(said)), np.diff(said.listed.indptr))
+    listed = np.bincount(line, posterior[said.listed.indices, said.item[line]], len(said))
+    return np.where(said.is_candidate_set, 1 - listed, listed).clip(0, 1)
 
 
 def _normalised(logits: Floats) -> tuple[Floats, float]:
@@ -94,7 +94,7 @@ class _Likelihood:
         y, k = evidence.y, len(whole.classes)
         self._take_roll(whole, evidence.matrix is not None)
         # A lone statement without a prediction tells nothing of its labeller.
-        said = y._statements
+        said = y.statements
         others = np.setdiff1d(
             np.flatnonzero(items & (np.bincount(said.item, said.count, len(y)) > 1)), rows
         )
@@ -105,30 +105,30 @@ class _Likelihood:
         shares = (left / left.sum(axis=1, keepdims=True).clip(1)).sum(axis=0) + 1
         self._shares = (shares / shares.sum()).astype(np.float32)
 
-        self._said = said = self._evidence.y._statements
+        self._said = said = self._evidence.y.statements
         self._by = self._labellers(np.zeros(len(self.names) + 2)).places(said)
         self._suggested = said.suggested(len(self._evidence)).T.toarray()
         # A rule that fires at random is wrong as often as the classes that it rules out occur.
-        listed = said.named @ self._shares
-        out = np.where(said.keeps, 1 - listed, listed).clip(1e-6, 1 - 1e-6)
+        listed = said.listed @ self._shares
+        out = np.where(said.is_candidate_set, 1 - listed, listed).clip(1e-6, 1 - 1e-6)
         self._guess = scipy.special.logit(np.where(self.is_rule[self._by], out, said.guess))
-        self._counts = said.count * self._evidence.y._fallible(evidence.matrix is not None)
+        self._counts = said.count * self._evidence.y.fallible(evidence.matrix is not None)
 
         self.checked = self._sum(self._counts)
 
     def _take_roll(self, whole: Labels, has_matrix: bool) -> None:
-        said = whole._statements
-        present = np.flatnonzero(np.bincount(said.by.codes))
-        self.names: list[str] = said.by.categories[present].tolist()
+        said = whole.statements
+        present = np.flatnonzero(np.bincount(said.annotator.codes))
+        self.names: list[str] = said.annotator.categories[present].tolist()
 
         def total(values: Array) -> Array:
-            return np.bincount(said.by.codes, said.count * values)[present]
+            return np.bincount(said.annotator.codes, said.count * values)[present]
 
         self.statements = total(np.ones(1))
         self.guess = total(said.guess) / self.statements
-        self.learns = total(whole._fallible(has_matrix)) > 0
+        self.learns = total(whole.fallible(has_matrix)) > 0
         self.is_rule = said.rules[present] & self.learns
-        self._known = total(whole._trust.rates(said)) / self.statements
+        self._known = total(whole.known_rates()) / self.statements
         # A rule's firing is a function of the features, which a model learns and then confirms.
         # So it can't be believed beyond what its firing tells: the log of how rare that is.
         rarity = np.log(np.maximum(len(whole) / self.statements, 1))
@@ -192,7 +192,9 @@ class _Likelihood:
         each, scale = x[self._by], np.exp(x[-1])
         after, before, value = self._posterior(self._labellers(x), scale)
         # What makes the chances of all that a labeller might have said sum to 1.
-        value -= self._counts @ (np.logaddexp(0, self._guess - each) + each * self._said.keeps)
+        value -= self._counts @ (
+            np.logaddexp(0, self._guess - each) + each * self._said.is_candidate_set
+        )
         excess = scipy.special.expit(self._guess - each) - wrong_shares(self._evidence.y, after)
         after -= before
         others = (

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._labels.classes import class_array, mentions, sorted_classes
-from ruleout._labels.labels import Labels, statements
+from ruleout._labels.labels import Labels, labels_from_pairs
 from ruleout._labels.selection import GAO_SHARES, checked_matrix, selection_matrix
 from ruleout._labels.statements import Source
 from ruleout._messages import check_choice, check_count, shown
@@ -70,7 +70,9 @@ def simulate(
             yes = rng.random(len(true)) < sizes / len(names)
             sizes = np.where(yes, len(names) - sizes if selection == "propose" else 0, sizes)
         rows, columns = _uniform(true, sizes, names, rng)
-    return statements(known.rows[rows], columns, known.n_rows, names, Source.DRAWN, keeps=False)
+    return labels_from_pairs(
+        known.rows[rows], columns, known.n_rows, names, Source.COMPLEMENTARY, candidates=False
+    )
 
 
 def _is_whole(value: object) -> bool:

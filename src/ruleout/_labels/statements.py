@@ -1,8 +1,9 @@
-"""Statements: who ruled out which classes for which item. Nothing in them is united or dropped."""
+"""Statements: who said what of which item's class. Every kind of label takes this one form."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,127 +14,147 @@ from ruleout._arrays import Bools, Floats, Ints
 
 
 class Source(IntEnum):
-    """What kind of statement it is. Where statements unite, the highest source stands.
-
-    A vote was neither drawn at random nor checked, as a rule's isn't. Any other source outranks it.
-    """
+    """How a statement arose. An item with several takes the highest, but any outranks a vote."""
 
     NONE = 0
-    DRAWN = 1
-    ANSWER = 2
-    SHORTLIST = 3
-    AUDIT = 4
-    TRUE = 5
-    VOTE = 6
+    COMPLEMENTARY = 1  # Classes that were drawn from among the wrong ones.
+    ANSWER = 2  # A yes or a no to a suggested class.
+    PARTIAL = 3  # A partial label: candidates, one of which is true.
+    AUDIT = 4  # A yes or a no to a prediction, on a random row.
+    TRUE = 5  # One class, given as the true one.
+    VOTE = 6  # A rule's output, or a voter's "not a": neither drawn at random nor checked.
 
 
-SOURCE_NAMES = np.array([source.name.lower() for source in Source])
+# What users call each source.
+SOURCE_NAMES = np.array(["none", "drawn", "answer", "shortlist", "audit", "true", "vote"])
 
-# A labeller who says the same so many times, and nothing else, is a rule.
+# An annotator who says the same so many times, and nothing else, is a rule.
 _FEWEST_FIRINGS = 5
+
+
+class Union(NamedTuple):
+    """Each item's statements merged into one, and whether together they rule out every class."""
+
+    listed: sparse.csr_array
+    is_candidate_set: Bools
+    source: Ints
+    contradicted: Bools
 
 
 @dataclass(frozen=True)
 class Statements:
-    """A table with a line for each statement, in the order of their items.
+    """A table with a line for each statement, sorted by item.
 
     Attributes:
         item: The row of X that it is about.
-        named: The classes that it lists, so that memory follows the labels given and not n×K.
-        keeps: Whether those are its candidates. If not, they are what it rules out.
+        listed: (statements, K), the classes that it lists.
+        is_candidate_set: Whether those are its candidates. If not, they are what it rules out.
         source: Its `Source`.
-        by: The labeller who made it. Where none is known, the source's name stands in.
-        count: How many times it was made.
+        annotator: Who made it. Where nobody is named, the source's name stands in.
+        count: How many times it was made. A share of a vote is less than 1.
+        trusted: Whether it is known to be right.
     """
 
     item: Ints
-    named: sparse.csr_array
-    keeps: Bools
+    listed: sparse.csr_array
+    is_candidate_set: Bools
     source: Ints
-    by: pd.Categorical
+    annotator: pd.Categorical
     count: Floats
+    trusted: Bools
 
     @classmethod
-    def one_each(cls, named: sparse.csr_array, keeps: Bools, source: Ints) -> "Statements":
-        """A statement for each row that has a source."""
-        by = pd.Categorical.from_codes(source, pd.Index(SOURCE_NAMES, dtype=object))
-        every = cls(np.arange(len(keeps)), named, keeps, source, by, np.ones(len(keeps), "f4"))
+    def one_per_row(
+        cls, listed: sparse.csr_array, is_candidate_set: Bools, source: Ints
+    ) -> "Statements":
+        """A statement for each row of `listed` whose source isn't `NONE`."""
+        n = len(source)
+        annotator = pd.Categorical.from_codes(source, pd.Index(SOURCE_NAMES, dtype=object))
+        count, trusted = np.ones(n, dtype=np.float32), np.zeros(n, dtype=bool)
+        every = cls(np.arange(n), listed, is_candidate_set, source, annotator, count, trusted)
         return every if source.all() else every[np.flatnonzero(source)]
 
     @classmethod
-    def none(cls, k: int, items: Ints | None = None, source: Source = Source.NONE) -> "Statements":
-        """No statements; or for each of some items, one that rules nothing out."""
-        items = np.empty(0, dtype=np.int64) if items is None else items
-        named, sources = sparse.csr_array((len(items), k), dtype=bool), np.full(len(items), source)
-        return replace(cls.one_each(named, items < 0, sources.astype(np.int8)), item=items)
+    def from_pairs(
+        cls, rows: Ints, columns: Ints, shape: tuple[int, int], source: Source, candidates: bool
+    ) -> "Statements":
+        """Item `rows[i]` lists class `columns[i]`, in one statement for each item."""
+        listed = sparse.csr_array((np.ones(len(rows), dtype=bool), (rows, columns)), shape=shape)
+        speaks = np.diff(listed.indptr) > 0
+        return cls.one_per_row(listed, speaks & candidates, (speaks * source).astype(np.int8))
 
     @classmethod
-    def joined(cls, parts: Sequence["Statements"]) -> "Statements":
-        """All the parts' statements."""
+    def blank(cls, k: int, items: Ints | None = None, source: Source = Source.NONE) -> "Statements":
+        """No statements; or for each of some items, one that rules nothing out."""
+        items = np.empty(0, dtype=np.int64) if items is None else items
+        listed = sparse.csr_array((len(items), k), dtype=bool)
+        sources = np.full(len(items), source, dtype=np.int8)
+        return replace(cls.one_per_row(listed, np.zeros(len(items), bool), sources), item=items)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Statements"]) -> "Statements":
+        """All the parts' statements. Those on one item keep their order."""
         # Only names of one type can be joined, and pandas infers another for joined ones.
-        names = [part.by.set_categories(part.by.categories.astype(object)) for part in parts]
-        every = cls(
-            np.concatenate([part.item for part in parts]),
-            sparse.vstack([part.named for part in parts], format="csr"),
-            np.concatenate([part.keeps for part in parts]),
-            np.concatenate([part.source for part in parts]),
-            union_categoricals(names),
-            np.concatenate([part.count for part in parts]),
-        )
-        return every[np.argsort(every.item, kind="stable")]
+        names = [p.annotator.set_categories(p.annotator.categories.astype(object)) for p in parts]
+        columns = {
+            "listed": sparse.vstack([part.listed for part in parts], format="csr"),
+            "annotator": union_categoricals(names),
+        }
+        for name in {field.name for field in fields(cls)} - columns.keys():
+            columns[name] = np.concatenate([getattr(part, name) for part in parts])
+        return cls(**columns)[np.argsort(columns["item"], kind="stable")]
 
     def __len__(self) -> int:
         return len(self.item)
 
-    def __getitem__(self, at: Ints | Bools) -> "Statements":
-        return Statements(*(getattr(self, field.name)[at] for field in fields(self)))
+    def __getitem__(self, lines: Ints | Bools) -> "Statements":
+        return Statements(*(getattr(self, field.name)[lines] for field in fields(self)))
 
     @property
     def sizes(self) -> Ints:
         """How many classes each rules out."""
-        return ruled_out(self.named, self.keeps)
+        return count_ruled_out(self.listed, self.is_candidate_set)
 
     @property
-    def answers(self) -> Bools:
+    def is_answer(self) -> Bools:
         """Whether each is a yes or a no to a suggestion."""
         return (self.source == Source.ANSWER) | (self.source == Source.AUDIT)
 
     @property
     def guess(self) -> Floats:
         """How often a guesser would be wrong in a statement of each one's kind and size."""
-        return np.where(self.answers, 0.5, self.sizes / self.named.shape[1]).clip(1e-6, 1 - 1e-6)
+        return np.where(self.is_answer, 0.5, self.sizes / self.listed.shape[1]).clip(1e-6, 1 - 1e-6)
 
     @property
-    def by_name(self) -> Bools:
-        """Whether each one's labeller is known."""
-        return ~self.by.categories.isin(SOURCE_NAMES)[self.by.codes]
+    def has_annotator(self) -> Bools:
+        """Whether each one's annotator is named."""
+        return ~self.annotator.categories.isin(SOURCE_NAMES)[self.annotator.codes]
 
     @property
     def rules(self) -> Bools:
-        """For each category of `by`, whether it is a rule: all its statements are one."""
-        k, codes, n = self.named.shape[1], self.by.codes, len(self.by.categories)
-        marks = self.named @ np.random.default_rng(0).integers(2**40, size=k) * 2 + self.keeps
-        last = np.zeros(n, dtype=np.int64)
-        last[codes] = marks
-        varies = np.bincount(codes, (marks != last[codes]) | self.answers, n) > 0
-        often = np.bincount(codes, minlength=n) >= _FEWEST_FIRINGS
-        return often & ~varies & ~self.by.categories.isin(SOURCE_NAMES)
+        """For each category of `annotator`, whether it is a rule: it always says the same."""
+        names, codes = self.annotator.categories, self.annotator.codes
+        last = np.zeros(len(names), dtype=np.int64)
+        last[codes] = (contents := self._content_hashes())
+        varies = np.bincount(codes, (contents != last[codes]) | self.is_answer, len(names)) > 0
+        often = np.bincount(codes, minlength=len(names)) >= _FEWEST_FIRINGS
+        return often & ~varies & ~names.isin(SOURCE_NAMES)
 
     def made_by(self, names: pd.Categorical | str) -> "Statements":
-        """With one labeller, or with one for each item. A gap there changes nothing."""
+        """With one annotator, or with one for each item. A gap there changes nothing."""
         if isinstance(names, str):
             categories, codes = pd.Index([names], dtype=object), np.zeros(len(self), np.int64)
         else:
             categories, codes = names.categories, names.codes[self.item]
-        every = self.by.categories.append(categories).astype(object).unique()
+        every = self.annotator.categories.append(categories).astype(object).unique()
         moved = np.append(every.get_indexer(categories), -1)[codes]
-        by = pd.Categorical.from_codes(np.where(codes < 0, self.by.codes, moved), every)
-        return replace(self, by=by)
+        codes = np.where(codes < 0, self.annotator.codes, moved)
+        return replace(self, annotator=pd.Categorical.from_codes(codes, every))
 
     def votes(self, places: Ints, among: Bools, n_places: int, n_items: int) -> sparse.csr_array:
         """The counts (items, places × K) of those statements, which each name one class."""
-        k = self.named.shape[1]
-        columns = places[among] * k + self.named.indices[self.named.indptr[:-1][among]]
+        k = self.listed.shape[1]
+        columns = places[among] * k + self.listed.indices[self.listed.indptr[:-1][among]]
         cells = self.count[among], (self.item[among], columns)
         return sparse.csr_array(cells, shape=(n_items, n_places * k))
 
@@ -141,47 +162,52 @@ class Statements:
         """Those about some items, which are numbered anew in that order."""
         starts = np.searchsorted(self.item, items)
         counts = np.searchsorted(self.item, items, "right") - starts
-        at = np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
-        return replace(self[at], item=np.repeat(np.arange(len(items)), counts))
+        lines = np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+        return replace(self[lines], item=np.repeat(np.arange(len(items)), counts))
 
-    def summed(self, weights: Floats | Bools, n_items: int) -> sparse.csr_array:
+    def sum_by_item(self, weights: Floats | Bools, n_items: int) -> sparse.csr_array:
         """For each item and class, the total weight of the statements that list the class."""
         starts = np.append(0, np.cumsum(np.bincount(self.item, minlength=n_items)))
         values = np.asarray(weights, dtype=np.float32), np.arange(len(self)), starts
-        return sparse.csr_array(values, shape=(n_items, len(self))) @ self.named
+        return sparse.csr_array(values, shape=(n_items, len(self))) @ self.listed
 
     def suggested(self, n_items: int) -> sparse.csr_array:
         """For each item and class, whether someone was asked about it."""
-        return self.summed(self.answers, n_items) > 0
+        return self.sum_by_item(self.is_answer, n_items) > 0
 
-    def union(
-        self, n_items: int, firm: Bools | bool = False
-    ) -> tuple[sparse.csr_array, Bools, Ints, Bools]:
-        """`named`, `keeps` and `source` of one statement an item, and the items that contradict.
-
-        It leaves the classes that fewest statements rule out, which as a rule is none. The `firm`
-        statements outvote the others.
-        """
-        votes = self.count * np.where(firm, 1000, 1)
-        scores = self.summed(np.where(self.keeps, votes, -votes), n_items)
+    def union(self, n_items: int) -> Union:
+        """Leave each item the classes that fewest statements rule out. Trusted ones prevail."""
+        if len(self) == n_items and np.diff(self.item).all() and self._all_leave_a_class():
+            return Union(self.listed, self.is_candidate_set, self.source, np.zeros(n_items, bool))
+        votes = self.count * np.where(self.trusted, 1000, 1)
+        scores = self.sum_by_item(np.where(self.is_candidate_set, votes, -votes), n_items)
         top = scores.max(axis=1).toarray().ravel()
-        each = np.repeat(top, np.diff(scores.indptr))
-        scores.data = np.where(each == 0, scores.data < 0, scores.data == each)
-        named = sparse.csr_array(scores, dtype=bool)
-        named.eliminate_zeros()
-        named.sort_indices()
-        contradicted = top < np.bincount(self.item, votes * self.keeps, n_items) - 1e-3
+        row_top = np.repeat(top, np.diff(scores.indptr))
+        scores.data = np.where(row_top == 0, scores.data < 0, scores.data == row_top)
+        listed = sparse.csr_array(scores, dtype=bool)
+        listed.eliminate_zeros()
+        listed.sort_indices()
+        contradicted = top < np.bincount(self.item, votes * self.is_candidate_set, n_items) - 1e-3
         source = np.zeros(n_items, dtype=np.int8)
         voted = self.source == Source.VOTE
         np.maximum.at(source, self.item, self.source * ~voted)
         source[(source == 0) & (np.bincount(self.item, voted, n_items) > 0)] = Source.VOTE
         # An audit's question that was skipped rules nothing out, yet counts in its bounds.
-        silent = (ruled_out(named, top != 0) == 0) & ~contradicted & (source != Source.AUDIT)
-        source[silent] = Source.NONE
-        return named, top != 0, source, contradicted
+        silent = (count_ruled_out(listed, top != 0) == 0) & ~contradicted
+        source[silent & (source != Source.AUDIT)] = Source.NONE
+        return Union(listed, top != 0, source, contradicted)
+
+    def _all_leave_a_class(self) -> bool:
+        sizes = self.sizes
+        return bool(((sizes > 0) & (sizes < self.listed.shape[1])).all())
+
+    def _content_hashes(self) -> Ints:
+        """A number that is the same for statements that say the same."""
+        keys = np.random.default_rng(0).integers(2**40, size=self.listed.shape[1])
+        return self.listed @ keys * 2 + self.is_candidate_set
 
 
-def ruled_out(named: sparse.csr_array, keeps: Bools) -> Ints:
+def count_ruled_out(listed: sparse.csr_array, is_candidate_set: Bools) -> Ints:
     """How many classes each line rules out."""
-    listed = np.diff(named.indptr).astype(np.int64)
-    return np.where(keeps, named.shape[1] - listed, listed)
+    counts = np.diff(listed.indptr).astype(np.int64)
+    return np.where(is_candidate_set, listed.shape[1] - counts, counts)

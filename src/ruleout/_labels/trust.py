@@ -1,47 +1,68 @@
-"""`Trust`: what the user knows of their labels' errors."""
+"""Apply what the user knows of their labels' errors: `label_errors` and `trusted`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ruleout._arrays import Bools, Floats
-from ruleout._labels.statements import SOURCE_NAMES, Statements
-from ruleout._messages import shown
+from ruleout._labels.labels import Labels
+from ruleout._labels.statements import SOURCE_NAMES
+from ruleout._messages import did_you_mean, listed, shown, warn
 from ruleout.errors import InputError
 
 
-@dataclass(frozen=True)
-class Trust:
-    """The share of wrong statements, None where it is unknown, and who is never wrong."""
+def trusted_names(trusted: Any) -> list[str]:
+    """The parameter `trusted`, which is None, a name or several, as a sorted list."""
+    if isinstance(trusted, Iterable) and not isinstance(trusted, str):
+        return sorted({str(name) for name in trusted})
+    return [] if trusted is None else [str(trusted)]
 
-    rate: float | None = None
-    names: frozenset[str] = frozenset()
 
-    @classmethod
-    def of(cls, label_errors: Any, trusted: Any) -> "Trust":
-        """From the parameters of those names."""
-        known = isinstance(label_errors, Real) and 0 <= float(label_errors) < 1
-        if not (known or (isinstance(label_errors, str) and label_errors == "auto")):
-            raise InputError(
-                "--label-errors is auto, or the share of wrong labels from 0 to below 1, such as "
-                f"0.05. It is {shown(label_errors)}."
-            )
-        several = isinstance(trusted, Iterable) and not isinstance(trusted, str)
-        names = trusted if several else [trusted] * (trusted is not None)
-        return cls(float(label_errors) if known else None, frozenset(map(str, names)))
+def with_trust(y: Labels, label_errors: Any = "auto", trusted: Any = None) -> Labels:
+    """The labels with a stated error rate, and with some annotators or sources trusted."""
+    if isinstance(label_errors, Real) and 0 <= float(label_errors) < 1:
+        y = replace(y, label_errors=float(label_errors))
+    elif not (isinstance(label_errors, str) and label_errors == "auto"):
+        raise InputError(
+            "--label-errors is auto, or the share of wrong labels from 0 to below 1, such as "
+            f"0.05. It is {shown(label_errors)}."
+        )
+    if not (names := [name.casefold() for name in trusted_names(trusted)]):
+        return y
+    statements, annotator = y.statements, y.statements.annotator
+    by_name = np.isin([name.casefold() for name in annotator.categories], names)[annotator.codes]
+    covered = statements.trusted | by_name | np.isin(SOURCE_NAMES, names)[statements.source]
+    return replace(y, statements=replace(statements, trusted=covered))
 
-    def __or__(self, other: "Trust") -> "Trust":
-        return Trust(self.rate if other.rate is None else other.rate, self.names | other.names)
 
-    def covers(self, said: Statements) -> Bools:
-        """The statements that are trusted, by their labeller's name or by their source's."""
-        names = {name.casefold() for name in self.names}
-        by = np.array([bool(names) and one.casefold() in names for one in said.by.categories])
-        return by[said.by.codes] | np.isin(SOURCE_NAMES, list(names))[said.source]
+def check_trusted(y: Labels, trusted: Any) -> None:
+    """Refuse a trusted name that made no statement: it is likely misspelt."""
+    if not (wanted := trusted_names(trusted)):
+        return
+    annotator = y.statements.annotator
+    names = annotator.categories[np.unique(annotator.codes)].tolist()
+    known = {name.casefold() for name in (*names, *SOURCE_NAMES)}
+    if unknown := [name for name in wanted if name.casefold() not in known]:
+        raise InputError(
+            f"--trusted names {shown(unknown[0])}, who made no statement."
+            f"{did_you_mean(unknown[0], names)} The labellers are {listed(names)}."
+        )
 
-    def rates(self, said: Statements) -> Floats:
-        """Each statement's chance of being wrong; NaN where that is to be learned."""
-        return np.where(self.covers(said), 0.0, np.nan if self.rate is None else self.rate)
+
+def check_contradictions(y: Labels, place: str) -> None:
+    """Refuse contradictions where no label is said to be wrong, and else warn in one line."""
+    if y.label_errors == 0:
+        raise InputError(
+            f"{place}: the labels contradict: together they rule out every class "
+            f"({listed(y.classes)}). Correct them, name a missing class with --classes, set these "
+            "rows aside with --skip-contradictions, or have them weighed with --label-errors auto."
+        )
+    if firm := int(y.where(y.statements.trusted).contradicted.sum()):
+        warn(f"Trusted labels contradict each other on {firm:,} items. Trust fewer labellers.")
+    count = int(y.contradicted.sum())
+    warn(
+        f"{place}: the labels of {count:,} item{'s' * (count > 1)} contradict each other, and "
+        "are weighed by how reliable their sources are."
+    )

@@ -74,7 +74,8 @@ class _BySource(Objective):
         options = {name: value for name, value in loss._options.items() if name != "Q"}
         pairs = (loss, drawn), (losses.Loss(loss.name, loss.decompose, options), ~drawn)
         self._parts = [
-            LossObjective([one] * runs, [y._only(at)] * runs, device) for one, at in pairs
+            LossObjective([one] * runs, [y.where(at[y.statements.item])] * runs, device)
+            for one, at in pairs
         ]
         # A loss that takes one label at a time is a mean over labels, and any other over rows.
         counts = np.stack([drawn, ~drawn]) * (y.sizes if loss.decompose else 1)
@@ -89,7 +90,7 @@ def with_true_repeated(problem: Problem, rows: Ints, always: bool = False) -> In
     """The rows, with true labels repeated where they are too few to steer a biased fit."""
     if problem.evidence.matrix is None and not always:
         return rows
-    true = rows[problem.evidence.y._origin[rows] == Source.TRUE]
+    true = rows[problem.evidence.y.union.source[rows] == Source.TRUE]
     copies = min(int(_TRUE_SHARE * len(rows) / max(len(true), 1)), 100)
     return np.concatenate([rows, np.tile(true, copies)])
 
@@ -125,7 +126,7 @@ def objective_for(
     if problem.options.loss_name == "pocr" and not recurring:
         raise InputError("The loss pocr needs all pictures in memory. Raise memory, and use fit.")
     rows = _by_weight(problem, rows[problem.evidence.y.sizes[rows] > 0])
-    drawn = problem.evidence.y._origin == Source.DRAWN
+    drawn = problem.evidence.y.is_from(Source.COMPLEMENTARY)
     mixed = "Q" in getattr(loss, "_options", ()) and not drawn[rows].all()
     if mixed and loss.name == "cpe":
         if not drawn[rows].any():

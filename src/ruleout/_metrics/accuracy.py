@@ -164,40 +164,41 @@ def measure(
     errors = errors or Errors()
     indicators, (columns,), notes = usable_indicators(y, [predictions], selection, trusted, errors)
     found = narrowest(indicators, columns)
-    said, estimate = indicators.y._statements, found.estimate
+    said, estimate = indicators.y.statements, found.estimate
     if not indicators.y.sizes.any():
         return replace(
             found, estimate=_agreement(aligned(y, [predictions], selection)[0], columns, errors)
         )
     guessing = found.indicators.guessing
     guessing = np.zeros((1, 3)) if guessing is None else guessing[found.used]
-    rate = indicators.y._trust.rate or (
+    rate = indicators.y.label_errors or (
         errors.rate if guessing[:, 0].any() else errors.rate and 0.0
     )
     if (guessing[:, 0] > guessing[:, 1]).any():
         notes, estimate = [_WRONG, *notes], replace(estimate, more_rows=None)
-    audited = indicators.y._fallible() & (said.source == Source.AUDIT) & found.used[said.item]
+    audited = indicators.y.fallible() & (said.source == Source.AUDIT) & found.used[said.item]
     notes = [*[UNLIKE] * (errors.unlike and not audited.any()), *notes, *estimate.notes]
     notes += [_AUDITOR] * bool(audited.any())
     if blank := int(indicators.of(Source.NONE).sum()):
-        kind = "a label" if indicators.y._several is None else "a label that can judge the model"
+        plain = blank == np.count_nonzero(~aligned(y, [predictions], selection)[0].labelled)
+        kind = "a label" if plain else "a label that can judge the model"
         notes.append(f"Rows without {kind} are left out: {blank:,} of {len(indicators):,}.")
     return replace(found, estimate=replace(estimate, notes=tuple(notes), label_errors=rate))
 
 
 def _agreement(y: Labels, columns: Ints, errors: Errors) -> Estimate:
-    said = y._statements
-    lines = Labels(said.named, said.keeps, said.source, y.classes)
-    share = float(np.average(~lines._excludes(columns[said.item]), weights=said.count))
-    rows = int(y._labelled.sum())
+    said = y.statements
+    lines = y.by_statement()
+    share = float(np.average(~lines.excludes(columns[said.item]), weights=said.count))
+    rows = int(y.labelled.sum())
     return Estimate(None, 0.0, 1.0, "agreement", rows, (), None, errors.rate, share)
 
 
 def _sound(y: Labels, errors: Errors) -> Labels:
     """The statements that can judge a model: no rule's, nor any that is often wrong."""
-    said = y._statements
-    firm = ~y._fallible() | np.isin(said.source, [Source.DRAWN, Source.AUDIT])
-    return y._where(~from_rules(y) & (firm | (not errors.often)))
+    said = y.statements
+    firm = ~y.fallible() | np.isin(said.source, [Source.COMPLEMENTARY, Source.AUDIT])
+    return y.where(~from_rules(y) & (firm | (not errors.often)))
 
 
 def usable_indicators(
@@ -212,10 +213,10 @@ def usable_indicators(
     indicators, obstacles = indicators_of(labels := _sound(labels, errors), selection)
     if (guessing := errors.by_row(labels)) is not None:
         if not (trusted and isinstance(selection, str)):  # A selection matrix has its own errors.
-            guessing[labels._origin == Source.DRAWN] = 0
+            guessing[labels.is_from(Source.COMPLEMENTARY)] = 0
         indicators = replace(indicators, guessing=guessing if guessing.any() else None)
     nothing = np.zeros(len(labels), dtype=bool)
-    if not trusted and indicators.of(Source.DRAWN).any():
+    if not trusted and indicators.of(Source.COMPLEMENTARY).any():
         obstacles = ["The selection matrix was learned with the model, so it can't vouch for it."]
         return replace(indicators, unbiased=nothing), columns, notes + obstacles
     indicators = replace(indicators, unbiased=indicators.unbiased & (np.min(columns, axis=0) >= 0))

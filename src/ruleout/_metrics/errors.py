@@ -22,7 +22,7 @@ _GUESSING = np.append(0, np.geomspace(0.002, 0.9, 60))
 _SCALES = np.exp(np.linspace(-1.5, 2, 29))
 # In nats of likelihood: the gain at which guesses are evident, and the loss that bounds them.
 # True labels need more. Among them, a model's own rare, sure mistakes look the same.
-_EVIDENT = {Source.DRAWN: 2.0, Source.TRUE: 6.0}
+_EVIDENT = {Source.COMPLEMENTARY: 2.0, Source.TRUE: 6.0}
 _BOUND = 1.92
 # Below this λ, the figure is left as it is. A few rows of any data set defy their class.
 _LEAST = 0.03
@@ -52,25 +52,25 @@ class Errors:
 
     def by_row(self, y: Labels) -> Floats | None:
         """λ's estimate, least and most (n, 3); None where no label is in doubt."""
-        said = y._statements
-        if y._trust.rate:
-            each = np.log((y._trust.rate / said.guess).clip(max=0.95)) * said.count
+        said = y.statements
+        if y.label_errors:
+            each = np.log((y.label_errors / said.guess).clip(max=0.95)) * said.count
             logs = np.bincount(said.item, each, len(y))
             found = np.repeat(np.exp(logs)[:, None] * (logs < 0)[:, None], 3, axis=1)
-        elif self.guessing and y._trust.rate is None:
+        elif self.guessing and y.label_errors is None:
             found = np.array([self.guessing.get(source, (0, 0, 0)) for source in Source], float)
-            found = found[y._origin]
+            found = found[y.union.source]
         else:
             return None
-        found[said.item[y._trust.covers(said)]] = 0
+        found[said.item[said.trusted]] = 0
         return found if found.any() else None
 
 
 def from_rules(y: Labels) -> Bools:
     """The statements of rules that aren't trusted. A rule of several classes goes by its name."""
-    said = y._statements
-    named = np.array([bool(_RULE_NAME.search(name)) for name in said.by.categories])
-    return ((said.source == Source.VOTE) | named[said.by.codes]) & ~y._trust.covers(said)
+    said = y.statements
+    named = np.array([bool(_RULE_NAME.search(name)) for name in said.annotator.categories])
+    return ((said.source == Source.VOTE) | named[said.annotator.codes]) & ~said.trusted
 
 
 def label_errors(
@@ -81,38 +81,38 @@ def label_errors(
     `labellers` are those of these very labels, where a fit has learned them already. Wrong
     labels are looked for in at `most` so many rows.
     """
-    rows = np.flatnonzero(y._labelled)
+    rows = np.flatnonzero(y.labelled)
     rows = rows[:: len(rows) // min(_MOST_CELLS // len(y.classes), _MOST_ROWS) + 1]
     y, p = y[rows], np.pad(p[rows], [(0, 0), (0, len(y.classes) - p.shape[1])])
-    y, z = y._where(~from_rules(y)), np.log(p + 1e-12, dtype=np.float32).T
-    drawn = (y._origin == Source.DRAWN) & (y.sizes > 0)
+    y, z = y.where(~from_rules(y)), np.log(p + 1e-12, dtype=np.float32).T
+    drawn = (y.is_from(Source.COMPLEMENTARY)) & (y.sizes > 0)
     shunned = _shuns_the_likely(y[drawn], p[drawn])
     if len(y) > most:
         y, z = y[:: len(y) // most + 1], z[:, :: len(y) // most + 1]
-    said, fallible = y._statements, y._fallible()
+    said, fallible = y.statements, y.fallible()
     if not fallible.any():
-        return Errors({}, y._trust.rate, shunned=shunned)
+        return Errors({}, y.label_errors, shunned=shunned)
     doubted = np.bincount(said.item, ~fallible, len(y)) == 0
     guessing, rates, counts = {}, [], []
     for source, evident in _EVIDENT.items():
-        if (at := doubted & (y._origin == source) & (y.sizes > 0)).any():
+        if (at := doubted & (y.union.source == source) & (y.sizes > 0)).any():
             value, highest, gain = _profile(z[:, at], np.asarray(y[at]).T)
-            disputed = source == Source.TRUE and y._contradicted.any()
+            disputed = source == Source.TRUE and y.contradicted.any()
             if (gain < evident or value < _LEAST) and not disputed:
-                value, highest = 0.0, highest * (source == Source.DRAWN)
+                value, highest = 0.0, highest * (source == Source.COMPLEMENTARY)
             guessing[source] = value, 0.0, highest
             rates.append(value * y.sizes[at].mean() / len(y.classes))
             counts.append(at.sum())
     rate = float(np.average(rates, weights=counts)) if rates else None
     often = guessing.get(Source.TRUE, [0])[0] > _OFTEN
     others = fallible & ~np.isin(said.source, [*_EVIDENT, Source.AUDIT])
-    if others.any() or y._contradicted.any():
+    if others.any() or y.contradicted.any():
         labellers = labellers or learn_labellers(Evidence(y), y, np.arange(len(y)), z)
         if labellers.needed:
             rate = labellers.error_rate
             part = min(rate / float(said.guess.mean()), 0.9)
             often |= part > _OFTEN
-            guessing |= dict.fromkeys([Source.ANSWER, Source.SHORTLIST], (part, 0.0, 1.5 * part))
+            guessing |= dict.fromkeys([Source.ANSWER, Source.PARTIAL], (part, 0.0, 1.5 * part))
     return Errors(
         {key: (a, b, min(c, 0.9)) for key, (a, b, c) in guessing.items()}, rate, often, shunned
     )

@@ -56,17 +56,17 @@ class Indicators:
 
     def of(self, source: Source) -> Bools:
         """The rows that came from `source`."""
-        return self.y._origin == source
+        return self.y.union.source == source
 
     def limits(self, columns: Ints) -> tuple[Floats, Floats]:
         """Both numbers for one class a row. −1 stands for a class that the labels don't know."""
-        lower, upper = self._limits(self.y._excludes(columns)[:, None], columns[:, None])
+        lower, upper = self._limits(self.y.excludes(columns)[:, None], columns[:, None])
         return lower[:, 0], upper[:, 0]
 
     def blocks(self) -> Iterator[tuple[slice, Floats, Floats]]:
         """Both numbers for every class, a block of rows at a time."""
         every = np.arange(len(self.y.classes))[None, :]
-        for rows, mask in self.y._blocks(2**20):
+        for rows, mask in self.y.blocks(2**20):
             yield rows, *self[rows]._limits(mask, every)
 
     def range(self) -> tuple[float, float]:
@@ -103,7 +103,7 @@ class Indicators:
         if self.inverse is None:
             values = 1 - wrong / sizes[at] * excluded[at]
         else:
-            label = self.y._named.indices[self.y._named.indptr[:-1][at]]
+            label = self.y.union.listed.indices[self.y.union.listed.indptr[:-1][at]]
             values = self.inverse[label[:, None], np.broadcast_to(columns, lower.shape)[at]]
         lower[at] = upper[at] = values
         if self.guessing is None:
@@ -111,7 +111,7 @@ class Indicators:
         # What each number is on average where the label is a guess.
         k, asked = wrong + 1, (self.of(Source.ANSWER) | self.of(Source.AUDIT))[:, None]
         exact = at[:, None] | ((sizes == wrong) & ~asked)
-        named = excluded ^ self.y._keeps[:, None]
+        named = excluded ^ self.y.union.is_candidate_set[:, None]
         least = np.where(exact, 1 / k, asked * named / 2)
         most = np.where(exact, 1 / k, np.where(asked, 0.5, 1 - sizes / k))
         guessing = self.guessing[:, :1]
@@ -121,13 +121,13 @@ class Indicators:
 
     def _allowance(self) -> Floats:
         """What makes up for the right predictions that wrong labels rule out."""
-        doubtful = self.of(Source.DRAWN) & ~self.unbiased
+        doubtful = self.of(Source.COMPLEMENTARY) & ~self.unbiased
         return 1 / np.maximum((1 - self.noise) ** (self.y.sizes * doubtful), 1e-6)
 
 
 def indicators_of(y: Labels, selection: Any) -> tuple[Indicators, list[str]]:
     """The indicators in `y` if its drawn labels follow `selection`, and what stood in the way."""
-    drawn = y._origin == Source.DRAWN
+    drawn = y.is_from(Source.COMPLEMENTARY)
     nothing = np.zeros_like(drawn)
     if isinstance(selection, str):
         check_choice("selection", selection, SELECTIONS)
@@ -160,7 +160,7 @@ def contradicts_uniform(indicators: Indicators, columns: Ints) -> bool:
         return False
     groups: Array = np.concatenate([columns, np.full(n, k)])
     member = sparse.csr_array((np.ones(2 * n), (groups, np.tile(np.arange(n), 2))), (k + 1, n))
-    counts = (member @ y._named.astype(float)).tocoo()
+    counts = (member @ y.union.listed.astype(float)).tocoo()
     rows = member.sum(axis=1)[counts.row]
     chance = (member @ y.sizes)[counts.row] / rows / (k - 1)
     tails = scipy.special.betainc(counts.data, rows - counts.data + 1, np.minimum(chance, 1))
@@ -177,7 +177,7 @@ def contradicts_matrix(indicators: Indicators, columns: Ints) -> bool:
     if inverse is None or not len(y):
         return False
     k = len(inverse)
-    counts = sparse.csr_array((np.ones(len(y)), (columns, y._named.indices)), (k, k))
+    counts = sparse.csr_array((np.ones(len(y)), (columns, y.union.listed.indices)), (k, k))
     sums = counts @ inverse, counts @ inverse**2, counts.sum(axis=1)[:, None]
     highest = upper_limit(*sums, inverse.min(axis=0), inverse.max(axis=0), FALSE_ALARMS / k**2)
     return bool(highest.min() < _LEAST_SHARE)

@@ -11,7 +11,7 @@ from ruleout._labels.build import _mask_mentions, as_labels
 from ruleout._labels.classes import Mentions, class_array, mentions, sorted_classes
 from ruleout._labels.labels import Labels
 from ruleout._labels.statements import Source
-from ruleout._labels.trust import Trust
+from ruleout._labels.trust import with_trust
 from ruleout._messages import listed
 from ruleout._metrics.errors import Errors, label_errors
 from ruleout._metrics.indicators import FALSE_ALARMS
@@ -20,14 +20,13 @@ from ruleout.errors import InputError
 
 def with_errors(y: Any, predictions: Any, rate: Any = "auto") -> tuple[Any, Any, Errors | None]:
     """The labels, the predicted classes, and the errors that any probabilities show."""
-    trust = Trust.of(rate, None)
     is_matrix = np.ndim(predictions) == 2 if hasattr(predictions, "shape") else False
     if not (is_matrix and predictions.shape[1] > 1):
-        return y if trust.rate is None else as_labels(y)._trusting(trust), predictions, None
+        return y if rate == "auto" else with_trust(as_labels(y), rate), predictions, None
     named = isinstance(predictions, pd.DataFrame) and not isinstance(
         predictions.columns, pd.RangeIndex
     )
-    y = as_labels(y, class_array(predictions.columns) if named else None)._trusting(trust)
+    y = with_trust(as_labels(y, class_array(predictions.columns) if named else None), rate)
     p = np.asarray(predictions)
     if (
         p.shape != y.shape
@@ -88,7 +87,7 @@ def aligned(y: Any, predictions: list[Any], selection: Any) -> tuple[Labels, lis
         )
     else:
         note = f"No label names the predicted {listed(new)}, taken here as further classes."
-    notes = [note] if (labels._origin == Source.DRAWN).any() else []
+    notes = [note] if (labels.is_from(Source.COMPLEMENTARY)).any() else []
     return labels, [_columns(one, labels.classes) for one in said], notes
 
 
@@ -126,7 +125,7 @@ def _never_offered(y: Labels, new: list[Any], said: Mentions | None) -> list[Any
     Rows of a class never rule it out, so with `said`, the rows predicted as it don't count.
     """
     k = len(y.classes)
-    expected = np.where(y._origin == Source.DRAWN, y.sizes / (k - 1), 0)
+    expected = np.where(y.is_from(Source.COMPLEMENTARY), y.sizes / (k - 1), 0)
     own: dict[Any, float] = {}
     if said is not None:
         own = dict(zip(said.names, np.bincount(said.codes, expected), strict=True))

@@ -34,12 +34,12 @@ def doubts(
 ) -> Doubts:
     """The doubted rows, with the least probability left for their label first."""
     predicted = probabilities.argmax(axis=1)
-    doubted = np.flatnonzero(y._excludes(predicted) | y._contradicted)
+    doubted = np.flatnonzero(y.excludes(predicted) | y.contradicted)
     left = np.zeros(len(doubted))
-    for rows, mask in y[doubted]._blocks():
+    for rows, mask in y[doubted].blocks():
         # True labels may name further classes, which the model doesn't know.
         left[rows] = (probabilities[doubted[rows]] * ~mask[:, : probabilities.shape[1]]).sum(axis=1)
-    left[y._contradicted[doubted]] += 1  # Those are plain to see, and weighed already.
+    left[y.contradicted[doubted]] += 1  # Those are plain to see, and weighed already.
     surest = doubted[np.argsort(left, kind="stable")[:MOST_ROWS]]
     telling = sorted(kinds, key=lambda name: kinds[name] not in ("text", "image"))
     found = filter(None, map(table.find, telling))

@@ -153,7 +153,7 @@ def _selection(model: Any, y: Labels) -> dict[str, Any] | None:
     """
     names, q, labellers = model.classes_.tolist(), model.selection_matrix_, model._model.labellers
     from_true = labellers is not None and labellers.names == ["true"]
-    if from_true or (q is None and not (y._statements.source == Source.DRAWN).any()):
+    if from_true or (q is None and not (y.statements.source == Source.COMPLEMENTARY).any()):
         return None
     shown: dict[str, Any] = {"kind": model.selection_, "names": names, "rows": None, "top": None}
     if q is None or model.selection_ not in ("given", "learned"):

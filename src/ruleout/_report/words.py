@@ -74,9 +74,8 @@ def findings(found: Figures) -> list[str]:
 
 def statement(y: Labels, row: int) -> str:
     """One row's label, the way a person would say it."""
-    if y._contradicted[row] and len(said := y[[row]]._statements) > 1:
-        lines = Labels(said.named, said.keeps, said.source, y.classes)
-        return "; ".join(statement(lines, at) for at in range(min(len(said), 6)))
+    if y.contradicted[row] and len(lines := y[[row]].by_statement()) > 1:
+        return "; ".join(statement(lines, at) for at in range(min(len(lines), 6)))
     mask = y[row]
     kept, out = y.classes[~mask].tolist(), y.classes[mask].tolist()
     if len(kept) == 1:

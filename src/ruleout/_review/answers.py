@@ -8,12 +8,11 @@ from typing import Literal
 import numpy as np
 
 from ruleout._arrays import Array, Ints
-from ruleout._labels.labels import statements
 from ruleout._labels.statements import Source, Statements
 
 Kind = Literal["learn", "audit", "propose"]
 VERDICTS = ("yes", "no", "skip")
-_SOURCES = {"learn": Source.ANSWER, "audit": Source.AUDIT, "propose": Source.DRAWN}
+_SOURCES = {"learn": Source.ANSWER, "audit": Source.AUDIT, "propose": Source.COMPLEMENTARY}
 
 
 @dataclass(frozen=True)
@@ -101,13 +100,14 @@ def statements_of(answers: Iterable[Answer], rows: Ints, classes: Array) -> Stat
     for answer in answers:
         if answer.question.row in position:
             alike.setdefault((answer.question.kind, answer.verdict), []).append(answer.question)
-    parts = [Statements.none(len(classes))]
+    parts = [Statements.blank(len(classes))]
     for (kind, verdict), asked in alike.items():
         items = np.array([position[question.row] for question in asked])
         if verdict != "skip":
             lines, columns = np.array([(at, c) for at, q in enumerate(asked) for c in q.classes]).T
-            y = statements(lines, columns, len(asked), classes, _SOURCES[kind], verdict == "yes")
-            parts.append(replace(y._statements, item=items))
+            shape = len(asked), len(classes)
+            own = Statements.from_pairs(lines, columns, shape, _SOURCES[kind], verdict == "yes")
+            parts.append(replace(own, item=items))
         elif kind == "audit":
-            parts.append(Statements.none(len(classes), items, Source.AUDIT))
-    return Statements.joined(parts)
+            parts.append(Statements.blank(len(classes), items, Source.AUDIT))
+    return Statements.concatenate(parts)

@@ -59,15 +59,15 @@ class ActiveLearner:
         """
         found = ruleout.clean(self.X.take(rows, axis=0), y, groups, **self._parameters)
         doubt, p = found.items["doubt"].to_numpy(), found.proba.to_numpy()
-        labelled = np.flatnonzero(y._labelled)
+        labelled = np.flatnonzero(y.labelled)
         # Of labels that are as surely wrong, those come first whose rival is surest.
         worst = labelled[np.lexsort([-p[labelled].max(axis=1), -doubt[labelled]])][:most]
         questions = []
-        for block, masks in y[worst]._blocks():
+        for block, masks in y[worst].blocks():
             for at, mask in zip(worst[block].tolist(), masks, strict=True):
                 ranked = np.argsort(-p[at], kind="stable")
                 label = ranked[~mask[ranked]][: int((~mask).sum() == 1)]
-                asked = ranked[:2] if y._contradicted[at] else [*label, ranked[mask[ranked]][0]]
+                asked = ranked[:2] if y.contradicted[at] else [*label, ranked[mask[ranked]][0]]
                 questions += [(int(rows[at]), int(column)) for column in asked]
         return dict(zip(rows[worst].tolist(), doubt[worst].tolist(), strict=True)), questions
 

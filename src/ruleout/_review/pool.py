@@ -73,7 +73,7 @@ class Pool:
     @cached_property
     def labelled(self) -> Bools:
         """The rows that the user has a label for."""
-        return self.y._labelled
+        return self.y.labelled
 
     @cached_property
     def settled(self) -> Bools:
@@ -84,9 +84,13 @@ class Pool:
         """Those of the classes that the row's labels leave."""
         if not self.labelled[row]:
             return classes
-        named = self.y._named
+        named = self.y.union.listed
         listed = named.indices[named.indptr[row] : named.indptr[row + 1]].tolist()
-        return classes.intersection(listed) if self.y._keeps[row] else classes.difference(listed)
+        return (
+            classes.intersection(listed)
+            if self.y.union.is_candidate_set[row]
+            else classes.difference(listed)
+        )
 
     def readable(self, row: int) -> bool:
         """Whether the row's pictures can be read. Each is tried once, when it is first needed."""

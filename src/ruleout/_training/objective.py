@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ruleout._arrays import Floats, Ints
-from ruleout._labels.labels import Labels, statements
+from ruleout._labels.labels import Labels, labels_from_pairs
 from ruleout._labels.statements import Source
 from ruleout.losses import Loss
 from ruleout.losses._batch import Batch
@@ -139,7 +139,7 @@ def _on_device(loss: Loss, device: torch.device | None) -> Loss:
 
 def label_shares(y: Labels) -> Floats:
     """Each class's share of all the labels."""
-    counts = np.sum([block.sum(axis=0) for _, block in y._blocks()], axis=0)
+    counts = np.sum([block.sum(axis=0) for _, block in y.blocks()], axis=0)
     return counts / max(counts.sum(), 1)
 
 
@@ -147,4 +147,6 @@ def decomposed(y: Labels) -> tuple[Ints, Labels]:
     """One example for each label, as `decompose="before"` has it: its row, and its one label."""
     rows, columns = y.mask.nonzero()
     examples = np.arange(len(rows))
-    return rows, statements(examples, columns, len(rows), y.classes, Source.DRAWN, keeps=False)
+    return rows, labels_from_pairs(
+        examples, columns, len(rows), y.classes, Source.COMPLEMENTARY, candidates=False
+    )

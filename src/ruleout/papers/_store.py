@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ruleout import __version__
 from ruleout._io.atomic import atomic_write
 from ruleout.papers._runs import Curves, Run
 
-_FORMAT = 1
+# Part of every run's name, and so fixed: it is the release that began this format.
+_FORMAT = {"format": 1, "ruleout": "0.1.0"}
 
 
 class Store:
@@ -50,7 +50,7 @@ class Store:
 
 
 def _settings(run: Run) -> dict[str, Any]:
-    return json.loads(json.dumps({"format": _FORMAT, "ruleout": __version__, **asdict(run)}))
+    return json.loads(json.dumps(_FORMAT | asdict(run)))
 
 
 def _name(runs: Sequence[Run]) -> str:

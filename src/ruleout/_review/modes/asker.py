@@ -86,10 +86,10 @@ class Asker:
         labelled = pool.order[pool.labelled[pool.order]][:MOST_CANDIDATES].tolist()
         wanted = sorted({*labelled, *(answer.question.row for answer in given), *fresh})
         rows = pool.without_unreadable(np.array(wanted, dtype=np.int64))
-        parts = [pool.y[rows]._statements, statements_of(given, rows, pool.y.classes)]
-        y, trust = gather(parts, len(rows), pool.y.classes), pool.y._trust
+        parts = [pool.y[rows].statements, statements_of(given, rows, pool.y.classes)]
+        y = gather(parts, len(rows), pool.y.classes)
         # A pick may contradict labels that were said to be never wrong.
-        return rows, y._trusting(replace(trust, rate=None) if y._contradicted.any() else trust)
+        return rows, y if y.contradicted.any() else replace(y, label_errors=pool.y.label_errors)
 
 
 def count(n: int, noun: str) -> str:

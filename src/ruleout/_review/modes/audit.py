@@ -1,5 +1,6 @@
 """Check one frozen model's predictions on random rows."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,7 +61,7 @@ class Audit(Asker):
 
         def plan() -> Plan:
             rows, y = self._lesson(given, self.pool.order[-MOST_CANDIDATES:].tolist())
-            self._seen = int(np.isin(rows[y._labelled], earlier).sum())
+            self._seen = int(np.isin(rows[y.labelled], earlier).sum())
             shown = self.pool.without_unreadable(asked)
             return work("fitted_predictions", rows, y, shown) if len(shown) else []
 
@@ -103,7 +104,7 @@ class Audit(Asker):
         rows, columns = np.array(checked, dtype=np.int64).reshape(-1, 2).T
         given = (answer for answer in answers.given if answer.question.kind != "propose")
         y = gather([statements_of(given, rows, classes)], len(rows), classes)
-        y = y._trusting(self.pool.y._trust)
+        y = replace(y, label_errors=self.pool.y.label_errors)
         estimate = measure(y, classes[columns], "unknown").estimate if y.sizes.any() else None
         standing = _Standing(list(answers.given), rows, left, estimate)
         self._standing = None if self.plan is None else standing

@@ -1,4 +1,4 @@
-"""`Said`: one column's statements, before the classes are known. Votes and counts become those."""
+"""`StatementColumn`: one column's statements, before the classes are known."""
 
 import unicodedata
 from dataclasses import dataclass, replace
@@ -9,7 +9,6 @@ import pandas as pd
 
 from ruleout._arrays import Array, Bools, Floats, Ints
 from ruleout._labels.classes import Mentions, class_array, column_names, mentions
-from ruleout._labels.labels import statements
 from ruleout._labels.statements import SOURCE_NAMES, Source, Statements
 from ruleout._messages import shown
 from ruleout.errors import InputError
@@ -18,17 +17,17 @@ ABSTAINS = ("-1", "−1", "-1.0", "abstain", "na", "n/a")
 
 
 @dataclass(frozen=True)
-class Said:
+class StatementColumn:
     """A statement for each row that mentions classes, or with counts, for each mention.
 
     Attributes:
-        keeps: Whether those are its candidates. If not, they are what it rules out.
+        is_candidate_set: Whether those are its candidates. If not, they are what it rules out.
         by: The labeller of them all, where the column stands for one.
     """
 
     mentions: Mentions
     source: Source
-    keeps: bool
+    is_candidate_set: bool
     by: str | None = None
 
     def statements(self, classes: Array, items: Ints, by: pd.Categorical | None) -> Statements:
@@ -36,13 +35,13 @@ class Said:
         rows, n, counts = self.mentions.rows, self.mentions.n_rows, self.mentions.counts
         lines = (rows, n) if counts is None else (np.arange(len(rows)), len(rows))
         columns = self.mentions.columns(classes)
-        found = statements(lines[0], columns, lines[1], classes, self.source, self.keeps)
-        said = found._statements
+        shape = lines[1], len(classes)
+        said = Statements.from_pairs(lines[0], columns, shape, self.source, self.is_candidate_set)
         if counts is not None:
             said = replace(said, item=rows, count=counts.astype(np.float32))
         if self.source == Source.TRUE:  # A vote for several classes is a shortlist.
             source = said.source.copy()
-            source[np.diff(said.named.indptr) > 1] = Source.SHORTLIST
+            source[np.diff(said.listed.indptr) > 1] = Source.PARTIAL
             said = replace(said, source=source)
         if (names := by if self.by is None else self.by) is not None:
             said = said.made_by(names)
@@ -50,7 +49,7 @@ class Said:
         return said[said.item >= 0]
 
 
-def labeller_names(cells: Any) -> pd.Categorical:
+def annotator_names(cells: Any) -> pd.Categorical:
     """Each entry's labeller as text, or a gap. Spellings that differ in case or form are one."""
     codes, found = pd.factorize(np.asarray(cells, dtype=object))
     whole = [int(one) if isinstance(one, float) and one.is_integer() else one for one in found]
@@ -62,14 +61,17 @@ def labeller_names(cells: Any) -> pd.Categorical:
     return pd.Categorical.from_codes(np.append(moved, -1)[codes], categories)
 
 
-def as_votes(said: Mentions, by: str) -> list[Said]:
+def as_votes(said: Mentions, by: str) -> list[StatementColumn]:
     """A labeller's votes for classes, and against those that are negated."""
     by = f"{by} votes" if by in SOURCE_NAMES else by
     pros, cons = said.split()
-    return [Said(pros, Source.TRUE, True, by), Said(cons, Source.VOTE, False, by)]
+    return [
+        StatementColumn(pros, Source.TRUE, True, by),
+        StatementColumn(cons, Source.VOTE, False, by),
+    ]
 
 
-def from_votes(votes: Any, classes: Array | None) -> list[Said]:
+def from_votes(votes: Any, classes: Array | None) -> list[StatementColumn]:
     """The statements in a matrix with a column for each labeller."""
     frame = _frame(votes, "votes", "each person or rule")
     read = [mentions(frame.iloc[:, at], "votes") for at in range(frame.shape[1])]
@@ -101,7 +103,7 @@ def with_negations(columns: list[Mentions], classes: Array | None) -> list[Menti
     return [read(one) for one in columns]
 
 
-def from_counts(counts: Any, classes: Array | None) -> Said:
+def from_counts(counts: Any, classes: Array | None) -> StatementColumn:
     """The statements in a matrix with a column for each class."""
     frame = _frame(counts, "counts", "each class")
     names = class_array(frame.columns).tolist()
@@ -126,11 +128,11 @@ def is_count(values: Floats) -> Bools:
     return (values >= 0) & (values < 1e6)
 
 
-def counted(values: Floats, names: list[Any], argument: str) -> Said:
+def counted(values: Floats, names: list[Any], argument: str) -> StatementColumn:
     """So many (rows, classes) votes for each class."""
     rows, codes = values.nonzero()
     said = Mentions(argument, len(values), rows, codes, names, counts=values[rows, codes])
-    return Said(said, Source.TRUE, True)
+    return StatementColumn(said, Source.TRUE, True)
 
 
 def _negates(name: Any) -> bool:
