@@ -14,7 +14,7 @@ from ruleout._io.atomic import atomic_write
 from ruleout._io.model_records import decode, encode
 from ruleout.errors import ModelFileError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _BLANK = "0" * 64
 _MOST_HEADER_BYTES = 16 * 2**20
 _MALFORMED = (AttributeError, LookupError, RecursionError, SafetensorError, TypeError, ValueError)

@@ -20,8 +20,12 @@ from ruleout._labels.classes import (
 from ruleout._labels.columns import (
     StatementColumn,
     annotator_names,
+    as_complementary,
     from_counts,
+    from_ranked,
+    from_scores,
     from_votes,
+    log_statements,
     with_negations,
 )
 from ruleout._labels.labels import Labels, gather
@@ -50,12 +54,17 @@ def labels(
     votes: Any = None,
     counts: Any = None,
     rejected: Any = None,
+    scores: Any = None,
+    ranked: Any = None,
+    abstain: Any = None,
+    otherwise: Any = None,
 ) -> Labels:
     """Gather what is said of each row. Statements may contradict; `None` and NaN say nothing.
 
     Args:
         not_: A class or a collection of classes a row, which the row is not. Or a boolean n×K
-            array, sparse matrix or DataFrame that is true where a class is ruled out.
+            array, sparse matrix or DataFrame that is true where a class is ruled out. If any
+            collection repeats a class, each entry counts as a separate draw.
         is_: The true class. `"!cat"` rules `"cat"` out, where that is a class and it isn't.
         one_of: Candidates, one of which is true, in the forms that `not_` takes.
         suggested: A class that was put to someone.
@@ -68,6 +77,11 @@ def labels(
             `"!class"` to rule one out, or a list of candidates. A gap or −1 abstains.
         counts: A matrix or DataFrame with a column for each class, holding its number of votes.
         rejected: Suggestions that were turned down: a class or a collection of classes.
+        scores: Each model's name, with its scores: a matrix or DataFrame with a column for each
+            class. A cell of `votes` may hold scores too, as a mapping from class to score.
+        ranked: Each voter's name, with a list a row in which the likeliest class comes first.
+        abstain: The vote that says nothing, or several, in place of −1.
+        otherwise: The class that rows lean to when no rule fires on them.
 
     Returns:
         The `Labels`, which `fit` and the estimates take as `y`.
@@ -81,52 +95,46 @@ def labels(
     if (suggested is None) != (answer is None):
         raise InputError("suggested and answer go together: pass both.")
     order = None if classes is None else class_array(classes)
-    said: list[StatementColumn] = []
-    for values, name, source in (
-        (not_, "not_", Source.COMPLEMENTARY),
-        (one_of, "one_of", Source.PARTIAL),
-    ):
+    columns: list[StatementColumn] = []
+    for values, name in ((not_, "not_"), (one_of, "one_of")):
         if values is not None:
-            masked = _mask_mentions(values, name, order)
+            masked = mask_mentions(values, name, order)
             if masked and order is None:
                 order = class_array(masked.names)
-            said.append(
-                StatementColumn(masked or mentions(values, name), source, source is Source.PARTIAL)
-            )
+            cells = masked or mentions(values, name)
+            partial = StatementColumn(cells, Source.PARTIAL, True)
+            columns.append(partial if name == "one_of" else as_complementary(cells))
     if is_ is not None:
-        named = mentions(is_, "is_")
-        spelled = {str(name) for name in (named.names if order is None else order)}
-        if any(name[1:] in spelled for name in map(str, named.names) if name[0] == "!"):
-            named, against = with_negations([named], order)[0].split()
-            said.append(
-                StatementColumn(against, Source.COMPLEMENTARY if by is None else Source.VOTE, False)
-            )
-        said.append(StatementColumn(named.one_a_row(), Source.TRUE, True))
+        columns += _true_labels(mentions(is_, "is_"), order, by is not None)
     if suggested is not None:
         yeses, noes = _answered(mentions(suggested, "suggested").one_a_row(), answer)
-        said += [
-            StatementColumn(yeses, Source.ANSWER, True),
-            StatementColumn(noes, Source.ANSWER, False),
-        ]
+        columns.append(StatementColumn(yeses, Source.ANSWER, True))
+        columns.append(StatementColumn(noes, Source.ANSWER, False))
     if rejected is not None:
-        said.append(StatementColumn(mentions(rejected, "rejected"), Source.ANSWER, False))
+        columns.append(StatementColumn(mentions(rejected, "rejected"), Source.ANSWER, False))
     if counts is not None:
-        said.append(from_counts(counts, order))
-        order = class_array(said[-1].mentions.names) if order is None else order
+        columns.append(from_counts(counts, order))
+        order = class_array(columns[-1].mentions.names) if order is None else order
     if votes is not None:
-        said += from_votes(votes, order)
-    if not said:
+        columns += from_votes(votes, order, abstain)
+    if scores is not None:
+        columns += from_scores(scores, order)
+    if ranked is not None:
+        columns += from_ranked(ranked)
+    if not columns:
         raise InputError(
-            "No labels were given. Pass not_, is_, one_of, suggested and answer, votes or counts."
+            "No labels were given. Pass not_, is_, one_of, suggested and answer, votes, counts, "
+            "scores or ranked."
         )
-    lengths = {one.mentions.argument: one.mentions.n_rows for one in said}
+    lengths = {column.mentions.argument: column.mentions.n_rows for column in columns}
     by = None if by is None else annotator_names(as_cells(by, "by"))
     item = None if item is None else np.asarray(as_cells(item, "item"))
     _check_lengths(lengths | {k: len(v) for k, v in (("by", by), ("item", item)) if v is not None})
-    item, n_items = _items(item, n_items, said[0].mentions.n_rows)
+    item, n_items = _items(item, n_items, columns[0].mentions.n_rows)
 
     if order is None:
-        order = sorted_classes(name for one in said for name in one.mentions.names)
+        names = [name for column in columns for name in column.mentions.names]
+        order = sorted_classes(names if otherwise is None else [*names, otherwise])
     if len(order) == 0:
         raise InputError("There is no usable label: every cell is blank. Label some rows.")
     if len(order) == 1:
@@ -136,7 +144,7 @@ def labels(
         )
     if classes is None:
         warn_of_lookalikes(order)
-    return gather([one.statements(order, item, by) for one in said], n_items, order)
+    return gather([log_statements(columns, order, item, by)], n_items, order, otherwise)
 
 
 def as_labels(y: Any, classes: Array | None = None) -> Labels:
@@ -153,6 +161,18 @@ def as_known(y: Any, classes: Array) -> Labels | None:
         return as_labels(y, classes)
     except InputError:
         return None
+
+
+def _true_labels(named: Mentions, classes: Array | None, voted: bool) -> list[StatementColumn]:
+    """One class a row. "!cat" rules out "cat", where that is a class."""
+    spelled = {str(name) for name in (named.names if classes is None else classes)}
+    if not any(name[1:] in spelled for name in map(str, named.names) if name[0] == "!"):
+        return [StatementColumn(named.one_a_row(), Source.TRUE, True)]
+    named, negated = with_negations([named], classes)[0].split()
+    return [
+        StatementColumn(negated, Source.VOTE if voted else Source.COMPLEMENTARY, False),
+        StatementColumn(named.one_a_row(), Source.TRUE, True),
+    ]
 
 
 def _items(item: Array | None, n_items: int | None, n_entries: int) -> tuple[Ints, int]:
@@ -176,7 +196,7 @@ def _check_lengths(lengths: dict[str, int]) -> None:
         raise InputError(f"The lengths differ: {told}. Give each one entry a row; None is a gap.")
 
 
-def _mask_mentions(values: Any, argument: str, classes: Array | None) -> Mentions | None:
+def mask_mentions(values: Any, argument: str, classes: Array | None) -> Mentions | None:
     """The mentions in a matrix with a column a class; None if `values` is no such matrix."""
     names = None
     if sparse.issparse(values):

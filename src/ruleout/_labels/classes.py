@@ -63,6 +63,11 @@ class Mentions:
         repeated = self.only(np.repeat(np.arange(len(sizes)), sizes))
         return replace(repeated, codes=np.array(flat, dtype=np.int64)[at], names=list(position))
 
+    def without_unused_names(self) -> "Mentions":
+        """With only the names that some row mentions."""
+        used, codes = np.unique(self.codes, return_inverse=True)
+        return replace(self, codes=codes, names=[self.names[code] for code in used])
+
     def places(self, lengths: Sequence[int]) -> tuple[Ints, Ints]:
         """If name i has `lengths[i]` parts: each mention's count, and their places among all."""
         each = np.array(lengths, dtype=np.int64)

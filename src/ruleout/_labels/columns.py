@@ -1,6 +1,7 @@
 """`StatementColumn`: one column's statements, before the classes are known."""
 
 import unicodedata
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,49 +9,100 @@ import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Array, Bools, Floats, Ints
-from ruleout._labels.classes import Mentions, class_array, column_names, mentions
+from ruleout._labels.classes import Mentions, as_cells, class_array, column_names, mentions
 from ruleout._labels.statements import SOURCE_NAMES, Source, Statements
 from ruleout._messages import shown
 from ruleout.errors import InputError
 
-ABSTAINS = ("-1", "−1", "-1.0", "abstain", "na", "n/a")
+_NO_ANSWER = ("abstain", "na", "n/a")
+ABSTAINS = ("-1", "−1", "-1.0", *_NO_ANSWER)
+# A ranked list's scores fall by this factor from one place to the next.
+_RANK_DECAY = 0.37
 
 
 @dataclass(frozen=True)
 class StatementColumn:
-    """A statement for each row that mentions classes, or with counts, for each mention.
+    """A statement for each line that mentions classes, or with counts, for each mention.
 
     Attributes:
         is_candidate_set: Whether those are its candidates. If not, they are what it rules out.
-        by: The labeller of them all, where the column stands for one.
+        by: The annotator of them all, where the column stands for one.
+        heading: What to call its statements where no annotator is named.
+        trusted: Whether they are known to be right.
     """
 
     mentions: Mentions
     source: Source
     is_candidate_set: bool
     by: str | None = None
+    heading: str | None = None
+    trusted: bool = False
 
     def statements(self, classes: Array, items: Ints, by: pd.Categorical | None) -> Statements:
-        """Row i's statements are about `items[i]`, by `by[i]`. Those about −1 are left out."""
-        rows, n, counts = self.mentions.rows, self.mentions.n_rows, self.mentions.counts
-        lines = (rows, n) if counts is None else (np.arange(len(rows)), len(rows))
-        columns = self.mentions.columns(classes)
-        shape = lines[1], len(classes)
-        said = Statements.from_pairs(lines[0], columns, shape, self.source, self.is_candidate_set)
-        if counts is not None:
-            said = replace(said, item=rows, count=counts.astype(np.float32))
-        if self.source == Source.TRUE:  # A vote for several classes is a shortlist.
-            source = said.source.copy()
-            source[np.diff(said.listed.indptr) > 1] = Source.PARTIAL
-            said = replace(said, source=source)
-        if (names := by if self.by is None else self.by) is not None:
-            said = said.made_by(names)
-        said = replace(said, item=items[said.item])
-        return said[said.item >= 0]
+        """Line i's statements are about `items[i]`, by `by[i]`. Those about −1 are left out."""
+        mentions, kind = self.mentions, (self.source, self.is_candidate_set)
+        columns, k = mentions.columns(classes), len(classes)
+        if mentions.counts is None:
+            lines = Statements.from_pairs(mentions.rows, columns, (mentions.n_rows, k), *kind)
+        else:
+            lines = Statements.from_pairs(
+                np.arange(len(columns)), columns, (len(columns), k), *kind
+            )
+            lines = replace(lines, item=mentions.rows, count=mentions.counts.astype(np.float32))
+        if self.source == Source.TRUE:  # A vote for several classes is a partial label.
+            several = np.diff(lines.listed.indptr) > 1
+            lines = replace(lines, source=np.where(several, np.int8(Source.PARTIAL), lines.source))
+        if self.heading is not None:
+            lines = replace(lines.made_by(self.heading), has_annotator=lines.has_annotator)
+        is_tally = self.source == Source.TRUE and mentions.counts is not None
+        if (names := by if self.by is None else self.by) is not None and not is_tally:
+            lines = lines.made_by(names)
+        lines = replace(lines, item=items[lines.item], trusted=np.full(len(lines), self.trusted))
+        return lines[lines.item >= 0]
+
+
+def log_statements(
+    columns: Sequence[StatementColumn], classes: Array, items: Ints, by: pd.Categorical | None
+) -> Statements:
+    """The statements of one log's columns, in the order of its lines."""
+    lines = np.arange(len(items))
+    parts = [column.statements(classes, lines, by) for column in columns]
+    every = Statements.concatenate([Statements.blank(len(classes)), *parts])
+    return replace(every, item=items[every.item])[items[every.item] >= 0]
+
+
+def as_scores(scored: Mentions, by: str | None) -> StatementColumn:
+    """One vote a line, shared among its classes in proportion to their `counts`."""
+    scores = scored.counts
+    assert scores is not None
+    if (bad := np.flatnonzero(~(np.isfinite(scores) & (scores >= 0)))).size:
+        raise InputError(
+            f"Row {scored.rows[bad[0]]} of {scored.argument} has the score {scores[bad[0]]:g}. "
+            "Scores must be 0 or more, such as probabilities. Turn logits into those first."
+        )
+    totals = np.bincount(scored.rows, scores)[scored.rows]
+    shares = replace(scored, counts=scores / totals.clip(1e-300))
+    return StatementColumn(shares.only(scores > 0), Source.SCORE, True, by)
+
+
+def as_ranking(ranked: Mentions, by: str | None) -> StatementColumn:
+    """Scores from lists in which the likeliest class comes first."""
+    cells = pd.DataFrame({"row": ranked.rows, "name": ranked.codes}).drop_duplicates()
+    places = cells.groupby("row").cumcount().to_numpy()
+    return as_scores(replace(ranked.only(cells.index.to_numpy()), counts=_RANK_DECAY**places), by)
+
+
+def as_complementary(drawn: Mentions) -> StatementColumn:
+    """A set of classes a line. If any line repeats a class, they are all separate draws."""
+    pairs = drawn.rows.astype(np.int64) * len(drawn.names) + drawn.codes
+    _, first, counts = np.unique(pairs, return_index=True, return_counts=True)
+    if len(first) < len(pairs):
+        drawn = replace(drawn.only(first), counts=counts.astype(np.float32))
+    return StatementColumn(drawn, Source.COMPLEMENTARY, False)
 
 
 def annotator_names(cells: Any) -> pd.Categorical:
-    """Each entry's labeller as text, or a gap. Spellings that differ in case or form are one."""
+    """Each entry's annotator as text, or a gap. Spellings that differ in case or form are one."""
     codes, found = pd.factorize(np.asarray(cells, dtype=object))
     whole = [int(one) if isinstance(one, float) and one.is_integer() else one for one in found]
     names = [" ".join(str(one).split()) for one in whole]
@@ -61,27 +113,54 @@ def annotator_names(cells: Any) -> pd.Categorical:
     return pd.Categorical.from_codes(np.append(moved, -1)[codes], categories)
 
 
-def as_votes(said: Mentions, by: str) -> list[StatementColumn]:
-    """A labeller's votes for classes, and against those that are negated."""
+def as_votes(votes: Mentions, by: str) -> list[StatementColumn]:
+    """A annotator's votes for classes, and against those that are negated."""
     by = f"{by} votes" if by in SOURCE_NAMES else by
-    pros, cons = said.split()
+    pros, cons = votes.split()
     return [
         StatementColumn(pros, Source.TRUE, True, by),
         StatementColumn(cons, Source.VOTE, False, by),
     ]
 
 
-def from_votes(votes: Any, classes: Array | None) -> list[StatementColumn]:
-    """The statements in a matrix with a column for each labeller."""
+def from_votes(votes: Any, classes: Array | None, abstain: Any) -> list[StatementColumn]:
+    """The statements in a matrix with a column for each annotator."""
     frame = _frame(votes, "votes", "each person or rule")
-    read = [mentions(frame.iloc[:, at], "votes") for at in range(frame.shape[1])]
     known = set() if classes is None else set(classes.tolist())
-    spoken = [
-        one.renamed([[n] * (n in known or str(n).lower() not in ABSTAINS) for n in one.names])
-        for one in read
-    ]
-    pairs = zip(with_negations(spoken, classes), frame.columns, strict=True)
-    return [said for one, by in pairs for said in as_votes(one, str(by))]
+    silent = {*ABSTAINS}
+    if abstain is not None:
+        silent = {*_NO_ANSWER, *(str(value).lower() for value in np.atleast_1d(abstain).tolist())}
+    scored, voters, cast = [], [], []
+    for name, cells in frame.items():
+        if any(isinstance(cell, Mapping) for cell in cells.dropna().head(1)):
+            scored += from_scores({name: cells}, classes)
+            continue
+        column = mentions(cells, "votes")
+        speaks = [vote in known or str(vote).lower() not in silent for vote in column.names]
+        voters.append(str(name))
+        cast.append(column.only(np.array(speaks, dtype=bool)[column.codes]).without_unused_names())
+    pairs = zip(with_negations(cast, classes), voters, strict=True)
+    return [*scored, *(column for votes, by in pairs for column in as_votes(votes, by))]
+
+
+def from_scores(scores: Any, classes: Array | None) -> list[StatementColumn]:
+    """Each model's scores, as a matrix with a column for each class or as a mapping a row."""
+    if not isinstance(scores, Mapping):
+        raise InputError('scores must map each model\'s name to its matrix: {"name": matrix}.')
+    columns = []
+    for name, matrix in scores.items():
+        if any(isinstance(cell, Mapping) for cell in as_cells(matrix, "scores")):
+            matrix = pd.DataFrame([cell if isinstance(cell, Mapping) else {} for cell in matrix])
+        values, names = _by_class(matrix, classes, f"scores[{shown(name)}]")
+        columns.append(as_scores(_nonzero(values, names, f"scores[{shown(name)}]"), str(name)))
+    return columns
+
+
+def from_ranked(ranked: Any) -> list[StatementColumn]:
+    """Each voter's lists, as a DataFrame or a mapping with a column of lists for each."""
+    if not isinstance(ranked, Mapping | pd.DataFrame):
+        raise InputError('ranked must map each voter to a list a row: {"name": lists}.')
+    return [as_ranking(mentions(cells, "ranked"), str(name)) for name, cells in ranked.items()]
 
 
 def with_negations(columns: list[Mentions], classes: Array | None) -> list[Mentions]:
@@ -105,22 +184,27 @@ def with_negations(columns: list[Mentions], classes: Array | None) -> list[Menti
 
 def from_counts(counts: Any, classes: Array | None) -> StatementColumn:
     """The statements in a matrix with a column for each class."""
-    frame = _frame(counts, "counts", "each class")
+    return counted(*_by_class(counts, classes, "counts"), "counts")
+
+
+def _by_class(matrix: Any, classes: Array | None, argument: str) -> tuple[Floats, list[Any]]:
+    """The numbers in a matrix with a column for each class, and the columns' classes."""
+    frame = _frame(matrix, argument, "each class")
     names = class_array(frame.columns).tolist()
-    if classes is not None and column_names(counts) is None:
+    if classes is not None and column_names(matrix) is None:
         if len(classes) != len(names):
             raise InputError(
-                f"counts has {len(names)} columns, but there are {len(classes)} classes."
+                f"{argument} has {len(names)} columns, but there are {len(classes)} classes."
             )
         names = classes.tolist()
     values = frame.fillna(0).apply(pd.to_numeric, errors="coerce").to_numpy(np.float64)
     if (bad := np.argwhere(~is_count(values))).size:
         row, column = bad[0]
         raise InputError(
-            f"Row {row} of counts has {shown(frame.iat[row, column])} for {shown(names[column])}, "
-            "which is no number of votes."
+            f"Row {row} of {argument} has {shown(frame.iat[row, column])} for "
+            f"{shown(names[column])}, which is no number of votes or probability."
         )
-    return counted(values, names, "counts")
+    return values, names
 
 
 def is_count(values: Floats) -> Bools:
@@ -130,9 +214,12 @@ def is_count(values: Floats) -> Bools:
 
 def counted(values: Floats, names: list[Any], argument: str) -> StatementColumn:
     """So many (rows, classes) votes for each class."""
+    return StatementColumn(_nonzero(values, names, argument), Source.TRUE, True)
+
+
+def _nonzero(values: Floats, names: list[Any], argument: str) -> Mentions:
     rows, codes = values.nonzero()
-    said = Mentions(argument, len(values), rows, codes, names, counts=values[rows, codes])
-    return StatementColumn(said, Source.TRUE, True)
+    return Mentions(argument, len(values), rows, codes, names, counts=values[rows, codes])
 
 
 def _negates(name: Any) -> bool:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ruleout._arrays import Array, Bools, Ints
 from ruleout._labels.statements import SOURCE_NAMES, Source, Statements, Union, count_ruled_out
-from ruleout._messages import listed
+from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
 
 MOST_DENSE_CLASSES = 256
@@ -180,10 +180,31 @@ def labels_from_pairs(
     return Labels(Statements.from_pairs(rows, columns, shape, source, candidates), n_rows, classes)
 
 
-def gather(parts: Sequence[Statements], n_items: int, classes: Array) -> Labels:
-    """All the parts' statements. Those of rules become votes."""
+def gather(
+    parts: Sequence[Statements], n_items: int, classes: Array, otherwise: Any = None
+) -> Labels:
+    """Join the parts, which are in order of time. An annotator's later answer stands.
+
+    The statements of rules become votes. Items on which nothing is said get a vote for the class
+    `otherwise`, from a rule of that name.
+    """
     every = Statements.concatenate(parts)
     if every.has_annotator.any():
-        from_rule = every.rules[every.annotator.codes]
+        if (superseded := every.superseded).any():
+            warn(
+                f"{round(every.count[superseded].sum()):,} statements are repeats: the same "
+                "labeller answered the same question on the same item again. The later one counts."
+            )
+            every = every[~superseded]
+        from_rule = every.rules[every.annotator.codes] & every.has_annotator
         every = replace(every, source=np.where(from_rule, np.int8(Source.VOTE), every.source))
+    if otherwise is not None:
+        if otherwise not in (names := classes.tolist()):
+            raise InputError(
+                f"--otherwise is {shown(otherwise)}, which isn't a class: {listed(names)}."
+            )
+        silent = np.setdiff1d(np.arange(n_items), every.item)
+        column = np.full(len(silent), names.index(otherwise))
+        default = Statements.from_pairs(silent, column, (n_items, len(names)), Source.VOTE, True)
+        every = Statements.concatenate([every, default.made_by("otherwise")])
     return Labels(every, n_items, classes)

@@ -23,10 +23,11 @@ class Source(IntEnum):
     AUDIT = 4  # A yes or a no to a prediction, on a random row.
     TRUE = 5  # One class, given as the true one.
     VOTE = 6  # A rule's output, or a voter's "not a": neither drawn at random nor checked.
+    SCORE = 7  # The share of a vote that a model's scores or a ranked list give to one class.
 
 
 # What users call each source.
-SOURCE_NAMES = np.array(["none", "drawn", "answer", "shortlist", "audit", "true", "vote"])
+SOURCE_NAMES = np.array(["none", "drawn", "answer", "shortlist", "audit", "true", "vote", "vote"])
 
 # An annotator who says the same so many times, and nothing else, is a rule.
 _FEWEST_FIRINGS = 5
@@ -50,7 +51,8 @@ class Statements:
         listed: (statements, K), the classes that it lists.
         is_candidate_set: Whether those are its candidates. If not, they are what it rules out.
         source: Its `Source`.
-        annotator: Who made it. Where nobody is named, the source's name stands in.
+        annotator: Who made it. Where nobody is named, its column's or source's name stands in.
+        has_annotator: Whether somebody is named.
         count: How many times it was made. A share of a vote is less than 1.
         trusted: Whether it is known to be right.
     """
@@ -60,6 +62,7 @@ class Statements:
     is_candidate_set: Bools
     source: Ints
     annotator: pd.Categorical
+    has_annotator: Bools
     count: Floats
     trusted: Bools
 
@@ -69,9 +72,10 @@ class Statements:
     ) -> "Statements":
         """A statement for each row of `listed` whose source isn't `NONE`."""
         n = len(source)
-        annotator = pd.Categorical.from_codes(source, pd.Index(SOURCE_NAMES, dtype=object))
-        count, trusted = np.ones(n, dtype=np.float32), np.zeros(n, dtype=bool)
-        every = cls(np.arange(n), listed, is_candidate_set, source, annotator, count, trusted)
+        names = pd.Index(SOURCE_NAMES[: Source.SCORE], dtype=object)
+        annotator = pd.Categorical.from_codes(np.minimum(source, Source.VOTE), names)
+        count, no = np.ones(n, dtype=np.float32), np.zeros(n, dtype=bool)
+        every = cls(np.arange(n), listed, is_candidate_set, source, annotator, no, count, no)
         return every if source.all() else every[np.flatnonzero(source)]
 
     @classmethod
@@ -126,19 +130,29 @@ class Statements:
         return np.where(self.is_answer, 0.5, self.sizes / self.listed.shape[1]).clip(1e-6, 1 - 1e-6)
 
     @property
-    def has_annotator(self) -> Bools:
-        """Whether each one's annotator is named."""
-        return ~self.annotator.categories.isin(SOURCE_NAMES)[self.annotator.codes]
-
-    @property
     def rules(self) -> Bools:
         """For each category of `annotator`, whether it is a rule: it always says the same."""
         names, codes = self.annotator.categories, self.annotator.codes
         last = np.zeros(len(names), dtype=np.int64)
         last[codes] = (contents := self._content_hashes())
         varies = np.bincount(codes, (contents != last[codes]) | self.is_answer, len(names)) > 0
-        often = np.bincount(codes, minlength=len(names)) >= _FEWEST_FIRINGS
-        return often & ~varies & ~names.isin(SOURCE_NAMES)
+        return ~varies & (np.bincount(codes, self.has_annotator, len(names)) >= _FEWEST_FIRINGS)
+
+    @property
+    def superseded(self) -> Bools:
+        """Whether the same annotator answered the same question on the item again, later.
+
+        Complementary labels are separate draws, and answer no question.
+        """
+        names_a_class = self.is_candidate_set & ~self.is_answer & (self.source != Source.SCORE)
+        questions = {
+            "item": self.item,
+            "annotator": self.annotator.codes,
+            "source": self.source,
+            "about": np.where(names_a_class, -1, self._content_hashes() // 2),
+        }
+        asked_again = pd.DataFrame(questions).duplicated(keep="last").to_numpy()
+        return asked_again & self.has_annotator & (self.source != Source.COMPLEMENTARY)
 
     def made_by(self, names: pd.Categorical | str) -> "Statements":
         """With one annotator, or with one for each item. A gap there changes nothing."""
@@ -148,8 +162,10 @@ class Statements:
             categories, codes = names.categories, names.codes[self.item]
         every = self.annotator.categories.append(categories).astype(object).unique()
         moved = np.append(every.get_indexer(categories), -1)[codes]
-        codes = np.where(codes < 0, self.annotator.codes, moved)
-        return replace(self, annotator=pd.Categorical.from_codes(codes, every))
+        annotator = pd.Categorical.from_codes(
+            np.where(codes < 0, self.annotator.codes, moved), every
+        )
+        return replace(self, annotator=annotator, has_annotator=self.has_annotator | (codes >= 0))
 
     def votes(self, places: Ints, among: Bools, n_places: int, n_items: int) -> sparse.csr_array:
         """The counts (items, places × K) of those statements, which each name one class."""
@@ -188,8 +204,10 @@ class Statements:
         listed.eliminate_zeros()
         listed.sort_indices()
         contradicted = top < np.bincount(self.item, votes * self.is_candidate_set, n_items) - 1e-3
+        # Scores are spread over the classes, and so rule none out.
+        contradicted &= np.bincount(self.item, self.source == Source.SCORE, n_items) == 0
         source = np.zeros(n_items, dtype=np.int8)
-        voted = self.source == Source.VOTE
+        voted = self.source >= Source.VOTE
         np.maximum.at(source, self.item, self.source * ~voted)
         source[(source == 0) & (np.bincount(self.item, voted, n_items) > 0)] = Source.VOTE
         # An audit's question that was skipped rules nothing out, yet counts in its bounds.
@@ -199,7 +217,8 @@ class Statements:
 
     def _all_leave_a_class(self) -> bool:
         sizes = self.sizes
-        return bool(((sizes > 0) & (sizes < self.listed.shape[1])).all())
+        leaves = (sizes > 0) & (sizes < self.listed.shape[1])
+        return bool((leaves & (self.source != Source.SCORE)).all())
 
     def _content_hashes(self) -> Ints:
         """A number that is the same for statements that say the same."""

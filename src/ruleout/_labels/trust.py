@@ -52,7 +52,7 @@ def check_trusted(y: Labels, trusted: Any) -> None:
 
 
 def check_contradictions(y: Labels, place: str) -> None:
-    """Refuse contradictions where no label is said to be wrong, and else warn in one line."""
+    """Refuse contradictions where no label is said to be wrong, and warn of trusted ones."""
     if y.label_errors == 0:
         raise InputError(
             f"{place}: the labels contradict: together they rule out every class "
@@ -61,8 +61,3 @@ def check_contradictions(y: Labels, place: str) -> None:
         )
     if firm := int(y.where(y.statements.trusted).contradicted.sum()):
         warn(f"Trusted labels contradict each other on {firm:,} items. Trust fewer labellers.")
-    count = int(y.contradicted.sum())
-    warn(
-        f"{place}: the labels of {count:,} item{'s' * (count > 1)} contradict each other, and "
-        "are weighed by how reliable their sources are."
-    )

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Array, Ints
-from ruleout._labels.build import _mask_mentions, as_labels
+from ruleout._labels.build import as_labels, mask_mentions
 from ruleout._labels.classes import Mentions, class_array, mentions, sorted_classes
 from ruleout._labels.labels import Labels
 from ruleout._labels.statements import Source
@@ -48,7 +48,7 @@ def aligned(y: Any, predictions: list[Any], selection: Any) -> tuple[Labels, lis
     """
     said = [_read(one) for one in predictions]
     predicted = list(dict.fromkeys(name for one in said for name in one.names))
-    is_mask = not isinstance(y, Labels) and _mask_mentions(y, "y", None) is not None
+    is_mask = not isinstance(y, Labels) and mask_mentions(y, "y", None) is not None
     bare = not is_mask and not isinstance(y, Labels)
     named = sorted_classes(mentions(y, "y").names) if bare else as_labels(y).classes
     if len(named) == 0:
