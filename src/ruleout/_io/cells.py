@@ -63,6 +63,28 @@ def is_numeric(cells: Cells) -> bool:
     return isinstance(cells, pa.Array) and any(test(cells.type) for test in tests)
 
 
+def is_nested(cells: Cells) -> bool:
+    """Whether any cell may be a list or an object. A tensor column isn't."""
+    if isinstance(cells, pa.Array):
+        return bool(pa.types.is_nested(cells.type))
+    return isinstance(cells, list) and any(isinstance(v, list | tuple | dict) for v in cells)
+
+
+def is_tensor(cells: Cells) -> bool:
+    """Whether the cells are arrays of one shape, as vectors and images are."""
+    return isinstance(cells, np.ndarray) and cells.ndim > 1
+
+
+def from_tensor(array: Array) -> Cells:
+    """An array (n, ...) as a column."""
+    return array
+
+
+def to_tensor(cells: Cells) -> Array:
+    """A tensor column as an array (n, ...)."""
+    return np.asarray(cells)
+
+
 def as_text(cells: Cells) -> pa.Array:
     """The cells as a CSV file would hold them. A gap is the empty string, and a list is JSON."""
     if isinstance(cells, pa.Array) and pa.types.is_floating(cells.type):

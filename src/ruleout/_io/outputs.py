@@ -1,79 +1,144 @@
-"""What an output's name asks for, and whether it may be written."""
+"""Check that an output may be written, before any work is done."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal, TypeAlias
 
-from ruleout._io.source import STANDARD_STREAM
+from ruleout._io.pictures import PICTURE_SUFFIXES, files_in
+from ruleout._io.source import MODEL_START, PARQUET_SUFFIXES, STANDARD_STREAM
 from ruleout.errors import InputError
+
+# Answers are a table that is added to, and never replaced.
+OutputKind: TypeAlias = Literal["table", "answers", "model", "onnx", "report"]
+_AnyPath: TypeAlias = str | os.PathLike[str]
 
 _FORMATS = {
     **dict.fromkeys([".tsv", ".tab"], "tsv"),
     **dict.fromkeys([".jsonl", ".ndjson"], "jsonl"),
-    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys(PARQUET_SUFFIXES, "parquet"),
     ".json": "json",
     ".xlsx": "xlsx",
 }
-_NOT_WRITTEN = (
-    ".npy",
-    ".npz",
-    ".xls",
-    ".xlsm",
-    ".ods",
-    ".arff",
-    ".feather",
-    ".pkl",
-    ".zip",
-    ".bz2",
-    ".xz",
-    ".zst",
-    ".ruleout",
-)
-_TABLES = (*_FORMATS, ".csv", ".txt", ".npy", ".npz", ".xls", ".xlsm", ".ods", ".arff", ".feather")
+_ONLY_READ = (".npy", ".npz", ".xls", ".xlsm", ".ods", ".arff", ".feather")
+_ARCHIVES = (".pkl", ".zip", ".bz2", ".xz", ".zst")
+_KIND_BY_SUFFIX = {
+    **dict.fromkeys([*_FORMATS, *_ONLY_READ, ".csv", ".txt"], "table"),
+    **dict.fromkeys(PICTURE_SUFFIXES, "picture"),
+    **dict.fromkeys([".html", ".htm"], "report"),
+    **dict.fromkeys([".ruleout", ".safetensors"], "model"),
+    ".onnx": "onnx",
+}
+_KIND_BY_START = {MODEL_START: "model", rb"(?s)\x08.\x12": "onnx", rb"(?i)<!doctype h": "report"}
+_DESCRIPTIONS = {
+    "table": ("a table", "table.csv"),
+    "model": ("a model", "model.ruleout"),
+    "onnx": ("an ONNX model", "model.onnx"),
+    "report": ("an HTML report", "report.html"),
+    "picture": ("a picture", "picture.png"),
+}
 
 
 def check_output(
-    path: str | Path, inputs: Iterable[str | Path | None], flag: str = "--out"
+    path: _AnyPath,
+    inputs: Iterable[_AnyPath | None] = (),
+    flag: str | None = None,
+    *,
+    kind: OutputKind | None = None,
 ) -> None:
-    """Refuse, before any work, an output that is one of the inputs or can't be written."""
+    """Refuse an output that would destroy an input or a file of another kind, or can't be written.
+
+    Args:
+        path: The file to write.
+        inputs: The files and folders that are read, and any other outputs.
+        flag: The command's option that names it. With one, the name must also suit the kind.
+        kind: What is written.
+    """
+    target, written = Path(path), "table" if kind == "answers" else kind
+    label = f"{flag} {path}" if flag else str(path)
     if str(path) == STANDARD_STREAM:
+        if flag and kind not in ("table", None):
+            raise InputError(f"Only a table can go to standard output. Give {flag} a file's name.")
         return
-    target = Path(path)
     if target.is_dir():
-        raise InputError(f"{path} is a folder. Give {flag} the name of a file.")
-    for given in inputs:
-        if given is not None and target.is_file() and _is_same(target, given):
-            raise InputError(f"{flag} {path} would overwrite the input {given}. Name another file.")
+        raise InputError(f"{label} is a folder. Give the name of a file.")
+    for given in filter(None, inputs):
+        if _is_same(target, given):
+            raise InputError(f"{label} would overwrite the input {given}. Name another file.")
+        if Path(given).is_dir():
+            _check_outside(target, Path(given), label, replaces=kind != "answers")
+    if written:
+        _check_kind(target, written, label, by_name=flag is not None)
+    if kind == "table":
+        output_format(path)
     nearest = next(folder for folder in target.absolute().parents if folder.exists())
     if not nearest.is_dir() or not os.access(target if target.exists() else nearest, os.W_OK):
         raise InputError(f"{path} can't be written. Name a file in a folder that you may write to.")
 
 
-def _is_same(target: Path, given: str | Path) -> bool:
-    try:
-        if str(given) == STANDARD_STREAM:
-            return os.path.samestat(target.stat(), os.fstat(sys.stdin.fileno()))
-        return target.samefile(given)
-    except (OSError, ValueError):
-        return False
-
-
-def names_a_table(path: str | Path) -> bool:
-    """Whether a file's name ends as a table's does."""
-    return Path(path).name.lower().removesuffix(".gz").endswith(_TABLES)
-
-
-def output_format(path: str | Path, separator: str = ",") -> str:
+def output_format(path: _AnyPath, separator: str = ",") -> str:
     """The format for a name; CSV if it names none. Standard output keeps the input's tabs."""
     if str(path) == STANDARD_STREAM:
         return "tsv" if separator == "\t" else "csv"
-    name = Path(path).name.lower()
-    suffix = Path(name.removesuffix(".gz")).suffix
-    format = _FORMATS.get(suffix, "csv")
-    if suffix in _NOT_WRITTEN or (name.endswith(".gz") and format in ("xlsx", "parquet")):
+    format, gzipped = _FORMATS.get(_suffix(path), "csv"), str(path).lower().endswith(".gz")
+    if _suffix(path) in (*_ONLY_READ, *_ARCHIVES) or (gzipped and format in ("xlsx", "parquet")):
         raise InputError(
             f"ruleout can't write the format of {path}. End the name in .csv, .tsv, .csv.gz, "
             ".xlsx, .parquet, .jsonl or .json."
         )
     return format
+
+
+def names_a_table(path: str | Path) -> bool:
+    """Whether a file's name ends as a table's does."""
+    return _KIND_BY_SUFFIX.get(_suffix(path)) == "table"
+
+
+def _suffix(path: _AnyPath) -> str:
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+
+
+def _is_same(target: Path, given: _AnyPath) -> bool:
+    """Whether both name one file, by any link. A device, such as /dev/null, loses nothing."""
+    try:
+        if not target.exists():
+            return target.resolve() == Path(given).resolve()
+        piped = str(given) == STANDARD_STREAM
+        status = os.fstat(sys.stdin.fileno()) if piped else Path(given).stat()
+        return target.is_file() and os.path.samestat(target.stat(), status)
+    except (OSError, ValueError):
+        return False
+
+
+def _check_outside(target: Path, folder: Path, label: str, replaces: bool) -> None:
+    """Refuse a file of an input folder, and a new one that would become a part of its table."""
+    inside = target.resolve().is_relative_to(folder.resolve())
+    if replaces and target.is_file():
+        if inside or any(_is_same(target, file) for file in files_in(folder)):
+            raise InputError(
+                f"{label} would overwrite a file of the input folder {folder}. Name another file."
+            )
+    elif inside and _suffix(target) in PARQUET_SUFFIXES:
+        raise InputError(
+            f"{label} lies in the input folder {folder}, and would be read as a part of its table "
+            "from then on. Name a file outside it."
+        )
+
+
+def _check_kind(target: Path, kind: str, label: str, by_name: bool) -> None:
+    """A file's first bytes tell its kind, or else its name. Any other file may be a table."""
+    what, example = _DESCRIPTIONS[kind]
+    advice = f"Give {what} a name such as {example}."
+    named = _KIND_BY_SUFFIX.get(_suffix(target))
+    if by_name and named not in (None, kind):
+        raise InputError(f"{label} is named like {_DESCRIPTIONS[named][0]}. {advice}")
+    if not target.is_file() or not target.stat().st_size:
+        return
+    with target.open("rb") as file:
+        head = file.read(64)
+    shown = (one for start, one in _KIND_BY_START.items() if re.match(start, head))
+    if (held := next(shown, named)) != kind and (held or kind != "table"):
+        old = _DESCRIPTIONS[held][0] if held else "a file of another kind"
+        raise InputError(f"{label} would overwrite {old}. {advice}")

@@ -13,11 +13,8 @@ PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".
 _NOTES = (".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".xlsx", ".db", ".ini")
 
 
-def pictures_table(folder: Path) -> Table:
-    """`image` is each picture's path from this folder, and `folder` that without the file's name.
-
-    They come in the order of their paths. Hidden files and folders are passed over.
-    """
+def files_in(folder: Path) -> list[Path]:
+    """The files in a folder and below it, in order of their paths. Hidden ones are passed over."""
     files, seen = [], set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:  # A link may lead back up.
@@ -26,6 +23,12 @@ def pictures_table(folder: Path) -> Table:
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         files += [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
+    return files
+
+
+def pictures_table(folder: Path) -> Table:
+    """`image` is each picture's path from this folder, and `folder` that without its name."""
+    files = files_in(folder)
     paths = [path for path in files if path.suffix.lower() in PICTURE_SUFFIXES]
     known = (*PICTURE_SUFFIXES, *_NOTES, ".ruleout", "")
     if skipped := [path.relative_to(folder) for path in files if path.suffix.lower() not in known]:

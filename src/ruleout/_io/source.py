@@ -18,6 +18,8 @@ from ruleout._messages import did_you_mean, shown, warn
 from ruleout.errors import InputError
 
 STANDARD_STREAM = "-"
+MODEL_START = rb'(?s).{8}\{"__metadata__":\{"ruleout"'
+PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 _BLOCK = 2**20
 # With every encoding to choose from, chardet misreads short Windows-1252 files.
 _UNICODE = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
