@@ -87,6 +87,8 @@ def test_it_learns_in_a_plain_loop(name):
         (lambda: losses.get("pc", decompose="during"), "Unknown decomposition"),
         (lambda: losses.get("log")(torch.zeros(2, 3), torch.tensor([0, 1])), "boolean n×K mask"),
         (lambda: losses.get("log")(torch.zeros(1, 2), [[True, True]]), "Row 0 .* every class"),
+        (lambda: losses.get("ga", Q=[[0, 0.5, 0.5], [0, 0.5, 0.5], [1, 0, 0]]), "inverse"),
+        (lambda: losses.get("nn", Q=np.eye(2))(*batch()), "Q is for 2 classes"),
         (lambda: losses.get("forward", Q=np.eye(2))(*batch()), "for 2 classes, but there are 4"),
     ],
 )

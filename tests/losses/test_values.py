@@ -44,6 +44,7 @@ def mask(*sets, k=3):
         ("ova", {}, (2 / 3 + 6 / 7) / 2 + 1 / 4),
         ("free", {}, log(2) + log(6) - log(3)),
         ("nn", {}, log(2) + log(6)),
+        ("clpl", {}, (1 + log(12) / 2) ** 2),
         ("ga", {}, log(3)),
         ("scl-nl", {}, log(3 / 2)),
         ("scl-exp", {}, exp(1 / 3)),
@@ -63,6 +64,7 @@ def test_one_row_that_is_not_the_middle_class(name, options, expected):
     [
         ("cce", log(2)),
         ("exp", 2 * exp(-1 / 2)),
+        ("clpl", (1 + log(2)) ** 2),
         ("log", 2 * log(2)),
         ("likelihood", log(2)),
         ("scl-nl", (log(3 / 2) + log(6 / 5)) / 2),
@@ -78,21 +80,40 @@ def test_several_draws_from_a_matrix_multiply():
     assert value.item() == pytest.approx(-log((0.15 + 0.03 + 0 + 0.12) / 4))
 
 
+def test_clpl_pushes_the_candidates_mean_up_and_each_ruled_out_class_down():
+    z = torch.tensor([[2.0, -1.0, 0.5, -3.0], [4.0, 1.0, 2.0, 0.0]])
+    first, second = 0.5**2 + 1.5**2 + 0, 0 + 2**2
+    assert losses.get("clpl")(z, mask({2, 3}, {1}, k=4)).item() == (first + second) / 2
+
+
+@pytest.mark.parametrize("true", range(3))
+def test_under_a_matrix_the_free_risk_is_unbiased(true):
+    """Ten rows whose labels have exactly the shares of the true class's row of Q."""
+    labels = np.repeat(range(3), np.rint(10 * np.array(Q[true])).astype(int))
+    value = losses.get("free", Q=Q)(Z.expand(10, 3), np.eye(3, dtype=bool)[labels])
+    assert value.item() == pytest.approx(-log(P[true]))
+
+
+@pytest.mark.parametrize("biased", [False, True])
 @pytest.mark.parametrize("seed", range(6))
-def test_the_batch_risks_follow_their_definition(seed):
+def test_the_batch_risks_follow_their_definition(seed, biased):
     rng = np.random.default_rng(seed)
     labels, shares = rng.integers(3 + seed % 2, size=12), rng.dirichlet([20] * 4)
     z = torch.tensor(rng.normal(size=(12, 4)) * seed / 3)
     cost, counts = -z.log_softmax(1).numpy(), np.bincount(labels, minlength=4)
     m = np.array([cost[labels == k].sum(axis=0) / max(counts[k], 1) for k in range(4)])
     r = shares @ m - 3 * shares * m.diagonal()
+    q = None
+    if biased:
+        q = rng.dirichlet([1] * 4, size=4)
+        r = shares @ (np.linalg.inv(q) * m)
     expected = {
         "free": r.sum(),
         "nn": r.clip(0).sum(),
         "ga": r.sum() if r.min() >= 0 else -np.minimum(counts * r, 0).sum(),
     }
     for name, value in expected.items():
-        found = losses.get(name, shares=shares)(z, np.eye(4, dtype=bool)[labels])
+        found = losses.get(name, shares=shares, Q=q)(z, np.eye(4, dtype=bool)[labels])
         assert found.item() == pytest.approx(value)
 
 

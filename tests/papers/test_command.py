@@ -37,17 +37,25 @@ def test_a_table_beside_the_published_one(reproduce, tmp_path):
     assert sorted(path.stem for path in out.glob("*.png")) == ["gao2021-figure1", "gao2021-figure2"]
 
 
-def test_json_and_picking_by_ruled_out_labels(reproduce):
+@pytest.mark.parametrize(("flag", "picked_by"), [("", "ruled-out"), ("--pick-by truth", "truth")])
+def test_json_and_the_labels_that_pick(reproduce, flag, picked_by):
     printed = reproduce(
         "feng2020-table6 --labels size=3 --loss forward --trials 1 --epochs 30 --json "
-        "--pick-by ruled-out --learning-rate 1e-6 --learning-rate 0.1"
+        f"{flag} --learning-rate 1e-6 --learning-rate 0.1"
     )
+    assert json.loads(printed.out)["picked_by"] == picked_by
     cells = json.loads(printed.out)["cells"]
     assert [(c["decompose"], c["published_mean"], c["std"], c["picked_by"]) for c in cells] == [
-        ("before", 62.43, None, "ruled-out"),
-        ("after", 62.68, None, "ruled-out"),
+        ("before", 62.43, None, picked_by),
+        ("after", 62.68, None, picked_by),
     ]
     assert min(cell["mean"] for cell in cells) > 95
+
+
+def test_the_main_table_has_clpl_and_its_published_cell(reproduce):
+    printed = reproduce("feng2020-main --dataset kmnist --loss clpl --trials 1 --epochs 2 --json")
+    (cell,) = json.loads(printed.out)["cells"]
+    assert (cell["model"], cell["published_mean"], cell["published_std"]) == ("linear", 55.31, 0.23)
 
 
 @pytest.mark.parametrize(

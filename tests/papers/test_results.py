@@ -6,9 +6,8 @@ import pytest
 
 from ruleout import papers
 from ruleout.papers import _tables
-from ruleout.papers._experiments import CELL, FENG, TABLES
+from ruleout.papers._experiments import CELL, FENG, TABLES, Settings
 from ruleout.papers._results import Finished, pick
-from ruleout.papers._settings import Settings
 
 CANDIDATES = [
     Finished(name, {"validation_accuracy": np.array(truth), "validation_estimate": np.array(guess)})
@@ -40,12 +39,12 @@ def test_the_experiments_cover_exactly_the_published_cells():
         assert sorted(TABLES[name].cells) == sorted(part[CELL].itertuples(index=False, name=None))
         assert set(part.trials) == {TABLES[name].protocol.trials}
     main = TABLES["feng2020-main"].cells
-    assert (len({cell.dataset for cell in main}), len(main)) == (9, 14 * 17)
+    assert (len({cell.dataset for cell in main}), len(main)) == (9, 14 * 17 + 8)
 
 
 def test_the_grids():
     assert {1e-4, 1e-5} <= {*FENG.learning_rates}
-    full = Settings(full_grid=True).applied(FENG)
+    full = Settings(full_grid=True).apply(FENG)
     assert full.learning_rates == full.weight_decays == (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
 
 

@@ -29,7 +29,7 @@ def reproduce(
     learning_rate: Annotated[list[float] | None, _PROTOCOL] = None,
     weight_decay: Annotated[list[float] | None, _PROTOCOL] = None,
     full_grid: Annotated[bool, _PROTOCOL] = False,
-    pick_by: Annotated[str, _PROTOCOL] = "truth",
+    pick_by: Annotated[str | None, _PROTOCOL] = None,
     jobs: Annotated[int | None, _MACHINES] = None,
     scheduler: Annotated[str | None, _MACHINES] = None,
     device: Annotated[str, _MACHINES] = "auto",
@@ -58,12 +58,14 @@ def reproduce(
         learning_rate: A learning rate to try, in place of the default grid. May repeat.
         weight_decay: The same for the weight decay.
         full_grid: Try every learning rate and weight decay from 1e-6 to 1e-1.
-        pick_by: The validation labels that pick epochs and settings: truth or ruled-out.
+        pick_by: The validation labels that pick epochs and settings: truth or ruled-out. By
+            default ruled-out for Feng et al.'s tables, and truth for the others.
         jobs: Processes to train in on this machine.
         scheduler: Train on a Dask cluster: its scheduler's address, such as tcp://HOST:8786.
         device: auto, cpu, cuda, cuda:N or mps.
     """
     from ruleout import papers
+    from ruleout.papers._experiments import EXPERIMENTS
 
     results = papers.reproduce(
         table,
@@ -92,6 +94,7 @@ def reproduce(
             json_module.loads(frame.to_json(orient="records"))
             for frame in (results.table, results.wins)
         )
+        pick_by = pick_by or EXPERIMENTS[table].protocol.pick_by
         say_json({"table": table, "out": out, "picked_by": pick_by, "cells": cells, "wins": wins})
     else:
         say(repr(results).rstrip())

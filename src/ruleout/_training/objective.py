@@ -83,7 +83,7 @@ class LossObjective(Objective):
         position = {id(y): index for index, y in enumerate(distinct)}
         self.masks = Masks(distinct, device)
         self.fixed = self.masks.on_device and all(
-            isinstance(loss, Loss) and loss._is_ours() for loss in losses
+            isinstance(loss, Loss) and loss.is_builtin for loss in losses
         )
         shares = torch.tensor(np.array([label_shares(y) for y in distinct]), dtype=torch.float32)
         self._groups = []
@@ -94,8 +94,8 @@ class LossObjective(Objective):
             pick = slice(own[0], own[-1] + 1) if in_order else torch.tensor(own, device=device)
             largest = max(int(distinct[index].sizes.max(initial=0)) for index in own)
             if isinstance(loss, Loss):
-                loss._check_classes(len(labels[0].classes))
-                loss = _on_device(loss, device)
+                loss.check_classes(len(labels[0].classes))
+                loss = loss.to(device)
             kept = None
             if recurring and isinstance(loss, Loss) and loss.name == "proden":
                 left = np.stack([~np.asarray(distinct[index]).T for index in own])
@@ -111,7 +111,7 @@ class LossObjective(Objective):
         for part, (loss, pick, shares, largest, kept) in zip(parts, self._groups, strict=True):
             if isinstance(loss, Loss):
                 rows = None if kept is None else kept[..., examples]
-                values.append(loss._of(part, Batch(masks[pick], shares, largest, rows)))
+                values.append(loss.on_batch(part, Batch(masks[pick], shares, largest, rows)))
                 if kept is not None and rows is not None:
                     kept[..., examples] = rows
             else:
@@ -123,18 +123,8 @@ class LossObjective(Objective):
         """Scores (R, K, n) whose largest is each run's prediction."""
         parts = zip(z.split(self._counts), self._groups, strict=True)
         return torch.cat(
-            [g[0]._scores(part) if isinstance(g[0], Loss) else part for part, g in parts]
+            [g[0].batch_scores(part) if isinstance(g[0], Loss) else part for part, g in parts]
         )
-
-
-def _on_device(loss: Loss, device: torch.device | None) -> Loss:
-    """Copying the loss's matrices from the host in each step would make a GPU wait."""
-    moved = {
-        name: value.to(device, torch.float32)
-        for name, value in loss._options.items()
-        if torch.is_tensor(value)
-    }
-    return Loss(loss.name, loss.decompose, loss._options | moved) if moved else loss
 
 
 def label_shares(y: Labels) -> Floats:

@@ -6,10 +6,12 @@ last axis is slow, and the leading axes let one call serve many runs.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
+Option: TypeAlias = Tensor | None
 # Stands for log 0. Unlike −inf, it gives 0 and not NaN when multiplied by 0.
 LOG_ZERO = -1e30
 
@@ -22,13 +24,13 @@ class Batch:
         mask: (..., K, B), 1.0 where a class is ruled out and 0.0 elsewhere.
         shares: (..., K), each class's share of the training set's labels, where known.
         largest: The largest set in the training set, where known.
-        kept: (..., K, B), what `proden` remembers of each row, where a trainer keeps it.
+        label_weights: (..., K, B), `proden`'s weights on the candidates, if a trainer keeps them.
     """
 
     mask: Tensor
     shares: Tensor | None = None
     largest: int | None = None
-    kept: Tensor | None = None
+    label_weights: Tensor | None = None
 
     @property
     def n_classes(self) -> int:
@@ -67,7 +69,7 @@ class Batch:
         return torch.stack([rank == slot + 1 for slot in range(largest)]).to(self.mask.dtype)
 
 
-def log_left(z: Tensor, mask: Tensor) -> Tensor:
+def log_candidate_mass(z: Tensor, mask: Tensor) -> Tensor:
     """log S, the log of the probability left on the candidates: (..., B)."""
     return z.log_softmax(-2).add(mask, alpha=LOG_ZERO).logsumexp(-2)
 
@@ -77,7 +79,7 @@ def on_candidates(z: Tensor, mask: Tensor) -> Tensor:
     return z.detach().add(mask, alpha=LOG_ZERO).softmax(-2)
 
 
-def log_not(z: Tensor) -> Tensor:
+def log_complement(z: Tensor) -> Tensor:
     """log(1 − p) of every class: (..., K, B). Exact where p rounds to 1."""
     log_p = z.log_softmax(-2)
     # At most one class passes 0.6. Its complement is the sum of all the others.

@@ -1,28 +1,91 @@
-"""Later methods that researchers compare with."""
+"""Losses for a set Ȳ of s complementary labels, or for the partial label that it leaves."""
+
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from ruleout.losses._batch import Batch, log_not, on_candidates
+from ruleout.losses import _bases
+from ruleout.losses._batch import (
+    LOG_ZERO,
+    Batch,
+    Option,
+    log_candidate_mass,
+    log_complement,
+    log_matrix,
+    on_candidates,
+)
 
 
-def scl_nl(z: Tensor, batch: Batch) -> Tensor:
-    """−log(1 − p_ȳ). Chou et al. 2020."""
-    return batch.label_mean(-log_not(z))
+def likelihood(z: Tensor, batch: Batch, *, Q: Option = None) -> Tensor:
+    """−log S; with a selection matrix, −log Σ_y p_y Π_{j∈Ȳ} Q[y, j].
+
+    Above two classes, a row that leaves one candidate is a true label, to which Q doesn't apply.
+    """
+    if Q is None:
+        return batch.row_mean(-log_candidate_mass(z, batch.mask))
+    evidence = log_matrix(Q, z) @ batch.mask
+    if batch.n_classes > 2:
+        true = (batch.sizes == batch.n_classes - 1).unsqueeze(-2)
+        evidence = torch.where(true, batch.mask * LOG_ZERO, evidence)
+    return batch.row_mean(-(z.log_softmax(-2) + evidence).logsumexp(-2))
 
 
-def scl_exp(z: Tensor, batch: Batch) -> Tensor:
-    """exp(p_ȳ). Chou et al. 2020."""
-    return batch.label_mean(z.softmax(-2).exp())
+def unbiased(z: Tensor, batch: Batch, *, base: _bases.Base = _bases.cce) -> Tensor:
+    """Σ_{y∉Ȳ} L(y) − ((K−1−s)/s) Σ_{y∈Ȳ} L(y), for a base loss L. Feng et al. 2020."""
+    weights = 1 - batch.mask * ((batch.n_classes - 1) / batch.sizes.clamp(min=1)).unsqueeze(-2)
+    return batch.row_mean((base(z) * weights).sum(-2))
 
 
-def op(z: Tensor, batch: Batch) -> Tensor:
-    """Order-preserving: −log softmax(−z)_ȳ. Liu et al. 2023."""
-    return batch.label_mean(-(-z).log_softmax(-2))
+def cce(z: Tensor, batch: Batch) -> Tensor:
+    """The unbiased risk of cross-entropy."""
+    return unbiased(z, batch, base=_bases.cce)
 
 
-def scarce(z: Tensor, batch: Batch, *, priors: Tensor | None = None) -> Tensor:
+def mae(z: Tensor, batch: Batch) -> Tensor:
+    """The unbiased risk of the mean absolute error."""
+    return unbiased(z, batch, base=_bases.mae)
+
+
+def mse(z: Tensor, batch: Batch) -> Tensor:
+    """The unbiased risk of the mean squared error."""
+    return unbiased(z, batch, base=_bases.mse)
+
+
+def gce(z: Tensor, batch: Batch, *, q: float = 0.7) -> Tensor:
+    """The unbiased risk of generalised cross-entropy."""
+    return unbiased(z, batch, base=partial(_bases.gce, q=q))
+
+
+def phuber(z: Tensor, batch: Batch, *, tau: float = 10.0) -> Tensor:
+    """The unbiased risk of partially Huberised cross-entropy."""
+    return unbiased(z, batch, base=partial(_bases.phuber, tau=tau))
+
+
+def exp(z: Tensor, batch: Batch) -> Tensor:
+    """((2K−2)/s) exp(−S), where S is the probability left on the candidates. Feng et al. 2020."""
+    ruled_out = (z.softmax(-2) * batch.mask).sum(-2)
+    return batch.row_mean(_size_weight(batch) * (ruled_out - 1).exp())
+
+
+def log(z: Tensor, batch: Batch) -> Tensor:
+    """−((2K−2)/s) log S. Feng et al. 2020."""
+    return batch.row_mean(-_size_weight(batch) * log_candidate_mass(z, batch.mask))
+
+
+def _size_weight(batch: Batch) -> Tensor:
+    return (2 * batch.n_classes - 2) / batch.sizes.clamp(min=1)
+
+
+def clpl(z: Tensor, batch: Batch) -> Tensor:
+    """ψ(the candidates' mean z) + Σ_{j∈Ȳ} ψ(−z_j), with ψ(t) = max(0, 1 − t)². Cour et al. 2011."""
+    candidate_mean = (z * (1 - batch.mask)).sum(-2) / (batch.n_classes - batch.sizes)
+    ruled_out = ((1 + z).relu().square() * batch.mask).sum(-2)
+    return batch.row_mean((1 - candidate_mean).relu().square() + ruled_out)
+
+
+def scarce(z: Tensor, batch: Batch, *, priors: Option = None) -> Tensor:
     """Σ_k c_k E_k[φ(−z_k)] + |E_all[φ(z_k)] − c_k E_k[φ(z_k)]|. Wang et al. 2024.
 
     φ(t) = log(1 + e^−t), c_k = 1 − P(y = k), and E_k is the mean over the rows that rule out k.
@@ -40,33 +103,19 @@ def proden(z: Tensor, batch: Batch) -> Tensor:
 
     Where no trainer keeps w, it is the present p.
     """
-    weights = now = on_candidates(z, batch.mask)
-    if batch.kept is not None:
-        weights = batch.kept.clone()
-        batch.kept.copy_(now)
+    weights = current = on_candidates(z, batch.mask)
+    if batch.label_weights is not None:
+        weights = batch.label_weights.clone()
+        batch.label_weights.copy_(current)
     return batch.row_mean(-(weights * z.log_softmax(-2)).sum(-2))
 
 
 def pocr(z: Tensor, batch: Batch) -> Tensor:
     """−Σ_{j∈Ȳ} log(1 − p_j), to which training adds `consistency`. Wang et al. 2021."""
-    return batch.row_mean(-(log_not(z) * batch.mask).sum(-2))
+    return batch.row_mean(-(log_complement(z) * batch.mask).sum(-2))
 
 
 def consistency(weak: Tensor, strong: Tensor, mask: Tensor) -> Tensor:
     """The mean KL divergence from logits (K, B), on their candidates, to those of (views, K, B)."""
     target = on_candidates(weak, mask)
     return (target.xlogy(target) - target * strong.log_softmax(-2)).sum(-2).mean()
-
-
-def cpe(z: Tensor, batch: Batch, *, Q: Tensor | None = None) -> Tensor:
-    """Cross-entropy of the K outputs against ȳ. Lin and Lin 2023. Q serves `cpe_scores` alone."""
-    return batch.label_mean(-z.log_softmax(-2))
-
-
-def cpe_scores(z: Tensor, *, Q: Tensor | None = None) -> Tensor:
-    """Minus the L1 distance from the outputs' softmax to each class's row of Q."""
-    q = z.softmax(-2)
-    if Q is None:
-        gaps = (q - 1 / (z.shape[-2] - 1)).abs()
-        return gaps - q - gaps.sum(-2, keepdim=True)
-    return -torch.cdist(Q.to(z), q.transpose(-1, -2), p=1)

@@ -1,49 +1,59 @@
-"""The losses by name."""
+"""The losses by name, with their options."""
 
+import copy
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ruleout._messages import check_choice, did_you_mean, shown
+from ruleout._labels.selection import checked_matrix
+from ruleout._messages import check_choice, check_number, did_you_mean, shown
 from ruleout.errors import InputError
-from ruleout.losses import _baselines, _feng2020, _gao2021, _later, _likelihood
-from ruleout.losses._bases import BASES
+from ruleout.losses import _later, _one_label
+from ruleout.losses._bases import BASES, own_base
 from ruleout.losses._batch import Batch
-from ruleout.losses._options import checked_option
 
-_FOR_SETS: dict[str, Callable[..., Tensor]] = {
-    "cce": _feng2020.cce,
-    "mae": _feng2020.mae,
-    "mse": _feng2020.mse,
-    "gce": _feng2020.gce,
-    "phuber": _feng2020.phuber,
-    "unbiased": _feng2020.unbiased,
-    "exp": _feng2020.exp,
-    "log": _feng2020.log,
+_SETS: dict[str, Callable[..., Tensor]] = {
+    "cce": _later.cce,
+    "mae": _later.mae,
+    "mse": _later.mse,
+    "gce": _later.gce,
+    "phuber": _later.phuber,
+    "unbiased": _later.unbiased,
+    "exp": _later.exp,
+    "log": _later.log,
+    "clpl": _later.clpl,
     "scarce": _later.scarce,
     "proden": _later.proden,
     "pocr": _later.pocr,
-    "likelihood": _likelihood.likelihood,
+    "likelihood": _later.likelihood,
 }
-_FOR_ONE_LABEL: dict[str, Callable[..., Tensor]] = {
-    "l-uw": _gao2021.l_uw,
-    "l-w": _gao2021.l_w,
-    "forward": _baselines.forward,
-    "pc": _baselines.pc,
-    "ova": _baselines.ova,
-    "free": _baselines.free,
-    "nn": _baselines.nn,
-    "ga": _baselines.ga,
-    "scl-nl": _later.scl_nl,
-    "scl-exp": _later.scl_exp,
-    "op": _later.op,
-    "cpe": _later.cpe,
+_ONE_LABEL: dict[str, Callable[..., Tensor]] = {
+    "l-uw": _one_label.l_uw,
+    "l-w": _one_label.l_w,
+    "forward": _one_label.forward,
+    "pc": _one_label.pc,
+    "ova": _one_label.ova,
+    "free": _one_label.free,
+    "nn": _one_label.nn,
+    "ga": _one_label.ga,
+    "scl-nl": _one_label.scl_nl,
+    "scl-exp": _one_label.scl_exp,
+    "op": _one_label.op,
+    "cpe": _one_label.cpe,
 }
-_FUNCTIONS = _FOR_SETS | _FOR_ONE_LABEL
+_FUNCTIONS = _SETS | _ONE_LABEL
+_RANGES = {
+    "lam": ("0 or more", lambda value: value >= 0),
+    "q": ("above 0 and at most 1", lambda value: 0 < value <= 1),
+    "tau": ("1 or more", lambda value: value >= 1),
+}
+# Past this condition number, a matrix's inverse is mostly rounding error in float32.
+_MAX_CONDITION = 1e6
 
 
 def names() -> list[str]:
@@ -54,6 +64,10 @@ def names() -> list[str]:
 def option_names(name: str) -> list[str]:
     """The options of a named loss, `decompose` aside."""
     check_choice("loss", name, _FUNCTIONS)
+    return [parameter.removesuffix("_inverse") for parameter in _parameters(name)]
+
+
+def _parameters(name: str) -> list[str]:
     return list(inspect.signature(_FUNCTIONS[name]).parameters)[2:]
 
 
@@ -69,6 +83,9 @@ class Loss:
         self.name = name
         self.decompose = decompose
         self._options = options
+        self._arguments = dict(options)
+        if "Q" in options and "Q_inverse" in _parameters(name):
+            self._arguments["Q_inverse"] = _invert(self._arguments.pop("Q"), name)
 
     def __call__(self, logits: Tensor, ruled_out: Any) -> Tensor:
         """The mean loss of logits (n, K), where `ruled_out` (n, K) is true for a ruled-out class.
@@ -88,11 +105,11 @@ class Loss:
             raise InputError(
                 f"Row {int(full.nonzero()[0])} of the batch rules out every class. Correct it."
             )
-        return self._of(z, Batch(mask.T.to(z).contiguous()))
+        return self.on_batch(z, Batch(mask.T.to(z).contiguous()))
 
     def scores(self, logits: Tensor) -> Tensor:
         """Scores (n, K) whose largest is the prediction: the logits, for every loss but `cpe`."""
-        return self._scores(self._class_first(logits)).T
+        return self.batch_scores(self._class_first(logits)).T
 
     def __repr__(self) -> str:
         return f"<Loss {self.name}>"
@@ -103,18 +120,30 @@ class Loss:
         added = get(self.name, **{key: options[key] for key in unset & set(options)})._options
         return Loss(self.name, self.decompose, self._options | added)
 
-    def _of(self, z: Tensor, batch: Batch) -> Tensor:
-        """Each run's loss, from class-first logits (..., K, B)."""
-        return _FUNCTIONS[self.name](z, batch, **self._options)
+    def to(self, device: torch.device | None) -> "Loss":
+        """A copy with its tensors on the device, so that no step waits for the host."""
+        moved = copy.copy(self)
+        moved._arguments = {
+            name: value.to(device, torch.float32) if torch.is_tensor(value) else value
+            for name, value in self._arguments.items()
+        }
+        return moved
 
-    def _scores(self, z: Tensor) -> Tensor:
-        return _later.cpe_scores(z, **self._options) if self.name == "cpe" else z
+    def on_batch(self, z: Tensor, batch: Batch) -> Tensor:
+        """Each run's loss, from class-first logits (..., K, B). Nothing is checked."""
+        return _FUNCTIONS[self.name](z, batch, **self._arguments)
 
-    def _is_ours(self) -> bool:
+    def batch_scores(self, z: Tensor) -> Tensor:
+        """As `scores`, for class-first logits."""
+        return _one_label.cpe_scores(z, **self._arguments) if self.name == "cpe" else z
+
+    @property
+    def is_builtin(self) -> bool:
         """Whether no function of the user's takes part."""
         return self._options.get("base") in (None, *BASES.values())
 
-    def _check_classes(self, n_classes: int) -> None:
+    def check_classes(self, n_classes: int) -> None:
+        """Refuse options that are for another number of classes."""
         for option, value in self._options.items():
             if torch.is_tensor(value) and len(value) != n_classes:
                 raise InputError(
@@ -124,7 +153,7 @@ class Loss:
     def _class_first(self, logits: Tensor) -> Tensor:
         if not torch.is_tensor(logits) or logits.ndim != 2 or logits.shape[1] < 2:
             raise InputError("The logits must be a tensor of shape (n, K), with K of 2 or more.")
-        self._check_classes(logits.shape[1])
+        self.check_classes(logits.shape[1])
         return logits.T.to(torch.promote_types(logits.dtype, torch.float32))
 
 
@@ -138,9 +167,9 @@ def get(name: str, *, decompose: str = "after", **options: Any) -> Loss:
             the same value either way.
         **options: `base` (`unbiased`, `l-uw`, `l-w`): "cce", "mae", "mse", "gce", "phuber", or a
             function of logits (n, K) and classes (n,) that returns a loss a row. `lam` (`l-w`).
-            `q` (`gce`). `tau` (`phuber`). `Q` (`forward`, `cpe`, `likelihood`): the selection
-            matrix. `shares` (`free`, `nn`, `ga`): each label's share of the training set, by
-            default of the batch. `priors` (`scarce`): the classes' shares, by default equal.
+            `q` (`gce`). `tau` (`phuber`). `Q` (`forward`, `cpe`, `likelihood`, `free`, `nn`, `ga`):
+            the selection matrix. `shares` (`free`, `nn`, `ga`): each label's share of the training
+            set, by default of the batch. `priors` (`scarce`): the classes' shares, or equal ones.
 
     Returns:
         The `Loss`.
@@ -159,5 +188,35 @@ def get(name: str, *, decompose: str = "after", **options: Any) -> Loss:
                 f"The loss {name} has no option {shown(option)}.{did_you_mean(option, known)} "
                 f"It takes: {', '.join([*known, 'decompose'])}."
             )
-    given = {key: checked_option(key, value) for key, value in options.items() if value is not None}
-    return Loss(name, decompose if name in _FOR_ONE_LABEL else None, given)
+    given = {key: _check_option(key, value) for key, value in options.items() if value is not None}
+    return Loss(name, decompose if name in _ONE_LABEL else None, given)
+
+
+def _check_option(name: str, value: Any) -> Any:
+    """Check a user's option, and convert it to the form that the loss functions take."""
+    if name == "base":
+        if callable(value):
+            return partial(own_base, value)
+        check_choice("base loss", value, BASES)
+        return BASES[value]
+    if name in _RANGES:
+        check_number(f"The option {name}", value, *_RANGES[name])
+        return float(value)
+    try:
+        array = np.array(value.detach().cpu().numpy() if torch.is_tensor(value) else value, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The option {name} must hold numbers, not {shown(value)}.") from error
+    if name == "Q":
+        return torch.from_numpy(checked_matrix(array, np.arange(len(np.atleast_1d(array)))))
+    if array.ndim != 1 or not (array >= 0).all() or not abs(array.sum() - 1) <= 0.02:
+        raise InputError(f"The option {name} takes one share a class, and they must sum to 1.")
+    return torch.from_numpy(array)
+
+
+def _invert(matrix: Tensor, loss: str) -> Tensor:
+    if not torch.linalg.cond(matrix) < _MAX_CONDITION:
+        raise InputError(
+            f"The loss {loss} needs the inverse of the selection matrix, and this one has none: "
+            "a row is a mix of the others. Use the loss forward or likelihood, which need none."
+        )
+    return torch.linalg.inv(matrix)

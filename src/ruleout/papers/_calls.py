@@ -8,10 +8,9 @@ from ruleout import losses as named_losses
 from ruleout._messages import check_choice, shown
 from ruleout.errors import InputError
 from ruleout.papers._dataset import Dataset
-from ruleout.papers._experiments import EXPERIMENTS, PROTOCOLS, Experiment, Plot, cells
+from ruleout.papers._experiments import EXPERIMENTS, PROTOCOLS, Experiment, Plot, Settings, cells
 from ruleout.papers._results import Results
 from ruleout.papers._runs import MODELS, AnyLoss, label_process
-from ruleout.papers._settings import Settings
 from ruleout.papers._sweep import run_experiment
 from ruleout.papers._trend import run_trend
 
@@ -41,18 +40,18 @@ def reproduce(
             `out`: a folder for the results, from which a stopped sweep also goes on.
             `trials`, `epochs`: by default the paper's. `learning_rates`, `weight_decays`: the
             grid to search. `full_grid`: search both from 1e-6 to 1e-1. `pick_by`: "truth" or
-            "ruled-out", the validation labels that pick epochs and settings. `seed`.
-            `jobs`: processes on this machine. `scheduler`: a Dask scheduler's address.
-            `device`. `verbose`: show progress on standard error.
+            "ruled-out", the validation labels that pick epochs and settings; by default
+            "ruled-out" under Feng et al.'s protocol. `seed`. `jobs`: processes on this machine.
+            `scheduler`: a Dask scheduler's address. `device`. `verbose`: show progress.
     """
     check_choice("table", table, EXPERIMENTS)
-    given = Settings.of(settings)
+    given = Settings.from_keywords(settings)
     if table == "bounds":
         dataset = dataset or "fashion-mnist"
     experiment = EXPERIMENTS[table].narrowed(
         {"dataset": dataset, "model": model, "labels": labels, "loss": loss, "decompose": decompose}
     )
-    experiment = replace(experiment, protocol=given.applied(experiment.protocol))
+    experiment = replace(experiment, protocol=given.apply(experiment.protocol))
     if table == "bounds":
         return run_trend(experiment, given)
     return run_experiment(experiment, given, {}, {})
@@ -76,8 +75,8 @@ def sweep(
             list, or as a dict whose keys name them.
         model: linear, mlp, resnet32 or densenet22, or several.
         labels: uniform, size=N, size=random, set1, set2 or set3, or several.
-        protocol: "gao2021" reports the best epoch at one setting. "feng2020" searches a grid and
-            reports the mean of the last 10 epochs.
+        protocol: "gao2021" reports the best epoch at one setting. "feng2020" picks from a grid
+            by ruled-out labels, and reports the mean of the last 10 epochs.
         **settings: As for `reproduce`.
 
     Returns:
@@ -93,7 +92,7 @@ def sweep(
         ['l-w', 'log']
     """
     check_choice("protocol", protocol, PROTOCOLS)
-    given = Settings.of(settings)
+    given = Settings.from_keywords(settings)
     datasets = _by_name("data set", dataset, Dataset)
     losses = _by_name("loss", loss, type(None))
     models, kinds = list(_by_name("model", model, str)), list(_by_name("labels", labels, str))
@@ -108,7 +107,7 @@ def sweep(
         "sweep",
         f"A sweep under the protocol of {protocol}",
         cells(list(datasets), models, kinds, [(name, "") for name in losses]),
-        given.applied(PROTOCOLS[protocol]),
+        given.apply(PROTOCOLS[protocol]),
         (Plot("test-accuracy", "test_accuracy"), Plot("empirical-risk", "train_loss")),
     )
     own_data = {name: one for name, one in datasets.items() if isinstance(one, Dataset)}

@@ -1,14 +1,16 @@
-"""The papers' experiments, as data."""
+"""The papers' experiments as data, and what a caller may change about them."""
 
 import itertools
+import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from importlib import resources
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from ruleout._messages import check_choice
+from ruleout._messages import check_choice, check_count, check_number
 from ruleout.errors import InputError
 
 
@@ -23,6 +25,8 @@ class Cell(NamedTuple):
 
 
 CELL = list(Cell._fields)
+# The validation labels that can pick epochs and settings, and the curve of each one's score.
+PICKERS = {"truth": "validation_accuracy", "ruled-out": "validation_estimate"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class Protocol:
     trials: int
     last: int | None
     batch_size: int = 256
+    pick_by: str = "truth"
 
 
 @dataclass(frozen=True)
@@ -90,28 +95,13 @@ def _whole(*losses: str) -> list[tuple[str, str]]:
 
 FULL_GRID = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
 GAO = Protocol((5e-5,), (1e-4,), epochs=300, trials=10, last=None)
-FENG = Protocol((1e-5, 1e-4, 1e-3, 1e-2), (1e-5,), epochs=250, trials=5, last=10)
+FENG = Protocol(
+    (1e-5, 1e-4, 1e-3, 1e-2), (1e-5,), epochs=250, trials=5, last=10, pick_by="ruled-out"
+)
 PROTOCOLS = {"gao2021": GAO, "feng2020": FENG}
 
-# All that is at hand of Feng et al.'s main tables: the best of the 17 methods.
-FENG_BEST = {
-    ("mnist", "linear"): 92.67,
-    ("fashion-mnist", "linear"): 84.56,
-    ("kmnist", "linear"): 68.89,
-    ("20news", "linear"): 84.06,
-    ("yeast", "linear"): 60.11,
-    ("texture", "linear"): 98.88,
-    ("dermatology", "linear"): 99.46,
-    ("control", "linear"): 90.73,
-    ("mnist", "mlp"): 97.86,
-    ("fashion-mnist", "mlp"): 88.36,
-    ("kmnist", "mlp"): 88.25,
-    ("20news", "mlp"): 79.46,
-    ("cifar10", "resnet32"): 75.38,
-    ("cifar10", "densenet22"): 75.80,
-}
-
 _DIGITS = ("mnist", "fashion-mnist", "kmnist")
+_LINEAR_DATA = (*_DIGITS, "20news", "yeast", "texture", "dermatology", "control")
 _SIZES = [f"size={size}" for size in range(1, 9)]
 _UNBIASED = ("mae", "mse", "gce", "phuber", "cce")
 _FENG_METHODS = _whole("exp", "log", *_UNBIASED) + [
@@ -161,7 +151,9 @@ _TABLE7 = Experiment(
 _MAIN = Experiment(
     "feng2020-main",
     "Feng et al. 2020, main tables: sets of random size",
-    tuple(Cell(*place, "size=random", *method) for place in FENG_BEST for method in _FENG_METHODS),
+    cells(_LINEAR_DATA, ["linear"], ["size=random"], [*_FENG_METHODS, ("clpl", "")])
+    + cells([*_DIGITS, "20news"], ["mlp"], ["size=random"], _FENG_METHODS)
+    + cells(["cifar10"], ["resnet32", "densenet22"], ["size=random"], _FENG_METHODS),
     FENG,
     (
         Plot("feng2020-figure1", "test_accuracy", losses=_UNBIASED),
@@ -171,12 +163,7 @@ _MAIN = Experiment(
 BOUNDS = Experiment(
     "bounds",
     "The risk of linear `mae` by rows and set size, beside both papers' error bounds",
-    cells(
-        [dataset for dataset, model in FENG_BEST if model == "linear"],
-        ["linear"],
-        ["size=1", "size=2", "size=4", "size=8"],
-        _whole("mae"),
-    ),
+    cells(_LINEAR_DATA, ["linear"], ["size=1", "size=2", "size=4", "size=8"], _whole("mae")),
     Protocol((1e-3,), (1e-5,), epochs=50, trials=3, last=1),
 )
 
@@ -203,3 +190,66 @@ def published() -> pd.DataFrame:
     """The papers' tables, a row a cell: test accuracy in percent."""
     with resources.files("ruleout.papers").joinpath("published.csv").open("rb") as file:
         return pd.read_csv(file, keep_default_na=False)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The keywords that `reproduce` and `sweep` share. `reproduce` describes them."""
+
+    data: str | os.PathLike[str] | None = None
+    out: str | os.PathLike[str] | None = None
+    trials: int | None = None
+    epochs: int | None = None
+    learning_rates: Sequence[float] | float | None = None
+    weight_decays: Sequence[float] | float | None = None
+    full_grid: bool = False
+    pick_by: str | None = None
+    seed: int = 0
+    jobs: int | None = None
+    scheduler: str | None = None
+    device: str = "auto"
+    verbose: bool = False
+
+    def __post_init__(self) -> None:
+        if self.pick_by is not None:
+            check_choice("way to pick", self.pick_by, PICKERS)
+        for name, least in (("trials", 1), ("epochs", 1), ("jobs", 1), ("seed", 0)):
+            if getattr(self, name) is not None or not least:
+                check_count(name, getattr(self, name), least)
+        if self.full_grid and (self.learning_rates, self.weight_decays) != (None, None):
+            raise InputError(
+                "The full grid names its own learning rates and weight decays. Ask for it or "
+                "give your own, not both."
+            )
+        if self.jobs is not None and self.scheduler is not None:
+            raise InputError("Under a scheduler the cluster's workers do the work. Drop jobs.")
+
+    @classmethod
+    def from_keywords(cls, given: dict[str, Any]) -> "Settings":
+        """Settings from keywords, with a hint for a misspelt one."""
+        for name in given:
+            check_choice("setting", name, [field.name for field in fields(cls)])
+        return cls(**given)
+
+    def apply(self, protocol: Protocol) -> Protocol:
+        """The protocol with the caller's changes."""
+        if self.full_grid:
+            protocol = replace(protocol, learning_rates=FULL_GRID, weight_decays=FULL_GRID)
+        rates = _grid(self.learning_rates, "learning rate", zero=False)
+        decays = _grid(self.weight_decays, "weight decay", zero=True)
+        return replace(
+            protocol,
+            trials=int(self.trials or protocol.trials),
+            epochs=int(self.epochs or protocol.epochs),
+            learning_rates=rates or protocol.learning_rates,
+            weight_decays=decays or protocol.weight_decays,
+            pick_by=self.pick_by or protocol.pick_by,
+        )
+
+
+def _grid(given: Sequence[float] | float | None, what: str, zero: bool) -> tuple[float, ...]:
+    values = [] if given is None else np.atleast_1d(given).tolist()
+    for value in values:
+        wanted = f"a number {'from' if zero else 'above'} 0"
+        check_number(f"A {what}", value, wanted, lambda value: value > 0 or (zero and value == 0))
+    return tuple(sorted(set(map(float, values))))

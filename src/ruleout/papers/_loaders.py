@@ -114,7 +114,7 @@ def _cifar(name: str, path: Path) -> Dataset:
     return Dataset(name, *read("data_batch"), *read("test_batch"))
 
 
-def _posts(path: Path) -> tuple[list[bytes], list[str]]:
+def read_posts(path: Path) -> tuple[list[bytes], list[str]]:
     """The archive's posts, in the order of their names, and each one's newsgroup."""
     members = sorted(_members(path, r"20news-bydate-(train|test)/[^/]+/\d+$"))
     return [text for _, text in members], [Path(name).parent.name for name, _ in members]
@@ -122,18 +122,18 @@ def _posts(path: Path) -> tuple[list[bytes], list[str]]:
 
 def _news(name: str, path: Path) -> Dataset:
     """Tf-idf of all posts, cut to 1,000 dimensions. The slow reduction is kept in the cache."""
-    posts, groups = _posts(path)
+    posts, groups = read_posts(path)
     digest = hashlib.sha256(b"\0".join(posts)).hexdigest()
     kept = cache_folder() / "20news" / f"features-v1-{digest[:16]}.npy"
     with suppress(OSError, ValueError, EOFError):
         return Dataset(name, np.load(kept, allow_pickle=False), groups)
-    features = _reduced([text.decode("latin-1") for text in posts])
+    features = reduce_texts([text.decode("latin-1") for text in posts])
     with suppress(OSError), atomic_write(kept) as temporary:  # The cache may be read-only.
         np.save(temporary, features)
     return Dataset(name, features, groups)
 
 
-def _reduced(texts: list[str]) -> Floats:
+def reduce_texts(texts: list[str]) -> Floats:
     from sklearn.decomposition import TruncatedSVD
     from sklearn.feature_extraction.text import TfidfVectorizer
 

@@ -14,9 +14,8 @@ from ruleout._io.atomic import atomic_write
 from ruleout._io.formulas import guarded
 from ruleout._messages import listed, warn
 from ruleout.papers import _tables
-from ruleout.papers._experiments import CELL, PROTOCOLS, Cell, Experiment, Protocol
+from ruleout.papers._experiments import CELL, PICKERS, PROTOCOLS, Cell, Experiment, Protocol
 from ruleout.papers._runs import Curves, Run
-from ruleout.papers._settings import PICKERS
 
 PICKED_BY = {"truth": "true validation labels", "ruled-out": "ruled-out validation labels"}
 _PERCENT = ("test_accuracy", "train_accuracy", *PICKERS.values())
@@ -65,11 +64,10 @@ def pick(candidates: Sequence[Finished], last: int | None, pick_by: str) -> tupl
 def summarize(
     experiment: Experiment,
     finished: Mapping[tuple[Cell, int], Sequence[Finished]],
-    pick_by: str,
     partial: Mapping[str, int],
 ) -> Results:
     """Results from each cell and trial's runs. `partial` gives the rows of incomplete data sets."""
-    protocol = experiment.protocol
+    protocol, pick_by = experiment.protocol, experiment.protocol.pick_by
     trials, curves = [], []
     diverged: Counter[Cell] = Counter()
     for (cell, trial), candidates in finished.items():
@@ -110,8 +108,6 @@ def assemble(
     legend = _tables.LEGEND if table["published_mean"].notna().any() else _tables.OURS
     parts = [f"# {experiment.title}", method_text(table, experiment.protocol), legend]
     parts.append(_tables.comparison(table))
-    if experiment.table == "feng2020-main":
-        parts.append(_tables.best_text(table))
     if len(wins):
         parts += [
             "Wins/losses by mean test accuracy; in brackets, the paper's on those cells:",

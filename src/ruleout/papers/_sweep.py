@@ -12,11 +12,10 @@ from ruleout import losses
 from ruleout._progress import progress
 from ruleout.errors import InputError
 from ruleout.papers._dataset import Dataset
-from ruleout.papers._experiments import Cell, Experiment
+from ruleout.papers._experiments import Cell, Experiment, Settings
 from ruleout.papers._loaders import files_of, load_dataset
 from ruleout.papers._results import Finished, Results, save, summarize
 from ruleout.papers._runs import AnyLoss, Run, is_before, loss_print, stacks
-from ruleout.papers._settings import Settings
 from ruleout.papers._stack import NETWORKS
 from ruleout.papers._store import Store
 from ruleout.papers._workers import StackOfRuns, Workers, workers
@@ -46,7 +45,7 @@ def run_experiment(
             if data.partial:
                 partial[name] = len(data.x)
             del data  # Two data sets at once would double the memory.
-    results = summarize(experiment, finished, settings.pick_by, partial)
+    results = summarize(experiment, finished, partial)
     if settings.out is not None:
         save(results, experiment, Path(settings.out))
     return results

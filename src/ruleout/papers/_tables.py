@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ruleout.papers._experiments import CELL, FENG_BEST, Experiment, published
+from ruleout.papers._experiments import CELL, Experiment, published
 
 _PLACE = ["dataset", "model", "labels"]
 _FAR_POINTS = 2.0
@@ -122,17 +122,3 @@ def wins_text(counts: pd.DataFrame) -> str:
     )
     grid = grid[counts["baseline"].unique()]
     return markdown(["", *grid.columns], grid.itertuples())
-
-
-def best_text(table: pd.DataFrame) -> str:
-    """Our best cell for each data set and model, beside the best of Feng et al.'s 17 methods."""
-    rows = []
-    for place, part in table.assign(method=methods).groupby(["dataset", "model"], sort=False):
-        done = part.dropna(subset="mean")
-        ours: list[object] = ["not run", "", 0]
-        if len(done):
-            best = done.loc[done["mean"].idxmax()]
-            ours = [f"{best['mean']:.2f}", best["method"], len(done)]
-        note = "; ".join(filter(None, done["note"].unique()))
-        rows.append([", ".join(place), f"{FENG_BEST[place]:.2f}", *ours, note])
-    return markdown(["", "published best", "our best", "its loss", "methods run", "note"], rows)

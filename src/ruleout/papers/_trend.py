@@ -12,7 +12,7 @@ import pandas as pd
 from ruleout.errors import InputError
 from ruleout.papers._bounds import MAE_MOST, feng2020_bound, gao2021_bound
 from ruleout.papers._dataset import Dataset, split
-from ruleout.papers._experiments import Cell, Experiment
+from ruleout.papers._experiments import Cell, Experiment, Settings
 from ruleout.papers._loaders import load_dataset
 from ruleout.papers._results import (
     PICKED_BY,
@@ -23,7 +23,6 @@ from ruleout.papers._results import (
     write_tables,
 )
 from ruleout.papers._runs import Run, label_process
-from ruleout.papers._settings import Settings
 from ruleout.papers._sweep import open_store, plan, stored, train_missing
 from ruleout.papers._tables import markdown
 from ruleout.papers._workers import workers
@@ -42,11 +41,11 @@ def run_trend(experiment: Experiment, settings: Settings) -> Results:
             for wanted in _plans(experiment, data, settings.seed):
                 runs = list(itertools.chain(*wanted.values()))
                 train_missing(runs, data, {}, store, pool, settings.verbose)
-                curves += _picked(stored(wanted, store), data, settings.pick_by)
+                curves += _picked(stored(wanted, store), data, experiment.protocol.pick_by)
     by_epoch = pd.concat(curves, ignore_index=True)
     trials = by_epoch[by_epoch["epoch"] == experiment.protocol.epochs].reset_index(drop=True)
     table = _table(trials)
-    results = Results(table, trials, by_epoch, pd.DataFrame(), _text(experiment, table, settings))
+    results = Results(table, trials, by_epoch, pd.DataFrame(), _text(experiment, table))
     if settings.out is not None:
         from ruleout.papers._figures import draw_trend
 
@@ -129,12 +128,12 @@ def _table(trials: pd.DataFrame) -> pd.DataFrame:
     return table.round(4)
 
 
-def _text(experiment: Experiment, table: pd.DataFrame, settings: Settings) -> str:
+def _text(experiment: Experiment, table: pd.DataFrame) -> str:
     protocol = experiment.protocol
     return (
         f"# {experiment.title}\n\n"
         f"Means of {protocol.trials} trial(s), after {protocol.epochs} epoch(s) at "
-        f"{grid_text(protocol)}. Any choice is made by {PICKED_BY[settings.pick_by]}. "
+        f"{grid_text(protocol)}. Any choice is made by {PICKED_BY[protocol.pick_by]}. "
         "Fewer rows also mean fewer steps, so a small data set needs more epochs.\n\n"
         f"{trend_text(table)}\n"
     )

@@ -13,8 +13,8 @@ from ruleout._devices import pick_device
 from ruleout._messages import import_extra, shown
 from ruleout.errors import InputError, RuleOutError
 from ruleout.papers._dataset import Dataset
+from ruleout.papers._experiments import Settings
 from ruleout.papers._runs import AnyLoss, Curves, Run
-from ruleout.papers._settings import Settings
 from ruleout.papers._stack import train_stack
 
 _CONNECT_SECONDS = 15
