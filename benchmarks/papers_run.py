@@ -1,251 +1,368 @@
-"""Run the sweeps behind docs/paper-results.md. Stop it at any time: it goes on where it was.
+"""Measure what docs/paper-results.md shows. `papers_page.py` then writes the page.
 
-    OMP_NUM_THREADS=1 python benchmarks/papers_run.py [SWEEP ...] [--data DIR] [--device NAME]
-        [--bfloat16] [--list]
+    OMP_NUM_THREADS=1 python benchmarks/papers_run.py JOB [NAME ...] [--data DIR] [--device NAME]
 
-Together the sweeps hold every cell of both papers. Start one copy a core; each takes the next free
-sweep, and trains only the cells that have no result yet. It adds their rows to `trials.csv` and
-`curves.parquet`, from which `papers_page.py` makes the page. Checkpoints stay in `work/`, which
-isn't committed.
-
-On a processor with AMX or AVX-512 BF16, `--bfloat16` makes MLPs quicker. The products with their
-first layer are then in bfloat16, while the weights stay in float32. The column `device` records it.
+cells   Train the papers' cells that are missing or out of date, into trials.csv and curves.parquet.
+        Stop it at any time: it goes on where it was. Several copies share out the sweeps.
+list    Show the sweeps that `cells` has left, in its order.
+reruns  Train far cells again with one thing changed, to test a cause, into reruns.csv.
+speed   Time `ruleout reproduce` beside a plain PyTorch loop, into speed.json. Use a quiet machine.
 """
 
 import argparse
-import itertools
 import json
+import math
+import os
+import platform
+import re
+import statistics
+import subprocess
 import sys
+import tempfile
 import time
+import timeit
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import torch
 from filelock import FileLock, Timeout
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
 
+import ruleout
+from ruleout import losses, papers
 from ruleout._devices import pick_device
 from ruleout._io.atomic import atomic_write
-from ruleout._messages import did_you_mean
-from ruleout._training import dense
-from ruleout._training.matmul import product
+from ruleout._messages import check_choice
 from ruleout.errors import RuleOutError
-from ruleout.papers import reproduce
-from ruleout.papers._experiments import CELL, TABLES
-from ruleout.papers._results import write_csv
-from ruleout.papers._settings import Settings
+from ruleout.papers._experiments import CELL, FENG, FULL_GRID, TABLES, Settings
+from ruleout.papers._loaders import files_of, read_posts, reduce_texts
+from ruleout.papers._results import grid_text, write_csv
 from ruleout.papers._sweep import run_experiment
 
 RESULTS = Path(__file__).parent / "results" / "papers"
-TRIAL = [*CELL, "trial", "epochs"]
-DIGITS = ["fashion-mnist", "kmnist", "mnist"]
-UCI = ["yeast", "texture", "dermatology", "control"]
-SET_LOSSES = ["exp", "log", "mae", "mse", "gce", "phuber", "cce"]
-BOUNDED = ["exp", "log"]
-DECOMPOSED = ["ga", "nn", "free", "pc", "forward"]
-MLP_DATA = ["20news", "kmnist", "fashion-mnist", "mnist"]
-# The authors' default. For `exp` and `log`, validation rows chose it over 1e-4 wherever both ran.
-RATE = 1e-3
-# Most of the other losses overfit an MLP at that rate, so validation rows need a low one to choose.
-RATES = (1e-5, RATE)
-# Each model's case in speed.json, and its number of runs.
-TIMED = {"linear": ("60 linear runs", 60), "mlp": ("6 MLP runs", 6)}
+WORK = RESULTS / "work"
+PICTURE_SETS = ["mnist", "fashion-mnist", "kmnist"]
+SMALL_TABLES = ["dermatology", "yeast", "texture", "control"]
+# Values of the column `device` for cells whose matrix products the package can't reproduce exactly.
+OTHER_ARITHMETIC = ["cpu-bfloat16", "cpu-skip-zeros"]
 
 
-def part(table, trials=1, epochs=None, rates=None, **filters):
-    """Some cells of a table, under its protocol with these changes."""
-    experiment = TABLES[table].narrowed(filters)
-    settings = Settings(trials=trials, epochs=epochs, learning_rates=rates)
-    return replace(experiment, protocol=settings.applied(experiment.protocol))
+def column_protocol(table, dataset, model):
+    """The trials and the grid that every method of a column gets.
+
+    Feng et al. search 36 settings. A column gets more of them where cells fell well short on fewer.
+    """
+    protocol = TABLES[table].protocol
+    if table.startswith("gao"):
+        linear_trials = 10 if table == "gao2021-table1" else 3
+        return replace(protocol, trials=linear_trials if model == "linear" else 1)
+    rates, decays = protocol.learning_rates, protocol.weight_decays
+    if dataset in ("dermatology", "yeast", "texture"):
+        rates, decays = FULL_GRID, FULL_GRID
+    elif table == "feng2020-table6":
+        rates, decays = (1e-5, 1e-4), (1e-5, 1e-3, 1e-2, 1e-1)
+    elif dataset == "cifar10":
+        rates = (1e-3,)
+    elif model == "mlp":
+        rates = (1e-5, 1e-4, 1e-3)
+    if dataset == "20news":
+        decays = (1e-6, 1e-5) if model == "mlp" else (1e-6, 1e-5, 1e-4)
+    trials = 5 if dataset in SMALL_TABLES else 1
+    return replace(protocol, learning_rates=rates, weight_decays=decays, trials=trials)
 
 
-def gao(number, dataset, model, trials, **filters):
-    return part(f"gao2021-table{number}", trials, dataset=dataset, model=model, **filters)
+def grid_size(text):
+    """How many settings the text of a grid names."""
+    return math.prod(axis.count("/") + 1 for axis in text.split(" and "))
 
 
-def table6_unexpanded():
-    """The cells that take a row's set whole, or decompose it after the shuffle."""
-    experiment = part("feng2020-table6", rates=1e-4)
-    kept = [c for c in experiment.cells if c.decompose != "before" or c.labels == "size=1"]
-    return replace(experiment, cells=tuple(kept))
+def sweep_of(table, cell):
+    """The rank and name of the sweep that trains a cell. Cheap sweeps of low cells come first."""
+    name = f"{table}-{cell.dataset}-{cell.model}-{cell.labels}"
+    # Decomposing before the shuffle multiplies an epoch's steps by the set size.
+    slow = cell.decompose == "before" and cell.labels != "size=1"
+    if cell.dataset in SMALL_TABLES:
+        return (2 if cell.dataset == "texture" else 0), name
+    name += "-before" if slow else ""
+    if cell.dataset == "cifar10":
+        return 10, name
+    if table.startswith("gao") or (table == "feng2020-main" and cell.model == "linear"):
+        if cell.dataset == "20news":
+            return (4 if slow else 1), name
+        return 9, name
+    if cell.model == "linear":
+        return (4 if slow else 3), name
+    if slow:
+        return 8, name
+    if cell.dataset == "20news" or cell.labels in ("size=1", "size=2"):
+        return 5, name
+    return (6 if table == "feng2020-main" else 7), name
 
 
-def main_table(dataset, trials, losses=SET_LOSSES):
-    return part("feng2020-main", trials, dataset=dataset, model="linear", loss=losses)
-
-
-def network(model):
-    return replace(part("feng2020-main", 1, 3, RATE, model=model, loss="log"), plots=())
-
-
-def pieces(table, rates=None, **axes):
-    """A sweep of one trial for each combination of the axes. A list in an axis trains together."""
-    sweeps = {}
-    for values in itertools.product(*axes.values()):
-        name = "-".join([table, *("+".join(np.atleast_1d(value)) for value in values)])
-        sweeps[name] = part(table, rates=rates, **dict(zip(axes, values, strict=True)))
+def all_sweeps():
+    """Experiments by name, in the order to run them. `clpl` first runs on the default grid."""
+    sweeps, cells_by_sweep = {}, {}
+    for dataset in [*SMALL_TABLES, "20news", *PICTURE_SETS]:
+        protocol = replace(FENG, trials=5 if dataset in SMALL_TABLES else 1)
+        clpl = TABLES["feng2020-main"].narrowed({"dataset": dataset, "loss": "clpl"})
+        sweeps[f"clpl-{dataset}"] = replace(clpl, protocol=protocol)
+    for table, experiment in TABLES.items():
+        for cell in experiment.cells:
+            cells_by_sweep.setdefault((*sweep_of(table, cell), table), []).append(cell)
+    for (_, name, table), cells in sorted(cells_by_sweep.items()):
+        protocol = column_protocol(table, cells[0].dataset, cells[0].model)
+        sweeps[name] = replace(TABLES[table], cells=tuple(cells), protocol=protocol)
     return sweeps
 
 
-def main_tables(model, datasets, losses, rates=None):
-    return pieces("feng2020-main", rates, model=[model], dataset=datasets, loss=losses)
+def read_trials():
+    """A row for each cell and trial that ran for all epochs on all of the data."""
+    trials = pd.read_csv(RESULTS / "trials.csv", keep_default_na=False)
+    return trials[~trials["note"].str.contains("short|partial")]
 
 
-def table7(sizes, losses, rates=RATE):
-    labels = [f"size={size}" for size in sizes]
-    return pieces("feng2020-table7", rates, labels=labels, loss=losses)
-
-
-SWEEPS = {
-    "main-uci": main_table(UCI, 5),
-    "main-20news": main_table("20news", 3),
-    **{f"main-{name}": main_table(name, 1) for name in DIGITS},
-    **{f"table1-{name}": gao(1, name, "linear", 10) for name in DIGITS},
-    **{f"table4-{name}": gao(4, name, "linear", 3) for name in DIGITS},
-    "table6": table6_unexpanded(),
-    # Decomposing before the shuffle multiplies an epoch's steps by the set size.
-    **{
-        f"table6-before-{size}": part(
-            "feng2020-table6", rates=1e-4, decompose="before", labels=f"size={size}"
-        )
-        for size in range(2, 9)
-    },
-    **{name: network(name) for name in ("resnet32", "densenet22")},
-    **{f"table1-mlp-{name}": gao(1, name, "mlp", 1) for name in DIGITS},
-    # The cheapest tests of each claim come first.
-    **{f"main-{name}-decomposed": main_table(name, 5, DECOMPOSED) for name in UCI},
-    **main_tables("mlp", MLP_DATA, BOUNDED, RATE),
-    **table7(range(1, 9), BOUNDED),
-    **table7((1, 2), [SET_LOSSES[2:], DECOMPOSED]),
-    **pieces("gao2021-table4", model=["mlp"], dataset=DIGITS, labels=["set1", "set2", "set3"]),
-    **main_tables("linear", MLP_DATA, [DECOMPOSED]),
-    **main_tables("mlp", MLP_DATA, SET_LOSSES[2:] + DECOMPOSED, RATES),
-    **table7(range(3, 9), SET_LOSSES[2:] + DECOMPOSED, RATES),
-    **main_tables("resnet32", ["cifar10"], SET_LOSSES + DECOMPOSED, RATE),
-    **main_tables("densenet22", ["cifar10"], SET_LOSSES + DECOMPOSED, RATE),
-}
-
-
-def read_trials(folder):
-    """A row for each finished cell, trial and number of epochs."""
-    if not (folder / "trials.csv").exists():
-        return pd.DataFrame(columns=TRIAL)
-    return pd.read_csv(folder / "trials.csv", keep_default_na=False)
-
-
-def remaining(experiment, folder):
-    """The experiment without the cells that have all their trials."""
-    have = set(read_trials(folder)[TRIAL].itertuples(index=False, name=None))
-    trials, epochs = range(experiment.protocol.trials), experiment.protocol.epochs
-    cells = [c for c in experiment.cells if any((*c, t, epochs) not in have for t in trials)]
+def remaining(experiment):
+    """The experiment without the cells that have its trials, on a grid at least as wide."""
+    trials, protocol = read_trials(), experiment.protocol
+    wide = trials["grid"].map(grid_size) >= grid_size(grid_text(protocol))
+    counts = trials[wide & ~trials["device"].isin(OTHER_ARITHMETIC)].value_counts(CELL)
+    cells = [cell for cell in experiment.cells if counts.get(tuple(cell), 0) < protocol.trials]
     return replace(experiment, cells=tuple(cells))
 
 
-def hours(experiment):
-    """Its cost on one core, as timed on Fashion-MNIST's rows. None if its model wasn't timed."""
-    cases = json.loads((RESULTS / "speed.json").read_text())["cases"]
-    protocol, seconds = experiment.protocol, 0
-    for cell in experiment.cells:
-        if cell.model not in TIMED:
-            return None
-        name, runs = TIMED[cell.model]
-        # Decomposing before the shuffle makes a row of each label: five, at random sizes.
-        size = cell.labels.removeprefix("size=").replace("random", "5")
-        rows = int(size) if cell.decompose == "before" else 1
-        epochs = protocol.trials * protocol.epochs * len(protocol.learning_rates) * rows
-        seconds += epochs * cases[name]["command_seconds"] / cases[name]["epochs"] / runs
-    return seconds / 3600
+def train_cells(experiment, arguments):
+    """Train, and replace the cells' rows. Columns without a suffix are as true labels pick."""
+    settings = Settings(arguments.data, WORK, device=arguments.device, verbose=sys.stderr.isatty())
+    by_truth, by_ruled_out = (
+        run_experiment(replace(experiment, protocol=protocol), settings, {}, {})
+        for protocol in (replace(experiment.protocol, pick_by=by) for by in ("truth", "ruled-out"))
+    )
+    picks = by_ruled_out.trials[["accuracy", "learning_rate", "weight_decay"]]
+    trials = by_truth.trials.join(picks.add_suffix("_by_ruled_out"))
+    trials = trials.merge(by_truth.table[[*CELL, "epochs", "grid", "note"]])
+    trials["device"] = pick_device(arguments.device).type
+
+    def replace_cells(old, new):
+        kept = ~old.set_index(CELL).index.isin(experiment.cells)
+        return pd.concat([old[kept], new])
+
+    with FileLock(WORK / "results.lock"):
+        if len(curves := plotted_curves(by_truth.curves, experiment)):
+            curves = replace_cells(pd.read_parquet(RESULTS / "curves.parquet"), curves)
+            with atomic_write(RESULTS / "curves.parquet") as temporary:
+                curves.to_parquet(temporary, index=False, compression="zstd")
+        old = pd.read_csv(RESULTS / "trials.csv", keep_default_na=False)
+        write_csv(replace_cells(old, trials), RESULTS / "trials.csv")
 
 
-def add_curves(curves, experiment, folder):
-    """Keep only what the figures show, so that the file is small."""
-    measures = list(dict.fromkeys(plot.measure for plot in experiment.plots))
-    curves = curves[[*TRIAL, "epoch", *measures]].round(3).astype(dict.fromkeys(measures, "f4"))
-    if losses := experiment.plots[0].losses:
-        curves = curves[curves["loss"].isin(losses)]
-    if curves.empty:
-        return
-    if (path := folder / "curves.parquet").exists():
-        curves = pd.concat([pd.read_parquet(path), curves])
-    curves = curves.drop_duplicates([*TRIAL, "epoch"])
-    with atomic_write(path) as temporary:
-        curves.to_parquet(temporary, index=False, compression="zstd")
+def plotted_curves(curves, experiment):
+    """Only what the experiment's figures show, so that the file stays small."""
+    plots = experiment.plots
+    shown = [loss for plot in plots for loss in plot.losses or curves["loss"].unique()]
+    measures = list(dict.fromkeys(plot.measure for plot in plots))
+    curves = curves.loc[curves["loss"].isin(shown), [*CELL, "trial", "epoch", *measures]]
+    curves = curves.round(3).astype(dict.fromkeys(measures, "f4"))
+    return curves.assign(epochs=experiment.protocol.epochs)
 
 
-def rounded_product(a, b):
-    return (a.bfloat16() @ b.bfloat16().T).float()
-
-
-def run(experiment, data, folder, device, bfloat16=False):
-    """Train, and record each trial's accuracy under both ways to pick."""
-    rounds = bfloat16 and all(cell.model == "mlp" for cell in experiment.cells)
-    dense.product = rounded_product if rounds else product
-    settings = Settings(data=data, out=folder / "work", device=device, verbose=sys.stderr.isatty())
-    results = run_experiment(experiment, settings, {}, {})
-    other = run_experiment(experiment, replace(settings, pick_by="ruled-out"), {}, {})
-    trials = results.trials.assign(accuracy_by_ruled_out=other.trials["accuracy"])
-    trials = trials.merge(results.table[[*CELL, "epochs", "grid", "note"]])
-    trials["device"] = pick_device(device).type + "-bfloat16" * rounds
-    with FileLock(folder / "work" / "results.lock"):
-        if experiment.plots:
-            add_curves(results.curves.assign(epochs=experiment.protocol.epochs), experiment, folder)
-        trials = pd.concat([frame for frame in (read_trials(folder), trials) if len(frame)])
-        write_csv(trials.drop_duplicates(TRIAL), folder / "trials.csv")
-
-
-def list_left(names, folder):
+def chosen(what, named, names):
     for name in names:
-        if (experiment := remaining(SWEEPS[name], folder)).cells:
-            cost = hours(experiment)
-            needs = "needs a GPU" if cost is None else f"up to {cost:.1f} hours of one core"
-            print(f"{name}: {len(experiment.cells)} cell(s), {needs}")
+        check_choice(what, name, named)
+    return {name: named[name] for name in names or named}
 
 
-def run_bounds(data, folder):
-    with FileLock(folder / "work" / "bounds.lock"):
-        if not (folder / "bounds.csv").exists():
-            trend = reproduce("bounds", data=data, out=folder / "work")
-            write_csv(trend.table, folder / "bounds.csv")
-
-
-def run_free(names, data, folder, device, bfloat16):
-    """Run the sweeps that no other copy has taken."""
-    for name in names:
-        try:
-            with FileLock(folder / "work" / f"{name}.lock", timeout=0):
-                if not (experiment := remaining(SWEEPS[name], folder)).cells:
-                    continue
+def run_cells(arguments):
+    if not (RESULTS / "bounds.csv").exists():
+        bounds = papers.reproduce("bounds", data=arguments.data, out=WORK)
+        write_csv(bounds.table, RESULTS / "bounds.csv")
+    for name, sweep in chosen("sweep", all_sweeps(), arguments.names).items():
+        with suppress(Timeout), FileLock(WORK / f"{name}.lock", timeout=0):
+            if (experiment := remaining(sweep)).cells:
                 print(time.strftime("%X"), "start", name, flush=True)
-                run(experiment, data, folder, device, bfloat16)
+                train_cells(experiment, arguments)
                 print(time.strftime("%X"), "done", name, flush=True)
-        except Timeout:
+
+
+def list_sweeps(arguments):
+    for name, sweep in chosen("sweep", all_sweeps(), arguments.names).items():
+        if cells := len(remaining(sweep).cells):
+            runs = cells * sweep.protocol.trials * grid_size(grid_text(sweep.protocol))
+            print(f"{name}: {cells} cell(s), {runs} runs")
+
+
+def equal_shares(*names):
+    return {name: losses.get(name, shares=np.full(10, 0.1)) for name in names}
+
+
+def news_without_headers(folder):
+    posts, groups = read_posts(*files_of("20news", folder))
+    bodies = [text.decode("latin-1").partition("\n\n")[2] for text in posts]
+    return papers.Dataset("20news", reduce_texts(bodies), groups)
+
+
+def shared_split(name, n_classes, seed):
+    """Gao and Zhang's matrix if one order of the classes serves every row."""
+    order = np.random.default_rng(seed).permutation(n_classes)
+    descending = -np.sort(-ruleout.selection_matrix(name)[0])[:-1]
+    matrix = np.zeros((n_classes, n_classes))
+    for true in range(n_classes):
+        matrix[true, order[order != true]] = descending
+    return matrix
+
+
+def rotated_split(name, n_classes, seed):
+    """Gao and Zhang's matrix if each row is the one above, moved by a class."""
+    first = ruleout.selection_matrix(name, n_classes, seed)[0]
+    return np.array([np.roll(first, true) for true in range(n_classes)])
+
+
+def all_reruns():
+    """The arguments of each rerun's sweep. `matrix` stands in for `selection_matrix`."""
+    table1 = {"loss": equal_shares("ga", "nn")}
+    table4 = {"dataset": "fashion-mnist", "labels": ["set1", "set2", "set3"], "trials": 1}
+    table4["loss"] = {name: name for name in ("forward", "l-w", "ga")}
+    table4["loss"]["ga, equal shares"] = equal_shares("ga")["ga"]
+    feng = {"protocol": "feng2020", "trials": 1, "pick_by": "truth"}
+    table6 = feng | {"dataset": "kmnist", "labels": "size=1", "full_grid": True}
+    table7 = feng | {"dataset": "kmnist", "model": "mlp", "labels": "size=4", "loss": "exp"}
+    table7["learning_rates"] = 1e-3
+    overfit = {"labels": "size=1", "loss": ["mse", "gce", "ga", "nn", "pc"]}
+    main = feng | {"labels": "size=random"}
+    return {
+        "table1-linear-equal-shares": table1 | {"dataset": PICTURE_SETS, "trials": 10},
+        "table1-mlp-equal-shares": table1 | {"dataset": "kmnist", "model": "mlp", "trials": 1},
+        "table4-own-split": table4,
+        "table4-shared-split": table4 | {"matrix": shared_split},
+        "table4-rotated-split": table4 | {"matrix": rotated_split},
+        "table6-full-grid": table6 | {"loss": ["ga", "nn", "free", "pc"]},
+        "table6-full-grid-equal-shares": table6 | {"loss": equal_shares("ga", "nn", "free")},
+        "table7-more-decay": table7 | {"weight_decays": (1e-4, 1e-3)},
+        "table7-high-rate": table7 | {"learning_rates": 1e-2},
+        "table7-other-trials": table7 | {"seed": 1, "trials": 2},
+        "table7-low-rate": table7 | overfit | {"learning_rates": 1e-5},
+        "news-no-headers": main | {"dataset": news_without_headers, "loss": "log", "trials": 3},
+    }
+
+
+def run_reruns(arguments):
+    path = RESULTS / "reruns.csv"
+    for name, sweep in chosen("rerun", all_reruns(), arguments.names).items():
+        if name in set(pd.read_csv(path)["rerun"]):
             continue
-    print(f"Nothing is left for this copy. The results are in {folder / 'trials.csv'}.")
+        if callable(sweep["dataset"]):
+            sweep["dataset"] = sweep["dataset"](arguments.data)
+        matrix = sweep.get("matrix", ruleout.selection_matrix)
+        sweep = {key: value for key, value in sweep.items() if key != "matrix"}
+        with patch(f"{ruleout.simulate.__module__}.selection_matrix", matrix):
+            results = papers.sweep(
+                **sweep, data=arguments.data, out=WORK / name, device=arguments.device
+            )
+        rows = results.table[["dataset", "model", "labels", "loss", "mean", "std", "trials"]]
+        rows = rows.assign(rerun=name, device=pick_device(arguments.device).type)
+        write_csv(pd.concat([pd.read_csv(path), rows]), path)
+
+
+BATCH, TRAINING_ROWS, HIDDEN, CLASSES = 256, 54_000, 500, 10
+# Each case's model, runs, epochs, and the flags that give so many runs.
+SPEED_CASES = {
+    "60 linear runs": ("linear", 60, 30, "--trials 10"),
+    "6 MLP runs": ("mlp", 6, 10, "--trials 1"),
+    "one linear run": ("linear", 1, 100, "--trials 1 --loss l-w"),
+}
+
+
+def time_command(flags, runs, folder):
+    """Seconds and peak gigabytes of `ruleout reproduce`, from its start to its last figure."""
+    program = "import sys; from ruleout._cli import main; sys.exit(main())"
+    with tempfile.TemporaryDirectory() as out:
+        words = f"reproduce gao2021-table1 --dataset fashion-mnist --device cpu {flags}".split()
+        words += ["--out", out, *(["--data", folder] if folder else [])]
+        started = time.perf_counter()
+        child = subprocess.Popen([sys.executable, "-c", program, *words], stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - started
+        if status or len(list(Path(out, "runs").glob("*.json"))) != runs:
+            raise SystemExit(f"The command didn't finish {runs} runs: {' '.join(words)}")
+    return seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def plain_epoch(model_name, data):
+    """A function that does one epoch of `l-w`, as research code would."""
+    x, x_test = (torch.from_numpy(part).flatten(1) for part in (data.x, data.x_test))
+    ruled_out = torch.from_numpy(ruleout.simulate(data.y).mask.argmax(1))
+    rows = TensorDataset(x[:TRAINING_ROWS], ruled_out[:TRAINING_ROWS])
+    loader = DataLoader(rows, BATCH, shuffle=True)
+    model = nn.Linear(x.shape[1], CLASSES)
+    if model_name == "mlp":
+        model = nn.Sequential(nn.Linear(x.shape[1], HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, CLASSES))
+    adam = torch.optim.Adam(model.parameters(), lr=5e-5, weight_decay=1e-4)
+
+    def epoch():
+        for inputs, label in loader:
+            p_not = 1 - model(inputs).softmax(1)
+            weight = 1 + p_not.gather(1, label[:, None])[:, 0] / (CLASSES - 1)
+            loss = (weight * nn.functional.cross_entropy(p_not, label, reduction="none")).mean()
+            adam.zero_grad()
+            loss.backward()
+            adam.step()
+        with torch.no_grad():
+            for held_out in (x[TRAINING_ROWS:], x_test):
+                model(held_out).argmax(1)
+
+    return epoch
+
+
+def run_speed(arguments):
+    """The plain loop's runs are alike, so four epochs of one are timed and multiplied."""
+    data = papers.load_dataset("fashion-mnist", arguments.data)
+    cases = {}
+    for name, (model, runs, epochs, flags) in chosen("case", SPEED_CASES, arguments.names).items():
+        epoch = plain_epoch(model, data)
+        epoch()
+        # Epochs on both sides of the command even out a drift in the machine's speed.
+        times = timeit.repeat(epoch, number=1, repeat=2)
+        flags += f" --model {model} --epochs {epochs}"
+        seconds, peak = time_command(flags, runs, arguments.data)
+        times += timeit.repeat(epoch, number=1, repeat=2)
+        plain = statistics.median(times) * epochs * runs
+        cases[name] = {
+            "epochs": epochs,
+            "command_seconds": round(seconds, 1),
+            "plain_seconds": round(plain, 1),
+            "speedup": round(plain / seconds, 2),
+            "peak_gb": round(peak, 2),
+        }
+        print(name, cases[name], flush=True)
+    if not arguments.names:
+        record = {"processor": processor(), "torch": torch.__version__}
+        record |= {"threads": torch.get_num_threads(), "cases": cases}
+        (RESULTS / "speed.json").write_text(json.dumps(record, indent=2) + "\n")
+
+
+def processor():
+    info = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return f"{name[1] if name else platform.processor()}, {torch.backends.cpu.get_cpu_capability()}"
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("sweeps", nargs="*", help="names from --list; by default all, in its order")
-    parser.add_argument("--list", action="store_true", help="show what is left, and its cost")
-    parser.add_argument("--device", default="auto", help="cpu or cuda; by default a GPU if any")
-    parser.add_argument("--bfloat16", action="store_true", help="quicker products on a CPU")
-    parser.add_argument("--data", help="a folder with the data sets; by default they download")
-    parser.add_argument(
-        "--out", type=Path, default=RESULTS, help="a folder apart from the page's results"
+    jobs = {"cells": run_cells, "list": list_sweeps, "reruns": run_reruns, "speed": run_speed}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
+    parser.add_argument("job", choices=jobs)
+    parser.add_argument("names", nargs="*", help="sweeps, reruns or cases; by default all")
+    parser.add_argument("--data", help="a folder with the data sets; by default they download")
+    parser.add_argument("--device", default="auto", help="cpu or cuda; by default a GPU if any")
     arguments = parser.parse_args()
-    names = arguments.sweeps or SWEEPS
-    for name in names:
-        if name not in SWEEPS:
-            parser.error(f"No sweep is named {name!r}.{did_you_mean(name, SWEEPS)} See --list.")
-    if arguments.list:
-        list_left(names, arguments.out)
-        return
-    (arguments.out / "work").mkdir(parents=True, exist_ok=True)
+    WORK.mkdir(exist_ok=True)
     try:
-        if not arguments.sweeps:
-            run_bounds(arguments.data, arguments.out)
-        run_free(names, arguments.data, arguments.out, arguments.device, arguments.bfloat16)
+        jobs[arguments.job](arguments)
     except RuleOutError as error:
         parser.error(str(error))
     except KeyboardInterrupt:
