@@ -5,7 +5,7 @@ from scipy import sparse, spatial
 
 import ruleout
 from ruleout import RuleOutClassifier
-from ruleout._features.familiarity import placed
+from ruleout._features.familiarity import join_parts
 from ruleout.errors import InputError, RuleOutWarning
 
 pytestmark = pytest.mark.filterwarnings("error::ruleout.errors.RuleOutWarning")
@@ -66,7 +66,7 @@ JITTER = np.random.default_rng(1).normal(scale=0.01, size=(600, 8))
 def test_no_centre_is_near_a_training_row(x):
     model = fitted(x)
     known = model._model.familiarity
-    rows = placed(known.parts, model._model.schema.read(x))[0] @ known.axes
+    rows = join_parts(known.parts, model._model.schema.read(x))[0] @ known.axes
     x = x.reshape(len(x), -1)
     different = rows[np.unique((spatial.distance.cdist(x, x) < 0.2).argmax(axis=1))]
     between = spatial.KDTree(different).query(different, 2)[0][:, 1]
