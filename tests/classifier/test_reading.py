@@ -32,7 +32,7 @@ def test_words_that_differ_in_a_vowel_sign_differ_but_not_for_older_models():
     assert block.terms == ["काम", "कीमा"]
     assert block(columns).toarray().tolist() == [[1, 0], [0, 1]]
     assert len(set(likenesses(columns))) == 2
-    older = Tfidf(0, "word", [1, 1], 99, ["क", "म"], np.ones(2, np.float32))
+    older = Tfidf(0, "word", [1, 1], 99, ["क", "म"], np.ones(2, np.float32), marks=False)
     np.testing.assert_allclose(older(columns).toarray(), 0.5**0.5)
 
 

@@ -1,6 +1,5 @@
 import datetime
 from decimal import Decimal
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -24,7 +23,7 @@ COLUMNS = [
     (["a", None, 1], "category"),
     (["a", None, 1.5], object),
     ([[1, 2], None, ["a"]], object),
-    ([Path("a.png"), None, Decimal("0.1")], object),
+    ([Decimal("0.1"), None, Decimal("2.5")], object),
     ([MOMENT, None, MOMENT], None),
     ([datetime.timedelta(1), None, datetime.timedelta(2)], None),
     ([MONTH, None, MONTH], None),

@@ -124,6 +124,21 @@ def test_arff_as_weka_takes_it(saved):
     assert found["sown"] == [datetime.date(2024, 1, 3), datetime.date(2024, 2, 1)]
 
 
+@pytest.mark.parametrize(
+    "declared", ["integer", "INTEGER [0,10]", "real[0.0, 1.0] % a {share}", "numeric% it's so"]
+)
+def test_arff_types_with_ranges_and_comments(saved, declared):
+    text = f"""@relation a
+@attribute 'per %' {declared}
+@attribute sown date 'dd/MM/yy' % day first
+@attribute not{{'5%', oak}} % or {{elm}}
+@data
+0.45,03/01/24,'5%'
+"""
+    expected = {"per %": [0.45], "sown": [datetime.date(2024, 1, 3)], "not": ["5%"]}
+    assert columns(saved(text.encode())) == expected
+
+
 def test_a_class_that_only_the_arff_header_names(saved):
     path = saved(ARFF.replace(b"{oak,", b"{oak,elm,"))
     data = ruleout.read(path, not_="not")

@@ -163,3 +163,23 @@ def test_tables_as_r_writes_them(read, text, names, expect):
 
 def test_a_separator_after_each_row_makes_no_row_names(read):
     assert read("a,b\n1,x,\n2,y,\n") == {"a": ["1", "2"], "b": ["x", "y"]}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "texts"),
+    [
+        ("cp1250", ["Zgubiłem kartę płatniczą", "Proszę o szybką odpowiedź", "Dziękuję"]),
+        ("cp1251", ["Я потерял карту", "Где мой заказ", "Спасибо за помощь"]),
+        ("cp1252", ["J'ai perdu ma carte", "Où est ma commande", "Très déçu"]),
+        ("cp1253", ["Έχασα την κάρτα μου", "Πού είναι η παραγγελία", "Ευχαριστώ πολύ"]),
+        ("big5", ["我的信用卡遺失了", "請問訂單在哪裡", "謝謝你的幫忙"]),
+        ("gb18030", ["我的信用卡丢失了", "请问订单在哪里", "谢谢你的帮忙"]),
+        ("euc_jp", ["カードをなくしました", "注文はどこですか", "ありがとうございます"]),
+        ("cp932", ["カードをなくしました", "注文はどこですか", "ありがとうございます"]),
+        ("cp949", ["카드를 잃어버렸어요", "주문은 어디에 있나요", "감사합니다"]),
+    ],
+)
+def test_encodings_that_are_guessed(read, encoding, texts):
+    data = "".join(f"{text},a\n" for text in ["text", *texts]).encode(encoding)
+    with pytest.warns(RuleOutWarning, match="isn't UTF-8"):
+        assert read(data, ["text"])["text"] == texts

@@ -3,26 +3,22 @@
 import copy
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Array
 from ruleout._data.nested import flattened, with_blank_parts
 from ruleout._features.schema import Schema
 from ruleout._features.values import typed_frame
+from ruleout._io.cells import is_tensor, to_tensor
 from ruleout._io.frames import frame_table
 from ruleout._io.table import Table
 from ruleout._messages import did_you_mean, listed, shown, warn
 from ruleout.errors import InputError
 
-# The kinds of NumPy type that hold a kind of column's values, and need no parsing.
-_TYPED = {"number": "biuf", "date": "M"}
-
 
 def image_array(table: Table) -> str | None:
     """The first column that holds the pixels of images."""
-    arrays = (name for name, cells in table.columns.items() if isinstance(cells, np.ndarray))
-    return next(arrays, None)
+    return next((name for name, cells in table.columns.items() if is_tensor(cells)), None)
 
 
 def expected_columns(schema: Schema) -> list[str]:
@@ -37,26 +33,17 @@ def parse(table: Table, schema: Schema) -> pd.DataFrame | Array:
     flat = flattened(table, {table.find(name) for name, kind in kinds.items() if kind != "image"})
     table = with_blank_parts(table, flat, kinds)
     if list(kinds.values()) == ["image"] and (array := image_array(table)):
-        return table.columns[table.find(schema.array or array) or array]
-    found = _find_features(table, list(kinds))
-    table = replace(table, columns={name: table.columns[found[name]] for name in kinds})
+        return to_tensor(table.columns[table.find(schema.array or array) or array])
+    sources = _find_features(table, list(kinds))
+    table = replace(table, columns={name: table.columns[sources[name]] for name in kinds})
     return typed_frame(table, kinds, schema.formats or {})[0]
 
 
-def parse_frame(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """A DataFrame's cells in the formats that the model stores. Typed columns stay as they are."""
-    types = dict(zip(frame.columns, frame.dtypes.tolist(), strict=True))
-    kinds = {
-        name: kind
-        for name, kind in schema.kinds.items()
-        if name not in types or types[name].kind not in _TYPED.get(kind, "")
-    }
-    if not kinds:
+def parse_frame(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame | Array:
+    """A DataFrame that lacks some of the model's names is read as a file would be."""
+    if schema.kinds.keys() <= {*map(str, frame.columns)}:
         return frame
-    cells = frame[list(kinds)] if kinds.keys() <= types.keys() else frame
-    parsed = parse(frame_table(cells), replace(unshared(schema), kinds=kinds))
-    typed = frame[[name for name in schema.kinds if name not in kinds]]
-    return pd.concat([typed.reset_index(drop=True), pd.DataFrame(parsed)], axis=1)
+    return parse(frame_table(frame), unshared(schema))
 
 
 def unshared(schema: Schema) -> Schema:
@@ -70,9 +57,9 @@ def _are_positions(names: list[str]) -> bool:
 
 def _find_features(table: Table, names: list[str]) -> dict[str, str]:
     """Each feature's column: by name, or by position where the model or the file has no names."""
-    found = {name: column for name in names if (column := table.find(name)) is not None}
-    if len(found) == len(names):
-        return found
+    sources = {name: column for name in names if (column := table.find(name)) is not None}
+    if len(sources) == len(names):
+        return sources
     numbered = _are_positions(names)
     if len(table.columns) == len(names) and (numbered or not table.named):
         if not numbered:
@@ -88,8 +75,8 @@ def _find_features(table: Table, names: list[str]) -> dict[str, str]:
             f"{table.file} has {len(table.columns):,} columns, but the model was fitted on "
             f"{len(names):,} without names. Give it just those, in the same order."
         )
-    missing = [name for name in names if name not in found]
-    spare = table.columns.keys() - found.values()
+    missing = [name for name in names if name not in sources]
+    spare = table.columns.keys() - sources.values()
     what = f"column {shown(missing[0])}" if len(missing) == 1 else f"columns {listed(missing)}"
     raise InputError(
         f"{table.file} lacks the {what}, which the model needs.{did_you_mean(missing[0], spare)} "

@@ -19,7 +19,7 @@ from ruleout.errors import InputError
 _CELLS_AT_ONCE = 2**22
 _MOST_ROWS_AT_ONCE = 8192
 _CELLS_OF_AN_IMAGE_FILE = 4096
-_PLACE = re.compile(r"^(Row|Image) (\d+)")
+_PLACE = re.compile(r"^(Row |Image |X, row )(\d+)")
 
 
 class OnDisk(ABC):
@@ -48,26 +48,28 @@ class Rows:
 
     @classmethod
     def of(cls, X: Any, schema: Schema | None, kinds: Any = None, **settings: Any) -> Self:
-        """Without a schema, one is worked out, with any `kinds` that are given."""
+        """Without a schema, one is inferred, with any `kinds` that are given."""
         if isinstance(X, OnDisk):
             return cls(X, schema or Schema.of(X[spread_rows(len(X), 2000)], kinds), settings)
-        x = as_rows(X)
-        return cls(x.tocsr() if sparse.issparse(x) else x, schema or Schema.of(x, kinds), settings)
+        x = as_rows(X.tocsr() if sparse.issparse(X) else X)
+        schema = schema or Schema.of(x, kinds)
+        # Text is parsed whole, since any cell may settle how the others are written.
+        if isinstance(x, pd.DataFrame) or x.dtype.kind not in "biuf":
+            x = schema.parse(x)
+        return cls(x, schema, settings)
 
     def __len__(self) -> int:
         return len(self.x) if isinstance(self.x, OnDisk) else self.x.shape[0]
 
     def take(self, rows: Ints) -> Columns:
         """The rows at these sorted, distinct positions."""
-        some = self.x
-        if isinstance(some, OnDisk):
-            some = some[rows]
-        elif len(rows) < len(self):
-            some = some.iloc[rows] if isinstance(some, pd.DataFrame) else some[rows]
+        x, parsed = self.x, isinstance(self.x, pd.DataFrame)
+        if isinstance(x, OnDisk) or len(rows) < len(self):
+            x = x.iloc[rows] if parsed else x[rows]
         try:
-            columns = self.schema.read(some)
+            columns = self.schema.read(x if parsed else self.schema.parse(x))
         except InputError as error:
-            message = _PLACE.sub(lambda at: f"{at[1]} {rows[int(at[2])]}", str(error))
+            message = _PLACE.sub(lambda place: f"{place[1]}{rows[int(place[2])]}", str(error))
             raise InputError(message) from error.__cause__
         vars(columns).update(self.settings)
         return columns

@@ -1,8 +1,8 @@
-"""What `X` looked like in `fit`, and reading any later `X` the same way."""
+"""`Schema`: the columns that a model takes, and the one way from any `X` to `Columns`."""
 
+import copy
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from itertools import compress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,19 +10,30 @@ import pandas as pd
 from scipy import sparse
 
 from ruleout._arrays import Array
-from ruleout._features import values as typed
 from ruleout._features.columns import Columns
-from ruleout._features.kinds import column_kinds
+from ruleout._features.kinds import cell_kinds
+from ruleout._features.values import as_categories, as_strings, date_features, typed_frame
+from ruleout._io.cells import is_nested, is_tensor
 from ruleout._io.formats import ColumnFormat
+from ruleout._io.frames import series_cells
+from ruleout._io.limits import LARGEST_NUMBER
 from ruleout._io.model_records import stored
+from ruleout._io.table import Table, counted
 from ruleout._messages import did_you_mean, listed, shown
 from ruleout.errors import InputError
 
 _MOST_DENSE_COLUMNS = 512
-_LARGEST = 1e30
+# The kinds of dtype that hold a kind of column's values, and need no parsing.
+_PARSED = {"number": "biuf", "date": "M"}
 
 
-@stored("schema")
+def _migrate(fields: dict[str, Any], version: int) -> None:
+    if version < 3:
+        for name in ("formats", "id", "group", "array"):
+            fields.setdefault(name, None)
+
+
+@stored("schema", _migrate)
 @dataclass(frozen=True)
 class Schema:
     """The columns that a model takes.
@@ -32,8 +43,9 @@ class Schema:
         kinds: Each column's kind, by name. Columns without names are numbered.
         named: Whether columns are found by name, and not by position.
         shape: One row's shape.
-        formats: How the numbers and dates were written, where the rows came from `read`.
-        id: The column that told the items apart there.
+        formats: How the numbers and dates were written. None in a model that was fitted on a
+            DataFrame or an array before format 3, which takes their words exactly as they are.
+        id: The column that told the items apart, where the rows came from `read`.
         group: The column that held their groups.
         array: The column that held the images' pixels.
     """
@@ -42,11 +54,10 @@ class Schema:
     kinds: dict[str, str]
     named: bool
     shape: list[int]
-    # A checkpoint knows its fit by the `repr` of the fields above.
-    formats: dict[str, ColumnFormat] | None = field(default=None, repr=False)
-    id: str | None = field(default=None, repr=False)
-    group: str | None = field(default=None, repr=False)
-    array: str | None = field(default=None, repr=False)
+    formats: dict[str, ColumnFormat] | None
+    id: str | None = None
+    group: str | None = None
+    array: str | None = None
 
     @property
     def columns(self) -> dict[str, str]:
@@ -55,38 +66,56 @@ class Schema:
 
     @classmethod
     def of(cls, x: Any, kinds: Mapping[Any, str] | None = None) -> "Schema":
-        """The schema of rows that came through `as_rows`."""
+        """Infer the schema of rows that came through `as_rows`. `kinds` overrides the cells."""
         if 0 in x.shape[1:]:
             raise InputError(
                 f"X has 0 feature(s) (shape={x.shape}) while a minimum of 1 is required."
             )
         if x.ndim > 2:
-            return cls("images", {"image": "image"}, False, list(x.shape[1:]))
+            return cls("images", {"image": "image"}, False, list(x.shape[1:]), {})
         if sparse.issparse(x) and x.shape[1] > _MOST_DENSE_COLUMNS:
-            return cls("wide", {"matrix": "number"}, False, [x.shape[1]])
-        frame = _frame(x)
+            return cls("wide", {"matrix": "number"}, False, [x.shape[1]], {})
+        frame, given = _frame(x), {str(name): kind for name, kind in (kinds or {}).items()}
         names = frame.columns.map(str)
         if names.has_duplicates:
             raise InputError(f"X has several columns named {listed(names[names.duplicated()])}.")
+        for name in given.keys() - names:
+            raise InputError(f"X has no column {shown(name)}.{did_you_mean(name, names)}")
+        numeric = np.array([dtype.kind in _PARSED["number"] for dtype in frame.dtypes])
+        doubtful = ~numeric | names.isin(given)
+        table = _cells(frame.iloc[:, doubtful].set_axis(names[doubtful], axis=1))
+        for name, cells in table.columns.items():
+            if given.get(name) != "text" and (is_nested(cells) or is_tensor(cells)):
+                raise InputError(
+                    f"Column {shown(name)} of X holds lists or other collections, but each cell of "
+                    "the argument must be a string or a number. ruleout.read(X) spreads them over "
+                    "columns."
+                )
+        _, inferred, formats = cell_kinds(table, given)
         named = not all(isinstance(name, int | np.integer) for name in frame.columns)
-        return cls("table", column_kinds(frame, kinds), named, [frame.shape[1]])
+        return cls("table", dict.fromkeys(names, "number") | inferred, named, [len(names)], formats)
+
+    def parse(self, x: Any) -> Any:
+        """The model's columns of rows that came through `as_rows`, each as values of its kind."""
+        x = self._select(x)
+        if self.form != "table" or self._is_numeric(x):
+            return x
+        frame = _frame(x).set_axis(list(self.kinds), axis=1).reset_index(drop=True)
+        unparsed = {
+            name: kind
+            for (name, kind), dtype in zip(self.kinds.items(), frame.dtypes, strict=True)
+            if dtype.kind not in _PARSED.get(kind, "")
+            and (kind in _PARSED or self.formats is not None)
+        }
+        formats = copy.deepcopy(self.formats or {})  # Parsing adds stray words to them.
+        for name, values in typed_frame(_cells(frame[list(unparsed)]), unparsed, formats)[
+            0
+        ].items():
+            frame[name] = values
+        return frame
 
     def read(self, x: Any) -> Columns:
-        """Sort rows that came through `as_rows` by kind of column."""
-        if self.named and isinstance(x, pd.DataFrame) and x.columns.inferred_type != "integer":
-            x = self._own_columns(x)
-        if self.form == "images" and x.ndim == 2 and x.shape[1] == np.prod(self.shape):
-            x = np.asarray(x).reshape(-1, *self.shape)
-        if list(x.shape[1:]) != self.shape:
-            if x.ndim == 2 and self.form != "images":
-                raise InputError(
-                    f"X has {x.shape[1]} features, but RuleOutClassifier is expecting "
-                    f"{self.shape[0]} features as input. Reshape your data to a row each; "
-                    "one row of a DataFrame is X.iloc[[0]]."
-                )
-            raise InputError(
-                f"Each row of X has shape {x.shape[1:]}, but the model takes {tuple(self.shape)}."
-            )
+        """Sort parsed rows by kind of column."""
         nothing = np.empty((x.shape[0], 0))
         if self.form == "images":
             _check_finite(x, None)
@@ -99,55 +128,57 @@ class Schema:
                     f"infinity in column {wide.indices[bad[0]]}, and a sparse matrix has no gaps."
                 )
             return Columns(nothing, wide=wide)
-        return self._table(x)
-
-    def _own_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
-        if (names := frame.columns.tolist()) == list(self.kinds):
-            return frame
-        position = {str(name): at for at, name in enumerate(names)}
-        if missing := [name for name in self.kinds if name not in position]:
-            extra = [name for name in position if name not in self.kinds]
-            raise InputError(
-                f"X lacks the column{'s' * (len(missing) > 1)} {listed(missing)}, which the model "
-                f"was trained on.{did_you_mean(missing[0], extra)} An empty column will do."
-            )
-        return frame.iloc[:, [position[name] for name in self.kinds]]
-
-    def _table(self, x: Any) -> Columns:
-        frame = x if isinstance(x, np.ndarray) and x.dtype.kind in "biuf" else _frame(x)
-        types = [x.dtype] * x.shape[1] if isinstance(frame, np.ndarray) else frame.dtypes.tolist()
-        plain = [
-            kind == "number" and isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-            for kind, dtype in zip(self.kinds.values(), types, strict=True)
-        ]
-        if all(plain):
-            values = frame if isinstance(frame, np.ndarray) else frame.to_numpy()
-            values = values if values.dtype.kind in "iuf" else values.astype(np.float64)
-            _check_finite(values, list(self.kinds))
-            return Columns(values)
-        frame = _frame(frame)
+        names = [name for name, kind in self.kinds.items() if kind == "number"]
+        if self._is_numeric(x):
+            values = x.toarray() if sparse.issparse(x) else np.asarray(x)
+            _check_finite(values, names)
+            return Columns(values if values.dtype.kind in "iuf" else values.astype(np.float64))
         # Taking these together is far quicker than a column at a time, which tells on one row.
-        together = frame.iloc[:, plain].to_numpy(np.float64)
-        _check_finite(together, list(compress(self.kinds, plain)))
-        ready = iter(together.T)
-        columns = Columns(np.empty((len(frame), 0)))
-        numbers = [columns.numbers]
-        for at, (name, kind) in enumerate(self.kinds.items()):
-            if plain[at]:
-                numbers.append(next(ready)[:, None])
-                continue
-            column = frame.iloc[:, at]
+        _check_finite(values := x[names].to_numpy(np.float64, na_value=np.nan), names)
+        columns, numbers, each_number = Columns(nothing), [nothing], iter(values.T)
+        for name, kind in self.kinds.items():
             if kind == "number":
-                numbers.append(typed.numbers(column, name)[:, None])
-                _check_finite(numbers[-1], [name])
+                numbers.append(next(each_number)[:, None])
             elif kind == "date":
-                numbers.append(typed.dates(column, name))
+                numbers.append(date_features(x[name]))
             elif kind == "category":
-                columns.categories.append(typed.categories(column, name))
+                columns.categories.append(as_categories(x[name]))
             else:
-                (columns.texts if kind == "text" else columns.images).append(typed.texts(column))
+                (columns.texts if kind == "text" else columns.images).append(as_strings(x[name]))
         columns.numbers = np.hstack(numbers)
         return columns
+
+    def _is_numeric(self, x: Any) -> bool:
+        """Whether the model takes only numbers, and NumPy holds these as such."""
+        dtypes = {*x.dtypes} if isinstance(x, pd.DataFrame) else {x.dtype}
+        plain = all(isinstance(one, np.dtype) and one.kind in _PARSED["number"] for one in dtypes)
+        return plain and {*self.kinds.values()} == {"number"}
+
+    def _select(self, x: Any) -> Any:
+        """The model's columns, in its order and shape."""
+        if self.named and isinstance(x, pd.DataFrame) and x.columns.inferred_type != "integer":
+            position = {str(name): index for index, name in enumerate(x.columns)}
+            if missing := [name for name in self.kinds if name not in position]:
+                extra = position.keys() - self.kinds.keys()
+                raise InputError(
+                    f"X lacks the column{'s' if missing[1:] else ''} {listed(missing)}, which the "
+                    f"model needs.{did_you_mean(missing[0], extra)} An empty column will do."
+                )
+            if x.columns.tolist() != list(self.kinds):
+                x = x.iloc[:, [position[name] for name in self.kinds]]
+        if self.form == "images" and x.ndim == 2 and x.shape[1] == np.prod(self.shape):
+            x = np.asarray(x).reshape(-1, *self.shape)
+        if list(x.shape[1:]) == self.shape:
+            return x
+        if x.ndim == 2 and self.form != "images":
+            raise InputError(
+                f"X has {x.shape[1]} features, but RuleOutClassifier is expecting {self.shape[0]} "
+                "features as input. Reshape your data to a row each; one row of a DataFrame is "
+                "X.iloc[[0]]."
+            )
+        raise InputError(
+            f"Each row of X has shape {x.shape[1:]}, but the model takes {tuple(self.shape)}."
+        )
 
 
 def as_rows(x: Any) -> Any:
@@ -204,7 +235,13 @@ def _holds_numbers(cells: Array) -> bool:
 def _frame(x: Any) -> pd.DataFrame:
     if isinstance(x, pd.DataFrame):
         return x
-    return pd.DataFrame(x.toarray() if sparse.issparse(x) else x, copy=False)
+    frame = pd.DataFrame(x.toarray() if sparse.issparse(x) else x, copy=False)
+    return frame.infer_objects() if x.dtype == object else frame
+
+
+def _cells(frame: pd.DataFrame) -> Table:
+    columns = {name: series_cells(frame[name]) for name in frame.columns}
+    return Table("X", "frame", columns, counted(len(frame), 0))
 
 
 def _check_finite(values: Array, names: list[str] | None) -> None:
@@ -214,12 +251,12 @@ def _check_finite(values: Array, names: list[str] | None) -> None:
     for start in range(0, len(values), 4096):
         part = values[start : start + 4096]
         sizes = np.abs(part, dtype=np.promote_types(part.dtype, np.float32))
-        bad = ~(sizes <= _LARGEST) if names is None else sizes > _LARGEST
+        bad = ~(sizes <= LARGEST_NUMBER) if names is None else sizes > LARGEST_NUMBER
         if bad.any():
             row, column, *_ = np.argwhere(bad)[0]
             if names is None:
                 raise InputError(f"Image {start + row} of X holds NaN or infinity. Fill it in.")
             raise InputError(
                 f"Row {start + row} of column {shown(names[column])} is {part[row, column]}: "
-                f"infinity, or past the limit of {_LARGEST:g}. Correct it, or make it a gap (NaN)."
+                f"infinity, or past the limit of {LARGEST_NUMBER:g}. Correct it, or make it NaN."
             )

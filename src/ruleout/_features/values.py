@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from ruleout._arrays import Array, Floats
 from ruleout._io.formats import ColumnFormat, parse_columns
@@ -21,7 +20,7 @@ DATE_PARTS = 8
 def typed_frame(
     table: Table, kinds: Mapping[str, str | None], formats: Mapping[str, ColumnFormat]
 ) -> tuple[pd.DataFrame, dict[str, ColumnFormat]]:
-    """The columns that `kinds` names, and how each is written. A kind of None is worked out."""
+    """The columns that `kinds` names, and how each is written. A kind of None is inferred."""
     known = {
         name: formats.get(name)
         or (ColumnFormat(kind if kind in ("number", "date") else "words") if kind else None)
@@ -34,16 +33,16 @@ def typed_frame(
     return frame, {name: format for name, (_, format) in typed.items() if format.type != "words"}
 
 
-def located(folder: Path, path: str) -> str | None:
+def locate_file(folder: Path, path: str) -> str | None:
     """A path that opens from the working directory; None if the folder has no such file."""
     # A list that was made on Windows has backslashes.
-    ways = (str(folder / way) for way in (path, path.replace("\\", "/")))
-    return next(filter(os.path.isfile, ways), None)
+    spellings = (str(folder / spelling) for spelling in (path, path.replace("\\", "/")))
+    return next(filter(os.path.isfile, spellings), None)
 
 
 def _paths(table: Table, name: str) -> Array:
     written = table.text(name).to_pylist()
-    paths = [located(table.folder, path) for path in written]
+    paths = [locate_file(table.folder, path) for path in written]
     if lost := [row for row, path in enumerate(paths) if path is None]:
         others = f" The same goes for {table.rows(lost[1:], 5)}." if lost[1:] else ""
         raise InputError(
@@ -53,47 +52,23 @@ def _paths(table: Table, name: str) -> Array:
     return np.array(paths, dtype=object)
 
 
-def numbers(column: pd.Series, name: str) -> Floats:
-    """Floats, with NaN for a gap."""
-    if types.is_timedelta64_dtype(column):
-        column = column.dt.total_seconds()
-    if not types.is_numeric_dtype(column):
-        column = column.astype(object)
-        parsed = pd.to_numeric(column, errors="coerce")
-        advice = (
-            " A column that is empty in the first fit is taken for numbers. If it holds words, "
-            f'start anew with kinds={{{shown(name)}: "category"}}, or "text".'
-        )
-        _check_read(column, parsed, name, "a number", advice if parsed.isna().all() else "")
-        column = parsed
-    return column.to_numpy(dtype=np.float64, na_value=np.nan)
-
-
-def dates(column: pd.Series, name: str) -> Floats:
-    """Eight numbers: the time in days, the weekday, and the year, week and day as circles."""
-    parsed = pd.to_datetime(column, errors="coerce", utc=True, format="ISO8601")
-    _check_read(column, parsed, name, "a date such as 2024-12-31")
-    micros = parsed.dt.tz_localize(None).to_numpy().astype("datetime64[us]")
-    days = (micros - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+def date_features(column: pd.Series) -> Floats:
+    """`DATE_PARTS` numbers: the time in days, the weekday, and year, week and day as circles."""
+    moments = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy()
+    days = (moments.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
     weekday = (np.floor(days) + 3) % 7
     turns = 2 * np.pi * np.column_stack([days / 365.2425, weekday / 7, days % 1])
     return np.column_stack([days, weekday, np.sin(turns), np.cos(turns)])
 
 
-def categories(column: pd.Series, name: str) -> pd.Categorical:
+def as_categories(column: pd.Series) -> pd.Categorical:
     """Levels as text, so that 3, 3.0 and "3" are one level."""
-    try:
-        codes, found = pd.factorize(column)
-    except TypeError as error:
-        raise InputError(
-            f"Column {shown(name)} of X holds lists or other collections, but each cell of the "
-            "argument must be a string or a number. Spread them over columns."
-        ) from error
-    merged, levels = pd.factorize(np.array([_level(value) for value in found], dtype=object))
+    codes, values = pd.factorize(column)
+    merged, levels = pd.factorize(np.array([_level(value) for value in values], dtype=object))
     return pd.Categorical.from_codes(np.append(merged, -1)[codes], pd.Index(levels, dtype=object))
 
 
-def texts(column: pd.Series) -> Array:
+def as_strings(column: pd.Series) -> Array:
     """Strings; a gap is the empty one."""
     cells = zip(column.to_numpy(dtype=object), column.isna().to_numpy(), strict=True)
     return np.array(["" if gap else _text(cell) for cell, gap in cells], dtype=object)
@@ -108,15 +83,3 @@ def _text(cell: Any) -> str:
 def _level(value: Any) -> str | None:
     whole = isinstance(value, float | np.floating) and float(value).is_integer()
     return str(int(value)) if whole else _text(value) or None
-
-
-def _check_read(
-    column: pd.Series, parsed: pd.Series, name: str, wanted: str, advice: str = ""
-) -> None:
-    lost = np.flatnonzero(parsed.isna().to_numpy() & column.notna().to_numpy())
-    for row in lost:
-        if str(column.iloc[row]).strip():
-            raise InputError(
-                f"Row {row} of column {shown(name)} is {shown(column.iloc[row])}, but the column "
-                f"takes {wanted}. Correct the cell, or leave it empty.{advice}"
-            )

@@ -18,7 +18,12 @@ _MOST_CHARACTERS = {"word": 50_000, "char_wb": 300}
 _SHORT_TEXT = 300
 
 
-@stored("tf-idf")
+def _migrate(fields: dict[str, Any], version: int) -> None:
+    if version < 3:
+        fields.setdefault("marks", False)
+
+
+@stored("tf-idf", _migrate)
 @dataclass(frozen=True)
 class Tfidf:
     """Sublinear tf-idf of one text column, each row of length 1.
@@ -32,7 +37,7 @@ class Tfidf:
     characters: int
     terms: list[str]
     idf: Floats
-    marks: bool = False
+    marks: bool = True
 
     @classmethod
     def fit(cls, columns: Columns, column: int, analyzer: str) -> "Tfidf":
@@ -50,7 +55,7 @@ class Tfidf:
         kept = np.sort(np.argsort(-rows, kind="stable")[:most])
         idf = (np.log((1 + len(texts)) / (1 + rows[kept])) + 1).astype(np.float32)
         terms = counter.get_feature_names_out()[kept].tolist()
-        block = cls(column, analyzer, sizes, characters, terms, idf, marks=True)
+        block = cls(column, analyzer, sizes, characters, terms, idf)
         columns.keep(block, block._weighted(counts[:, kept]))
         return block
 

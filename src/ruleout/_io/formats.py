@@ -41,6 +41,7 @@ GAPS = (
 # Among words, these may be a category of their own.
 GAPS_AMONG_NUMBERS = (*GAPS, "none", "nil", "missing", "unknown", "-", "--", "---", "–", "—", ".")
 _STRAY_SHARE = 0.1
+_TRUTH = "(?i)^(?:true|false)$"
 _CLOCK = "h:mm"
 _DAY_COUNTS = 36_526, 49_310  # From 2000 to 2035.
 _Choice = TypeVar("_Choice")
@@ -111,7 +112,7 @@ def words(table: Table, name: str) -> Array:
         coded = text.dictionary_encode()  # Before version 26, Arrow's own NFC doesn't compose.
         composed = strings(unicodedata.normalize("NFC", w) for w in coded.dictionary.to_pylist())
         text = pc.replace_substring_regex(composed, r"[\x{a0}\x{202f}]", " ").take(coded.indices)
-    if (truths := matches(text, "(?i)^(?:true|false)$")).any():
+    if (truths := matches(text, _TRUTH)).any():
         text = pc.if_else(truths, pc.ascii_lower(text), text)
     return text.to_numpy(zero_copy_only=False)
 
@@ -150,6 +151,8 @@ def _survey(table: Table, name: str, format: ColumnFormat | None) -> _Votes:
         sample = spread(_without_gaps(table.text(name), GAPS_AMONG_NUMBERS).drop_null())
     if not len(sample) or (format is None and _are_codes(sample)):
         return _Votes(format or ColumnFormat("words"))
+    if format is None and matches(sample, _TRUTH).all():
+        return _Votes(ColumnFormat("number", unit=""))
     if format is None or format.type == "number":
         if (marks := numbers.plain_votes(sample)) is not None:
             format = format or ColumnFormat("number")
@@ -282,10 +285,16 @@ def _accept_strays(
     if known is None and not ((few and levels > len(found)) or (len(found) <= 5 and levels >= 20)):
         return False
     if known and not few:
+        advice = ""
+        if table.format == "frame" and known == ColumnFormat("number") and not read.any():
+            advice = (
+                " A column that is empty in the first fit is taken for numbers. If it holds words, "
+                f'start anew with kinds={{{shown(name)}: "category"}}, or "text".'
+            )
         raise InputError(
             f"{table.at(rows[0], name)}: {shown(text[rows[0]].as_py())} isn't a {format.type}"
             f"{f' in {format.unit}' if format.unit else ''}, as that column needs. Correct it, or "
-            "leave the cell empty."
+            f"leave the cell empty.{advice}"
         )
     warn(
         f"{table.file}, {table.rows(rows, 5)}, column {shown(name)}: what isn't a {format.type} is "

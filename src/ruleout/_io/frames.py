@@ -1,5 +1,6 @@
 """A pandas DataFrame as a `Table`."""
 
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -17,11 +18,12 @@ def frame_table(frame: pd.DataFrame) -> Table:
     """The same values, with None for each gap. A categorical stays one, as an Arrow dictionary."""
     named = list(frame.columns) != list(range(frame.shape[1]))
     names = distinct_names(_FILE, (str(name) * named for name in frame.columns))
-    columns = {name: _cells(frame.iloc[:, at]) for at, name in enumerate(names)}
+    columns = {name: series_cells(frame.iloc[:, at]) for at, name in enumerate(names)}
     return Table(_FILE, "frame", columns, counted(len(frame), 0), named=named)
 
 
-def _cells(column: pd.Series) -> Cells:
+def series_cells(column: pd.Series) -> Cells:
+    """One column's cells."""
     if column.dtype != object:
         with suppress(pa.ArrowException, TypeError, ValueError):
             cells = pa.table({"cells": column})["cells"].combine_chunks()
@@ -42,5 +44,7 @@ def _is_like(value: Any, first: Any) -> bool:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     from_numpy = isinstance(value, np.generic | np.ndarray) and value.dtype.kind not in "mM"
     return value.tolist() if from_numpy else value

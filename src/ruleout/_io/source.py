@@ -22,8 +22,11 @@ MODEL_START = rb'(?s).{8}\{"__metadata__":\{"ruleout"'
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 _BLOCK = 2**20
 # With every encoding to choose from, chardet misreads short Windows-1252 files.
-_UNICODE = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", *_UNICODE, "cp1252", "cp932", "gb18030", "cp949"]
+_ENCODINGS = [
+    *("ascii", "utf-8", "utf-8-sig"),
+    *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp932", "euc_jp", "gb18030", "big5", "cp949"),
+]
 
 
 class Source:
