@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 import ruleout
-from ruleout._active.choice import choose_questions
-from ruleout._active.reserve import RESERVED, lots
+from ruleout._active.choice import AUDIT_SHARE, choose_questions, row_lots
 from ruleout._labels.evidence import among_candidates
 from ruleout.errors import InputError
 
@@ -71,14 +70,16 @@ def test_bad_input(y, n, message):
 def test_a_row_keeps_its_lot_wherever_it_stands():
     frame = pd.DataFrame({"x": np.arange(5000.0), "photo": [f"old/{i}.png" for i in range(5000)]})
     kinds = {"x": "number", "photo": "image"}
-    whole = lots(frame, kinds)
+    whole = row_lots(frame, kinds)
     part = frame[["photo", "x"]].iloc[::-7].replace("old/", "../new/", regex=True)
-    assert (lots(part, kinds) == whole[::-7]).all()
-    assert (whole < RESERVED).mean() == pytest.approx(0.1, abs=0.015)
+    assert (row_lots(part, kinds) == whole[::-7]).all()
+    assert (whole < AUDIT_SHARE).mean() == pytest.approx(0.1, abs=0.015)
 
 
 def test_rows_that_are_alike_are_reserved_one_by_one():
-    assert (lots(np.zeros((5000, 2, 2)), {}) < RESERVED).mean() == pytest.approx(0.1, abs=0.015)
+    assert (row_lots(np.zeros((5000, 2, 2)), {}) < AUDIT_SHARE).mean() == pytest.approx(
+        0.1, abs=0.015
+    )
 
 
 def test_a_cluster_far_from_every_label_is_asked_about_however_sure_the_model_is():

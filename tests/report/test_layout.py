@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from sklearn.datasets import load_digits
 
 import ruleout
 
@@ -21,6 +22,11 @@ const edge = document.documentElement.clientWidth;
 const cells = [...document.querySelectorAll("td:not(.text)")].filter((cell) =>
   cell.getBoundingClientRect().right > cell.closest(".scroll").getBoundingClientRect().right + 1);
 return [cells.map((cell) => cell.innerText), document.documentElement.scrollWidth - edge];
+"""
+CLIPPED = """
+return [...document.querySelectorAll("main, main *")]
+  .filter((part) => part.scrollWidth > part.clientWidth + 1 || part.getBoundingClientRect().right > 380)
+  .map((part) => part.tagName);
 """
 DIRECTIONS = """
 return [...document.querySelectorAll("td, th:not(:has(bdi)), bdi")]
@@ -52,6 +58,20 @@ def test_figures_stay_in_view_in_any_script_and_theme(browser, tmp_path):
         grey = np.asarray(Image.open(io.BytesIO(shot)).convert("L"), dtype=int)
         assert lowest <= np.median(grey) <= highest
         assert np.ptp(grey) > 150
+
+
+def test_a_plan_opens_with_its_verdict_and_is_whole_on_a_phone(browser, tmp_path):
+    X, truth = load_digits(return_X_y=True)
+    plan = ruleout.plan(X[:600], ruleout.simulate(truth[:600]), model="linear", target=0.85)
+    plan.to_html(page := tmp_path / "plan.html")
+    size = {"width": 380, "height": 640, "deviceScaleFactor": 1, "mobile": True}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    browser.get(page.as_uri())
+    assert "85%" in browser.find_element("tag name", "h1").text
+    assert browser.execute_script(CLIPPED) == []
+    lines = browser.find_elements("tag name", "li")
+    for line, one in zip(lines, plan.forecasts.itertuples(), strict=True):
+        assert f"{one.accuracy:.0%} ({one.low:.0%} to {one.high:.0%})" in line.text
 
 
 @pytest.mark.parametrize("form", ["files", "array"])

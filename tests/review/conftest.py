@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -17,11 +18,10 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 import ruleout
 from ruleout._cli import main, review
-from ruleout._review import server
-from ruleout._review.app import create_app
-from ruleout._review.modes.audit import Audit
+from ruleout._review import modes, server
+from ruleout._review.answers_file import AnswersFile
 from ruleout._review.pool import Pool
-from ruleout._review.record import Record
+from ruleout._review.server import create_app
 from ruleout._review.session import Session
 from ruleout.errors import InputError
 
@@ -37,27 +37,31 @@ class Reviewer:
         return given
 
 
+class Audit(modes.Audit):
+    def __post_init__(self):
+        """It needs no model, as a test gives it the plan."""
+
+
 class Sitting(Reviewer):
     """A review without its server and its training."""
 
     def __init__(self, data, answers, classes="a,b,c", mode="learn", size="2", name="", **options):
-        self.pool = Pool.of(ruleout.read(data, classes=classes, **options))
-        self.record = Record(Path(answers), self.pool, name)
-        if mode == "audit":  # A test gives it the plan.
-            self.asker = Audit(self.record.answers, self.pool, 0)
-        else:
-            self.asker = review._asker(mode, self.pool, self.record, None, size, 0)
-        self.record.open(self.asker.kind)
+        self.pool = Pool(ruleout.read(data, classes=classes, **options))
+        self.file = AnswersFile(Path(answers), self.pool, name)
+        make = {"learn": modes.Learn, "audit": Audit, "propose": partial(modes.Propose, size=size)}
+        make["doubts"] = partial(modes.Doubts, final=True)
+        self.mode = make[mode](self.file.answers, self.pool, 0, name)
+        self.file.open(self.mode.kind)
         self.begin()
 
     def begin(self, plan=None):
-        self.asker.plan = plan
-        self.session = Session(self.asker, self.record, list)
+        self.mode.plan = plan
+        self.session = Session(self.mode, self.file, list)
         self.client = create_app(self.session).test_client()
         return self
 
     def audit(self, predict):
-        rows = self.asker.rows(self.pool.labelled).tolist()
+        rows = self.mode.rows(self.pool.labelled).tolist()
         return self.begin([(row, predict(row)) for row in rows])
 
     def pick(self, name, row="this"):
@@ -254,6 +258,7 @@ class Page:
 def page(browser):
     browser.set_window_size(900, 700)
     yield Page(browser)
+    browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
     browser.get("about:blank")
 
 

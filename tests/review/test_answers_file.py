@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ruleout import read
-from ruleout._review.log import AnswerLog
+from ruleout._review.answers_file import CsvLog
 from ruleout.errors import InputError, RuleOutWarning
 
 
@@ -23,17 +23,17 @@ def lines(path):
 )
 def test_any_cells_come_back_and_any_cut_loses_only_the_last_line(tmp_path_factory, rows, mark):
     path = tmp_path_factory.mktemp("log") / "answers.csv"
-    log = AnswerLog(path, [], mark)
+    log = CsvLog(path, [], mark)
     log.open(["x", "y", "answer"])
     for x, y in rows:
         log.append({"x": x, "y": y, "answer": "no"})
     whole, expected = path.read_bytes(), [{"x": x, "y": y, "answer": "no"} for x, y in rows]
-    assert AnswerLog(path, ["x"]).lines == expected
+    assert CsvLog(path, ["x"]).lines == expected
     log.append({"x": 'é "\n', "y": "", "answer": "yes"})
     last = path.read_bytes()[len(whole) :]
     for cut in range(len(last) - 2):
         path.write_bytes(whole + last[:cut])
-        assert AnswerLog(path, []).lines == expected, last[:cut]
+        assert CsvLog(path, []).lines == expected, last[:cut]
 
 
 def test_an_unfinished_line_is_set_aside(sit, table, tmp_path):

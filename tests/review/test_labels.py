@@ -12,8 +12,7 @@ from PIL import Image
 import ruleout
 from ruleout._cli import main
 from ruleout._review.learner import ActiveLearner
-from ruleout._review.modes.doubts import Doubts
-from ruleout._review.modes.learn import Learn
+from ruleout._review.modes import Doubts, Learn
 from ruleout.errors import InputError, RuleOutWarning
 
 pytestmark = pytest.mark.filterwarnings(
@@ -62,10 +61,11 @@ def test_it_goes_on_from_any_labels_and_the_printed_fit_has_both(
     before = printed(f"ruleout fit data.csv {options} -o m")
     review = live(f"data.csv {options} --answers answers.csv --name Ann --port 0")
     said, given = statements(before.y), review.answer_truly(truth, 1)
-    pool, answers = review.session.pool, review.session.record.answers
+    pool, answers = review.session.pool, review.session.file.answers
     learner = ActiveLearner(pool.X, pool.kinds)
     assert Learn(answers, pool, 0).job(learner)()
-    assert {row for row, _ in Doubts(answers, pool, 0).job(learner)()} == {0, 1}
+    unchecked = {1} if "--trusted" in options else {0, 1}
+    assert {row for row, _ in Doubts(answers, pool, 0).job(learner)()} == unchecked
     for question, verdict in given + review.answer_truly(truth):
         row, (asked,) = int(question["place"][4:]) - 2, question["classes"]
         assert [field["name"] for field in question["fields"]] == ["x"]
@@ -83,7 +83,7 @@ def test_the_model_learns_from_the_labels_and_the_answers(sit, table, tmp_path):
     pd.read_csv(table).assign(team=pd.Series(["a", "b"])).to_csv(table, index=False)
     sitting = sit(table, tmp_path / "answers.csv", is_="team").begin([(0, 1), (30, 2)])
     sitting.press("no")
-    rows, y, allowed = sitting.asker.job(lambda task, *lesson: lesson)()
+    rows, y, allowed = sitting.mode.job(lambda task, *lesson: lesson)()
     found = {(rows[item], out) for item, _, out in statements(y)}
     assert (found, {0, 1} & {*rows[allowed]}) == ({(0, "bc"), (1, "ac"), (30, "c")}, set())
     assert sitting.state["done"] == 2
@@ -127,8 +127,8 @@ def test_a_pick_may_change_ones_mind_and_outlasts_a_restart(sit, table, tmp_path
     assert (column("suggested"), column()) == ([*"ab"], ["yes", "yes"])
     y = ruleout.read(table, labels=tmp_path / "answers.csv", classes="a,b,c").y
     assert (y.contradicted.any(), y.mask[0].tolist()) == (False, [False, True, True])
-    again = sit(table, tmp_path / "answers.csv").record.answers
-    assert (again.given, again.left(0)) == (sitting.record.answers.given, {0})
+    again = sit(table, tmp_path / "answers.csv").file.answers
+    assert (again.given, again.candidates(0)) == (sitting.file.answers.given, {0})
     assert sit(table, tmp_path / "new.csv", mode="propose").pick("a").status_code == 409
 
 
@@ -167,6 +167,7 @@ def test_the_printed_fit_keeps_corrections(live, printed, options):
     ("options", "message"),
     [
         ("--classes a,b --mode doubts", "Name their columns"),
+        ("--classes a,b --not-final", "only with --mode doubts"),
         ("--classes a,b --name ' '", "--name is blank"),
         ("--labels answers.csv --id x --is team", "would overwrite the input"),
     ],

@@ -4,6 +4,7 @@ import json
 import shlex
 import socket
 import threading
+import time
 import urllib.request
 from pathlib import Path
 
@@ -45,6 +46,89 @@ def test_a_double_click_or_a_held_key_is_one_answer(page, live, table, column):
     page.browser.execute_cdp_cmd("Input.dispatchKeyEvent", {"type": "keyUp", "key": "y"})
     page.press("s")
     assert column() == ["yes", "yes", "yes", "skip"]
+
+
+def tap(page, selector, times):
+    """Touch an element at these times, in seconds. They are stamped, so no delay can blur them."""
+    box, start = page.browser.find_element("css selector", selector).rect, time.time()
+    point = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+    for offset in times:
+        for kind, points in (("touchStart", [point]), ("touchEnd", [])):
+            event = {"type": kind, "touchPoints": points, "timestamp": start + offset}
+            page.browser.execute_cdp_cmd("Input.dispatchTouchEvent", event)
+        yield
+
+
+def test_two_quick_taps_are_one_answer_and_five_slow_clicks_are_five(page, live, table, column):
+    page.open(live(f"{REVIEW} --port 0").address)
+    for _ in tap(page, "#yes", [0, 0.15]):
+        page.shows("counts", "1 answered")
+    page.press("s")
+    assert column() == ["yes", "skip"]
+
+    box, start = page.browser.find_element("id", "no").rect, time.time()
+    for number in range(1, 6):  # The system counts them as one multiple click.
+        event = {"x": box["x"] + 9, "y": box["y"] + 9, "button": "left", "clickCount": number}
+        for kind in ("mousePressed", "mouseReleased"):
+            event |= {"type": kind, "timestamp": start + 0.45 * number}
+            page.browser.execute_cdp_cmd("Input.dispatchMouseEvent", event)
+        page.shows("counts", f"{number} no")
+    assert column()[2:] == ["no"] * 5
+
+
+def test_a_run_of_letters_answers_nothing(page, live, table, column):
+    def type_and_pause(letters):
+        page.type(letters)
+        ActionChains(page.browser).pause(0.9).perform()
+
+    classes = "support,unsure,new business,payment,top up"
+    review = live(f"data.csv --classes '{classes}' --answers answers.csv --port 0")
+    page.open(review.address).browser.find_element("id", "no").click()  # It keeps the focus.
+    page.shows("counts", "1 no")
+    turn = page.turn
+    for name in ("support", "unsure", "new business", "top up"):
+        type_and_pause(name + Keys.ENTER)
+        assert (page.turn, page["picker"]) == (turn, "")
+    assert "press P first, or B for the row that had your no" in page["notice"]
+    page.type(f"payment{Keys.ENTER}")  # Its P opens the picker.
+    assert (page["matches"], column()) == ("payment", ["no"])
+
+    from_another_tab(review.address, "answer", answer="skip")
+    page.shows("notice", "Another tab answered")
+    type_and_pause("s")
+    assert (page["picker"], column()) == ("", ["no", "skip"])
+    page.press("y")
+    assert column() == ["no", "skip", "yes"]
+
+
+@pytest.mark.parametrize("size", [(600, 600), (300, 900), (28, 28)])
+def test_the_picker_hides_nothing_of_a_picture_on_a_phone(page, live, size):
+    Image.new("RGB", size, "teal").save("a.png")
+    Path("data.csv").write_text("photo\na.png\n")
+    phone = {"width": 380, "height": 640, "deviceScaleFactor": 1, "mobile": True}
+    page.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    review = live("data.csv --image photo --classes a,b,c,d,e,f --answers answers.csv --port 0")
+    page.open(review.address).press("n")
+    for keys in ("", "p"):
+        page.type(keys)
+        page.until(lambda: page.script("return document.querySelector('img').naturalWidth"))
+        picture, main = (page.browser.find_element("tag name", tag).rect for tag in ("img", "main"))
+        assert main["y"] <= picture["y"] <= main["y"] + main["height"] - picture["height"]
+        assert picture["height"] >= 200
+    assert page["question"] == "Which class is it?"
+
+
+def test_after_a_restart_undo_takes_back_a_whole_pick_and_no_more(page, live, table, column):
+    page.open((review := live(f"{REVIEW} --port 0")).address).press("n", "y")
+    assert len({*column("x")}) == 1  # A no and a yes on one row, like a pick's.
+    asked = page["row"], page["mark"]
+    page.press(f"p{'b' if page['mark'] == 'a' else 'a'}{Keys.ENTER}")
+    review.stop()
+    assert column() == ["no", "yes", "no", "yes"]
+    page.open(live(f"{REVIEW} --port 0").address).press("u")
+    assert (column(), page["row"], page["mark"]) == (["no", "yes"], *asked)
+    page.press("u")
+    assert column() == ["no"]
 
 
 def test_the_printed_fit_reads_numbers_and_dates_as_the_review_did(page, live, printed):

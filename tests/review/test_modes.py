@@ -14,7 +14,7 @@ def test_with_no_model_it_still_settles_every_row_and_asks_nothing_twice(
 ):
     sitting = sit(table, tmp_path / "answers.csv")
     sitting.answer_truly(truth)
-    asked = [answer.question for answer in sitting.record.answers.given]
+    asked = [answer.question for answer in sitting.file.answers.given]
     assert len(set(asked)) == len(asked) <= 2 * 60
     assert (sitting.state["done"], sitting.state["rows"]) == (60, 60)
     rows = list(dict.fromkeys(question.row for question in asked))
@@ -67,33 +67,33 @@ def test_an_audit_gives_the_exact_interval_and_reuses_earlier_answers(sit, table
     first = sit(table, path, mode="audit").audit(lambda row: 0)
     first.answer_truly(truth, 30)
     right = int((first.pool.order[:30] < 20).sum())
-    found = first.asker.estimate()
+    found = first.mode.estimate()
     assert (found.value, found.rows) == (right / 30, 30)
     assert (found.low, found.high) == pytest.approx(stats.binomtest(right, 30).proportion_ci())
-    assert sit(table, path, mode="audit").audit(lambda row: 0).asker.estimate() == found
+    assert sit(table, path, mode="audit").audit(lambda row: 0).mode.estimate() == found
 
     second = sit(table, path, mode="audit").audit(lambda row: 1)
     second.answer_truly(truth)
-    assert (second.asker.estimate().value, second.asker.estimate().rows) == (1 / 3, 60)
-    assert len(second.record.answers.given) == 30 + 60 - right
+    assert (second.mode.estimate().value, second.mode.estimate().rows) == (1 / 3, 60)
+    assert len(second.file.answers.given) == 30 + 60 - right
 
 
 def test_skips_widen_an_audits_interval(sit, table, tmp_path):
     sitting = sit(table, tmp_path / "answers.csv", mode="audit").audit(lambda row: 0)
     for key in ["yes"] * 20 + ["skip"] * 10:
         sitting.press(key)
-    assert sitting.asker.estimate().low == pytest.approx(stats.binomtest(20, 30).proportion_ci()[0])
+    assert sitting.mode.estimate().low == pytest.approx(stats.binomtest(20, 30).proportion_ci()[0])
 
 
 def test_an_audit_neither_teaches_nor_asks_about_taught_rows(sit, table, truth, tmp_path):
     path = tmp_path / "answers.csv"
     sit(table, path).answer_truly(truth, 10)
     audit = sit(table, path, mode="audit").audit(lambda row: 0)
-    taught = set(audit.record.answers.by_row)
+    taught = set(audit.file.answers.by_row)
     assert audit.press("undo").status_code == 409
     audit.answer_truly(truth)
-    assert audit.asker.estimate().rows == 60 - len(taught)
-    learned = sit(table, path).asker.job(lambda task, rows, y, allowed: rows[y.sizes > 0])
+    assert audit.mode.estimate().rows == 60 - len(taught)
+    learned = sit(table, path).mode.job(lambda task, rows, y, allowed: rows[y.sizes > 0])
     assert set(learned()) == taught
 
 
@@ -109,7 +109,7 @@ def test_proposals_give_uniform_sets(sit, tmp_path):
     (tmp_path / "data.csv").write_text("x\n" + "".join(f"{i}.5\n" for i in range(400)))
     sitting = sit(tmp_path / "data.csv", tmp_path / "answers.csv", "a,b,c,d,e", "propose", "2")
     sitting.answer_truly(lambda cells: "c")
-    left = Counter(map(sitting.record.answers.left, range(400)))
+    left = Counter(map(sitting.file.answers.candidates, range(400)))
     # Ten pairs are proposed equally often: four hold c and are kept, six are ruled out.
     assert sorted(map(len, left)) == [2] * 4 + [3] * 6
     assert all(2 in classes for classes in left)

@@ -84,7 +84,7 @@ def test_only_the_tables_pictures_are_served(sit, tmp_path):
         pytest.approx((255, 0, 0), abs=2),
     )
     others = ["image/0/1", "image/1/0", "image/2/0", "image/3/0", "image/0/2", "image/-1/0"]
-    for route in [*others, "unlisted.png", "image/unlisted.png", "static/../app.py"]:
+    for route in [*others, "unlisted.png", "image/unlisted.png", "static/../server.py"]:
         assert sitting.client.get(route).status_code == 404, route
     sitting.press("yes")
     assert '"../red.png"' in (tmp_path / "out/answers.csv").read_text()

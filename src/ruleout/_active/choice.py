@@ -1,14 +1,15 @@
 """Choose the rows to ask about: those that teach a model most, or an audit's."""
 
+import zlib
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from ruleout._active.reserve import RESERVED, lots
 from ruleout._active.strategy import QueryStrategy
-from ruleout._arrays import Bools, Ints
+from ruleout._arrays import Array, Bools, Floats, Ints
 from ruleout._data.answers import SKIPS
 from ruleout._data.dataset import Dataset
 from ruleout._fitted import Fitted
@@ -16,6 +17,10 @@ from ruleout._io.cells import flags, strings
 from ruleout._labels.build import as_labels, labels
 from ruleout._messages import check_count, check_length, warn
 from ruleout.errors import InputError
+
+# Chosen questions use up the hard rows, so an audit of whatever they leave would flatter the model.
+# This share of the rows is therefore kept for audits.
+AUDIT_SHARE = 0.1
 
 
 def choose_questions(
@@ -57,16 +62,17 @@ def choose_questions(
         y = X._labelled(may_be_blank=True)
     p, rng = model.predict_proba(X), np.random.default_rng(random_state)
     if audit:
-        rows = _to_audit(model, X, n, rng)
+        rows = _choose_to_audit(model, X, n, rng)
         columns = p[rows].argmax(axis=1)
     else:
         y = labels(np.zeros(p.shape, dtype=bool), classes=model.classes_) if y is None else y
         check_length(len(p), len(y := as_labels(y, model.classes_)), "y")
         strategy = QueryStrategy(p, y, rows_learned(model))
         p = strategy.probabilities
-        rows, columns = (
-            _to_teach(X, strategy, n, rng) if isinstance(X, Dataset) else strategy.best(n, rng)
-        )
+        if isinstance(X, Dataset):
+            rows, columns = _choose_to_teach(X, strategy, n, rng)
+        else:
+            rows, columns = strategy.best(n, rng)
     return pd.DataFrame(
         {
             "row": X._rows[rows] if isinstance(X, Dataset) else rows,
@@ -81,27 +87,27 @@ def rows_learned(model: Any) -> int:
     return len(model._model.hashes) if isinstance(model, Fitted) else 0
 
 
-def _to_teach(
+def _choose_to_teach(
     data: Dataset, strategy: QueryStrategy, n: int, rng: np.random.Generator
 ) -> tuple[Ints, Ints]:
     table, items = data._scan.table, data._items.of_row[data._rows]
-    passed = np.zeros(len(data), dtype=bool)
+    skipped = np.zeros(len(data), dtype=bool)
     for log in data._logs:
         if log.request.answer is not None:
             words = pc.utf8_lower(log.table.text(log.table.column(log.request.answer, "--answer")))
-            passed |= np.isin(items, log.items[flags(pc.is_in(words, strings(SKIPS)))])
-    if not (strategy.unsettled & ~passed).any():
+            skipped |= np.isin(items, log.items[flags(pc.is_in(words, strings(SKIPS)))])
+    if not (strategy.unsettled & ~skipped).any():
         raise InputError(
             f"{table.file} leaves nothing to ask: every row's class is known or was skipped. "
             "Give rows without labels."
         )
     reserved = _reserved(data)
-    first = strategy.best(n, rng, ~passed & ~reserved)
-    rest = strategy.best(n - len(first[0]), rng, ~passed & reserved)
+    first = strategy.best(n, rng, ~skipped & ~reserved)
+    rest = strategy.best(n - len(first[0]), rng, ~skipped & reserved)
     return np.concatenate([first[0], rest[0]]), np.concatenate([first[1], rest[1]])
 
 
-def _to_audit(model: Fitted, X: Any, n: int, rng: np.random.Generator) -> Ints:
+def _choose_to_audit(model: Fitted, X: Any, n: int, rng: np.random.Generator) -> Ints:
     """Random rows that the model wasn't trained on, the reserved ones first."""
     file, seen = X._source.first.file if isinstance(X, Dataset) else "X", model._trained_on(X)
     rows = rng.permutation(len(seen))
@@ -122,4 +128,21 @@ def _to_audit(model: Fitted, X: Any, n: int, rng: np.random.Generator) -> Ints:
 
 def _reserved(data: Dataset) -> Bools:
     pieces = [data.X] if data._scan.is_whole else data.X
-    return np.concatenate([lots(piece, data._schema.kinds) for piece in pieces]) < RESERVED
+    return np.concatenate([row_lots(piece, data._schema.kinds) for piece in pieces]) < AUDIT_SHARE
+
+
+def row_lots(X: pd.DataFrame | Array, kinds: Mapping[str, str]) -> Floats:
+    """A random number from 0 to 1 for each row, which comes from a hash of its content.
+
+    So a row keeps it in any file and at any position. Equal rows get different numbers.
+    """
+    if isinstance(X, pd.DataFrame):
+        frame = X[sorted(X.columns, key=str)]
+        # The folder in a path depends on where the table lies.
+        paths = [name for name in frame if kinds.get(name) == "image"]
+        frame = frame.assign(**{n: frame[n].str.replace(r".*[/\\]", "", regex=True) for n in paths})
+    else:
+        frame = pd.DataFrame([zlib.crc32(row.tobytes()) for row in X])
+    content = pd.util.hash_pandas_object(frame, index=False, categorize=False)
+    repeat = content.groupby(content.to_numpy()).cumcount().to_numpy(np.uint64)
+    return (pd.util.hash_array(content.to_numpy() + repeat) >> 11) / 2**53

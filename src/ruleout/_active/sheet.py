@@ -1,9 +1,11 @@
-"""Files of questions or answers, which `fit` reads back."""
+"""Files of questions or answers, and the commands that read them back."""
 
+import shlex
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -17,8 +19,8 @@ from ruleout._io.table import Table
 
 def moved(table: Table, kinds: Mapping[str, str], folder: Path) -> Table:
     """The table as it must be written in `folder` for its paths to name the same images."""
-    found = (table.find(str(name)) for name, kind in kinds.items() if kind == "image")
-    return with_paths_from(table, [n for n in found if n and is_text(table.columns[n])], folder)
+    names = (table.find(str(name)) for name, kind in kinds.items() if kind == "image")
+    return with_paths_from(table, [n for n in names if n and is_text(table.columns[n])], folder)
 
 
 def separator_for(table: Table, kinds: Mapping[str, str]) -> str:
@@ -34,12 +36,12 @@ def separator_for(table: Table, kinds: Mapping[str, str]) -> str:
 
 def feature_columns(table: Table, kinds: Mapping[str, str]) -> list[str]:
     """The columns that are features, or whose nested cells are spread into features."""
-    found = {table.find(str(name)) for name in kinds}
+    whole = {table.find(str(name)) for name in kinds}
     parts = [str(name) for name in kinds if table.find(str(name)) is None]
     return [
         name
         for name in table.columns
-        if name in found or any(part.startswith((f"{name}.", f"{name}_")) for part in parts)
+        if name in whole or any(part.startswith((f"{name}.", f"{name}_")) for part in parts)
     ] or list(table.columns)
 
 
@@ -60,3 +62,15 @@ def question_sheet(
         for name, cells in filled.items()
     }
     return replace(sheet, columns={**sheet.columns, **ours})
+
+
+def command_line(words: list[str], options: Mapping[str, Any]) -> str:
+    """A `ruleout` command to paste into a shell. The options are named as in Python."""
+    for name, given in options.items():
+        flag = f"--{name.rstrip('_').replace('_', '-')}"
+        if given is True:
+            words = [*words, flag]
+        elif given and not (given == "auto" and name in ("encoder", "label_errors")):
+            for value in [given] if isinstance(given, str) else given:
+                words = words + ([f"{flag}={value}"] if value.startswith("-") else [flag, value])
+    return shlex.join(["ruleout", *words])

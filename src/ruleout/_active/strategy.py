@@ -7,19 +7,19 @@ from itertools import islice
 import numpy as np
 from scipy import special
 
-from ruleout._active.diversity import diverse_rows
 from ruleout._arrays import Bools, Floats, Ints
 from ruleout._labels.evidence import among_candidates
 from ruleout._labels.labels import Labels
 
 NOISE = 0.25
-FEW = 3
+FEW_ROWS = 3  # A class counts as half known with so many rows.
 EXPLORING = 0.3
 BALANCING_STEPS = 5
+_MOST_DIVERSE_ROWS = 2000
 
 
 class QueryStrategy:
-    """Ranks questions by the entropy of their answers, which is greatest at an even chance.
+    """Uncertainty sampling: ranks questions by the entropy of their answers.
 
     A class that has had only noes gets no probability, would never be asked about again, and so
     would never be found. Classes with few known rows are therefore lifted to an even share first,
@@ -42,15 +42,15 @@ class QueryStrategy:
         """Rows and classes for up to `n` questions, one a row, on the `allowed` rows."""
         rows = np.flatnonzero(self.unsettled if allowed is None else self.unsettled & allowed)
         pairs = list(islice(self._ranked(rows, n, rng), n))
-        at, columns = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
-        return rows[at], columns
+        best, columns = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+        return rows[best], columns
 
     def _lifts(self) -> Floats:
         """A factor for each class that moves its share toward 1/K, the less the better known."""
         p, lifts = self.probabilities, np.ones(len(self._known))
         for _ in range(BALANCING_STEPS):
             shares = lifts * (1 / (p @ lifts) @ p) / len(p)
-            lifts /= (len(lifts) * shares.clip(1e-9)) ** (FEW / (FEW + self._known))
+            lifts /= (len(lifts) * shares.clip(1e-9)) ** (FEW_ROWS / (FEW_ROWS + self._known))
         return lifts
 
     def _ranked(self, rows: Ints, n: int, rng: np.random.Generator) -> Iterator[tuple[int, int]]:
@@ -71,8 +71,8 @@ class QueryStrategy:
 
         for column in range(len(queues)):
             offer(column)
-        diverse = diverse_rows(self._raw, rows, self._labelled, rng)
-        share = EXPLORING * FEW / (FEW + self._known.min())
+        diverse = _diverse_rows(self._raw, rows, self._labelled, rng)
+        share = EXPLORING * FEW_ROWS / (FEW_ROWS + self._known.min())
         while heap:
             if rng.random() < share and (far := next(diverse, None)) is not None:
                 if (row := int(np.searchsorted(rows, far))) not in taken:
@@ -93,3 +93,20 @@ def _queue(probabilities: Floats, noise: Floats, n: int) -> Iterator[tuple[int, 
     worth = (special.entr(p) + special.entr(1 - p)) * noise
     best = np.argsort(-worth, kind="stable")[: min(n, np.count_nonzero(worth))].copy()
     return zip(map(int, best), map(float, worth[best]), strict=True)
+
+
+def _diverse_rows(p: Floats, rows: Ints, labelled: Ints, rng: np.random.Generator) -> Iterator[int]:
+    """Rows far from the labelled ones and from each other, by k-means++ seeding on logits."""
+
+    def logits(some: Ints) -> Floats:
+        z = np.log(p[some].astype(np.float64) + 1e-300)
+        return z - z.mean(axis=1, keepdims=True)
+
+    rows, labelled = (rng.permutation(some)[:_MOST_DIVERSE_ROWS] for some in (rows, labelled))
+    points, anchors = logits(rows), logits(labelled if len(labelled) else rows[:1])
+    squares = (points**2).sum(axis=1)
+    distances = squares + ((anchors**2).sum(axis=1) - 2 * points @ anchors.T).min(axis=1)
+    while (weights := np.where(distances > 1e-6, distances, 0)).any():
+        drawn = rng.choice(len(rows), p=weights / weights.sum())
+        yield int(rows[drawn])
+        distances = np.minimum(distances, squares + squares[drawn] - 2 * points @ points[drawn])

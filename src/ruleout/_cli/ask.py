@@ -1,12 +1,11 @@
 """`ruleout ask`."""
 
 import itertools
-import shlex
 import warnings
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
@@ -51,12 +50,11 @@ def ask(
     if number < 1 or seed < 0:
         raise InputError("-n must be 1 or more, and --seed 0 or more.")
 
-    import numpy as np
     import pyarrow as pa
 
     import ruleout
+    from ruleout._active import sheet as sheets
     from ruleout._active.choice import rows_learned
-    from ruleout._active.sheet import feature_columns, moved, question_sheet, separator_for
     from ruleout._cli.tables import check_table_output, report_written
     from ruleout._data.bookkeeping import OUR_ID
     from ruleout._data.dataset import opened
@@ -64,17 +62,15 @@ def ask(
     from ruleout._data.labels import used_columns
     from ruleout._io.write import write_table
     from ruleout._messages import warn
+    from ruleout._report.words import counted
 
-    check_table_output(out, [model, data, *labels.files], json)
+    check_table_output(out, [model, data, encoder, *labels.files], json)
     _spare_answers(out, labels.answer)
     fitted = ruleout.load(model, encoder=encoder)
-    found = fitted._view(opened(data, labels, ColumnOptions(id=id), sheet, encoding))
-    chosen = ruleout.choose_questions(fitted, found, n=number, random_state=seed, audit=audit)
-    table, id, count = found._source.first, found._id, len(chosen)
-    features, label_columns = (
-        feature_columns(table, fitted.feature_kinds_),
-        used_columns(table, labels),
-    )
+    dataset = fitted._view(opened(data, labels, ColumnOptions(id=id), sheet, encoding))
+    chosen = ruleout.choose_questions(fitted, dataset, n=number, random_state=seed, audit=audit)
+    table, id, count, kinds = dataset._source.first, dataset._id, len(chosen), fitted.feature_kinds_
+    used = {*sheets.feature_columns(table, kinds), *used_columns(table, labels)}
     own = labels.only(partial(has_column, table)) if labels.labels else labels
     # Logs are about the whole table, so the questions then join it as one more.
     joins = bool(labels.labels) and own.answer is None and not audit
@@ -86,7 +82,7 @@ def ask(
         table = replace(table, columns={**table.columns, id: pa.array(table.numbers)})
     elif own.answer and not (all_rows or audit):
         warn(f"The earlier answers stay in {table.file} only. --all-rows carries them along.")
-    carried = np.count_nonzero(found._labelled(may_be_blank=True).sizes) if all_rows or joins else 0
+    carried = (dataset._labelled(may_be_blank=True).sizes > 0).sum() if all_rows or joins else 0
     if not audit and carried < rows_learned(fitted):
         warn(
             f"{model} learned from {rows_learned(fitted):,} labelled rows, and {out} carries "
@@ -98,35 +94,26 @@ def ask(
         answer: [""] * count,
         marked: [str(audit).lower()] * count,
     }
-    questions = question_sheet(table, chosen["row"].to_numpy(), filled, answer, all_rows)
-    kinds = fitted.feature_kinds_
-    questions = moved(questions, kinds, Path(out).parent)
-    write_table(out, questions, raw, separator=separator_for(questions, kinds))
-
-    pair, key = (
-        ((labels.suggested, labels.answer), found._id) if joins else ((suggested, answer), id)
-    )
-    named = zip(("--suggested", "--answer", "--id"), (*pair, key), strict=True)
-    flags = [word for flag, name in named if name for word in (flag, name)]
-    command = ["evaluate", model, out, *flags]
-    if not audit:
-        logs = (*labels.labels, *[out] * joins)
-        others = {"--labels": logs, "--by": [labels.by], "--trusted": labels.trusted}
-        for flag, names in (
-            labels.by_flag | others | {"--yes": labels.yes, "--no": labels.no}
-        ).items():
-            flags += [word for name in names if name for word in (flag, name)]
-        group = table.find(fitted._model.schema.group or "")
-        used = {*features, *label_columns, *filled, id, group}
-        flags += ["--group", group] if group else []
-        flags += [word for name in table.columns if name not in used for word in ("--drop", name)]
-        if chosen["suggested"].nunique() < len(fitted.classes_):
-            flags += ["--classes", _classes_option([str(name) for name in fitted.classes_])]
-        command = ["fit", data if joins else out, *flags, "--out", _new_model(out)]
+    questions = sheets.question_sheet(table, chosen["row"].to_numpy(), filled, answer, all_rows)
+    questions = sheets.moved(questions, kinds, Path(out).parent)
+    write_table(out, questions, raw, separator=sheets.separator_for(questions, kinds))
     fields = {"questions": count, "audit": audit, "columns": list(filled)}
-    report_written(out, f"{count:,} question{'s' * (count != 1)}", fields, json)
-    if out != "-":
-        tell(f"Write yes or no under {answer!r}, and then run:", f"  ruleout {shlex.join(command)}")
+    report_written(out, counted(count, "question"), fields, json)
+    if out == "-":
+        return
+
+    words = ["evaluate", model, out] if audit else ["fit", data if joins else out]
+    flags: dict[str, Any] = {"suggested": suggested, "answer": answer, "id": id}
+    if not audit:
+        joined = {"labels": (*labels.labels, out), "id": dataset._id}
+        flags = asdict(labels) | (joined if joins else flags)
+        flags["group"] = group = table.find(fitted._model.schema.group or "")
+        flags["drop"] = [name for name in table.columns if name not in {*used, *filled, id, group}]
+        if chosen["suggested"].nunique() < len(fitted.classes_):
+            flags["classes"] = _classes_option([str(name) for name in fitted.classes_])
+        flags["out"] = _new_model_name(out)
+    command = sheets.command_line(words, flags)
+    tell(f"Write yes or no under {answer!r}, and then run:", f"  {command}")
 
 
 def _spare_answers(out: str, answer: str | None) -> None:
@@ -145,11 +132,13 @@ def _spare_answers(out: str, answer: str | None) -> None:
         raise InputError(f"{out} holds answers, which would be lost. Give --out a new file.")
 
 
-def _new_model(questions: str) -> str:
+def _new_model_name(questions: str) -> str:
     """A name for the next model that no file has."""
     stem = Path(questions).with_suffix("")
-    names = (f"{stem}{f'-{number}' * (number > 1)}.ruleout" for number in itertools.count(1))
-    return next(name for name in names if not Path(name).exists())
+    name, numbers = f"{stem}.ruleout", itertools.count(2)
+    while Path(name).exists():
+        name = f"{stem}-{next(numbers)}.ruleout"
+    return name
 
 
 def _classes_option(names: list[str]) -> str:

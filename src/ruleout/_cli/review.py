@@ -2,19 +2,22 @@
 
 import os
 import sys
+import webbrowser
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import ruleout
 from ruleout._cli import options
 from ruleout._cli.output import say
-from ruleout._data.options import LabelOptions
+from ruleout._data.options import ColumnOptions, LabelOptions, as_share
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
-    from ruleout._review.modes.asker import Asker
-    from ruleout._review.pool import Pool
-    from ruleout._review.record import Record
+    from ruleout._review.answers_file import AnswersFile
+    from ruleout._review.modes import Mode
 
 
 def review(
@@ -24,6 +27,7 @@ def review(
     answers: str,
     mode: Literal["learn", "doubts", "audit", "propose"] = "learn",
     name: str | None = None,
+    not_final: bool = False,
     model: str | None = None,
     size: str | None = None,
     labels: options.Labels = options.NO_LABELS,
@@ -46,6 +50,8 @@ def review(
             doubted first. audit checks a frozen model on random rows. propose asks whether a
             random row is of any of a few random classes.
         name: Who answers. It is written to the column `by`, so that a team's files fit together.
+        not_final: With --mode doubts, have your answers weighed against the labels. By default
+            they overrule them.
         model: With --mode audit, a model file to check. By default, one is fitted to the labels
             and answers.
         size: With --mode propose, how many classes a question names (3 by default), or random.
@@ -53,64 +59,15 @@ def review(
             free one.
         no_browser: Only print the page's address.
     """
-    _check(answers, labels, mode, name, model, size, seed)
-
-    from ruleout._messages import import_extra
-
-    server = import_extra("ruleout._review.server", "review", "ruleout review")
-
-    from ruleout._data.dataset import opened
-    from ruleout._io.outputs import check_output
-    from ruleout._review.learner import ActiveLearner
-    from ruleout._review.modes.asker import count
-    from ruleout._review.next_step import NextStep
-    from ruleout._review.pool import Pool
-    from ruleout._review.record import Record
-    from ruleout._review.session import Session
-
-    check_output(answers, [data, model, *labels.files], "--answers")
-    found, fitted, path = opened(data, labels, columns, sheet, encoding), None, Path(answers)
-    if model is not None:
-        fitted = ruleout.load(model, encoder=None if encoder == "auto" else encoder)
-        found = fitted._view(found)
-    pool = Pool.of(found)
-    with server.sole_use(path), server.listener(port, path) as listening:
-        record = Record(path, pool, " ".join((name or "").split()))
-        asker = _asker(mode, pool, record, fitted, size, seed)
-        record.open(asker.kind)
-        reading = {"sheet": sheet, "encoding": encoding}
-        next_step = NextStep(data, labels, columns, reading, encoder, model, mode, pool, record)
-        session = Session(asker, record, next_step)
-        address = "http://{}:{}/".format(*listening.getsockname())
-        say(
-            f"Answer at {address}", "Ctrl-C stops the review. Every answer is saved as it is given."
-        )
-        if not no_browser:
-            _open_browser(address)
-        server.serve(session, ActiveLearner(pool.X, pool.kinds, encoder, seed), listening)
-    skips = sum(answer.verdict == "skip" for answer in record.answers.given)
-    held = f"{answers} holds {count(len(record.log) - skips, 'answer')}"
-    held += f" and {count(skips, 'skip')}." if skips else "."
-    standing = [held, *session.notes(), *[asker.status()] * (mode == "audit")]
-    sentence, *command = next_step()
-    say(*standing * path.exists(), sentence, *(f"  {line}" for line in command))
-
-
-def _check(
-    answers: str,
-    labels: LabelOptions,
-    mode: str,
-    name: str | None,
-    model: str | None,
-    size: str | None,
-    seed: int,
-) -> None:
     if not answers.lower().endswith(".csv"):
         raise InputError(f"The answers are written as CSV, so end the name {answers} in .csv.")
-    if model is not None and mode != "audit":
-        raise InputError("--model names the model to audit. Add --mode audit.")
-    if size is not None and mode != "propose":
-        raise InputError("--size says how many classes to propose. Add --mode propose.")
+    for flag, given, its_mode in (
+        ("--model", model is not None, "audit"),
+        ("--size", size is not None, "propose"),
+        ("--not-final", not_final, "doubts"),
+    ):
+        if given and mode != its_mode:
+            raise InputError(f"{flag} works only with --mode {its_mode}. Add that.")
     if not (labels.names or labels.labels) and labels.classes is None and model is None:
         raise InputError(
             "List the classes with --classes, as a,b,c or a file of names; or name the columns of "
@@ -121,39 +78,124 @@ def _check(
     if seed < 0:
         raise InputError("--seed must be 0 or more.")
 
+    from ruleout._messages import import_extra
 
-def _asker(
-    mode: str, pool: "Pool", record: "Record", fitted: Any, size: str | None, seed: int
-) -> "Asker":
-    from ruleout._review.modes import audit, doubts, learn, propose
+    server = import_extra("ruleout._review.server", "review", "ruleout review")
 
-    shared = record.answers, pool, seed, record.by
-    if mode == "learn":
-        return learn.Learn(*shared)
-    if mode == "propose":
-        return propose.Propose(*shared, size)
-    if mode == "doubts":
-        if not pool.labelled.any():
-            raise InputError(
-                "--mode doubts goes through labels that you have, and there is none. Name their "
-                "columns as for `fit`, such as --is team."
-            )
-        return doubts.Doubts(*shared)
-    asker = audit.Audit(*shared)
-    if fitted is not None:
-        asker.adopt(fitted)
-    elif not (pool.labelled.any() or record.answers.rows("learn", "propose")):
-        raise InputError(
-            f"There is no model to audit, as {record.log.path} holds no answers to fit one to. "
-            "Name a model file with --model."
-        )
-    return asker
+    from ruleout._active.sheet import command_line
+    from ruleout._data.dataset import opened
+    from ruleout._io.outputs import check_output
+    from ruleout._report.words import counted
+    from ruleout._review import modes
+    from ruleout._review.answers_file import AnswersFile
+    from ruleout._review.learner import ActiveLearner
+    from ruleout._review.pool import Pool
+    from ruleout._review.session import Session
+
+    def next_step() -> list[str]:
+        """A sentence, and the command that reads the answers if there is one to run."""
+        if advice := _nothing_to_run(chosen, path, model):
+            return [advice]
+        if mode == "audit":
+            flags = _column_options(file, "suggested", "answer", "id") | {"encoder": encoder}
+            flags |= {"id": columns.id or flags.get("id"), "label_errors": labels.label_errors}
+            command = command_line(["evaluate", str(model), answers], flags)
+            return ["To see the figures by class, run:", command]
+        reading = {"sheet": sheet, "encoding": encoding}
+        sentence, table, flags = _fit_step(chosen, file, data, labels, columns, reading)
+        flags |= {"encoder": encoder, "out": "model.ruleout"}
+        return [sentence, command_line(["fit", table], flags)]
+
+    check_output(answers, [data, model, encoder, *labels.files], "--answers", kind="answers")
+    dataset, fitted, path = opened(data, labels, columns, sheet, encoding), None, Path(answers)
+    if model is not None:
+        fitted = ruleout.load(model, encoder=None if encoder == "auto" else encoder)
+        dataset = fitted._view(dataset)
+    pool = Pool(dataset)
+    with server.lock_answers(path), server.listen(port, path) as listening:
+        file = AnswersFile(path, pool, " ".join((name or "").split()))
+        make_mode: dict[str, Callable[..., Mode]] = {
+            "learn": modes.Learn,
+            "doubts": partial(modes.Doubts, final=not not_final),
+            "audit": partial(modes.Audit, model=fitted),
+            "propose": partial(modes.Propose, size=size),
+        }
+        chosen = make_mode[mode](file.answers, pool, seed, file.by)
+        file.open(chosen.kind)
+        session = Session(chosen, file, next_step)
+        address = "http://{}:{}/".format(*listening.getsockname())
+        say(f"Answer at {address}", "Ctrl-C stops the review. Every answer is saved at once.")
+        # Without a display, Linux would open a text browser in this terminal.
+        desktop = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
+        if desktop and sys.stdout.isatty() and not no_browser:
+            webbrowser.open(address)
+        server.serve(session, ActiveLearner(pool.X, pool.kinds, encoder, seed), listening)
+    if path.exists():
+        skips = sum(answer.verdict == "skip" for answer in file.answers.given)
+        ending = f" and {counted(skips, 'skip')}." if skips else "."
+        say(f"{answers} holds {counted(len(file.log) - skips, 'answer')}{ending}", *session.notes())
+        if mode == "audit":
+            say(chosen.status())
+    sentence, *command = next_step()
+    say(sentence, *(f"  {line}" for line in command))
 
 
-def _open_browser(address: str) -> None:
-    import webbrowser
+def _nothing_to_run(mode: "Mode", path: Path, model: str | None) -> str | None:
+    """What to do next, where no command can use the answers yet."""
+    kinds = {answer.question.kind for answer in mode.answers.given if answer.verdict != "skip"}
+    if not path.exists():
+        return f"{path} was moved or deleted. The same command starts it anew."
+    if kinds and mode.name != "audit":
+        return None
+    if "audit" in kinds:
+        advice = "To keep a model, `fit` one. Then audit it with --model, in a new file."
+        return advice if model is None else None
+    if mode.name != "doubts" and mode.pool.settled.all():
+        return "Every row has its label already. --mode doubts goes through the doubted ones."
+    return (
+        "No answer is a yes or a no yet. The same command goes on, and a new --answers file "
+        "brings back skipped rows."
+    )
 
-    # Without a display, Linux would open a text browser in this terminal.
-    desktop = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
-    if desktop and sys.stdout.isatty():
-        webbrowser.open(address)
+
+def _column_options(file: "AnswersFile", *names: str) -> dict[str, Any]:
+    """These options, each with its column in the answers file, if the file has one."""
+    roles = {"not_": "ruled_out", "id": "ruleout_id"}
+    columns = {name: file.names[roles.get(name, name)] for name in names}
+    return {name: column for name, column in columns.items() if column in file.log.header}
+
+
+def _fit_step(
+    mode: "Mode",
+    file: "AnswersFile",
+    data: str,
+    labels: LabelOptions,
+    columns: ColumnOptions,
+    reading: dict[str, str | None],
+) -> tuple[str, str, dict[str, Any]]:
+    """The sentence, the table and the options of the `fit` that reads the answers."""
+    pool, has_labels = mode.pool, bool(labels.names or labels.labels)
+    ours = _column_options(file, "suggested", "answer", "not_", "by")
+    flags: dict[str, Any] = {"labels": (), **asdict(labels), **asdict(columns)}
+    sentence = "To train a model on the answers"
+    if not (has_labels or os.path.isfile(data) or os.path.isdir(data)):  # noqa: PTH112, PTH113
+        # The table can't be read again, and a few rows can't show each column's kind.
+        group = pool.table.find(columns.group or "")
+        flags["drop"] = [name for name in pool.table.columns if name not in (*pool.keys, group)]
+        for kind in ("text", "image"):
+            flags[kind] = [name for name in pool.table.columns if pool.kinds.get(name) == kind]
+        return f"{sentence}, run:", str(file.path), flags | ours | _column_options(file, "id")
+    flags["labels"] += (str(file.path),)
+    flags["skip_unreadable"] |= pool.may_have_unreadable()
+    if mode.has_corrections():  # These options would refuse them, or set their rows aside.
+        flags["skip_contradictions"] = False
+        if as_share(labels.label_errors) == 0:
+            del flags["label_errors"]
+    if has_labels:
+        sentence += " and your labels"
+    if file.by:
+        sentence += ", with a further --labels for each colleague's file"
+    if mode.name == "doubts":
+        sentence = f"`clean` with the same options writes the corrected labels to --out. {sentence}"
+    # Beside other labels, whose columns the options name, `--labels` finds the answers' own.
+    return f"{sentence}, run:", data, flags | ({} if labels.names else ours) | reading

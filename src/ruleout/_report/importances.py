@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -36,7 +36,7 @@ Place = tuple[str, range]
 
 @dataclass(frozen=True, eq=False)
 class Importances:
-    """Worked out when first asked for.
+    """Each column's importance, worked out when first asked for.
 
     Attributes:
         members: A model that wasn't trained on the rows `held`.
@@ -72,8 +72,8 @@ class Importances:
     @cached_property
     def table(self) -> pd.DataFrame:
         """By column, the greatest first: the loss's rise in nats a row, and its 95% interval."""
-        found = {} if self.obstacle else dict(self._singles())
-        table = pd.DataFrame(list(found.values()), list(found), ["value", "low", "high"], float)
+        singles = {} if self.obstacle else dict(self._singles())
+        table = pd.DataFrame([*singles.values()], [*singles], ["value", "low", "high"], float)
         return table.rename_axis("column").sort_values("value", ascending=False, kind="stable")
 
     @property
@@ -83,6 +83,7 @@ class Importances:
         return min(_MOST_ROWS, _MOST_PREDICTIONS // shuffles)
 
     def _singles(self) -> Iterator[tuple[str, Floats]]:
+        """Each column's rise and interval. Groups of columns are halved, the greatest first."""
         evidence, n = self.evidence[self.used], len(self.used)
         known = pd.Index(evidence.y.classes).get_indexer(self.classes)
         likelihoods = evidence.likelihoods
@@ -100,7 +101,7 @@ class Importances:
                 waiting = [whole[: len(whole) // 2], whole[len(whole) // 2 :]]
             if not waiting:
                 return
-            rises = shuffler.rises([places[at] for at in waiting[-1]])
+            rises = shuffler.rises([places[column] for column in waiting[-1]])
             if len(group := waiting.pop()) > 1:
                 heapq.heappush(groups, (-rises.mean(), group))
                 continue
@@ -128,14 +129,13 @@ class _Shuffler:
 
     def _losses(self, places: list[Place]) -> Floats:
         given = self._columns
-        mixed = replace(given[self._own], numbers=given.numbers[self._own], _made={})
-        fields = {key: list(getattr(mixed, key)) for key in ("categories", "texts", "images")}
+        mixed = given[self._own][:]  # A slice is always a new `Columns`, with no features made yet.
+        mixed.numbers = given.numbers[self._own]
         for key, span in places:
             if key == "numbers":
                 mixed.numbers[:, span] = given.numbers[:, span][self._other]
             else:
-                fields[key][span[0]] = getattr(given, key)[span[0]][self._other]
-        vars(mixed).update(fields)
+                getattr(mixed, key)[span[0]] = getattr(given, key)[span[0]][self._other]
         for block, place in self._blocks:
             mixed.keep(block, given.through(block)[self._other if place in places else self._own])
         z = ensemble_logits(self._members, mixed).T
@@ -144,12 +144,12 @@ class _Shuffler:
 
 def _places(kinds: list[str]) -> list[Place]:
     fields = {"category": "categories", "text": "texts", "image": "images"}
-    found, ends = [], dict.fromkeys([*fields.values(), "numbers"], 0)
+    places, ends = [], dict.fromkeys([*fields.values(), "numbers"], 0)
     for kind in kinds:
         key, size = fields.get(kind, "numbers"), DATE_PARTS if kind == "date" else 1
-        found.append((key, range(ends[key], ends[key] + size)))
+        places.append((key, range(ends[key], ends[key] + size)))
         ends[key] += size
-    return found
+    return places
 
 
 def _of_one_column(view: Block) -> Iterator[tuple[Block, Place]]:

@@ -23,7 +23,7 @@ _LEAST_LIFT = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Keywords:
-    """Worked out when first asked for. They go by predictions alone, so they suit any model.
+    """Each class's words, worked out when first asked for, from predictions alone.
 
     Attributes:
         unseen: Sorted positions among `rows`.
@@ -44,16 +44,16 @@ class Keywords:
     @cached_property
     def table(self) -> pd.DataFrame:
         """By column and class, the surest words first."""
-        found: list[tuple[Any, ...]] = []
+        rows: list[tuple[Any, ...]] = []
         if self.columns and self.unseen.size:
             some = np.sort(np.random.default_rng(0).permutation(len(self.unseen))[:_MOST_ROWS])
             columns = zip(self.columns, self.rows.take(self.unseen[some]).texts, strict=True)
             for name, texts in columns:
-                found += [(name, *one) for one in self._telling(texts, self.predicted[some])]
-        return pd.DataFrame(found, columns=["column", "class", "word", "rows", "share"])
+                rows += [(name, *one) for one in self._find_words(texts, self.predicted[some])]
+        return pd.DataFrame(rows, columns=["column", "class", "word", "rows", "share"])
 
-    def _telling(self, texts: Array, predicted: Ints) -> Iterator[tuple[Any, str, int, float]]:
-        """By the G-test of holding the word against getting the class."""
+    def _find_words(self, texts: Array, predicted: Ints) -> Iterator[tuple[Any, str, int, float]]:
+        """Each class's words by a G-test, with their rows and the class's share of those."""
         counts, words = word_counts(texts)
         holds = (counts > 0).astype(np.float64)
         totals, n = holds.sum(axis=0), len(texts)
@@ -63,10 +63,10 @@ class Keywords:
         least = scipy.special.ndtri(_LUCK / len(words)) ** 2
         for k in np.unique(predicted):
             size, both = (predicted == k).sum(), holds[predicted == k].sum(axis=0)
-            seen = [both, totals - both, size - both, n - totals - size + both]
+            observed = [both, totals - both, size - both, n - totals - size + both]
             expected = [a * b / n for a in (totals, n - totals) for b in (size, n - size)]
-            g = 2 * scipy.special.rel_entr(seen, expected).sum(axis=0)
+            g = 2 * scipy.special.rel_entr(observed, expected).sum(axis=0)
             enough = expected[0] + _LEAST_LIFT * (totals - expected[0])
             g *= both >= np.maximum(enough, _FEWEST_ROWS)
-            for at in np.argsort(-g, kind="stable")[: min(MOST_A_CLASS, (g > least).sum())]:
-                yield self.classes[k], words[at], int(totals[at]), both[at] / totals[at]
+            for i in np.argsort(-g, kind="stable")[: min(MOST_A_CLASS, (g > least).sum())]:
+                yield self.classes[k], words[i], int(totals[i]), both[i] / totals[i]

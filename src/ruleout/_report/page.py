@@ -1,11 +1,16 @@
-"""Lay out an evaluation as a page."""
+"""Lay out an evaluation or a plan as a page, with its plots."""
 
+import base64
+import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jinja2
 import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from scipy import special
 
 from ruleout import __version__
@@ -15,7 +20,6 @@ from ruleout._metrics.accuracy import WIDEST_USEFUL
 from ruleout._metrics.figures import Figures
 from ruleout._metrics.intervals import TAIL
 from ruleout._report import words
-from ruleout._report.curves import curve_picture, plan_picture
 from ruleout._report.doubts import Doubts
 from ruleout._report.importances import Importances
 from ruleout._report.keywords import Keywords
@@ -24,10 +28,11 @@ MOST_IN_MATRIX = 26
 MOST_CLASSES = 100
 MOST_LISTED = 20
 MOST_CURVES = 6
+_GREY, _BLUE, _BROWN, _GREEN = "#8a94a3", "#1d5fb4", "#b4711d", "#1d8a4b"
 
 
 def report_page(
-    found: Figures | None,
+    figures: Figures | None,
     model: Any,
     doubts: Doubts,
     importances: Importances,
@@ -37,50 +42,29 @@ def report_page(
     comparison: str | None = None,
     plan: Any = None,
 ) -> str:
-    """The report on a fitted classifier.
-
-    Args:
-        found: The figures; None where no rows were there to judge by.
-        model: Gives the summary, the selection matrix and the training curves.
-        doubts: The labels to check.
-        importances: Of the columns, with the labels that the report is on.
-        keywords: Of the classes.
-        title: Which model on which rows.
-        cautions: Warnings to show under the verdict.
-        comparison: A sentence on how the model compares with another.
-        plan: What more labels would buy a linear model.
-    """
+    """The report on a fitted classifier. `figures` is None where no rows were there to judge by."""
     curves = [(name, curve) for name, curve in model.history_.items() if len(curve["step"]) > 1]
     return _template("report.html").render(
         title=title,
-        version=__version__,
-        found=found,
-        words=words,
-        widest=WIDEST_USEFUL,
+        figures=figures,
         comparison=comparison,
         cautions=cautions,
         summary=model.summary_,
-        classes=found and _classes(found),
-        confusion=found and _confusion(found),
+        classes=figures and _classes(figures),
+        confusion=figures and _confusion(figures),
         importances=importances,
-        keywords=_keywords(keywords),
-        unseen=len(keywords.unseen),
-        most_listed=MOST_LISTED,
+        keywords=keywords,
         selection=_selection(model, importances.evidence.y),
-        curves=[(name, curve_picture(curve)) for name, curve in curves[:MOST_CURVES]],
+        curves=curves[:MOST_CURVES],
         doubts=doubts,
         plan=plan,
-        plan_picture=plan and plan_picture(plan.curve, plan.forecasts),
-        plan_note="This is for a linear model. For the default, run ruleout plan.",
         labellers=[] if model.labellers_ is None else list(model.labellers_.itertuples()),
     )
 
 
 def plan_page(plan: Any) -> str:
     """A page that holds a `Plan` alone."""
-    picture = plan_picture(plan.curve, plan.forecasts)
-    shown = {"plan": plan, "plan_picture": picture, "plan_note": None}
-    return _template("frame.html").render(title="Plan", version=__version__, **shown)
+    return _template("plan.html").render(title="Would more labels help?", plan=plan)
 
 
 def _template(name: str) -> jinja2.Template:
@@ -92,6 +76,10 @@ def _template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {"percent": _percent, "count": "{:,}".format, "nats": "{:z.3f}".format}
+    environment.filters |= {"curve_picture": _curve_picture, "plan_picture": _plan_picture}
+    environment.globals |= {"version": __version__, "words": words}
+    environment.globals |= {"widest": WIDEST_USEFUL, "most_listed": MOST_LISTED}
+    environment.globals["most_classes"] = MOST_CLASSES
     return environment.get_template(name)
 
 
@@ -99,51 +87,38 @@ def _percent(share: float | None, digits: int = 1) -> str:
     return "–" if share is None or math.isnan(share) else f"{100 * share:.{digits}f}"
 
 
-def _classes(found: Figures) -> list[dict[str, Any]]:
+def _classes(figures: Figures) -> list[dict[str, Any]]:
     """The classes, most predicted first."""
-    tables = found.classes
+    tables = figures.classes
     return [
         {
-            "name": tables.share.index[at],
-            "predicted": found.predicted[at],
-            **{key: getattr(tables, key).iloc[at] for key in ("share", "recall", "precision")},
+            "name": tables.share.index[i],
+            "predicted": figures.predicted[i],
+            **{key: getattr(tables, key).iloc[i] for key in ("share", "recall", "precision")},
         }
-        for at in np.argsort(-found.predicted, kind="stable")[:MOST_CLASSES]
+        for i in np.argsort(-figures.predicted, kind="stable")[:MOST_CLASSES]
     ]
 
 
-def _confusion(found: Figures) -> dict[str, Any]:
+def _confusion(figures: Figures) -> dict[str, Any]:
     """The whole matrix where it can be read, and else the mistakes that are surely made."""
-    table, names = found.classes.confusion, found.classes.share.index.tolist()
+    table, names = figures.classes.confusion, figures.classes.share.index.tolist()
     if table is None:
         return {"names": names, "rows": None, "mistakes": None}
     k = len(names)
     low = table["low"]
-    if found.measurement.indicators.unbiased.any():
+    if figures.measurement.indicators.unbiased.any():
         # Among K² noisy cells a few would seem filled by chance, so here all must hold at once.
         wider = special.ndtri(TAIL / k**2) / special.ndtri(TAIL)
         low = (table["value"] - wider * (table["value"] - low)).fillna(low)
     sure = (table["low"] > 0) & ((low > 0) | np.eye(k, dtype=bool).ravel())
     if k > MOST_IN_MATRIX:
         wrong = table[~np.eye(k, dtype=bool).ravel() & sure]
-        return {
-            "names": names,
-            "rows": None,
-            "mistakes": list(wrong.nlargest(MOST_LISTED, "low").itertuples()),
-        }
+        mistakes = list(wrong.nlargest(MOST_LISTED, "low").itertuples())
+        return {"names": names, "rows": None, "mistakes": mistakes}
     size = table["value"].fillna(table["low"]).where(sure, 0)
     cells = table.assign(shade=np.sqrt(size / max(size.max(), 1e-9))).to_dict("records")
-    return {"names": names, "rows": [cells[at * k : (at + 1) * k] for at in range(k)]}
-
-
-def _keywords(keywords: Keywords) -> list[tuple[str, list[Any]]]:
-    """For each column of text, each class's words."""
-    table, found = keywords.table, []
-    for column in keywords.columns:
-        by_class = table[table["column"] == column].groupby("class", sort=False)
-        classes = [(name, list(words.itertuples())) for name, words in by_class]
-        found.append((column, classes[:MOST_CLASSES]))
-    return found
+    return {"names": names, "rows": [cells[i * k : (i + 1) * k] for i in range(k)]}
 
 
 def _selection(model: Any, y: Labels) -> dict[str, Any] | None:
@@ -151,9 +126,8 @@ def _selection(model: Any, y: Labels) -> dict[str, Any] | None:
 
     None where no class was ruled out, in these labels or in those that the model was trained on.
     """
-    names, q, labellers = model.classes_.tolist(), model.selection_matrix_, model._model.labellers
-    from_true = labellers is not None and labellers.names == ["true"]
-    if from_true or (q is None and not (y.statements.source == Source.COMPLEMENTARY).any()):
+    names, q = model.classes_.tolist(), model.selection_matrix_
+    if q is None and not (y.statements.source == Source.COMPLEMENTARY).any():
         return None
     shown: dict[str, Any] = {"kind": model.selection_, "names": names, "rows": None, "top": None}
     if q is None or model.selection_ not in ("given", "learned"):
@@ -163,3 +137,38 @@ def _selection(model: Any, y: Labels) -> dict[str, Any] | None:
         return shown | {"rows": [[{"value": p, "shade": p / q.max()} for p in row] for row in q]}
     greatest = zip(*np.unravel_index(np.argsort(-q, axis=None)[:MOST_LISTED], q.shape), strict=True)
     return shown | {"top": [(names[y], names[j], q[y, j]) for y, j in greatest]}
+
+
+def _curve_picture(curve: Mapping[str, Sequence[float]]) -> str:
+    """One entry of a model's `history_`."""
+    axes = Figure(figsize=(4.4, 2.7), layout="constrained").subplots()
+    for key, label, colour in (("train", "training", _GREY), ("validation", "validation", _BLUE)):
+        if len(curve.get(key, ())):
+            marker = "o" if len(curve[key]) < 15 else None
+            axes.plot(curve["step"], curve[key], color=colour, label=label, marker=marker, ms=3)
+    axes.set(xlabel="step", ylabel="loss")
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    return _svg_url(axes)
+
+
+def _plan_picture(plan: Any) -> str:
+    """Measured accuracy by number of labels, and dashed, the forecast for each kind."""
+    axes, curve = Figure(figsize=(4.8, 3.2), layout="constrained").subplots(), plan.curve
+    measured = curve["accuracy"].notna().all()
+    x, y = curve["labels"], 100 * curve["accuracy" if measured else "confidence"]
+    axes.fill_between(x, 100 * curve["low"], 100 * curve["high"], color=_BLUE, alpha=0.12)
+    axes.plot(x, y, "o-", color=_BLUE, ms=3, label="measured" if measured else "confidence")
+    for one, colour in zip(plan.forecasts.itertuples(), (_GREY, _BROWN, _GREEN), strict=True):
+        line = [x.iloc[-1], 2 * one.added], [y.iloc[-1], 100 * one.accuracy]
+        axes.plot(*line, "--", color=colour, label=f"more {words.LABEL_KINDS[one.kind]}")
+    axes.set(xlabel="labelled rows", ylabel="accuracy %")
+    return _svg_url(axes)
+
+
+def _svg_url(axes: Any) -> str:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    svg, metadata = io.BytesIO(), {"Date": None, "Creator": None}
+    with rc_context({"svg.hashsalt": "ruleout"}):
+        axes.figure.savefig(svg, format="svg", transparent=True, metadata=metadata)
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -1,18 +1,26 @@
-"""The verdict, in plain words."""
+"""Figures, plans and labels in plain words."""
 
 import unicodedata
+from typing import Any
 
 from ruleout._labels.labels import Labels
-from ruleout._messages import shown
+from ruleout._messages import listed, shown
 from ruleout._metrics.accuracy import MARGIN, NOT_UNIFORM, SHUNNED, WIDEST_USEFUL, Estimate
 from ruleout._metrics.figures import Figures
 from ruleout._metrics.sampling import UNLIKE
 
+LABEL_KINDS = {"not": '"not" labels', "answer": "yes/no answers", "true": "true labels"}
 _MOST_NAMED = 3
+_LEAST_GAIN = 0.01
+
+
+def counted(n: int, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
+    return f"1 {noun}" if n == 1 else f"{n:,} {noun}s"
 
 
 def headline(estimate: Estimate) -> str:
-    """The one thing to know."""
+    """The report's verdict on the accuracy."""
     low, high = (round(100 * end) for end in (estimate.low, estimate.high))
     if estimate.high - estimate.low > WIDEST_USEFUL or {NOT_UNIFORM, SHUNNED} & {*estimate.notes}:
         return "These labels can't tell how good the model is."
@@ -25,15 +33,36 @@ def headline(estimate: Estimate) -> str:
     return f"The model is right on about {100 * estimate.value:.0f} of 100 rows."
 
 
+def plan_verdict(plan: Any) -> str:
+    """Whether more labels would reach a `Plan`'s target, or else whether they would help."""
+    best = plan.forecasts.loc[plan.forecasts["worth"].idxmax()]
+    kind = LABEL_KINDS[best["kind"]]
+    if plan.target is None:
+        if best["accuracy"] - plan.now < _LEAST_GAIN:
+            return f"More labels would hardly help: accuracy stays near {plan.now:.0%}."
+        verb = "should" if best["low"] > plan.now else "may"
+        gain = f"from about {plan.now:.0%} to {best['accuracy']:.0%}"
+        return f"{best['added']:,} more {kind} {verb} lift accuracy {gain}."
+    if plan.forecasts["needed"].isna().any():
+        return f"{plan.target:.0%} seems out of reach with more labels alone."
+    if best["needed"] == 0:
+        return f"The present labels seem enough for {plan.target:.0%}."
+    return f"About {roughly(best['needed'])} more {kind} should reach {plan.target:.0%}."
+
+
+def roughly(number: float) -> str:
+    """The number to two significant digits."""
+    return f"{float(f'{number:.2g}'):,.12g}"
+
+
 def next_step(estimate: Estimate) -> str | None:
     """What would make the figure sharper; None where it is sharp."""
     if estimate.more_rows is None:
         return "To measure accuracy, answer a random audit: ruleout ask --audit."
     if estimate.more_rows == 0:
         return None
-    digits = max(len(str(estimate.more_rows)) - 2, 0)
     return (
-        f"About {round(estimate.more_rows, -digits):,} more rows, labelled the same way, would "
+        f"About {roughly(estimate.more_rows)} more rows, labelled the same way, would "
         f"narrow the interval to ±{100 * MARGIN:.0f} points."
     )
 
@@ -43,12 +72,12 @@ def estimate_lines(estimate: Estimate) -> list[str]:
     return [str(estimate), *(f"  {note}" for note in estimate.notes[:2])]
 
 
-def figure_lines(found: Figures) -> list[str]:
+def figure_lines(figures: Figures) -> list[str]:
     """The accuracy, what would sharpen it, and the accuracy on the confident rows."""
-    lines = [*estimate_lines(found.estimate), *filter(None, [next_step(found.estimate)])]
-    if found.thresholds[1:]:
+    lines = [*estimate_lines(figures.estimate), *filter(None, [next_step(figures.estimate)])]
+    if figures.thresholds[1:]:
         lines += ["", "--min-confidence  rows kept  accuracy  95% interval"]
-        for one in found.thresholds:
+        for one in figures.thresholds:
             estimate = one.estimate
             value = "bounds" if estimate.value is None else f"{estimate.value:.1%}"
             span = f"{estimate.low:.1%} to {estimate.high:.1%}"
@@ -56,32 +85,31 @@ def figure_lines(found: Figures) -> list[str]:
     return lines
 
 
-def findings(found: Figures) -> list[str]:
-    """What else the intervals leave no doubt about."""
-    estimate, share, said = found.estimate, found.classes.share, []
+def findings(figures: Figures) -> list[str]:
+    """How the model compares with the commonest class, and which classes it surely misses."""
+    estimate, share, sentences = figures.estimate, figures.classes.share, []
     if estimate.low > share["high"].max():
-        said.append("That is clearly better than always naming the commonest class.")
+        sentences.append("That is clearly better than always naming the commonest class.")
     elif estimate.high < share["low"].max():
-        said.append(f"Always naming {shown(share['low'].idxmax())} would do better.")
-    recall = found.classes.recall
+        sentences.append(f"Always naming {shown(share['low'].idxmax())} would do better.")
+    recall = figures.classes.recall
     weak = recall[(recall["high"] < min(0.5, estimate.low)) & (share["low"] > 0)]
     if len(weak):
-        names = ", ".join(shown(name) for name in weak["high"].nsmallest(_MOST_NAMED).index)
-        more = f" and {len(weak) - _MOST_NAMED:,} more classes" * (len(weak) > _MOST_NAMED)
-        said.append(f"It misses most rows of {names}{more}.")
-    return said
+        names = listed(weak["high"].sort_values(kind="stable").index, _MOST_NAMED)
+        sentences.append(f"It misses most rows of {names}.")
+    return sentences
 
 
 def statement(y: Labels, row: int) -> str:
     """One row's label, the way a person would say it."""
     if y.contradicted[row] and len(lines := y[[row]].by_statement()) > 1:
-        return "; ".join(statement(lines, at) for at in range(min(len(lines), 6)))
+        return "; ".join(statement(lines, line) for line in range(min(len(lines), 6)))
     mask = y[row]
     kept, out = y.classes[~mask].tolist(), y.classes[mask].tolist()
     if len(kept) == 1:
         return f"is {_isolated(kept[0])}"
     word, names = ("one of", kept) if len(kept) < len(out) else ("not", out)
-    more = f" and {len(names) - 5:,} more" * (len(names) > 5)
+    more = f" and {len(names) - 5:,} more" if names[5:] else ""
     return f"{word} {', '.join(map(_isolated, names[:5]))}{more}"
 
 

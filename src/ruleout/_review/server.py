@@ -1,30 +1,140 @@
-"""Serve one session on the loopback address until it is stopped."""
+"""Serve one session on the loopback address: the routes, who may use them, and the port."""
 
 import logging
+import re
 import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import filelock
 import waitress
+from flask import Flask, Response, abort, request
+from werkzeug.exceptions import HTTPException
 
 from ruleout._cache import cache_folder
 from ruleout._io.atomic import atomic_write
 from ruleout._messages import warn
-from ruleout._review.app import MOST_REQUEST_BYTES, create_app
-from ruleout._review.modes.asker import Work
-from ruleout._review.session import Session, review_id
-from ruleout._review.worker import Worker
+from ruleout._review.answers import VERDICTS
+from ruleout._review.learner import Work, Worker
+from ruleout._review.session import Session, StaleTurnError, review_id
 from ruleout.errors import InputError
 
-LOOPBACK = "127.0.0.1"
 USUAL_PORT = 8642
+# Any port, so that a forwarded one works. Another name would be a site that points itself here.
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": (
+        "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+# Python takes these from the system, and Windows may call a script plain text.
+_TYPES = {
+    ".css": "text/css",
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+MOST_REQUEST_BYTES = 4096
+
+
+def create_app(session: Session) -> Flask:
+    """The page and its JSON routes."""
+    app = Flask(__name__)
+    app.config["MAX_CONTENT_LENGTH"] = MOST_REQUEST_BYTES
+
+    @app.before_request
+    def refuse_other_sites() -> None:
+        host = request.headers.get("Host", "")
+        if not _LOOPBACK.fullmatch(host):
+            abort(403, "The review answers only to 127.0.0.1 and localhost.")
+        if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
+            abort(403, "The review answers only to its own page.")
+
+    @app.after_request
+    def add_headers(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        if request.endpoint in ("page", "static") and response.status_code < 400:
+            response.mimetype = _TYPES[Path(request.path).suffix.lower() or ".html"]
+        return response
+
+    @app.get("/")
+    def page() -> Response:
+        return app.send_static_file("index.html")
+
+    @app.get("/state")
+    def state() -> dict[str, Any]:
+        return session.state()
+
+    @app.post("/answer")
+    def answer() -> dict[str, Any]:
+        if (verdict := _field("answer")) not in VERDICTS:
+            abort(400, "The answer must be yes, no or skip.")
+        session.answer(_field("turn"), verdict)
+        return session.state()
+
+    @app.get("/classes")
+    def classes() -> dict[str, Any]:
+        return {"classes": session.pool.names}
+
+    @app.post("/pick")
+    def pick() -> dict[str, Any]:
+        if (name := _field("class")) not in session.pool.names:
+            abort(400, "There is no such class.")
+        if (row := _field("row")) not in ("this", "last"):
+            abort(400, "The row must be this or last.")
+        session.pick(_field("turn"), session.pool.names.index(name), row == "last")
+        return session.state()
+
+    @app.post("/undo")
+    def undo() -> dict[str, Any]:
+        session.undo(_field("turn"))
+        return session.state()
+
+    @app.get("/image/<int:row>/<int:column>")
+    def image(row: int, column: int) -> Response:
+        if (picture := session.pool.picture(row, column)) is None:
+            abort(404, "The table lists no such picture.")
+        return Response(picture, mimetype="image/jpeg")
+
+    @app.errorhandler(StaleTurnError)
+    def stale(error: StaleTurnError) -> tuple[dict[str, Any], int]:
+        return {"error": "That wasn't saved: its question was no longer open."}, 409
+
+    @app.errorhandler(InputError)
+    def not_saved(error: InputError) -> tuple[dict[str, Any], int]:
+        return {"error": f"That wasn't saved. {error}"}, 507
+
+    @app.errorhandler(OSError)
+    def not_written(error: OSError) -> tuple[dict[str, Any], int]:
+        cause = f"{session.file.path} can't be written: {error.strerror or error}."
+        advice = "Free some space, close any program that has it open, or allow writing."
+        return not_saved(InputError(f"{cause} {advice}"))
+
+    @app.errorhandler(HTTPException)
+    def refused(error: HTTPException) -> tuple[dict[str, Any], int]:
+        return {"error": error.description}, error.code or 400
+
+    return app
+
+
+def _field(name: str) -> str:
+    try:
+        body = request.get_json()
+    except RecursionError:
+        body = None
+    if not isinstance(body, dict) or not isinstance(body.get(name), str):
+        abort(400, f"Send a JSON object with {name!r} as text.")
+    return body[name]
 
 
 @contextmanager
-def sole_use(answers: Path) -> Iterator[None]:
+def lock_answers(answers: Path) -> Iterator[None]:
     """Keep a second review off an answers file. A kill frees the lock."""
     target = answers.resolve()
     lock = filelock.FileLock(target.with_name(f".{target.name}.lock"))
@@ -42,36 +152,29 @@ def sole_use(answers: Path) -> Iterator[None]:
         lock.release()
 
 
-def listener(port: int | None, answers: Path) -> socket.socket:
-    """A socket on this port.
-
-    By default it is the one that these answers had last, which an open page still calls; or else
-    the usual one, or any.
-    """
+def listen(port: int | None, answers: Path) -> socket.socket:
+    """A socket on this port. By default, on the answers' last one, which an open page calls."""
     if port is not None:
-        try:
-            return socket.create_server((LOOPBACK, port))
-        except (OSError, OverflowError) as error:
-            raise InputError(
-                f"Port {port} is taken or not allowed. Give --port another."
-            ) from error
-    note, last = cache_folder() / "ports" / review_id(answers), None
+        return _bind(port)
+    memo, last = cache_folder() / "ports" / review_id(answers), None
     with suppress(OSError, ValueError):
-        last = int(note.read_text())
-    for candidate in filter(None, [last, USUAL_PORT]):
-        with suppress(InputError):
-            found = listener(candidate, answers)
-            break
-    else:
-        found = listener(0, answers)
-    now = found.getsockname()[1]
-    if last not in (None, now):
+        last = int(memo.read_text())
+    listening = _bind(*filter(None, [last, USUAL_PORT]), 0)
+    port = listening.getsockname()[1]
+    if last not in (None, port):
         warn(
-            f"Port {last} is taken, so a page that is open there won't go on. Open the new address."
+            f"Port {last} is taken, so a page that is open there won't go on. Use the new address."
         )
-    with suppress(OSError), atomic_write(note) as temporary:
-        temporary.write_text(str(now))
-    return found
+    with suppress(OSError), atomic_write(memo) as temporary:
+        temporary.write_text(str(port))
+    return listening
+
+
+def _bind(*ports: int) -> socket.socket:
+    for port in ports:
+        with suppress(OSError, OverflowError):
+            return socket.create_server(("127.0.0.1", port))
+    raise InputError(f"Port {ports[0]} is taken or not allowed. Give --port another.")
 
 
 def serve(session: Session, learner: Work, listening: socket.socket) -> None:

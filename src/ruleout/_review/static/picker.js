@@ -8,6 +8,7 @@ let classes = [];
 let ruledOut = new Set();
 let matches = [];
 let chosen = 0;
+let opener = "";
 let finish = null;
 
 // Case, accents and the marks between words don't count.
@@ -49,15 +50,20 @@ function narrow() {
   }));
   const more = ranked.length - matches.length;
   say("more", more ? `${count(more)} more` : matches.length ? "" : "No class has these letters.");
-  choose(typed ? 0 : -1);
+  // Someone who types "payment" without opening the picker has opened it with the P, on a row that
+  // they haven't read. Enter must not then pick for them.
+  const spelled = plain(opener + typed);
+  const stray = opener && !ranked.some(([at]) => at < 4) && classes.some(({ key }) => key.startsWith(spelled));
+  choose(typed && !stray ? 0 : -1);
 }
 
 export function setClasses(names) {
   classes = names.map((name) => ({ name, key: plain(name) }));
 }
 
-// `then` gets the class, or nothing if the user thinks better of it.
-export function openPicker(not, then) {
+// `key` is the one that opened it, if any. `then` gets the class, or nothing on Cancel.
+export function openPicker(not, key, then) {
+  opener = /\p{L}/u.test(key) ? key : "";
   ruledOut = new Set(not);
   finish = then;
   byId("picker").hidden = false;

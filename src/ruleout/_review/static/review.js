@@ -6,8 +6,13 @@ import { byId, say, showQuestion, showStanding, statement } from "./view.js";
 const KEYS = { y: "yes", n: "no", p: "pick", "/": "pick", b: "back", s: "skip", u: "undo" };
 const POLL_MS = 700;
 const SLOW_MS = 1000;
-// A key that comes this soon after another tab's answer was meant for the question before.
-const UNSEEN_MS = 300;
+// Nobody reads a question this fast. What follows a key, a click or another tab's answer so soon
+// is part of a word or of a double click, or was meant for the question before.
+const UNREAD_MS = 300;
+// Typing is over after such a pause. It is longer where the picker closed under the typist's hands.
+const PAUSE_MS = 800;
+const INTERRUPTED_MS = 1500;
+const SAME_SPOT_PX = 48;
 
 let state = null;
 let picking = null; // "this" or "last", while the picker is open.
@@ -17,6 +22,9 @@ let actions = 0;
 let link = ""; // What keeps the page from the review: "slow", "lost" or "taken".
 let changedAt = -Infinity;
 let held = null;
+let armed = null; // A key's answer, while it waits to see whether more letters follow.
+let typingUntil = -Infinity;
+let lastClick = null;
 
 function setLink(trouble) {
   if (trouble === link && !pending) return;
@@ -55,14 +63,14 @@ function show(next) {
   document.body.dataset.turn = next.turn;
 }
 
-function setPicking(row) {
+function setPicking(row, key = "") {
   const wasPicking = picking;
   picking = row;
   const question = row === "last" ? state.denied : state.question;
   showQuestion(question, Boolean(row));
   showControls();
   if (row) {
-    openPicker(question.not, (name) => (name === undefined ? setPicking(null) : send("pick", { class: name, row })));
+    openPicker(question.not, key, (name) => (name === undefined ? setPicking(null) : send("pick", { class: name, row })));
   } else if (wasPicking) {
     closePicker();
     document.querySelector("main").focus();
@@ -76,18 +84,19 @@ function notify(...parts) {
 
 // Takes in a state that this tab's own action may not explain, and says what happened.
 function follow(next, refusal = "") {
-  const told = [refusal && `${refusal} `];
+  const news = [refusal && `${refusal} `];
   const growth = state ? next.lines - state.lines : 0;
   const restarted = state && next.sitting !== state.sitting;
-  if (restarted) told.push("The review was started again. ");
+  if (restarted) news.push("The review was started again. ");
   const ours = pending && (pending.noun === "undo" ? growth < 0 : growth > 0 && next.last?.place === pending.place);
-  if (pending) told.push(`Your last ${pending.noun} ${ours ? "was" : "wasn't"} saved. `);
+  if (pending) news.push(`Your last ${pending.noun} ${ours ? "was" : "wasn't"} saved. `);
   if (!restarted && !ours && state && next.turn !== state.turn && (growth || state.question)) {
-    if (growth > 0) told.push("Another tab answered: ", ...statement(next.last), ". ");
-    else told.push(growth ? "Another tab took an answer back. " : "Another tab changed an answer. ");
+    if (growth > 0) news.push("Another tab answered: ", ...statement(next.last), ". ");
+    else news.push(growth ? "Another tab took an answer back. " : "Another tab changed an answer. ");
     changedAt = performance.now();
   }
-  if (told.some(Boolean)) notify(...told, next.question ? "This is the current question." : "");
+  if (picking && next.turn !== state.turn) typingUntil = performance.now() + INTERRUPTED_MS;
+  if (news.some(Boolean)) notify(...news, next.question ? "This is the current question." : "");
   pending = null;
   setLink("");
   show(next);
@@ -114,7 +123,7 @@ async function refresh(refusal) {
 
 async function send(route, fields) {
   if (sending || link) return;
-  if (performance.now() - changedAt < UNSEEN_MS) {
+  if (performance.now() - changedAt < UNREAD_MS) {
     return notify("That wasn't saved: another tab had just changed the question. This is the current one.");
   }
   const asked = fields.row === "last" ? state.denied : state.question;
@@ -140,11 +149,42 @@ async function send(route, fields) {
   }
 }
 
-function act(action) {
+function act(action, key) {
   if (byId(action).disabled || sending) return;
-  if (action === "pick" || action === "back") setPicking(action === "pick" ? "this" : "last");
+  if (action === "pick" || action === "back") setPicking(action === "pick" ? "this" : "last", key);
   else if (action === "undo") send("undo", {});
   else send("answer", { answer: action });
+}
+
+function disarm() {
+  clearTimeout(armed?.timer);
+  armed?.button.classList.remove("armed");
+  armed = null;
+}
+
+// A key answers only if it stands alone, since the first letter of a class's name may be a key too.
+function arm(action) {
+  const [button, turn] = [byId(action), state?.turn];
+  if (button.disabled || sending) return;
+  button.classList.add("armed");
+  const timer = setTimeout(() => {
+    disarm();
+    if (turn === state.turn) act(action);
+    else notify("That wasn't saved: the question had just changed. This is the current one.");
+  }, UNREAD_MS);
+  armed = { button, timer };
+}
+
+function onKey(event, action) {
+  const typing = armed || event.timeStamp < typingUntil;
+  if (action && !typing) return action === "pick" || action === "back" ? act(action, event.key) : arm(action);
+  const isLetter = /^\S$/u.test(event.key) || ["Dead", "Process"].includes(event.key);
+  if (!isLetter && !(typing && [" ", "Enter", "Backspace"].includes(event.key))) return;
+  event.preventDefault();
+  disarm();
+  typingUntil = event.timeStamp + PAUSE_MS;
+  const hint = state?.mode === "propose" ? "" : ` To name a class, press P first${state?.denied ? ", or B for the row that had your no" : ""}.`;
+  notify(`Typing answers nothing here.${hint}`);
 }
 
 async function poll() {
@@ -154,23 +194,31 @@ async function poll() {
 
 for (const action of new Set(Object.values(KEYS))) byId(action).addEventListener("click", () => act(action));
 
-// The rest of a double click, and the repeats of a held key, would answer questions that nobody saw.
-addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), true);
+// The rest of a double click or tap, and the repeats of a held key, would answer questions that
+// nobody saw. The browser's own count of clicks misses taps, and takes in slow, deliberate clicks.
+addEventListener("click", (event) => {
+  if (!event.detail) return; // It came from the keyboard.
+  const last = lastClick;
+  lastClick = { target: event.target, time: event.timeStamp, x: event.x, y: event.y };
+  if (!last || event.timeStamp - last.time >= UNREAD_MS) return;
+  if (event.target === last.target || Math.hypot(event.x - last.x, event.y - last.y) < SAME_SPOT_PX) event.stopPropagation();
+}, true);
 for (const type of ["keyup", "blur"]) addEventListener(type, () => (held = null));
 addEventListener("keydown", (event) => {
   const repeated = event.repeat || held === event.key;
   held = event.isTrusted ? event.key : null;
   // The key's place stands in on layouts that have no Latin letters.
   const letter = /^[ -~]$/.test(event.key) ? event.key : event.code.replace("Key", "");
-  const action = !(event.ctrlKey || event.metaKey || event.altKey) && KEYS[letter.toLowerCase()];
+  const plain = !(event.ctrlKey || event.metaKey || event.altKey);
+  const action = plain && KEYS[letter.toLowerCase()];
   if (repeated && (event.key === "Enter" || (action && event.repeat))) {
     event.preventDefault();
     event.stopPropagation();
   } else if (picking) {
     if (event.key === "Escape" && !event.isComposing) setPicking(null);
-  } else if (action) {
-    event.preventDefault();
-    if (!repeated) act(action);
+  } else if (plain) {
+    if (action) event.preventDefault();
+    if (!repeated) onKey(event, action);
   }
 }, true);
 poll();

@@ -24,19 +24,22 @@ export function statement({ place, answer, classes }) {
   return [`${place} ${verbs[Number(answer === "no")]} `, ...names(classes)];
 }
 
-function picture(field) {
+function picture(field, reveal) {
   const image = Object.assign(new Image(), { src: field.image, alt: field.name });
-  image.onload = () => image.classList.toggle("small", image.naturalWidth < 128);
+  image.onload = () => {
+    image.classList.toggle("small", image.naturalWidth < 128);
+    if (reveal) image.scrollIntoView({ block: "nearest" });
+  };
   image.onerror = () => image.replaceWith(element("p", `${field.text} can't be shown.`, "caution"));
   return image;
 }
 
-function showRow(question) {
+function showRow(question, picking) {
   const parts = [element("small", question.place)];
   const cells = document.createElement("dl");
   for (const field of question.fields) {
     if (field.image) {
-      parts.push(picture(field));
+      parts.push(picture(field, picking && field === question.fields[0]));
     } else if (field.kind === "text") {
       parts.push(element("h2", field.name), element("p", field.text, "text"));
     } else {
@@ -57,7 +60,7 @@ export function showQuestion(question, picking = false) {
   byId("question").replaceChildren();
   byId("not").replaceChildren();
   if (!question) return;
-  showRow(question);
+  showRow(question, picking);
   const marks = question.classes.flatMap((name) => [" ", element("mark", name)]);
   const opening = question.classes.length > 1 ? "Is it one of" : "Is it";
   byId("question").append(...(picking ? ["Which class is it?"] : [opening, ...marks, "?"]));

@@ -1,1 +1,0 @@
-"""What each mode asks next. Nothing here is slow: training happens elsewhere."""
