@@ -9,13 +9,14 @@ from ruleout._messages import shown
 from ruleout.errors import InputError
 
 
+def _count_gpus() -> int:
+    """`device_count` alone also counts GPUs whose driver is too old to use."""
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
 def pick_device(name: str = "auto") -> torch.device:
     """The device of that name. "auto" is CUDA, else MPS, else the CPU."""
-    counts = {
-        "cuda": torch.cuda.device_count() if torch.cuda.is_available() else 0,
-        "mps": int(torch.backends.mps.is_available()),
-        "cpu": 1,
-    }
+    counts = {"cuda": _count_gpus(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     present = [kind for kind, count in counts.items() if count]
     try:
         device = torch.device(present[0] if name == "auto" else name)
@@ -39,6 +40,6 @@ def half_precision(device: torch.device) -> bool:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch's own generators for a while, and leave the caller's as they were."""
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+    with torch.random.fork_rng(devices=range(_count_gpus()), device_type="cuda"):
         torch.manual_seed(seed)
         yield

@@ -38,6 +38,7 @@ def exported(command):
         if "dates" in inputs:  # Older ones lack a cosine in double precision, as the manual says.
             pytest.importorskip("onnxruntime", "1.29")
         types = {"float": np.float32, "double": np.float64, "string": object}
+        assert told["inputs"].get("numbers", {"type": "double"})["type"] == "double"
         session = runtime.InferenceSession("model.onnx", providers=["CPUExecutionProvider"])
         inputs = {k: np.array(v, types[told["inputs"][k]["type"]]) for k, v in inputs.items()}
         expected = model.predict_proba(X)
@@ -47,6 +48,8 @@ def exported(command):
         assert predictions.tolist() == model.classes_[probabilities.argmax(axis=1)].tolist()
         one = session.run(None, {name: value[:1] for name, value in inputs.items()})[0]
         np.testing.assert_allclose(one, expected[:1], atol=2e-4)
+        none = session.run(None, {name: value[:0] for name, value in inputs.items()})
+        assert [output.shape for output in none] == [(0, len(model.classes_)), (0,)]
         about = session.get_modelmeta().custom_metadata_map
         return {key: json.loads(value) for key, value in about.items()}
 
@@ -100,7 +103,7 @@ def test_words_for_a_gap_are_gaps_as_in_a_file(exported, command):
 def test_the_command_names_types_as_numpy_does(command, table):
     pytest.importorskip("onnx")
     fit(*table, "linear").save("model")
-    assert "numbers: float32 (rows, 6)" in command("export model --onnx model.onnx").out
+    assert "numbers: float64 (rows, 6)" in command("export model --onnx model.onnx").out
 
 
 def pooled(*models):
@@ -148,6 +151,43 @@ def test_any_table_through_trees_and_a_kernel(exported, seed):
     assert about["columns"]["dates"] == ["start", "end"]
 
 
+def test_large_close_numbers_keep_their_digits(exported):
+    truth = np.arange(90) % 3
+    x = 1e9 + truth[:, None] + np.random.default_rng(0).normal(scale=0.3, size=(90, 2))
+    exported(fit(x, ruleout.labels(is_=truth), "linear"), x, numbers=x)
+
+
+@pytest.mark.parametrize(("n_levels", "ir_version"), [(28, 10), (60, 12)])
+def test_runtimes_that_misread_splits_of_many_levels_must_refuse_them(
+    exported, n_levels, ir_version
+):
+    """ONNX Runtime 1.23 reads files up to version 11."""
+    onnx, rng = pytest.importorskip("onnx"), np.random.default_rng(0)
+    if ir_version > 11:
+        pytest.importorskip("onnxruntime", "1.24")
+    codes = rng.integers(n_levels, size=1500)
+    X = pd.DataFrame({"shop": pd.Categorical([f"s{code}" for code in codes])})
+    y = ruleout.labels(is_=rng.integers(2, size=n_levels)[codes])
+    exported(fit(X, y, "trees", kinds={"shop": "category"}), X, categories=X)
+    assert onnx.load("model.onnx").ir_version == ir_version
+
+
+def test_export_replaces_only_an_onnx_file(table, tmp_path):
+    pytest.importorskip("onnx")
+    model = fit(*table, "linear")
+    model.save(other := tmp_path / "other.ruleout")
+    table[0].to_csv(rows := tmp_path / "rows.csv")
+    for path in (other, rows):
+        before = path.read_bytes()
+        with pytest.raises(InputError, match=path.name):
+            model.to_onnx(path)
+        assert path.read_bytes() == before
+    model.to_onnx(path := tmp_path / "model.onnx")
+    first = path.read_bytes()
+    fit(*table, "kernel").to_onnx(path)
+    assert path.read_bytes() != first
+
+
 def test_trees_that_never_split(exported):
     frame, wrong = pd.DataFrame({"d": [1.0, 2, 8, 9]}), ["a", "a", "b", "b"]
     model = pooled(fit(0 * frame, wrong, "trees"), fit(frame, wrong, "linear"))
@@ -185,10 +225,10 @@ def test_any_text_gets_the_same_features():
     blocks = [Tfidf.fit(known, at, analyzer) for at in (0, 1) for analyzer in ("word", "char_wb")]
     blocks.append(replace(blocks[0], marks=False))
     graph = Graph()
-    reader = Texts(graph, graph.input("texts", [2], 8), blocks)
+    reader = Texts(graph, graph.input("texts", [2], 8, None), blocks)
     for at, block in enumerate(blocks):
         graph.output(str(at), reader.tfidf(block), [len(block.terms)], 1)
-    session = runtime.InferenceSession(graph.model({}).SerializeToString())
+    session = runtime.InferenceSession(graph.serialize())
     expected = [block(every) for block in blocks]
     assert all(expected[at][300:].nnz > 100 for at in (0, 1, 4))
     for rows in (slice(2), slice(2, 600), slice(596, 597), slice(599, 600)):

@@ -1,30 +1,35 @@
 """A model as an ONNX graph that carries its preprocessing."""
 
-import json
 import os
 from typing import Any
 
-from ruleout._export.refusals import check_exportable
 from ruleout._io.atomic import atomic_write
+from ruleout._io.outputs import check_output
 from ruleout._messages import import_extra
 from ruleout._model import Model
+from ruleout.errors import InputError
 
 
 def export(model: Model, path: str | os.PathLike[str]) -> dict[str, dict[str, Any]]:
     """Write the graph, and describe its inputs."""
-    check_exportable(model)
-    library = import_extra("onnx", "onnx", "Exporting to ONNX")
-    from ruleout._export.model import as_onnx
+    check_output(path, kind="onnx")
+    for member in model.members:
+        predictor = getattr(member.predictor, "inner", member.predictor)
+        if getattr(predictor, "architecture", None) == "own":
+            raise refusal("it is a module of your own, and the file holds only its weights.")
+        if member.family == "scikit":
+            raise refusal(
+                "it holds a scikit-learn classifier, whose code the graph can't run. Choose one "
+                "of ruleout's own models."
+            )
+    import_extra("onnx", "onnx", "Exporting to ONNX")
+    from ruleout._export.model import build_graph
 
-    exported = as_onnx(model)
+    graph = build_graph(model)
     with atomic_write(path) as temporary:
-        temporary.write_bytes(exported.SerializeToString())
-    columns = next(json.loads(one.value) for one in exported.metadata_props if one.key == "columns")
-    return {
-        one.name: {
-            "type": library.TensorProto.DataType.Name(one.type.tensor_type.elem_type).lower(),
-            "shape": [None, *(axis.dim_value for axis in one.type.tensor_type.shape.dim[1:])],
-            "columns": columns.get(one.name, []),
-        }
-        for one in exported.graph.input
-    }
+        temporary.write_bytes(graph.serialize())
+    return graph.inputs
+
+
+def refusal(cause: str) -> InputError:
+    return InputError(f"The model can't be exported to ONNX: {cause}")

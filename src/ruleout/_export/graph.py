@@ -1,5 +1,7 @@
 """An ONNX graph under construction. Values go by name, and arrays become constants."""
 
+import json
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,95 +9,104 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from ruleout._arrays import Array
-from ruleout._export.refusals import refusal
+from ruleout._export import refusal
 
 OPSET = 18
-ROWS = "rows"
 _MOST_BYTES = 2**31 - 2**20
+floats, doubles, ints = (partial(np.asarray, dtype=kind) for kind in ("f4", "f8", "i8"))
 
 
 class Graph:
-    def __init__(self) -> None:
-        self._nodes: list[onnx.NodeProto] = []
-        self._constants: list[onnx.TensorProto] = []
-        self._inputs: dict[str, onnx.ValueInfoProto] = {}
-        self._outputs: list[onnx.ValueInfoProto] = []
-        self._declared: list[onnx.ValueInfoProto] = []
+    """It states the lowest versions that will do, so that older runtimes can load it.
 
-    def input(self, name: str, shape: list[int], kind: int = TensorProto.FLOAT) -> str:
-        """An input with any number of rows, each of this shape."""
-        self._inputs[name] = helper.make_tensor_value_info(name, kind, [ROWS, *shape])
-        return name
+    Attributes:
+        inputs: Each input's type, shape and columns.
+        metadata: What is stored beside the graph, as JSON.
+    """
+
+    def __init__(self) -> None:
+        self.inputs: dict[str, dict[str, Any]] = {}
+        self.metadata: dict[str, Any] = {"columns": {}}
+        self.ir_version, self.opsets = 8, {"": OPSET, "ai.onnx.ml": 2, "com.microsoft": 1}
+        self._proto = onnx.GraphProto(name="ruleout")
+        self._values: dict[str, str] = {}
+
+    def input(self, name: str, shape: list[int], kind: int, columns: list[str] | None) -> str:
+        """Add an input, once, with any number of rows of this shape.
+
+        Many operators fail on zero rows, so those get a blank one, which `output` drops again.
+        """
+        if name not in self._values:
+            self._proto.input.append(helper.make_tensor_value_info(name, kind, ["rows", *shape]))
+            type_name = TensorProto.DataType.Name(kind).lower()
+            described = {"type": type_name, "shape": [None, *shape], "columns": columns or []}
+            self.inputs = dict(sorted([*self.inputs.items(), (name, described)], reverse=True))
+            self.metadata["columns"] |= {name: columns} if columns else {}
+            self._rows = self.op("Shape", name, end=1)
+            missing = self.cast(self.op("Equal", self._rows, ints(0)), TensorProto.INT64)
+            dtype = helper.tensor_dtype_to_np_dtype(kind)
+            blank = np.array("" if kind == TensorProto.STRING else 0, dtype)
+            blank_rows = self.op("Expand", blank, self.op("Concat", missing, ints(shape), axis=0))
+            self._values[name] = self.op("Concat", name, blank_rows, axis=0)
+        return self._values[name]
 
     def output(self, name: str, value: str, shape: list[int], kind: int) -> None:
-        self._nodes.append(helper.make_node("Identity", [value], [name]))
-        self._outputs.append(helper.make_tensor_value_info(name, kind, [ROWS, *shape]))
+        rows = self.op("Slice", value, ints([0]), self._rows, ints([0]))
+        self._proto.node.append(helper.make_node("Identity", [rows], [name]))
+        self._proto.output.append(helper.make_tensor_value_info(name, kind, ["rows", *shape]))
 
     def declare(self, value: str, kind: int, axes: int) -> None:
-        """Give the type of a result that ONNX can't work out."""
-        self._declared.append(helper.make_tensor_value_info(value, kind, [None] * axes))
+        """Give the type of a result that ONNX can't infer."""
+        self._proto.value_info.append(helper.make_tensor_value_info(value, kind, [None] * axes))
+
+    def constant(self, array: Array) -> str:
+        name = f"constant_{len(self._proto.initializer)}"
+        self._proto.initializer.append(numpy_helper.from_array(np.array(array, order="C"), name))
+        return name
 
     def op(self, kind: str, *inputs: str | Array, **attributes: Any) -> str:
         """Add an operation, and name its result."""
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
-        result = f"{kind}_{len(self._nodes)}"
-        self._nodes.append(helper.make_node(kind, names, [result], **attributes))
+        result = f"{kind}_{len(self._proto.node)}"
+        self._proto.node.append(helper.make_node(kind, names, [result], **attributes))
         return result
 
+    def cast(self, x: str, kind: int = TensorProto.FLOAT) -> str:
+        return self.op("Cast", x, to=kind)
+
+    def look_up(self, x: str, table: dict[Any, int], default: int) -> str:
+        """Map strings or whole numbers to whole numbers."""
+        keys = "keys_int64s" if isinstance(next(iter(table)), int) else "keys_strings"
+        pairs = {keys: list(table), "values_int64s": list(table.values())}
+        return self.op("LabelEncoder", x, domain="ai.onnx.ml", default_int64=default, **pairs)
+
     def one_by_one(self, kind: str, x: str) -> str:
-        """Add an operation on numbers in double precision, which takes each of them alone."""
+        """Apply an operation to each float64 alone, which avoids its vectorised approximation."""
         ends = [helper.make_tensor_value_info(one, TensorProto.DOUBLE, []) for one in "xy"]
         body = helper.make_graph([helper.make_node(kind, ["x"], ["y"])], kind, ends[:1], ends[1:])
         each = self.op("Scan", self.op("Reshape", x, ints([-1])), body=body, num_scan_inputs=1)
         return self.op("Reshape", each, self.op("Shape", x))
 
-    def apply(self, model: onnx.ModelProto, value: str) -> str:
+    def inline(self, model: onnx.ModelProto, value: str) -> str:
         """Add another model of one input and one output."""
-        graph = onnx.compose.add_prefix(model, f"network_{len(self._nodes)}/").graph
-        self._nodes.append(helper.make_node("Identity", [value], [graph.input[0].name]))
+        graph = onnx.compose.add_prefix(model, f"network_{len(self._proto.node)}/").graph
+        self._proto.node.append(helper.make_node("Identity", [value], [graph.input[0].name]))
         for node in graph.node:
             del node.metadata_props[:]  # Stack traces, with the paths of this machine.
-        self._nodes += graph.node
-        self._constants += graph.initializer
+        self._proto.node.extend(graph.node)
+        self._proto.initializer.extend(graph.initializer)
         return graph.output[0].name
 
-    def model(self, about: dict[str, str]) -> onnx.ModelProto:
-        """The finished model, with `about` as its metadata."""
-        size = sum(one.ByteSize() for part in (self._constants, self._nodes) for one in part)
+    def serialize(self) -> bytes:
+        size = sum(one.ByteSize() for one in (*self._proto.initializer, *self._proto.node))
         if size > _MOST_BYTES:
             raise refusal(f"it takes {size / 2**30:.1f} GiB, and one ONNX file holds at most 2.")
-        inputs = [self._inputs[name] for name in sorted(self._inputs, reverse=True)]
-        graph = helper.make_graph(
-            self._nodes, "ruleout", inputs, self._outputs, self._constants, None, self._declared
-        )
-        # The lowest versions that will do, so that older runtimes can load the file.
-        trees = any(node.op_type == "TreeEnsemble" for node in self._nodes)
-        versions = {"": OPSET, "ai.onnx.ml": 5 if trees else 2, "com.microsoft": 1}
-        domains = sorted({node.domain for node in self._nodes})
+        self._proto.input.sort(key=lambda one: one.name, reverse=True)
+        domains = sorted({node.domain for node in self._proto.node})
+        opsets = [helper.make_opsetid(domain, self.opsets[domain]) for domain in domains]
         model = helper.make_model(
-            graph,
-            opset_imports=[helper.make_opsetid(domain, versions[domain]) for domain in domains],
-            ir_version=10 if trees else 8,
-            producer_name="ruleout",
+            self._proto, opset_imports=opsets, ir_version=self.ir_version, producer_name="ruleout"
         )
-        helper.set_model_props(model, about)
+        helper.set_model_props(model, {k: json.dumps(v) for k, v in self.metadata.items()})
         onnx.checker.check_model(model, full_check=True)
-        return model
-
-    def constant(self, array: Array) -> str:
-        """Add an array, and name it."""
-        name = f"constant_{len(self._constants)}"
-        self._constants.append(numpy_helper.from_array(np.array(array, order="C"), name))
-        return name
-
-
-def floats(values: Any) -> Array:
-    return np.asarray(values, dtype=np.float32)
-
-
-def ints(values: Any) -> Array:
-    return np.asarray(values, dtype=np.int64)
-
-
-def doubles(values: Any) -> Array:
-    return np.asarray(values, dtype=np.float64)
+        return model.SerializeToString()

@@ -1,50 +1,46 @@
 """A whole model as an ONNX graph."""
 
 import io
-import json
 import logging
 import math
 import warnings
+from collections import defaultdict
 from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import TensorProto
+from onnx import TensorProto, numpy_helper
 
 from ruleout._export.features import Features
 from ruleout._export.graph import OPSET, Graph, floats, ints
-from ruleout._export.trees import tree_logits
 from ruleout._features.columns import Block
 from ruleout._learners.predictors import Kernel, Layers, NearestRow, Network, Predictor, Trees
 from ruleout._messages import import_extra
 from ruleout._model import Model
 
+_AT_MOST, _MEMBER = 0, 6  # TreeEnsemble's kinds of split.
+_TYPES = dict.fromkeys(["nodes_splits", "leaf_weights", "membership_values"], "f8")
+_TYPES["nodes_modes"] = "u1"
 
-def as_onnx(model: Model) -> onnx.ModelProto:
-    """The graph of a model that passed `check_exportable`."""
+
+def build_graph(model: Model) -> Graph:
     graph = Graph()
+    graph.metadata["classes"] = model.classes
     features = Features(graph, model)
     each = [
         graph.op("Mul", _logits(graph, features, one.view, one.predictor), floats(one.weight))
         for one in model.members
     ]
     logits = graph.op("Sum", *each)
-    graph.output(
-        "probabilities",
-        graph.op("Softmax", logits, axis=1),
-        [len(model.classes)],
-        TensorProto.FLOAT,
-    )
+    probabilities = graph.op("Softmax", logits, axis=1)
+    graph.output("probabilities", probabilities, [len(model.classes)], TensorProto.FLOAT)
     best = graph.op("ArgMax", logits, axis=1, keepdims=0)
     if model.class_array.dtype.kind == "i":
         names, kind = ints(model.classes), TensorProto.INT64
     else:
         names, kind = np.array([*map(str, model.classes)], dtype=object), TensorProto.STRING
     graph.output("prediction", graph.op("Gather", names, best), [], kind)
-    about: dict[str, Any] = {"classes": model.classes, "columns": features.table.columns}
-    about |= {"encoders": features.encoders} if features.encoders else {}
-    return graph.model({key: json.dumps(value) for key, value in about.items()})
+    return graph
 
 
 def _logits(graph: Graph, features: Features, view: Block, predictor: Predictor) -> str:
@@ -55,9 +51,9 @@ def _logits(graph: Graph, features: Features, view: Block, predictor: Predictor)
         return op("Neg", op("ReduceSum", gaps, ints([2]), keepdims=0))
     if isinstance(predictor, Network):
         images = features.of(view, math.prod(predictor.shape))
-        return graph.apply(_traced(predictor), op("Transpose", images, perm=[0, 3, 1, 2]))
+        return graph.inline(_trace(predictor), op("Transpose", images, perm=[0, 3, 1, 2]))
     if isinstance(predictor, Trees):
-        return tree_logits(graph, predictor, features.for_trees(view))
+        return _trees(graph, predictor, features.for_trees(view))
     if isinstance(predictor, Kernel):
         x = features.flat(view, predictor.centres.shape[1])
         return _layers(graph, predictor.linear, _similarities(graph, predictor, x))
@@ -66,8 +62,8 @@ def _logits(graph: Graph, features: Features, view: Block, predictor: Predictor)
 
 
 def _layers(graph: Graph, layers: Layers, z: str) -> str:
-    for at, (weights, bias) in enumerate(zip(layers.weights, layers.biases, strict=True)):
-        z = graph.op("Gemm", graph.op("Relu", z) if at else z, floats(weights), floats(bias))
+    for depth, (weights, bias) in enumerate(zip(layers.weights, layers.biases, strict=True)):
+        z = graph.op("Gemm", graph.op("Relu", z) if depth else z, floats(weights), floats(bias))
     return z
 
 
@@ -78,7 +74,7 @@ def _similarities(graph: Graph, kernel: Kernel, x: str) -> str:
     return op("Exp", op("Clip", z, floats(-30), floats(0)))
 
 
-def _traced(network: Network) -> Any:
+def _trace(network: Network) -> Any:
     import_extra("onnxscript", "onnx", "Exporting to ONNX")
     import torch
 
@@ -95,3 +91,56 @@ def _traced(network: Network) -> Any:
             verbose=False,
         )
     return program.model_proto
+
+
+def _trees(graph: Graph, trees: Trees, x: str) -> str:
+    """One TreeEnsemble operator, in float64 as LightGBM computes."""
+    bias, share = trees.bias.astype(np.float64), 1 / len(trees.boosters)
+    lists: dict[str, list[Any]] = defaultdict(list)
+    for booster in trees.boosters:
+        for index, tree in enumerate(booster.dump_model()["tree_info"]):
+            root, target = tree["tree_structure"], index % len(bias)
+            if "leaf_value" in root:
+                bias[target] += share * root["leaf_value"]
+            else:
+                lists["tree_roots"].append(_add_node(lists, root, target, share))
+    if not lists:  # No tree splits, so each row gets the bias.
+        rows = graph.op("Concat", graph.op("Shape", x, end=1), ints([1]), axis=0)
+        return graph.op("Expand", floats(bias), rows)
+    # ONNX Runtime 1.21 to 1.23 hang or go wrong on splits by other category codes than these.
+    # Version 12 of the file format makes them refuse the graph.
+    few_levels = all(1 <= code < 30 for code in lists["membership_values"] if not np.isnan(code))
+    graph.ir_version = max(graph.ir_version, 10 if few_levels else 12)
+    graph.opsets["ai.onnx.ml"] = 5
+    attributes = {
+        name: numpy_helper.from_array(np.array(values, _TYPES[name])) if name in _TYPES else values
+        for name, values in lists.items()
+        if values
+    }
+    sums = graph.op("TreeEnsemble", x, domain="ai.onnx.ml", n_targets=len(bias), **attributes)
+    return graph.op("Add", graph.cast(sums), floats(bias))
+
+
+def _add_node(lists: dict[str, list[Any]], node: dict[str, Any], target: int, share: float) -> int:
+    """Add a node after all below it, and give its place among the leaves or the splits."""
+    if "leaf_value" in node:
+        lists["leaf_targetids"].append(target)
+        lists["leaf_weights"].append(share * node["leaf_value"])
+        return len(lists["leaf_weights"]) - 1
+    sides = {"true": node["left_child"], "false": node["right_child"]}
+    places = {side: _add_node(lists, child, target, share) for side, child in sides.items()}
+    for side, child in sides.items():
+        lists[f"nodes_{side}nodeids"].append(places[side])
+        lists[f"nodes_{side}leafs"].append(int("leaf_value" in child))
+    if node["decision_type"] == "==":
+        lists["membership_values"] += [*map(float, node["threshold"].split("||")), np.nan]
+        mode, threshold, gap_goes_left = _MEMBER, 0.0, False
+    else:
+        mode, threshold = _AT_MOST, node["threshold"]
+        # In a column that had no gaps in training, a gap counts as 0.
+        gap_goes_left = node["default_left"] if node["missing_type"] == "NaN" else threshold >= 0
+    lists["nodes_featureids"].append(node["split_feature"])
+    lists["nodes_modes"].append(mode)
+    lists["nodes_splits"].append(threshold)
+    lists["nodes_missing_value_tracks_true"].append(int(gap_goes_left))
+    return len(lists["nodes_modes"]) - 1

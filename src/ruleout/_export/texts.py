@@ -2,7 +2,7 @@
 
 ONNX's own lower case depends on the locale, and its tokenizers don't read words as Python does. So
 a text is only split into characters, tables say what Python makes of each, and a term is counted as
-a run of characters: a word is one with a space at each end.
+a run of characters: a word is one with a space index each end.
 """
 
 import re
@@ -31,54 +31,41 @@ class Texts:
         used = {letter for block in blocks for term in block.terms for letter in term}
         letters = sorted(used.union(_assigned()))
         self._letters = ["", "\uffff", *letters]
-        self._symbol = {letter: at for at, letter in enumerate(letters, 2)}
+        self._symbol = {letter: index for index, letter in enumerate(letters, 2)}
         self._tables: dict[Any, str] = {}
-        split = self._op(
-            "Tokenizer",
-            given,
-            domain="com.microsoft",
-            mark=0,
-            mincharnum=1,
-            pad_value="none",
-            separators=[""],
-        )
+        by_character = {"mark": 0, "mincharnum": 1, "pad_value": "none", "separators": [""]}
+        split = self._op("Tokenizer", given, domain="com.microsoft", **by_character)
         graph.declare(split, TensorProto.STRING, 3)
-        self._symbols = self._op(
-            "LabelEncoder",
-            split,
-            domain="ai.onnx.ml",
-            keys_strings=[one.encode(errors="surrogatepass") for one in ("none", *letters)],
-            values_int64s=[_NOTHING, *self._symbol.values()],
-            default_int64=_UNKNOWN,
-        )
+        symbols = {one.encode(errors="surrogatepass"): n for one, n in self._symbol.items()}
+        self._symbols = graph.look_up(split, {b"none": _NOTHING} | symbols, _UNKNOWN)
 
     def tfidf(self, block: Tfidf) -> str:
         """The block's features (n, terms)."""
         op, space = self._op, ints(self._symbol[" "])
         x = op("Gather", self._symbols, ints(block.column), axis=1)
-        x = self._lowered(op("Slice", x, ints([0]), ints([block.characters]), _LAST))
+        x = self._lower_rows(op("Slice", x, ints([0]), ints([block.characters]), _LAST))
         if block.analyzer == "word":
             terms, inside = [f" {term} " for term in block.terms], self._is(x, _starts_a_word)
             if block.marks:
                 mark = self._is(x, _is_a_mark)
-                others, places = self._packed(x, op("Not", mark))
+                others, places = self._pack(x, op("Not", mark))
                 inside = self._is(op("GatherElements", others, places, axis=1), _starts_a_word)
         else:
             terms, inside = block.terms, self._is(x, _is_no_space)
-        # Of all that follows a word, the first stays, as a space.
+        # Whatever stands between two words becomes one space.
         after = op("Slice", op("Pad", inside, ints([0, 1, 0, 0])), ints([0]), _LAST, _LAST)
-        x, _ = self._packed(op("Where", inside, x, space), op("Or", inside, after))
+        x, _ = self._pack(op("Where", inside, x, space), op("Or", inside, after))
         x = op("Slice", x, ints([1]), ints([sys.maxsize]), _LAST)
-        counts = self._counts(op("Pad", x, ints([0, 1, 0, 0]), space), terms)
+        counts = self._count_terms(op("Pad", x, ints([0, 1, 0, 0]), space), terms)
         damped = op("Relu", op("Add", op("Log", counts), floats(1)))
         return op("LpNormalization", op("Mul", damped, floats(block.idf)), axis=1)
 
-    def _lowered(self, x: str) -> str:
-        """As `str.lower`, with nothing at both ends of each row."""
+    def _lower_rows(self, x: str) -> str:
+        """As `str.lower`, with the blank symbol at both ends of each row."""
         op = self._op
         x = op("Pad", x, ints([0, 0, 0, 1]))
-        # Σ becomes ς at the end of a word, and apostrophes and the like don't end one.
-        others, places = self._packed(x, op("Not", self._is(x, _is_ignorable)))
+        # Σ becomes ς index the end of a word, and apostrophes and the like don't end one.
+        others, places = self._pack(x, op("Not", self._is(x, _is_ignorable)))
         cased = op("Pad", self._is(others, _is_cased), ints([0, 1, 0, 1]))
         before, after = (
             op("GatherElements", cased, op("Add", places, ints(step)), axis=1) for step in (0, 2)
@@ -89,23 +76,16 @@ class Texts:
         both = op("Unsqueeze", x, _LAST)
         both = op("Concat", *(self._lower(both, part) for part in (0, 1)), axis=2)
         both = op("Flatten", both)
-        return op("Pad", self._packed(both, op("Greater", both, _ZERO))[0], ints([0, 0, 0, 1]))
+        return op("Pad", self._pack(both, op("Greater", both, _ZERO))[0], ints([0, 0, 0, 1]))
 
     def _lower(self, x: str, part: int) -> str:
         changed = {
-            at: self._symbol.get(letter.lower()[part : part + 1], _NOTHING)
-            for at, letter in enumerate(self._letters)
+            index: self._symbol.get(letter.lower()[part : part + 1], _NOTHING)
+            for index, letter in enumerate(self._letters)
             if letter.lower() != letter
         }
-        found = self._op(
-            "LabelEncoder",
-            x,
-            domain="ai.onnx.ml",
-            keys_int64s=list(changed),
-            values_int64s=list(changed.values()),
-            default_int64=_NOTHING,
-        )
-        return found if part else self._op("Where", self._op("Greater", found, _ZERO), found, x)
+        lower = self._graph.look_up(x, changed, _NOTHING)
+        return lower if part else self._op("Where", self._op("Greater", lower, _ZERO), lower, x)
 
     def _is(self, x: str, test: Callable[[str], Any]) -> str:
         """Whether each symbol's character passes."""
@@ -114,19 +94,19 @@ class Texts:
             self._tables[test] = self._graph.constant(table)
         return self._op("Gather", self._tables[test], x)
 
-    def _packed(self, x: str, kept: str) -> tuple[str, str]:
-        """Each row's kept symbols from place 1 on, and at each symbol the last one's place."""
+    def _pack(self, x: str, kept: str) -> tuple[str, str]:
+        """Move the kept symbols to places 1, 2, …. Also give how many were kept up to each."""
         op = self._op
-        kept = op("Cast", kept, to=TensorProto.INT64)
+        kept = self._graph.cast(kept, TensorProto.INT64)
         places = op("CumSum", kept, _ONE)
         width = op("Add", op("ReduceMax", places, keepdims=0), ints([1]))
         blank = op("Expand", _ZERO, op("Concat", op("Shape", x, end=1), width, axis=0))
         packed = op("ScatterElements", blank, places, op("Mul", x, kept), axis=1, reduction="add")
         return packed, places
 
-    def _counts(self, x: str, terms: list[str]) -> str:
+    def _count_terms(self, x: str, terms: list[str]) -> str:
         """How often each term is a run in each row."""
-        order = sorted(range(len(terms)), key=lambda at: len(terms[at]))
+        order = sorted(range(len(terms)), key=lambda index: len(terms[index]))
         longest = max(2, len(terms[order[-1]]))
         sizes = np.bincount([len(term) for term in terms], minlength=longest + 1)
         return self._op(
@@ -138,7 +118,7 @@ class Texts:
             max_skip_count=0,
             ngram_counts=np.cumsum(sizes * np.arange(longest + 1))[:-1].tolist(),
             ngram_indexes=order,
-            pool_int64s=[self._symbol[letter] for at in order for letter in terms[at]],
+            pool_int64s=[self._symbol[letter] for index in order for letter in terms[index]],
         )
 
 
@@ -152,7 +132,7 @@ _starts_a_word = re.compile(r"\w").match
 
 
 def _is_a_mark(letter: str) -> bool:
-    """Whether it belongs to a word only after one's start."""
+    """Whether it can continue a word, but not start one."""
     return not _starts_a_word(letter) and bool(re.fullmatch(word_pattern(), f"a{letter}"))
 
 
