@@ -1,4 +1,4 @@
-"""What the first release stored and offered, which every later one must still take.
+"""What the releases stored and offered, which every later one must still take.
 
 These tests use only the public API and the command. Their files are never made anew.
 """

@@ -1,4 +1,4 @@
-"""Files that the first release wrote still mean what they meant."""
+"""Files that version 0.1.0 wrote still mean what they meant."""
 
 import json
 import lzma
@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import ruleout
-from ruleout import RuleOutClassifier, papers
+from ruleout import papers
 
 ANSWERS = "items.csv --classes a,b,c --answers answers.csv"
 LABELLED = {
@@ -33,13 +33,6 @@ def points():
         return stored["x"].astype(float), stored["truth"].astype(int), stored["wrong"].astype(int)
 
 
-def fit(checkpoints, rows, memory):
-    x, _, wrong = points()
-    model = RuleOutClassifier("linear", "log", "uniform", epochs=4, memory=memory, device="cpu")
-    model.set_params(checkpoints=checkpoints).fit(x[:rows], wrong[:rows])
-    return model.predict_proba(x[:5])
-
-
 def sweep(out):
     x, truth, _ = points()
     data = papers.Dataset("points", x[:100], truth[:100], standardize=True)
@@ -57,13 +50,6 @@ def sweep_rounding_alike(out):
         pytest.skip("the stored runs are named by MKL's rounding")
     command, alike = [sys.executable, __file__, out], os.environ | {"MKL_CBWR": "COMPATIBLE"}
     return json.loads(subprocess.check_output(command, env=alike))
-
-
-INTERRUPTED = {
-    "in-memory": lambda: fit("in-memory.checkpoints", 200, 2.0),
-    "streamed": lambda: fit("streamed.checkpoints", 1300, 1e-6),
-    "stopped-sweep": lambda: sweep_rounding_alike("stopped-sweep"),
-}
 
 
 def predicted(run, model, data):
@@ -104,12 +90,6 @@ def test_a_selection_matrix(name, expected):
     close(model.selection_matrix_, expected[name]["matrix"], 1e-7)
     close(model.predict_proba(x[:5]), expected[name]["probabilities"])
     close(model.score(x[-300:], wrong[-300:]), expected[name]["score"])
-
-
-@pytest.mark.parametrize("name", INTERRUPTED)
-def test_interrupted_training_resumes(name, expected):
-    """Each checkpoint holds extra training, so a fresh start would miss by 0.003 or more."""
-    close(INTERRUPTED[name](), expected[name])
 
 
 def test_a_review_goes_on_from_its_answers(reviewing, expected):

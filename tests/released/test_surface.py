@@ -1,4 +1,4 @@
-"""Programs that were written against the first release keep working: its surface only grows."""
+"""Programs that were written against a release keep working: the surface only grows."""
 
 import inspect
 import json
@@ -20,7 +20,15 @@ _ROW = re.compile(r"(?m)^│ [* ]{0,3}([A-Z_]+ |(?:--?[\w-]+ )+)(.*)│$")
 
 @pytest.fixture
 def released():
-    return json.loads(Path("surface.json").read_text())
+    """The surface of version 0.1.0, with what 0.2.0 added and documented."""
+    surface = json.loads(Path("surface.json").read_text())
+    added = json.loads(Path("0.2.0/surface.json").read_text())
+    surface["names"] += added["names"]
+    for part in ("flags", "json"):
+        for key, entries in added[part].items():
+            surface[part][key] = surface[part].get(key, []) + entries
+    surface["signatures"] |= added["signatures"]
+    return surface
 
 
 def public(module):
@@ -93,7 +101,7 @@ def names():
     results = papers.sweep(data, "log", trials=1, epochs=1, jobs=1)
     objects = [y, model.fit(pd.DataFrame(x, columns=["x"]), y), losses.get("log"), data, results]
     objects += [ruleout.estimate_accuracy(y, truth), ruleout.estimate_classes(y, truth)]
-    found = ["ruleout.__version__"] * hasattr(ruleout, "__version__")
+    found = ["ruleout.__version__"] if hasattr(ruleout, "__version__") else []
     for name, thing in everything().items():
         found.append(name)
         if inspect.isclass(thing):
@@ -141,6 +149,24 @@ def json_keys(run, line):
     return [key for key in found if key and not re.search(r"(warnings|notes)\[]", key)]
 
 
+def later_names():
+    """The attributes and columns of the results that version 0.2.0 brought."""
+    frame = pd.DataFrame({"x": np.arange(300.0), "class": np.arange(300) // 100})
+    data, how = ruleout.read(frame, is_="class"), {"model": "linear"}
+    model = ruleout.RuleOutClassifier("linear", holdout=0.2).fit(data)
+    cleaned, plan = ruleout.clean(data, **how), ruleout.plan(data, **how)
+    evaluation = ruleout.evaluate(model, ruleout.read(frame.assign(x=frame.x + 0.5), is_="class"))
+    objects = [data, model, cleaned, plan, evaluation]
+    frames = {
+        "Cleaned.items": cleaned.items,
+        "Cleaned.labellers": cleaned.labellers,
+        "Plan.forecasts": plan.forecasts,
+        "Evaluation.thresholds": evaluation.thresholds,
+    }
+    found = [f"ruleout.{type(one).__name__}.{name}" for one in objects for name in members(one)]
+    return found + [f"{name} has {column}" for name, frame in frames.items() for column in frame]
+
+
 def routes(reviewing):
     for shade in range(4):
         Image.new("L", (8, 8), 60 * shade).save(f"{shade}.png")
@@ -171,7 +197,7 @@ def missing(old, new):
 
 
 def test_names_and_attributes(released):
-    assert missing(released["names"], names()) == []
+    assert missing(released["names"], names() + later_names()) == []
 
 
 def test_arguments(released):

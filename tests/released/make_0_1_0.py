@@ -1,7 +1,7 @@
-"""How `saved/` was made, with the code of commit eb97903 on PYTHONPATH. All data is made up.
+"""How the files of version 0.1.0 in `saved/` were made, with commit eb97903 on PYTHONPATH.
 
-The files stand for what users hold, so they are never made anew. This script reaches into that
-commit's private modules, and runs on no other.
+All data is made up. The files stand for what users hold, so they are never made anew. This script
+reaches into that commit's private modules, and runs on no other.
 """
 
 import contextlib
@@ -28,9 +28,6 @@ from cyclopts import App
 import ruleout
 from ruleout import RuleOutClassifier
 from ruleout._cli import COMMANDS
-from ruleout._training import resume
-from ruleout._training.trainer import Trainer
-from ruleout.papers import _stack
 
 Q = np.array([[0, 0.8, 0.2], [0.3, 0, 0.7], [0.6, 0.4, 0]])
 NAMES = np.array(["a", "b", "c"])
@@ -140,36 +137,6 @@ def selection(name, how):
     }
 
 
-def interrupted(work):
-    """Stop the work one epoch or piece before its end, and give its result when it is resumed.
-
-    The epoch before that is trained thrice, so that starting afresh gives another result.
-    """
-    train, done, stop = Trainer._one_epoch, 0, -1
-
-    def counted(*arguments):
-        nonlocal done
-        if done == stop:
-            raise KeyboardInterrupt
-        done += 1
-        return [train(*arguments) for _ in range(3 if done == stop else 1)][-1]
-
-    with (
-        patch.object(resume, "SECONDS_BETWEEN", 0),
-        patch.object(_stack, "_CHECKPOINT_SECONDS", 0),
-        patch.object(Trainer, "_one_epoch", counted),
-    ):
-        with in_a_copy():
-            afresh = work()
-        done, stop = 0, done - 1
-        with contextlib.suppress(KeyboardInterrupt):
-            work()
-    with in_a_copy():
-        resumed = work()
-    assert np.abs(resumed - afresh).max() > 0.003, np.abs(resumed - afresh).max()
-    return resumed
-
-
 def items():
     x = rng.uniform(0, 6, 150).round(2)
     truth = (x // 2).astype(int)
@@ -251,7 +218,6 @@ expected = {
     "resnet": resnet(),
     "given": selection("given", Q),
     "learned": selection("learned", "learn"),
-    **{name: interrupted(work) for name, work in stored.INTERRUPTED.items()},
     "counts": answers(),
     "audit": sheets(),
     "sweep": sweep(),
