@@ -1,0 +1,339 @@
+"""The gate: all the real weak labels, with simulated ones beside them. Judge every change on it."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from sklearn.decomposition import PCA
+
+import ruleout
+from suites import data, peers
+from suites.suite import Case, Peer, Suite, calibration_gap, fit_and_test, percent, timed
+
+CROWDS = ["weather", "polarity", "entities", "products", "faces", "birds", "web", "relevance"]
+VOTE_COLUMNS = ["task", "worker", "label"]
+
+
+def score_labels(labels, confidence, truth, seconds):
+    """Score labels and their confidence on the items that `truth` has. All are indexed by item."""
+    right = labels[truth.index].to_numpy() == truth.to_numpy()
+    gap = calibration_gap(confidence[truth.index], right)
+    return {"cleaned": percent(right), "cleaned_gap": gap, "cleaning_seconds": seconds}
+
+
+def clean(x, y, truth, seed):
+    cleaned, seconds = timed(ruleout.clean, x, y, random_state=seed)
+    return score_labels(cleaned.items["label"], cleaned.items["confidence"], truth, seconds)
+
+
+def crowd(name, seed):
+    votes = pd.read_csv(data.folder() / "crowd" / name / "votes.csv").set_axis(VOTE_COLUMNS, axis=1)
+    truth = pd.read_csv(data.folder() / "crowd" / name / "truth.csv", index_col="item")["class"]
+    votes["task"], items = pd.factorize(votes["task"], sort=True)
+    truth = truth.reindex(items).reset_index(drop=True).dropna()
+    y = ruleout.labels(is_=votes["label"], by=votes["worker"], item=votes["task"])
+    # Before version 0.3.0, `clean` needs a feature.
+    x = np.zeros((len(items), 1)) if ruleout.__version__ == "0.1.0" else None
+
+    def aggregate(peer):
+        peer(None, votes[:200], seed)  # Imports are no part of the time.
+        scores, seconds = timed(peer, None, votes, seed)
+        return score_labels(scores.idxmax(axis=1), scores.max(axis=1), truth, seconds)
+
+    return {
+        "ruleout": partial(clean, x, y, truth, seed),
+        "majority vote": Peer(aggregate, peers.majority_vote),
+        "Dawid–Skene": Peer(aggregate, peers.dawid_skene),
+        "MACE": Peer(aggregate, peers.mace),
+        "GLAD": Peer(aggregate, peers.glad),
+    }
+
+
+def crowd_targets(figures):
+    ours, majority = (figures.xs(name, level="method") for name in ("ruleout", "majority vote"))
+    ours = ours.loc[CROWDS]
+    return {
+        "84.5 on average, without relevance": ours["cleaned"].drop("relevance").mean() >= 84.5,
+        "62 on relevance": ours["cleaned"]["relevance"] >= 62,
+        "none over 2 points below majority vote": (ours - majority)["cleaned"].min() >= -2,
+        "confidence within 8 points of accuracy": ours["cleaned_gap"].mean() <= 8,
+    }
+
+
+CROWD = Suite(
+    "crowd",
+    "Crowd votes",
+    """`clean` on eight public sets of crowd workers' votes, without features, as Li, Rubinstein and
+    Cohn collected them. They have 1,720 to 98,453 votes. Dawid–Skene, MACE and GLAD are crowd-kit
+    1.4.2's. To save time, MACE gets one start in place of ten, and GLAD ten rounds in place of a
+    hundred. Majority vote's confidence is the winner's share of the votes.""",
+    {name: Case(f"`{name}`", partial(crowd, name)) for name in CROWDS},
+    {
+        "cleaned": "Labels right, %",
+        "cleaned_gap": "Calibration gap",
+        "cleaning_seconds": "CPU seconds",
+    },
+    across=True,
+    targets=crowd_targets,
+)
+
+
+def read_votes(name):
+    """A set's features, votes, true classes, and test rows if it has any."""
+    folder = data.folder() / "votes" / name
+    truth = pd.read_csv(folder / "truth.csv")
+    if name == "chemprot":
+        rules = pd.read_csv(folder / "sentences.csv")
+        x, cells = rules.pop("text").to_frame(), rules.stack()
+        votes = cells[cells != -1].reset_index().set_axis(VOTE_COLUMNS, axis=1)
+        return x, votes, truth["class"].to_numpy(), None
+    x = pd.read_csv(folder / ("songs.csv" if name == "music" else "questions.csv"), index_col="id")
+    votes = pd.read_csv(folder / "votes.csv").set_axis(VOTE_COLUMNS, axis=1)
+    votes["task"] = x.index.get_indexer(votes["task"])
+    truth = truth.set_index("id")["class"][x.index].to_numpy()
+    return x.reset_index(drop=True), votes, truth, pd.read_csv(folder / "test.csv")
+
+
+def votes_with_features(name, seed):
+    x, votes, truth, test = read_votes(name)
+    voted = pd.Series(truth)[np.unique(votes["task"])]
+    y = ruleout.labels(is_=votes["label"], by=votes["worker"], item=votes["task"], n_items=len(x))
+
+    def train(y, **options):
+        if test is None:
+            return {}
+        rows = data.Split(x, truth, test[x.columns], test["class"].to_numpy())
+        return fit_and_test(rows, y, seed, **options)
+
+    def ours():
+        if "text" in x:
+            data.fill_embedding_cache(x)
+        cleaned, seconds = timed(ruleout.clean, x, y, random_state=seed)
+        labels, confidence = cleaned.items["label"], cleaned.items["confidence"]
+        figures = score_labels(labels, confidence, voted, seconds)
+        return figures | {"cleaned_all": percent(labels == truth)} | train(y)
+
+    def aggregate(peer):
+        scores, seconds = timed(peer, x, votes, seed)
+        labels = scores.idxmax(axis=1)
+        figures = {"cleaned": percent(labels[voted.index] == voted), "cleaning_seconds": seconds}
+        labels = labels.astype(object).reindex(x.index)
+        return figures | train(ruleout.labels(is_=labels, classes=y.classes), label_errors=0)
+
+    methods = {
+        "ruleout": ours,
+        "majority vote": Peer(aggregate, peers.majority_vote),
+        "Dawid–Skene": Peer(aggregate, peers.dawid_skene),
+    }
+    if test is not None:
+        methods["Snorkel"] = Peer(aggregate, peers.snorkel)
+        methods["CROWDLAB"] = Peer(aggregate, peers.crowdlab)
+    return methods
+
+
+def votes_targets(figures):
+    ours = figures.xs("ruleout", level="method").round(1)
+    return {
+        "80.3 of music's labels right": ours["cleaned"]["music"] >= 80.3,
+        "67.8 on trec's test rows": ours["test"]["trec"] >= 67.8,
+        "57.0 of chemprot's labels right": ours["cleaned"]["chemprot"] >= 57.0,
+    }
+
+
+VOTES = Suite(
+    "votes",
+    "Votes and rules",
+    """`clean` and `fit` on real votes with features. `music` has 2,945 genre votes by 44 crowd
+    workers on 700 songs (Rodrigues, Pereira and Ribeiro), and 300 test songs, so one is 0.3 points.
+    `trec` has 8,594 votes by 68 rules (Awasthi et al.) on 4,965 questions (Li and Roth). `chemprot`
+    has 26 rules (Yu et al.) on 3,214 sentences of BioCreative VI. Labels are scored on the items
+    that have a vote. Test accuracy is the default's, trained on the votes themselves, or on the
+    labels from crowd-kit's Dawid–Skene, Snorkel or cleanlab's CROWDLAB.""",
+    {
+        name: Case(f"`{name}`", partial(votes_with_features, name))
+        for name in ("music", "trec", "chemprot")
+    },
+    {
+        "cleaned": "Labels right, %",
+        "cleaning_seconds": "CPU seconds to clean",
+        "test": "Test accuracy, %",
+    },
+    targets=votes_targets,
+)
+
+
+def model_labelled(size, seed):
+    def ours():
+        x, truth, x_test, truth_test = data.pictures("cifar10").head(None, 2000)
+        rows = data.Split(data.vectors(x), truth, data.vectors(x_test), truth_test)
+        draws = pd.read_csv(data.folder() / "cifar10" / "aclcifar10.csv").iloc[:, :size]
+        y = ruleout.labels(not_=draws.to_numpy().tolist(), classes=data.CIFAR_CLASSES)
+        return fit_and_test(rows, y, seed)
+
+    return {"ruleout": ours}
+
+
+def model_labelled_targets(figures):
+    test = figures.xs("ruleout", level="method")["test"]
+    return {"74 with three labels": test["acl-3"] >= 74, "78 with nine": test["acl-9"] >= 78}
+
+
+FIT_FIGURES = {"test": "Test accuracy, %", "gap": "Calibration gap", "seconds": "CPU seconds"}
+MODEL_LABELLED = Suite(
+    "acl",
+    "Labels from a model",
+    """The default on 10,000 CIFAR-10 pictures, with the "not" labels that the vision-language model
+    LLaVA gave them (ACLImage). They are biased, and often repeat. The features are the default
+    encoder's vectors, and there are 2,000 test pictures.""",
+    {
+        f"acl-{size}": Case(title, partial(model_labelled, size))
+        for size, title in {1: "one label a row", 3: "three", 9: "nine"}.items()
+    },
+    FIT_FIGURES,
+    targets=model_labelled_targets,
+)
+
+
+def complementary(rows, seed, size=1, selection="uniform"):
+    return ruleout.simulate(rows.truth, size, selection, seed)
+
+
+def some_wrong(rows, seed):
+    """One label a row, of which 5% rule out the true class."""
+    y = ruleout.simulate(rows.truth, random_state=seed)
+    wrong = np.random.default_rng([1, seed]).random(len(y)) < 0.05
+    return ruleout.labels(np.where(wrong, rows.truth, y.classes[np.asarray(y).argmax(axis=1)]))
+
+
+def shortlists(rows, seed, as_mask):
+    """The true class, with each of the four classes nearest to it at a chance of 0.6."""
+    classes, codes = np.unique(rows.truth, return_inverse=True)
+    centres = pd.DataFrame(rows.x).groupby(codes).mean().to_numpy()
+    ranks = np.linalg.norm(centres[:, None] - centres, axis=2).argsort(axis=1).argsort(axis=1)
+    chances = np.select([ranks == 0, ranks <= 4], [1, 0.6])[codes]
+    listed = np.random.default_rng(seed).random(chances.shape) < chances
+    if as_mask:
+        return pd.DataFrame(~listed, columns=classes)
+    return ruleout.labels(one_of=listed, classes=classes)
+
+
+def nearest_name(rows, seed):
+    """A yes or no to the class whose name is nearest to the text."""
+    classes = np.unique(rows.truth)
+    names = data.vectors([name.replace("_", " ") for name in classes])
+    suggested = classes[(data.vectors(rows.x["text"].tolist()) @ names.T).argmax(axis=1)]
+    return ruleout.labels(suggested=suggested, answer=suggested == rows.truth, classes=classes)
+
+
+def agents(rows, seed):
+    """Eight agents answer suggestions on two fifths of the rows, and one is careless."""
+    rng, classes, n = np.random.default_rng(seed), np.unique(rows.truth), len(rows.truth)
+    asked = np.flatnonzero(rng.random(n) < 0.4)
+    item = np.repeat(asked, rng.integers(1, 4, len(asked)))
+    suggested = np.where(rng.random(n) < 0.6, rows.truth, rng.choice(classes, n))[item]
+    by, rates = rng.integers(8, size=len(item)), np.append(rng.uniform(0.02, 0.08, 7), 0.42)
+    answer = (suggested == rows.truth[item]) ^ (rng.random(len(item)) < rates[by])
+    log = {"suggested": suggested, "answer": answer, "by": by, "item": item}
+    return ruleout.labels(**log, n_items=n, classes=classes)
+
+
+def fashion_components():
+    x, truth, x_test, truth_test = data.pictures("fashion-mnist").head(10_000)
+    x, x_test = (part.reshape(len(part), -1) / 255 for part in (x, x_test))
+    components = PCA(30, random_state=0).fit(x)
+    return data.Split(components.transform(x), truth, components.transform(x_test), truth_test)
+
+
+def simulated(title, load, label=complementary, beside=None, **options):
+    """A case that fits the default on `load()`, with the labels `label(rows, seed, **options)`.
+
+    `beside` has further methods, as functions of the rows, the labels and the seed.
+    """
+
+    def measure(fit, seed):
+        rows = load()
+        if isinstance(rows.x, pd.DataFrame) and list(rows.x) == ["text"]:
+            data.fill_embedding_cache(rows.x)
+        return fit(rows, label(rows, seed, **options), seed)
+
+    def methods(seed):
+        others = {name: Peer(measure, fit, seed) for name, fit in (beside or {}).items()}
+        return {"ruleout": partial(measure, fit_and_test, seed), **others}
+
+    return Case(title, methods)
+
+
+def boosted_trees(rows, y, seed):
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    x, x_test = pd.get_dummies(rows.x), pd.get_dummies(rows.x_test)
+    model, seconds = timed(HistGradientBoostingClassifier(random_state=seed).fit, x, rows.truth)
+    predictions = model.predict(x_test.reindex(columns=x.columns, fill_value=False))
+    return {"test": percent(predictions == rows.truth_test), "seconds": seconds}
+
+
+def true_labels(rows, y, seed):
+    return fit_and_test(rows, ruleout.labels(is_=rows.truth), seed)
+
+
+def papers_method(loss, model):
+    def fit(rows, y, seed):
+        return fit_and_test(rows, y, seed, model, loss)
+
+    return {f"`{loss}` loss, `{model}`": fit}
+
+
+def table(name, n=None):
+    return lambda: data.table(name).head(n)
+
+
+TRUE = {"true labels": true_labels}
+TREES = TRUE | {"true labels, scikit-learn's boosted trees": boosted_trees}
+LOG_MLP = papers_method("log", "mlp")
+SIMULATED = Suite(
+    "simulated",
+    "Simulated labels",
+    """The default on public data with simulated labels: one uniform "not" label a row, unless
+    stated. "True labels" is the same default trained on those. A named loss is the one that does
+    best in the papers on such labels. Of the eight agents, who answer suggestions on two fifths of
+    the rows, one is wrong 42% of the time and the others 2% to 8%. A shortlist holds the true class
+    and some of the four most like it. Banking77's suggestion is the class whose name is nearest to
+    the text.""",
+    {
+        "hpc_data": simulated("`hpc_data`", table("hpc_data"), beside=TREES),
+        "dry_bean": simulated("`dry_bean`", table("dry_bean"), beside=TREES | LOG_MLP),
+        "letter": simulated("`letter`, 5 labels a row", table("letter"), beside=TREES, size=5),
+        "wrong": simulated("`dry_bean`, 5,000 rows, 5% wrong", table("dry_bean", 5000), some_wrong),
+        "agents": simulated("`texture`, answers by eight agents", table("texture"), agents),
+        "one_of": simulated(
+            "`letter`, 3,000 shortlists", table("letter", 3000), shortlists, as_mask=False
+        ),
+        "mask": simulated("the same, as a mask", table("letter", 3000), shortlists, as_mask=True),
+        "fashion-5000": simulated(
+            "Fashion-MNIST, 5,000 rows, 3 labels a row",
+            lambda: data.pictures("fashion-mnist").head(5000),
+            size=3,
+        ),
+        "banking77": simulated(
+            "Banking77, one yes or no a row", data.banking77, nearest_name, TRUE | LOG_MLP
+        ),
+    },
+    FIT_FIGURES,
+)
+BIASED_FIGURES = {
+    "test": "Test accuracy, %",
+    "renamed": "With the classes best renamed, %",
+    "seconds": "CPU seconds",
+}
+BIASED = Suite(
+    "biased",
+    "Biased labels",
+    """The default on 30 principal components of 10,000 Fashion-MNIST pictures. Each has one "not"
+    label, simulated from a matrix of the kind that Gao and Zhang call set 1 or set 2. The matrix is
+    not given. Such labels may show the groups but not their names, so the accuracy is also given
+    under the best renaming.""",
+    {f"gao-{n}": simulated(f"set {n}", fashion_components, selection=f"set{n}") for n in (1, 2)},
+    BIASED_FIGURES,
+)
+
+SUITES = [CROWD, VOTES, MODEL_LABELLED, SIMULATED, BIASED]
