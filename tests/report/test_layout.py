@@ -25,8 +25,8 @@ return [cells.map((cell) => cell.innerText), document.documentElement.scrollWidt
 """
 CLIPPED = """
 return [...document.querySelectorAll("main, main *")]
-  .filter((part) => part.scrollWidth > part.clientWidth + 1 || part.getBoundingClientRect().right > 380)
-  .map((part) => part.tagName);
+  .filter((e) => e.scrollWidth > e.clientWidth + 1 || e.getBoundingClientRect().right > 380)
+  .map((e) => e.tagName);
 """
 DIRECTIONS = """
 return [...document.querySelectorAll("td, th:not(:has(bdi)), bdi")]

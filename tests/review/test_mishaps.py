@@ -81,7 +81,7 @@ def test_a_run_of_letters_answers_nothing(page, live, table, column):
         page.type(letters)
         ActionChains(page.browser).pause(0.9).perform()
 
-    classes = "support,unsure,new business,payment,top up"
+    classes = "support,unsure,new business,payment,top up,pin,invoice"
     review = live(f"data.csv --classes '{classes}' --answers answers.csv --port 0")
     page.open(review.address).browser.find_element("id", "no").click()  # It keeps the focus.
     page.shows("counts", "1 no")
@@ -90,7 +90,9 @@ def test_a_run_of_letters_answers_nothing(page, live, table, column):
         type_and_pause(name + Keys.ENTER)
         assert (page.turn, page["picker"]) == (turn, "")
     assert "press P first, or B for the row that had your no" in page["notice"]
-    page.type(f"payment{Keys.ENTER}")  # Its P opens the picker.
+    page.type(f"pin{Keys.ENTER}")  # Its P opens the picker, and the rest begins another class.
+    assert page["matches"].startswith("invoice")
+    page.type(f"{Keys.ESCAPE}payment{Keys.ENTER}")
     assert (page["matches"], column()) == ("payment", ["no"])
 
     from_another_tab(review.address, "answer", answer="skip")

@@ -4,6 +4,7 @@ import itertools
 import warnings
 from dataclasses import asdict, replace
 from functools import partial
+from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -135,18 +136,14 @@ def _spare_answers(out: str, answer: str | None) -> None:
 def _new_model_name(questions: str) -> str:
     """A name for the next model that no file has."""
     stem = Path(questions).with_suffix("")
-    name, numbers = f"{stem}.ruleout", itertools.count(2)
-    while Path(name).exists():
-        name = f"{stem}-{next(numbers)}.ruleout"
-    return name
+    names = (f"{stem}-{n}.ruleout" if n > 1 else f"{stem}.ruleout" for n in itertools.count(1))
+    return next(name for name in names if not Path(name).exists())
 
 
 def _classes_option(names: list[str]) -> str:
     """The value of `--classes` that lists these names."""
-    import json
-
     plain = all(name.replace("_", "").replace(" ", "").isalnum() for name in names)
-    return ",".join(names) if plain else json.dumps(names, ensure_ascii=False)
+    return ",".join(names) if plain else dumps(names, ensure_ascii=False)
 
 
 def _with_question_columns(table: "Table", labels: LabelOptions) -> tuple["Table", list[str]]:

@@ -13,8 +13,8 @@ from ruleout._arrays import Array, Ints
 from ruleout._features.rows import Rows
 from ruleout._features.words import word_counts
 
-MOST_A_CLASS = 10
-_MOST_ROWS, _FEWEST_ROWS = 5000, 3
+_MOST_WORDS = 10
+_MOST_TEXTS, _FEWEST_TEXTS = 5000, 3
 # The chance that any word is listed for a class by luck.
 _LUCK = 0.05
 # A word must bring the class this part of the way from its usual share to all rows.
@@ -46,7 +46,7 @@ class Keywords:
         """By column and class, the surest words first."""
         rows: list[tuple[Any, ...]] = []
         if self.columns and self.unseen.size:
-            some = np.sort(np.random.default_rng(0).permutation(len(self.unseen))[:_MOST_ROWS])
+            some = np.sort(np.random.default_rng(0).permutation(len(self.unseen))[:_MOST_TEXTS])
             columns = zip(self.columns, self.rows.take(self.unseen[some]).texts, strict=True)
             for name, texts in columns:
                 rows += [(name, *one) for one in self._find_words(texts, self.predicted[some])]
@@ -57,7 +57,7 @@ class Keywords:
         counts, words = word_counts(texts)
         holds = (counts > 0).astype(np.float64)
         totals, n = holds.sum(axis=0), len(texts)
-        if not (common := np.flatnonzero(totals >= _FEWEST_ROWS)).size:
+        if not (common := np.flatnonzero(totals >= _FEWEST_TEXTS)).size:
             return
         holds, words, totals = holds[:, common], words[common], totals[common]
         least = scipy.special.ndtri(_LUCK / len(words)) ** 2
@@ -67,6 +67,6 @@ class Keywords:
             expected = [a * b / n for a in (totals, n - totals) for b in (size, n - size)]
             g = 2 * scipy.special.rel_entr(observed, expected).sum(axis=0)
             enough = expected[0] + _LEAST_LIFT * (totals - expected[0])
-            g *= both >= np.maximum(enough, _FEWEST_ROWS)
-            for i in np.argsort(-g, kind="stable")[: min(MOST_A_CLASS, (g > least).sum())]:
+            g *= both >= np.maximum(enough, _FEWEST_TEXTS)
+            for i in np.argsort(-g, kind="stable")[: min(_MOST_WORDS, (g > least).sum())]:
                 yield self.classes[k], words[i], int(totals[i]), both[i] / totals[i]

@@ -49,7 +49,7 @@ def report_page(
         figures=figures,
         comparison=comparison,
         cautions=cautions,
-        summary=model.summary_,
+        model=model,
         classes=figures and _classes(figures),
         confusion=figures and _confusion(figures),
         importances=importances,
@@ -58,7 +58,6 @@ def report_page(
         curves=curves[:MOST_CURVES],
         doubts=doubts,
         plan=plan,
-        labellers=[] if model.labellers_ is None else list(model.labellers_.itertuples()),
     )
 
 
@@ -77,9 +76,8 @@ def _template(name: str) -> jinja2.Template:
     )
     environment.filters |= {"percent": _percent, "count": "{:,}".format, "nats": "{:z.3f}".format}
     environment.filters |= {"curve_picture": _curve_picture, "plan_picture": _plan_picture}
-    environment.globals |= {"version": __version__, "words": words}
-    environment.globals |= {"widest": WIDEST_USEFUL, "most_listed": MOST_LISTED}
-    environment.globals["most_classes"] = MOST_CLASSES
+    environment.globals |= {"version": __version__, "words": words, "widest": WIDEST_USEFUL}
+    environment.globals |= {"most_listed": MOST_LISTED, "most_classes": MOST_CLASSES}
     return environment.get_template(name)
 
 

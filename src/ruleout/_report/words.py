@@ -37,17 +37,17 @@ def plan_verdict(plan: Any) -> str:
     """Whether more labels would reach a `Plan`'s target, or else whether they would help."""
     best = plan.forecasts.loc[plan.forecasts["worth"].idxmax()]
     kind = LABEL_KINDS[best["kind"]]
+    verb = "should" if best["low"] > (plan.target or plan.now) else "may"
     if plan.target is None:
         if best["accuracy"] - plan.now < _LEAST_GAIN:
             return f"More labels would hardly help: accuracy stays near {plan.now:.0%}."
-        verb = "should" if best["low"] > plan.now else "may"
         gain = f"from about {plan.now:.0%} to {best['accuracy']:.0%}"
         return f"{best['added']:,} more {kind} {verb} lift accuracy {gain}."
     if plan.forecasts["needed"].isna().any():
         return f"{plan.target:.0%} seems out of reach with more labels alone."
     if best["needed"] == 0:
         return f"The present labels seem enough for {plan.target:.0%}."
-    return f"About {roughly(best['needed'])} more {kind} should reach {plan.target:.0%}."
+    return f"About {roughly(best['needed'])} more {kind} {verb} reach {plan.target:.0%}."
 
 
 def roughly(number: float) -> str:

@@ -100,10 +100,11 @@ class Mode:
         parts = np.roll(order[reserved:], zlib.crc32(self.by.encode())), order[:reserved]
         return [rows[~self.pool.settled[rows]][::-1].tolist() for rows in parts]
 
-    def _unfinished(self, rows: set[int]) -> set[int]:
-        """Those of the rows on which a planned question is still open."""
-        planned = (Question(self.kind, row, (c,)) for row, c in self.plan or () if row in rows)
-        return {question.row for question in planned if self.is_open(question)}
+    def _finished(self, rows: Iterable[int]) -> set[int]:
+        """Those of the rows that have an answer, and no planned question that is still open."""
+        answered = self.answers.by_row.keys() & rows
+        planned = (Question(self.kind, row, (c,)) for row, c in self.plan or () if row in answered)
+        return answered - {question.row for question in planned if self.is_open(question)}
 
     def _training_set(self, given: Sequence[Answer], others: Iterable[int]) -> tuple[Ints, Labels]:
         """Rows and labels to fit on. Audits stay out, so that they can judge a later model."""
@@ -217,7 +218,8 @@ class Doubts(Mode):
         return None if started else make_plan
 
     def progress(self) -> tuple[int, int]:
-        return len(self._finished()), len(self._doubt) or min(int(self._unchecked.sum()), MOST_ROWS)
+        total = len(self._doubt) or min(int(self._unchecked.sum()), MOST_ROWS)
+        return len(self._finished(self._doubt)), total
 
     def status(self) -> str:
         if self.plan is None:
@@ -226,15 +228,11 @@ class Doubts(Mode):
             return "Every labelled row has been checked already."
         if not (likely := {row for row, doubt in self._doubt.items() if doubt > 0.5}):
             return "No label is likely wrong. The most doubted come first."
-        left = len(likely - self._finished())
+        left = len(likely - self._finished(self._doubt))
         return f"A label is likely wrong on {counted(len(likely), 'row')}: {left:,} left to check."
 
     def details(self, row: int) -> dict[str, Any]:
         return {"label": statement(self.pool.y, row), "doubt": self._doubt.get(row)}
-
-    def _finished(self) -> set[int]:
-        answered = self.answers.by_row.keys() & self._doubt.keys()
-        return answered - self._unfinished(answered)
 
 
 @dataclass
@@ -294,8 +292,7 @@ class Audit(Mode):
         return make_plan
 
     def progress(self) -> tuple[int, int]:
-        audited = self._audited().keys()
-        return len(audited) - len(self._unfinished(set(audited))), len(self.pool.order)
+        return len(self._finished(self._audited())), len(self.pool.order)
 
     def estimate(self) -> Estimate | None:
         """The accuracy so far. The interval lets a skipped row be right or wrong."""
@@ -311,8 +308,8 @@ class Audit(Mode):
         if (estimate := self.estimate()) is None:
             return "The model is frozen, and the rows are drawn at random."
         sentences, rows = [str(estimate)], list(self._audited())
-        if left := self._unfinished(set(rows)):
-            count = counted(len(left), "row")
+        if left := len(rows) - len(self._finished(rows)):
+            count = counted(left, "row")
             sentences.append(f"Earlier answers were about another model: {count} to ask anew.")
         if self._trained_on:
             count = counted(self._trained_on, "row")

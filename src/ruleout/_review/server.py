@@ -20,7 +20,7 @@ from ruleout._messages import warn
 from ruleout._review.answers import VERDICTS
 from ruleout._review.learner import Work, Worker
 from ruleout._review.session import Session, StaleTurnError, review_id
-from ruleout.errors import InputError
+from ruleout.errors import InputError, RuleOutError
 
 USUAL_PORT = 8642
 # Any port, so that a forwarded one works. Another name would be a site that points itself here.
@@ -67,9 +67,7 @@ def create_app(session: Session) -> Flask:
     def page() -> Response:
         return app.send_static_file("index.html")
 
-    @app.get("/state")
-    def state() -> dict[str, Any]:
-        return session.state()
+    app.get("/state")(session.state)
 
     @app.post("/answer")
     def answer() -> dict[str, Any]:
@@ -102,13 +100,10 @@ def create_app(session: Session) -> Flask:
             abort(404, "The table lists no such picture.")
         return Response(picture, mimetype="image/jpeg")
 
-    @app.errorhandler(StaleTurnError)
-    def stale(error: StaleTurnError) -> tuple[dict[str, Any], int]:
-        return {"error": "That wasn't saved: its question was no longer open."}, 409
-
-    @app.errorhandler(InputError)
-    def not_saved(error: InputError) -> tuple[dict[str, Any], int]:
-        return {"error": f"That wasn't saved. {error}"}, 507
+    @app.errorhandler(RuleOutError)
+    def not_saved(error: RuleOutError) -> tuple[dict[str, Any], int]:
+        status = 409 if isinstance(error, StaleTurnError) else 507
+        return {"error": f"That wasn't saved. {error}"}, status
 
     @app.errorhandler(OSError)
     def not_written(error: OSError) -> tuple[dict[str, Any], int]:

@@ -12,9 +12,11 @@ from typing import Any
 
 from ruleout._review.answers import VERDICTS, Answer, Question
 from ruleout._review.answers_file import AnswersFile
-from ruleout._review.learner import Plan, Work
+from ruleout._review.learner import Work
 from ruleout._review.modes import Mode
 from ruleout.errors import RuleOutError
+
+_STALE = "Its question was no longer open."
 
 
 class StaleTurnError(RuleOutError):
@@ -88,7 +90,7 @@ class Session:
         """Record an answer to the current question, and move on."""
         with self._changed:
             if turn != self._turn or self._question is None:
-                raise StaleTurnError
+                raise StaleTurnError(_STALE)
             self.file.add(Answer(self._question, verdict, self.mode.final and verdict != "skip"))
             self._ask(self.mode.next())
 
@@ -101,7 +103,7 @@ class Session:
         with self._changed:
             asked, current = self._just_denied() if last else self._question, self._question
             if turn != self._turn or asked is None or asked.kind == "propose":
-                raise StaleTurnError
+                raise StaleTurnError(_STALE)
             picked = replace(asked, classes=(column,))
             answers = [Answer(picked, "yes", self.mode.final, picked=True)]
             if not last and picked != asked:
@@ -115,7 +117,7 @@ class Session:
         """Take back the last answer, and ask its question again."""
         with self._changed:
             if turn != self._turn or not self.file.can_undo(self.mode.kind):
-                raise StaleTurnError
+                raise StaleTurnError(_STALE)
             undone = self.file.undo()
             # The other modes come back to it by themselves.
             self._ask(undone if self.mode.kind == "learn" else self.mode.next())
@@ -128,12 +130,12 @@ class Session:
                     self._changed.wait()
                 if self._closed or job is None:
                     return
-            plan: Plan | None
+            plan, problem = self.mode.plan, None
             try:
-                plan, problem = job(), None
+                plan = job()
             except Exception as error:  # Or the page would wait for a model for ever.
                 cause = str(error) if isinstance(error, RuleOutError) else repr(error)
-                plan, problem = self.mode.plan, f"No model could be trained. {cause}"
+                problem = f"No model could be trained. {cause}"
             with self._changed:
                 self.mode.plan, self._problem = plan, problem
                 # A question on screen stays there, or an answer could land on another.

@@ -53,7 +53,8 @@ function narrow() {
   // Someone who types "payment" without opening the picker has opened it with the P, on a row that
   // they haven't read. Enter must not then pick for them.
   const spelled = plain(opener + typed);
-  const stray = opener && !ranked.some(([at]) => at < 4) && classes.some(({ key }) => key.startsWith(spelled));
+  const fits = (worst) => ranked.some(([at]) => at <= worst);
+  const stray = opener && classes.some(({ key }) => (key === spelled ? !fits(1) : key.startsWith(spelled) && !fits(3)));
   choose(typed && !stray ? 0 : -1);
 }
 

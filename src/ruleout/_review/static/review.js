@@ -70,6 +70,7 @@ function setPicking(row, key = "") {
   showQuestion(question, Boolean(row));
   showControls();
   if (row) {
+    notify();
     openPicker(question.not, key, (name) => (name === undefined ? setPicking(null) : send("pick", { class: name, row })));
   } else if (wasPicking) {
     closePicker();
