@@ -99,6 +99,11 @@ def values(written: Written, decimal: str, unit: str) -> Floats:
     return np.where(flags(written.negative), -numbers, numbers)
 
 
+def read_numbers(text: pa.Array) -> Floats:
+    """`values` of cells with a decimal point and no unit."""
+    return values(take_apart(text), ".", "")
+
+
 def _bare(digits: pa.Array, decimal: str) -> pa.Array:
     return pc.replace_substring(
         pc.replace_substring_regex(digits, rf"[^\d{decimal}]", ""), ",", "."
