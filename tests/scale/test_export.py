@@ -157,7 +157,7 @@ def test_large_close_numbers_keep_their_digits(exported):
     exported(fit(x, ruleout.labels(is_=truth), "linear"), x, numbers=x)
 
 
-@pytest.mark.parametrize(("n_levels", "ir_version"), [(28, 10), (60, 12)])
+@pytest.mark.parametrize(("n_levels", "ir_version"), [(12, 10), (60, 12)])
 def test_runtimes_that_misread_splits_of_many_levels_must_refuse_them(
     exported, n_levels, ir_version
 ):
