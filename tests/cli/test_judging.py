@@ -66,9 +66,9 @@ def test_fits_report_gives_the_printed_figure_first_and_keeps_text_as_text(ruleo
     frame = pd.read_csv(plants.known).replace({"oak": "<script>oak", "sand": '"><u>sand'})
     wrong = frame.index[frame["soil"] == '"><u>sand'][5]
     frame.loc[wrong, "kind"] = "<script>oak"
-    frame.to_csv("<b>.csv", index=False)
+    frame.to_csv("<s>.csv", index=False)
     out = ruleout(
-        "fit", "<b>.csv", "--is", "kind", "--model", "linear", "-o", "m", "--report", "r.html"
+        "fit", "<s>.csv", "--is", "kind", "--model", "linear", "-o", "m", "--report", "r.html"
     ).out
     page = Page("r.html")
     assert page.ids == [
@@ -83,7 +83,7 @@ def test_fits_report_gives_the_printed_figure_first_and_keeps_text_as_text(ruleo
     ]
     assert re.search("Accuracy is .*", out)[0] in page.text
     assert "selection" not in page.text.lower()
-    assert not page.tags & {"script", "u", "b", "link"}
+    assert not page.tags & {"script", "u", "s", "link"}
     assert page.links
     assert all(link.startswith("data:") for link in page.links)
     doubts = page.text.split("the labels to check")[1]
@@ -146,7 +146,7 @@ def test_a_report_on_many_classes_lists_the_surest_mistakes(ruleout):
     assert re.search(r"surest mistakes.*\s9972\.50", Page("r.html").text, re.DOTALL)
 
 
-@pytest.mark.parametrize(("name", "message"), [("r.csv", "end the name"), ("m.html", "another of")])
+@pytest.mark.parametrize(("name", "message"), [("r.csv", "like a table"), ("m", "overwrite")])
 def test_a_report_replaces_no_other_file(ruleout, plants, name, message):
-    fit = ("fit", plants.train, "--not", "not", "-o", "m.html")
+    fit = ("fit", plants.train, "--not", "not", "-o", "m")
     assert message in ruleout(*fit, "--report", name, status=2).err

@@ -30,8 +30,7 @@ def test_clean_writes_items_and_labellers_as_python_finds_them(ruleout, truth):
     assert out["doubt"].isna().tolist() == [False] * 149 + [True]
     assert list(who) == ["labeller", "statements", "error_rate", "low", "high"]
     assert (who["labeller"][0], who["statements"][0]) == ("<r>", 149)
-    with pytest.warns(library.errors.RuleOutWarning):
-        data = library.read("rows.csv", labels="log.csv", id="key", is_="says", by="who")
+    data = library.read("rows.csv", labels="log.csv", id="key", is_="says", by="who")
     found = library.clean(data, model="linear")
     np.testing.assert_allclose(found.items["doubt"], out["doubt"], atol=1e-5)
     assert found.items.index.tolist() == out["key"].tolist()
@@ -43,7 +42,9 @@ def test_clean_spares_its_inputs(ruleout, truth):
 
 def test_the_report_shows_the_labellers_and_doubts_without_a_holdout(ruleout, truth, tmp_path):
     options = "--model", "linear", "--holdout", 0, "--report", "r.html", "--out", "model"
-    assert ruleout("fit", "rows.csv", *LABELS, *options).err.count("contradict") == 1
+    printed = ruleout("fit", "rows.csv", *LABELS, *options)
+    assert "on which the labels disagree" in printed.out
+    assert "contradict" not in printed.err
     page = (tmp_path / "r.html").read_text()
     assert "&lt;r&gt;" in page.split('id="labellers"')[1].split("</tr>")[1]
     assert page.split('id="doubts"')[1].count("<tr>") == 26

@@ -19,7 +19,7 @@ def test_a_model_replaces_no_table(ruleout, plants, name):
 def test_a_model_is_no_table(ruleout, plants):
     assert "is a ruleout model" in ruleout("check", plants.model, "--not", "not", status=2).err
     said = ruleout("predict", plants.model, plants.test, "--out", "old.ruleout", status=2).err
-    assert "can't write the format" in said
+    assert "is named like a model" in said
 
 
 @pytest.mark.parametrize(

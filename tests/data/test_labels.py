@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ruleout._data.lists import joined_cells
+from ruleout._data.label_cells import joined_cells
 from ruleout.errors import InputError
 
 ODD = ["NA", "None", "01", "1", "Café, bar", "a|b", "x y", "日本語"]

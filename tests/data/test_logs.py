@@ -9,7 +9,7 @@ import pytest
 import ruleout
 from ruleout.errors import InputError, RuleOutWarning
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(too few labels|contradict each other)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*too few labels")
 ITEMS = pd.DataFrame({"key": ["k1", "k2", "k3"], "size": [1.5, 2.5, 3.5]})
 LOG = pd.DataFrame(
     {"key": ["k1", "k1", "k2", "k2"], "who": ["p", "q", "p", "q"], "says": ["a", "a", "b", "!c"]}
@@ -41,7 +41,7 @@ def test_logs_of_different_kinds_and_a_column_of_the_data():
         **{"id": "key", "is_": "says", "by": "who", "not_": "wrong"},
         **{"suggested": "asked", "answer": "verdict", "no": "bounced"},
     )
-    assert said(data) == SAID | {(0, "drawn", "b"), (2, "answer", "a")}
+    assert said(data) == SAID | {(0, "wrong", "b"), (2, "verdict", "a")}
 
 
 def test_a_column_for_each_labeller_or_one_of_lists():

@@ -6,14 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
 from ruleout._active.strategy import QueryStrategy
 from ruleout._arrays import Array, Bools, Floats, Ints
-from ruleout._data.answers import SKIPS
 from ruleout._data.dataset import Dataset
 from ruleout._fitted import Fitted
-from ruleout._io.cells import flags, strings
 from ruleout._labels.build import as_labels, labels
 from ruleout._messages import check_count, check_length, warn
 from ruleout.errors import InputError
@@ -90,12 +87,7 @@ def rows_learned(model: Any) -> int:
 def _choose_to_teach(
     data: Dataset, strategy: QueryStrategy, n: int, rng: np.random.Generator
 ) -> tuple[Ints, Ints]:
-    table, items = data._scan.table, data._items.of_row[data._rows]
-    skipped = np.zeros(len(data), dtype=bool)
-    for log in data._logs:
-        if log.request.answer is not None:
-            words = pc.utf8_lower(log.table.text(log.table.column(log.request.answer, "--answer")))
-            skipped |= np.isin(items, log.items[flags(pc.is_in(words, strings(SKIPS)))])
+    table, skipped = data._scan.table, data.skipped
     if not (strategy.unsettled & ~skipped).any():
         raise InputError(
             f"{table.file} leaves nothing to ask: every row's class is known or was skipped. "

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ruleout._arrays import Ints
-from ruleout._data.reviews import with_paths_from
+from ruleout._data.logs import with_paths_from
 from ruleout._io.cells import flags, is_text, strings
 from ruleout._io.formats import parse_columns
 from ruleout._io.table import Table

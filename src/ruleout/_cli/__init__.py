@@ -1,7 +1,7 @@
 """The `ruleout` command.
 
-Each command is the function of its name in the module of its name. Those modules import what is
-slow to load inside that function, so that `--help` answers at once.
+Each command is the function of its name. It imports what is slow to load inside that function, so
+that `--help` answers at once.
 """
 
 import errno
@@ -32,6 +32,8 @@ COMMANDS = {
     "export": "Write a model as an ONNX file.",
     "reproduce": "Run one of the papers' tables or figures.",
 }
+# The commands that share another's module. Each of the rest has a module of its name.
+MODULES = {"check": "fit", "plan": "clean", "export": "predict"}
 _RESUMING = (["fit"], ["reproduce"])
 BAD_INPUT, FAILED, SIGNALLED = 2, 1, 128
 _BAD_PATHS = (errno.ENOENT, errno.EACCES, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG)
@@ -65,8 +67,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         tell("error: The memory ran out. Use fewer rows or columns, or a larger machine.")
         return FAILED
     except KeyboardInterrupt:
-        resumes = " The same command goes on from any checkpoint." * (tokens[:1] in _RESUMING)
-        tell(f"Stopped. No file was left half written.{resumes}")
+        resumes = " The same command goes on from any checkpoint."
+        tell(f"Stopped. No file was left half written.{resumes if tokens[:1] in _RESUMING else ''}")
         return SIGNALLED + signal.SIGINT
     return status if isinstance(status, int) else 0
 
@@ -86,7 +88,8 @@ def run(tokens: list[str]) -> object:
     for order, (name, summary) in enumerate(COMMANDS.items()):
         # The command that is called shows its own docstring.
         help = None if [name] == tokens[:1] else summary
-        app.command(f"ruleout._cli.{name}:{name}", name=name, help=help, sort_key=order)
+        path = f"ruleout._cli.{MODULES.get(name, name)}:{name}"
+        app.command(path, name=name, help=help, sort_key=order)
     return app(tokens)
 
 

@@ -57,10 +57,10 @@ def ask(
     from ruleout._active import sheet as sheets
     from ruleout._active.choice import rows_learned
     from ruleout._cli.tables import check_table_output, report_written
-    from ruleout._data.bookkeeping import OUR_ID
     from ruleout._data.dataset import opened
-    from ruleout._data.headings import has_column
     from ruleout._data.labels import used_columns
+    from ruleout._data.option_files import has_column
+    from ruleout._data.vendors import OUR_ID
     from ruleout._io.write import write_table
     from ruleout._messages import warn
     from ruleout._report.words import counted
@@ -149,7 +149,7 @@ def _classes_option(names: list[str]) -> str:
 def _with_question_columns(table: "Table", labels: LabelOptions) -> tuple["Table", list[str]]:
     """The table with `suggested`, `answer` and `audit`, or their stand-ins, and those names."""
     from ruleout._cli.tables import with_columns
-    from ruleout._data.answers import audit_column
+    from ruleout._data.label_columns import audit_column
     from ruleout._io.cells import strings
 
     blank = strings([""] * len(table))

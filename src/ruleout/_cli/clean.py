@@ -1,11 +1,10 @@
-"""`ruleout clean`."""
+"""`ruleout clean` and `ruleout plan`, which learn about the labels and keep no model."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ruleout._cli import options
-from ruleout._cli.output import say
+from ruleout._cli.output import say, say_json
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,8 +32,8 @@ def clean(
 ) -> None:
     """Write each item, as typed, with its best label, its confidence, and the doubt in its labels.
 
-    The label comes from the item's statements and from a model that never saw them. The doubt is
-    the chance that one of those statements is wrong.
+    The label comes from the item's statements and, if there are features, from a model that never
+    saw them. The doubt is the chance that the class which the statements alone favour is wrong.
 
     Args:
         labellers: Also write each labeller's error rate, with its interval, to this file.
@@ -44,36 +43,92 @@ def clean(
 
     import ruleout
     from ruleout._cli.tables import check_table_output, report_written, with_columns
+    from ruleout._data import description
     from ruleout._data.dataset import opened
     from ruleout._io.cells import from_values
     from ruleout._io.frames import frame_table
     from ruleout._io.write import write_table
 
-    check_table_output(out, [data, *labels.files], json)
+    inputs = [data, encoder, *labels.files]
+    check_table_output(out, inputs, json)
+    if labellers == out:
+        raise InputError("--labellers and --out name the same file. Give each its own.")
     if labellers is not None:
-        if Path(labellers).resolve() == Path(out).resolve():
-            raise InputError("--labellers and --out name the same file. Give each its own.")
-        check_table_output(labellers, [data, *labels.files], json)
-    items = opened(data, labels, columns, sheet, encoding, memory)
+        check_table_output(labellers, [out, *inputs], json, "--labellers")
+    dataset = opened(data, labels, columns, sheet, encoding, memory)
+    disagreements = int(dataset._labelled().contradicted.sum())
+    if speaks := not json and "-" not in (out, labellers):
+        say(description.as_text(description.sections(dataset, most=10)), "")
     how = {"model": model, "encoder": encoder, "time_limit": time_limit, "memory": memory}
-    found = ruleout.clean(items, **how, random_state=seed, verbose=True)
-    numbers = found.items[["confidence", "doubt"]]
+    cleaned = ruleout.clean(dataset, **how, random_state=seed, verbose=True)
+    numbers = cleaned.items[["confidence", "doubt"]]
     fields: dict[str, Any] = {"items": len(numbers), "doubted": int((numbers["doubt"] > 0.5).sum())}
 
-    def cleaned() -> "Iterator[Table]":
-        for table, rows in items._by_item():
-            added = {"label": from_values(found.items["label"].iloc[rows].tolist())}
-            for frame in (numbers, found.proba.iloc[:, : None if proba else 0].add_prefix("p_")):
+    def with_labels() -> "Iterator[Table]":
+        for table, rows in dataset.item_batches():
+            added = {"label": from_values(cleaned.items["label"].iloc[rows].tolist())}
+            for frame in (numbers, cleaned.proba.iloc[:, : None if proba else 0].add_prefix("p_")):
                 for name, values in frame.iloc[rows].astype(float).round(6).items():
                     added[name] = pa.array(values, from_pandas=True)
             table, fields["columns"] = with_columns(table, added)
             yield table
 
-    tables = cleaned()
+    tables = with_labels()
     write_table(out, next(tables), raw, tables)
     if labellers is not None:
-        write_table(labellers, frame_table(found.labellers.round(6)), raw)
-    if not json and "-" not in (out, labellers):
-        say(repr(found))
-    fields["labellers"] = found.labellers.to_dict("records")
+        write_table(labellers, frame_table(cleaned.labellers.round(6)), raw)
+    if speaks:
+        say(repr(cleaned))
+    fields |= {"disagreements": disagreements, "labellers": cleaned.labellers.to_dict("records")}
     report_written(out, f"{len(numbers):,} items", fields, json)
+
+
+def plan(
+    data: options.Data,
+    /,
+    *,
+    target: str | None = None,
+    labels: options.Labels = options.NO_LABELS,
+    columns: options.Columns = options.NO_COLUMNS,
+    model: options.FoldedModel = "auto",
+    encoder: options.Encoder = "auto",
+    time_limit: options.TimeLimit = None,
+    memory: options.Memory = options.MEMORY,
+    report: options.Report = None,
+    seed: options.Seed = 0,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    json: options.Json = False,
+) -> None:
+    """Show accuracy by number of labels, and what more labels of each kind would buy.
+
+    Args:
+        target: An accuracy to reach, such as 0.9 or 90%.
+    """
+    import ruleout
+    from ruleout._data.dataset import opened
+    from ruleout._data.options import as_share
+    from ruleout._io.outputs import check_output
+
+    if report is not None:
+        check_output(report, [data, encoder, *labels.files], "--report", kind="report")
+    wanted = None if target is None else as_share(target)
+    if isinstance(wanted, float) and 1 < wanted <= 100:
+        wanted /= 100
+    forecast = ruleout.plan(
+        opened(data, labels, columns, sheet, encoding, memory),
+        target=wanted,
+        **{"model": model, "encoder": encoder, "time_limit": time_limit, "memory": memory},
+        random_state=seed,
+        verbose=True,
+    )
+    if report is not None:
+        forecast.to_html(report)
+    if not json:
+        say(repr(forecast))
+        if report is not None:
+            say("", f"Wrote the report to {report}.")
+        return
+    tables = {"curve": forecast.curve, "forecasts": forecast.forecasts}
+    plain = {name: one.astype(object).where(one.notna(), None) for name, one in tables.items()}
+    say_json({name: one.to_dict("records") for name, one in plain.items()} | {"now": forecast.now})

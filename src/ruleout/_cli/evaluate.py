@@ -1,10 +1,16 @@
 """`ruleout evaluate`."""
 
+import math
+from typing import TYPE_CHECKING, Any
+
 from ruleout._cli import options
-from ruleout._cli.fit import SELECTIONS
 from ruleout._cli.output import say, say_json
 from ruleout._data.options import ColumnOptions, TruthOptions
 from ruleout.errors import InputError
+
+if TYPE_CHECKING:
+    from ruleout._evaluation import Evaluation
+    from ruleout._metrics.accuracy import Estimate
 
 
 def evaluate(
@@ -39,27 +45,67 @@ def evaluate(
         )
 
     import ruleout
-    from ruleout._cli.figures import evaluation_fields
-    from ruleout._cli.tables import check_report
     from ruleout._data.dataset import opened
     from ruleout._data.option_files import read_selection
+    from ruleout._io.outputs import check_output
 
-    check_report(report, [model, data, compare])
+    if report is not None:
+        inputs = [model, data, compare, selection, encoder, *labels.files]
+        check_output(report, inputs, "--report", kind="report")
     fitted = ruleout.load(model, encoder=encoder)
     labels = labels if truth is None else TruthOptions(is_=(truth,), labels=labels.labels)
-    found = ruleout.evaluate(
+    evaluation = ruleout.evaluate(
         fitted,
         opened(data, labels, ColumnOptions(id=id), sheet, encoding),
-        selection=read_selection(selection, SELECTIONS, fitted.classes_),
+        selection=read_selection(selection, options.SELECTIONS, fitted.classes_),
         compare=compare and ruleout.load(compare),
     )
     if compare:
-        found._which = f"The first model is {model}, and the second {compare}."
+        evaluation._which = f"The first model is {model}, and the second {compare}."
     if report is not None:
-        found.to_html(report)
+        evaluation.to_html(report)
     if json:
-        say_json(evaluation_fields(found))
+        say_json(_evaluation_fields(evaluation))
         return
-    say(repr(found), *filter(None, [found._which]))
+    say(repr(evaluation), *filter(None, [evaluation._which]))
     if report is not None:
         say("", f"Wrote the report to {report}.")
+
+
+def estimate_fields(estimate: "Estimate") -> dict[str, Any]:
+    """An estimate as `--json` gives it."""
+    return {
+        "rows": estimate.rows,
+        "accuracy": estimate.value,
+        "interval": [estimate.low, estimate.high],
+        "basis": estimate.basis,
+        "notes": list(estimate.notes),
+        "label_errors": estimate.label_errors,
+        "agreement": estimate.agreement,
+    }
+
+
+def _evaluation_fields(evaluation: "Evaluation") -> dict[str, Any]:
+    """The accuracy, by threshold and by class too, and any comparison."""
+    tables = {name: getattr(evaluation.classes, name) for name in ("share", "recall", "precision")}
+    figures = {name: table.to_numpy().tolist() for name, table in tables.items()}
+    fields = estimate_fields(evaluation.estimate) | {
+        "more_rows": evaluation.estimate.more_rows,
+        "thresholds": [
+            {"min_confidence": one.confidence, "coverage": one.coverage}
+            | {key: value for key, value in estimate_fields(one.estimate).items() if key != "notes"}
+            for one in evaluation._found.thresholds
+        ],
+        "classes": [
+            {"class": name} | {key: _figure(*rows[row]) for key, rows in figures.items()}
+            for row, name in enumerate(evaluation.classes.share.index.tolist())
+        ],
+    }
+    if evaluation.difference is not None:
+        gap = estimate_fields(evaluation.difference)
+        fields["comparison"] = {"difference": gap.pop("accuracy"), **gap}
+    return fields
+
+
+def _figure(value: float, low: float, high: float) -> dict[str, Any]:
+    return {"value": None if math.isnan(value) else value, "interval": [low, high]}

@@ -1,4 +1,4 @@
-"""`ruleout fit`."""
+"""`ruleout check` and `ruleout fit`."""
 
 from dataclasses import asdict, dataclass
 from typing import Annotated
@@ -7,10 +7,8 @@ from cyclopts import Parameter
 
 from ruleout._cli import options
 from ruleout._cli.output import say, say_json, warnings_so_far
-from ruleout.errors import InputError
 
 HOLDOUT = 0.2
-SELECTIONS = ("auto", "uniform", "learn", "unknown")
 
 
 @dataclass(frozen=True)
@@ -53,6 +51,28 @@ class Training:
 DEFAULTS = Training()
 
 
+def check(
+    data: options.Data,
+    /,
+    *,
+    labels: options.Labels = options.NO_LABELS,
+    columns: options.Columns = options.NO_COLUMNS,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    json: options.Json = False,
+) -> None:
+    """Show what `fit` would understand of a file, and give its warnings, without training."""
+    from ruleout._data import description
+    from ruleout._data.dataset import opened
+
+    dataset = opened(data, labels, columns, sheet, encoding, options.MEMORY)
+    dataset._labelled()
+    if json:
+        say_json(description.fields(dataset))
+    else:
+        say(repr(dataset))
+
+
 def fit(
     data: options.Data,
     /,
@@ -76,27 +96,21 @@ def fit(
         out: The model file to write.
     """
     import ruleout
-    from ruleout._cli.tables import check_report
     from ruleout._data import description
     from ruleout._data.dataset import opened
     from ruleout._data.option_files import read_selection
-    from ruleout._io.outputs import check_output, names_a_table
+    from ruleout._io.outputs import check_output
     from ruleout._training.context import launched_rank
 
-    if out == "-":
-        raise InputError("A model can't go to standard output. Give --out the name of a file.")
-    check_output(out, [data, training.selection, *labels.files])
-    if names_a_table(out):
-        raise InputError(
-            f"--out {out} is named like a table, but `fit` writes a model. Give it a name such as "
-            "model.ruleout; `ruleout predict` then writes a table."
-        )
-    check_report(report, [data, out, *labels.labels])
-    found = opened(data, labels, columns, sheet, encoding, training.memory)
-    classes = found._labelled(may_be_blank=training.encoder not in ("auto", "none")).classes
-    selection = read_selection(training.selection, SELECTIONS, classes)
+    inputs = [data, training.selection, training.encoder, *labels.files]
+    check_output(out, inputs, "--out", kind="model")
+    if report is not None:
+        check_output(report, [out, *inputs], "--report", kind="report")
+    dataset = opened(data, labels, columns, sheet, encoding, training.memory)
+    classes = dataset._labelled(may_be_blank=training.encoder not in ("auto", "none")).classes
+    selection = read_selection(training.selection, options.SELECTIONS, classes)
     follows = bool(launched_rank())  # Under torchrun, the first worker speaks and writes.
-    understood = description.sections(found, most=10)
+    understood = description.sections(dataset, most=10)
     if not (json or follows):
         say(description.as_text(understood), "")
 
@@ -105,23 +119,22 @@ def fit(
         random_state=seed,
         checkpoints=f"{out}.checkpoints",
         verbose=True,
-    ).fit(found)
+    ).fit(dataset)
     if follows:
         return
     model.save(out)
     if report is not None:
-        model.to_html(report, found)
+        model.to_html(report, dataset)
 
-    from ruleout._cli.figures import estimate_fields
+    from ruleout._cli.evaluate import estimate_fields
     from ruleout._report.words import estimate_lines
 
     if json:
         estimate = model.estimate_ and estimate_fields(model.estimate_)
         result = {"summary": model.summary_, "estimate": estimate, "out": out}
-        say_json(description.fields(found) | result)
+        say_json(description.fields(dataset) | result)
     else:
-        told = warnings_so_far()
-        summary = [line for line in model.summary_ if line not in told]
+        summary = [line for line in model.summary_ if line not in warnings_so_far()]
         verdict = estimate_lines(model.estimate_) if model.estimate_ else [_no_estimate(training)]
         if model.selection_ != "uniform" or (model.estimate_ and model.estimate_.value is None):
             verdict.append("To measure accuracy well, answer a random audit: ruleout ask --audit.")

@@ -51,5 +51,6 @@ Labels = Annotated[LabelOptions, Parameter(name="*", group=LABELS, show_default=
 Columns = Annotated[ColumnOptions, Parameter(name="*", group=COLUMNS, show_default=False)]
 
 MEMORY = 2.0
+SELECTIONS = ("auto", "uniform", "learn", "unknown")
 NO_LABELS = LabelOptions()
 NO_COLUMNS = ColumnOptions()

@@ -56,6 +56,6 @@ def showing_warnings() -> Iterator[None]:
 
 def _write(stream: TextIO, lines: Iterable[str]) -> None:
     """Names from a file can neither steer the terminal nor fail in its encoding."""
-    text = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], "\n".join(lines))
+    text = _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], "\n".join(lines))
     encoding = stream.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)

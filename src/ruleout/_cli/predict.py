@@ -1,10 +1,10 @@
-"""`ruleout predict`."""
+"""`ruleout predict`, and `ruleout export` for predicting elsewhere."""
 
 from itertools import pairwise
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ruleout._cli import options
+from ruleout._cli.output import say, say_json
 from ruleout._data.options import ColumnOptions
 from ruleout._messages import listed, warn
 from ruleout.errors import InputError
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from ruleout._io.table import Table
 
 _MOST_CELLS = 2**23
+# ONNX's `float` would be taken for Python's, which is twice as wide.
+_NUMPY_NAMES = {"float": "float32", "double": "float64"}
 
 
 def predict(
@@ -64,13 +66,12 @@ def predict(
             "predict writes every row, so it takes no --skip-unreadable. Take the rows whose "
             "picture can't be read out of the file."
         )
-    parts = Path(data).rglob("*.parquet") if Path(data).is_dir() else ()
-    check_table_output(out, [model, data, *parts, *labels.files], json)
+    check_table_output(out, [model, data, encoder, *labels.files], json)
     fitted = load_fitted(model, encoder)
     known = fitted._familiarity() if familiarity else None
     shortlist = None if coverage is None else fitted._shortlist(coverage)
     strangers = Strangers(fitted._model.familiarity)
-    found = fitted._view(opened(data, labels, ColumnOptions(id=id), sheet, encoding, None))
+    dataset = fitted._view(opened(data, labels, ColumnOptions(id=id), sheet, encoding, None))
     classes = fitted.classes_.tolist()
     fields: dict[str, Any] = {"rows": 0, "columns": [], "abstained": 0}
     listed_in_all: list[int] = []
@@ -95,8 +96,8 @@ def predict(
             listed_in_all.extend(int(some.sum()) for some in sets)
         if shares:
             added["familiarity"] = pa.array(np.concatenate(shares).round(8))
-        for at, name in enumerate(classes if proba else ()):
-            added[f"p_{name}"] = pa.array(p[:, at].round(8))
+        for column, name in enumerate(classes if proba else ()):
+            added[f"p_{name}"] = pa.array(p[:, column].round(8))
         table, fields["columns"] = with_columns(table, added)
         fields["rows"] += len(table)
         fields["abstained"] += int(unsure.sum())
@@ -104,7 +105,7 @@ def predict(
 
     def predicted() -> "Iterator[Table]":
         empty: list[int] = []
-        for table, X, y in found._by_row(max(1, _MOST_CELLS // len(classes))):
+        for table, X, y in dataset.row_batches(max(1, _MOST_CELLS // len(classes))):
             empty += table.empty_rows
             yield with_predictions(table, X, y)
         strangers.tell()
@@ -122,20 +123,42 @@ def predict(
     if coverage is not None:
         fields["mean_candidates"] = mean = sum(listed_in_all) / fields["rows"]
         sentence += f", with {mean:.1f} of {len(classes):,} classes as candidates on average,"
-    report_written(out, sentence.removesuffix("," * (out == "-")), fields, json)
+    report_written(out, sentence, fields, json)
 
 
 def _candidates(p: "Floats", sets: "Bools", classes: list[Any]) -> "Cells":
     """Each row's shortlist as `--one-of` reads it, with the likeliest class first."""
     import numpy as np
 
-    from ruleout._data.lists import joined_cells
+    from ruleout._data.label_cells import joined_cells
     from ruleout._io.cells import strings, take
 
     rows, columns = np.nonzero(sets)
     ranked = columns[np.lexsort((-p[rows, columns], rows))].tolist()
     ends, names = np.cumsum(sets.sum(axis=1)).tolist(), list(map(str, classes))
     places: dict[tuple[int, ...], int] = {}
-    at = [places.setdefault(tuple(ranked[a:b]), len(places)) for a, b in pairwise([0, *ends])]
+    codes = [places.setdefault(tuple(ranked[a:b]), len(places)) for a, b in pairwise([0, *ends])]
     cells = joined_cells([[names[column] for column in one] for one in places], names)
-    return take(strings(cells), np.array(at))
+    return take(strings(cells), np.array(codes))
+
+
+def export(model: options.Model, /, *, onnx: str, json: options.Json = False) -> None:
+    """Write a model, with its preprocessing, as one ONNX file.
+
+    Args:
+        onnx: The file to write.
+    """
+    from ruleout._classifier import load
+    from ruleout._io.outputs import check_output
+
+    check_output(onnx, [model], "--onnx", kind="onnx")
+    fitted = load(model)
+    inputs = fitted.to_onnx(onnx)
+    if json:
+        say_json({"out": onnx, "inputs": inputs, "classes": fitted.classes_})
+        return
+    say(f"Wrote {onnx}, which gives `probabilities` and `prediction`. It takes:")
+    for name, one in inputs.items():
+        shape = ", ".join(["rows", *map(str, one["shape"][1:])])
+        kind = _NUMPY_NAMES.get(one["type"], one["type"])
+        say(f"  {name}: {kind} ({shape}) {listed(one['columns'])}".rstrip())

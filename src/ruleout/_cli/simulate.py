@@ -36,8 +36,8 @@ def simulate(
 
     from ruleout._active.sheet import moved
     from ruleout._cli.tables import check_table_output, report_written, with_columns
+    from ruleout._data.label_cells import joined_cells
     from ruleout._data.labels import read_truth
-    from ruleout._data.lists import joined_cells
     from ruleout._data.option_files import read_classes, read_selection
     from ruleout._data.source import TableSource
     from ruleout._io.cells import strings
@@ -56,7 +56,7 @@ def simulate(
         seed,
         classes=names,
     )
-    ruled_out = [[names[at] for at in row] for row in y.union.listed.tolil().rows]
+    ruled_out = [[names[column] for column in row] for row in y.union.listed.tolil().rows]
     used = {name for row in ruled_out for name in row}
     if unused := [name for name in names if name not in used]:
         warn(f"No row rules out {listed(unused)}, so `fit` will need --classes.")

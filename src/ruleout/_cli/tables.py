@@ -6,31 +6,20 @@ from pathlib import Path
 
 from ruleout._cli.output import say, say_json, tell
 from ruleout._io.cells import Cells
-from ruleout._io.outputs import check_output, output_format
+from ruleout._io.outputs import check_output
 from ruleout._io.source import STANDARD_STREAM
 from ruleout._io.table import Table
 from ruleout._messages import shown, warn
 from ruleout.errors import InputError
 
 
-def check_table_output(out: str, inputs: Iterable[str | Path | None], json: bool) -> None:
+def check_table_output(
+    out: str, inputs: Iterable[str | Path | None], json: bool, flag: str = "--out"
+) -> None:
     """Refuse, before any work, a table that can't or mustn't be written there."""
     if json and out == STANDARD_STREAM:
-        raise InputError("--json and --out - both use standard output. Give --out a file.")
-    check_output(out, inputs)
-    output_format(out)
-
-
-def check_report(report: str | None, others: Iterable[str | None]) -> None:
-    """Refuse, before any work, a report that can't or mustn't be written there."""
-    if report is None:
-        return
-    if not report.lower().endswith((".html", ".htm")):
-        raise InputError(f"The report is an HTML file, so end the name {report} in .html.")
-    others = list(others)
-    if Path(report).resolve() in [Path(other).resolve() for other in others if other]:
-        raise InputError(f"--report {report} is another of this command's files. Name a new one.")
-    check_output(report, others, "--report")
+        raise InputError(f"--json and {flag} - both use standard output. Give {flag} a file.")
+    check_output(out, inputs, flag, kind="table")
 
 
 def with_columns(table: Table, added: Mapping[str, Cells]) -> tuple[Table, list[str]]:
@@ -56,6 +45,6 @@ def report_written(out: str, sentence: str, fields: Mapping[str, object], json: 
     if json:
         say_json({**fields, "out": out})
     elif out == STANDARD_STREAM:
-        tell(f"Wrote {sentence}.")
+        tell(f"Wrote {sentence.removesuffix(',')}.")
     else:
         say(f"Wrote {sentence} to {out}.")

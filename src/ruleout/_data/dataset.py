@@ -5,34 +5,37 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ruleout._arrays import Array, Bools, Ints
-from ruleout._data.bookkeeping import OUR_ID, telling_columns
-from ruleout._data.cautions import warn_of_weak_labels
-from ruleout._data.chunks import Scan, counters, on_disk, scan
-from ruleout._data.columns import Features, choose_features
+from ruleout._data.columns import Features, choose_features, unreadable
 from ruleout._data.description import as_html, as_text, sections
 from ruleout._data.features import expected_columns, parse, unshared
-from ruleout._data.items import Items, items_by, key_name, key_table, one_row_each
-from ruleout._data.labels import TableLabels, TooFewClassesError, read_labels, used_columns
-from ruleout._data.logs import Log, logs_of
+from ruleout._data.items import Items, group_rows, key_name, key_table, one_row_each, read_ids
+from ruleout._data.labels import (
+    TableLabels,
+    TooFewClassesError,
+    read_labels,
+    used_columns,
+    warn_of_weak_labels,
+)
+from ruleout._data.logs import Log, find_logs, review_columns
+from ruleout._data.option_files import root_of
 from ruleout._data.options import ColumnOptions, LabelOptions, Names, from_keywords
-from ruleout._data.paths import root_of
-from ruleout._data.reviews import review_columns
-from ruleout._data.source import TableSource
-from ruleout._data.unreadable import unreadable
+from ruleout._data.source import Scan, TableSource, on_disk, scan
+from ruleout._data.vendors import OUR_ID, status_columns, vendors_of, void_words
 from ruleout._features.copies import with_copies
-from ruleout._features.rows import OnDisk, Rows
+from ruleout._features.rows import Rows
 from ruleout._features.schema import Schema
 from ruleout._io.cells import take, to_values
 from ruleout._io.table import Table
 from ruleout._labels.labels import Labels
-from ruleout._messages import recording, warn
+from ruleout._messages import listed, recording, warn
 from ruleout.errors import InputError
 
 
@@ -50,7 +53,10 @@ def read(
     labels: Any = (),
     by: str | None = None,
     votes: Names = (),
+    ranked: Names = (),
     counts: Names = (),
+    abstain: Any = (),
+    otherwise: Any = None,
     rejected: Names = (),
     yes: Names = (),
     no: Names = (),
@@ -86,8 +92,11 @@ def read(
         labels: A path or DataFrame that holds the label columns, a line a statement, or a list of
             such. `id` joins it to `data`.
         by: The column of who or what made the line's statement.
-        votes: A column for each person or rule, or one column of equally long lists.
+        votes: A column for each person, rule or model, or one column of equally long lists.
+        ranked: A column for each voter, whose lists have the likeliest class first.
         counts: A column for each class, with its number of votes.
+        abstain: The cell that says nothing, in place of −1.
+        otherwise: The class that rows lean to when no rule fires on them.
         rejected: The column of suggestions that were turned down.
         yes: The log's own words for a yes.
         no: Its words for a no.
@@ -119,12 +128,13 @@ def read(
         >>> data.X["size"].head(2).tolist()
         [1.5, 2.25]
     """
-    request, columns = from_keywords(locals())
-    found = opened(data, request, columns, None if sheet is None else str(sheet), encoding, memory)
+    options, columns = from_keywords(locals())
+    sheet = None if sheet is None else str(sheet)
+    dataset = opened(data, options, columns, sheet, encoding, memory)
     # A bad file or label is refused now. A model may yet bring the classes that are missing.
     with suppress(TooFewClassesError):
-        _ = found.y if request.names or columns.id else found._source.first
-    return found
+        _ = dataset.y if options.names or columns.id else dataset._source.first
+    return dataset
 
 
 def opened(
@@ -136,10 +146,23 @@ def opened(
     memory: float | None = float("inf"),
 ) -> "Dataset":
     """`read`, with nothing read until it is needed."""
-    source = TableSource(
-        data, [*labels.names * (not labels.labels), *columns.names], sheet, encoding, memory
-    )
-    return Dataset(source, labels, columns)
+    expect = columns.names if labels.labels else [*labels.names, *columns.names]
+    return Dataset(TableSource(data, expect, sheet, encoding, memory), labels, columns)
+
+
+class Sample(NamedTuple):
+    """Whole rows of the items that aren't set aside. A small file is its own sample.
+
+    Attributes:
+        items: Which of its rows are one item.
+        positions: Each of those items' position in `y`.
+        places: Each row's position in the file.
+    """
+
+    table: Table
+    items: Items
+    positions: Ints
+    places: Ints
 
 
 @dataclass(eq=False, repr=False)
@@ -161,20 +184,26 @@ class Dataset:
     _open_ended: bool = False
     _warnings: list[str] = field(default_factory=list, init=False)
 
-    @property
+    @cached_property
     def X(self) -> Any:
         """The features: a DataFrame, or an array of images. Those of a large file stay on disk."""
-        return self._features.X if self._scan.is_whole else self._on_disk
+        if not self.has_features:
+            left_out = self._features.left_out
+            why = f" Left out: {listed(left_out)}." if left_out else ""
+            file = self._scan.table.file
+            raise InputError(f"{file} has no column to learn from, besides the labels.{why}")
+        return self._features.X if self._scan.is_whole else self._parse_items(self._schema)
 
     @cached_property
     def y(self) -> Labels | None:
         """The labels. None where neither labels nor classes are named."""
-        found = self._statements
-        return None if found is None else found.y[~found.set_aside]
+        return None if self._statements is None else self._statements.y[~self._set_aside]
 
     @cached_property
     def groups(self) -> Ints | None:
         """A number for each item's group: by `group`, and by labelled items that are copies."""
+        if not self.has_features:
+            return self._named_groups
         among = np.arange(len(self)) if self.y is None else np.flatnonzero(self.y.labelled)
         return with_copies(Rows.of(self.X, self._schema), self._named_groups, among)
 
@@ -189,7 +218,7 @@ class Dataset:
     @property
     def warnings(self) -> list[str]:
         """What looks wrong in the file, its labels and its features."""
-        _ = self._features  # Choosing them gives the last of the warnings.
+        _ = self.y, self._features  # The last steps of reading, which give the last warnings.
         return list(dict.fromkeys([*self._source.warnings, *self._warnings]))
 
     def __len__(self) -> int:
@@ -200,6 +229,136 @@ class Dataset:
 
     def _repr_html_(self) -> str:
         return as_html(sections(self) | {"Warnings": self.warnings})
+
+    # The rest is for ruleout's own use. First come the steps of reading, in order: the rows, their
+    # items, the items' labels, and their features. Each is taken once, when it is first needed.
+
+    @cached_property
+    def _scan(self) -> Scan:
+        def wanted(chunk: Table) -> set[str]:
+            keys = filter(None, [self._id_in(chunk), self._group_in(chunk)])
+            marks = [name for names in vendors_of(chunk).values() for name in names]
+            statuses = [*status_columns(chunk, void_words())]
+            kept = {*used_columns(chunk, self._labels), *(root_of(chunk, n) or n for n in keys)}
+            return {*kept, *statuses, *marks} if statuses else kept
+
+        with recording(self._warnings):
+            return scan(self._source, wanted)
+
+    @cached_property
+    def _id(self) -> str | None:
+        return self._id_in(self._scan.table)
+
+    @cached_property
+    def _row_ids(self) -> pa.Array:
+        with recording(self._warnings):
+            return read_ids(self._scan.table, self._id or "")
+
+    @cached_property
+    def _items(self) -> Items:
+        rows = np.arange(len(self._scan.table))
+        return Items(rows, rows) if self._id is None else group_rows(self._row_ids)
+
+    @cached_property
+    def _has_labels(self) -> bool:
+        """Whether columns of labels are named, or a log is a review's, which needs no names."""
+        return bool(self._labels.names) or any(
+            review_columns(TableSource(log).first, self._source.first, self._columns.id)
+            for log in self._labels.labels
+        )
+
+    @cached_property
+    def _logs(self) -> list[Log]:
+        table, items = self._scan.table, self._items
+        ids = None if self._id is None else (self._id, self._row_ids.take(items.first_rows))
+        with recording(self._warnings):
+            return find_logs(self._source, table, items, ids, self._labels, self._columns.drop)
+
+    @cached_property
+    def _statements(self) -> TableLabels | None:
+        """The labels of all items, even of those that are set aside."""
+        options, classes = self._labels, self._model_classes
+        if not self._has_labels and options.classes is None and classes is None:
+            return None
+        logs, n_items = self._logs, len(self._items)
+        with recording(self._warnings):
+            return read_labels(logs, options, n_items, classes, True, self._open_ended)
+
+    @cached_property
+    def _set_aside(self) -> Bools:
+        """The items that `--skip-contradictions` and `--skip-unreadable` leave out."""
+        items, options = np.zeros(len(self._items), dtype=bool), self._labels
+        if options.skip_contradictions and self._statements:
+            items |= self._statements.set_aside
+        if options.skip_unreadable and self._statements:
+            items |= self._find_unreadable()
+        return items
+
+    @cached_property
+    def _rows(self) -> Ints:
+        """The first row in the table of each item that isn't set aside."""
+        return self._items.first_rows[~self._set_aside]
+
+    @cached_property
+    def _named_groups(self) -> Ints | None:
+        if (group := self._group_in(self._scan.table)) is None:
+            return None
+        cells = one_row_each(key_table(self._scan.table, group), self._items)[0]
+        return group_rows(cells.text(group)).of_row[~self._set_aside]
+
+    @cached_property
+    def _sample(self) -> Sample:
+        table, places = self._scan.sample, self._scan.places
+        if (aside := self._set_aside[self._items.of_row[places]]).any():
+            table, places = table.take(np.flatnonzero(~aside)), places[~aside]
+        codes, items = pd.factorize(self._items.of_row[places])
+        positions = np.searchsorted(self._rows, self._items.first_rows[items])
+        return Sample(
+            table, Items(codes, np.unique(codes, return_index=True)[1]), positions, places
+        )
+
+    @cached_property
+    def _features(self) -> Features:
+        """Those of the sample."""
+        table, items, positions, places = self._sample
+        if (schema := self._model_schema) is not None:
+            cells = one_row_each(table, items)[0]
+            with recording(self._warnings):
+                return Features(cells, self._parse(cells, schema), schema, {})
+        y, options = self.y, (self._labels, self._columns, self._kinds or {})
+        with recording(self._warnings):
+            own = None if y is None else y[positions]
+            chosen = choose_features(
+                table, None if self._scan.is_whole else places, items, own, *options
+            )
+            if y is not None and chosen.schema.kinds:
+                warn_of_weak_labels(table.file, y)
+        schema = replace(chosen.schema, id=self._id, group=self._group_in(table))
+        return replace(chosen, schema=schema)
+
+    @property
+    def _schema(self) -> Schema:
+        return self._model_schema or self._features.schema
+
+    @property
+    def has_features(self) -> bool:
+        return bool(self._schema.kinds)
+
+    @property
+    def skipped(self) -> Bools:
+        """The items of which a question was skipped."""
+        labels = self._statements
+        return labels.skipped[~self._set_aside] if labels else np.zeros(len(self), dtype=bool)
+
+    def _labelled(self, may_be_blank: bool = False) -> Labels:
+        """`y`, or the error that says why there is no label."""
+        if not (self._has_labels or may_be_blank):  # Refused before a large file is read.
+            first = [*(TableSource(log) for log in self._labels.labels), self._source][0].first
+            read_labels([Log(first, self._labels, np.empty(0, int))], self._labels, 0)
+        if self.y is None or not (may_be_blank or self.y.sizes.any()):
+            read_labels(self._logs, self._labels, len(self._items), self._model_classes)
+        assert self.y is not None
+        return self.y
 
     def _under(self, schema: Schema | None, classes: Array, open_ended: bool = False) -> "Dataset":
         """The same cells as a model reads them. With `open_ended`, labels may add classes."""
@@ -214,35 +373,23 @@ class Dataset:
         if self._model_schema is not None and self._model_schema.kinds == schema.kinds:
             return self.X
         source = self._source.expecting(expected_columns(schema))
-        other = Dataset(source, self._labels, self._columns, None, unshared(schema))
-        skips = self._labels.skip_contradictions or self._labels.skip_unreadable
-        statements = self._statements if skips else None
-        vars(other).update(_id=self._id and other._id, _statements=statements)
-        return other.X
+        reader = self if source is self._source else replace(self, _source=source)
+        return reader._parse_items(unshared(schema))
 
-    def _labelled(self, may_be_blank: bool = False) -> Labels:
-        """`y`, or the error that says why there is no label."""
-        if not (self._has_labels or may_be_blank):  # Refused before a large file is read.
-            first = [*(TableSource(log) for log in self._labels.labels), self._source][0].first
-            read_labels([Log(first, self._labels, np.empty(0, int))], self._labels, 0)
-        if self.y is None or not (may_be_blank or self.y.sizes.any()):
-            read_labels(self._logs, self._labels, len(self._items), self._model_classes)
-        assert self.y is not None
-        return self.y
-
-    def _by_row(self, most: int) -> Iterator[tuple[Table, Any, Labels | None]]:
+    def row_batches(self, most: int) -> Iterator[tuple[Table, Any, Labels | None]]:
         """The table's rows, at most so many at a time: cells, features, and their items' labels."""
-        found, done = self._statements if self._has_labels else None, 0
-        said = None if found is None else found.y.where(~found.set_aside[found.y.statements.item])
+        y, done = None, 0
+        if self._has_labels and (labels := self._statements):
+            y = labels.y.where(~self._set_aside[labels.y.statements.item])
         for chunk in self._source:
-            X = self._parsed(chunk)
+            X = self._parse(chunk, self._schema)
             for rows in np.array_split(np.arange(len(chunk)), -(-len(chunk) // most)):
-                y = None if said is None else said[self._items.of_row[done + rows]]
+                own = None if y is None else y[self._items.of_row[done + rows]]
                 whole = len(rows) == len(chunk)
-                yield chunk if whole else chunk.take(rows), X[rows[0] : rows[-1] + 1], y
+                yield chunk if whole else chunk.take(rows), X[rows[0] : rows[-1] + 1], own
             done += len(chunk)
 
-    def _by_item(self) -> Iterator[tuple[Table, slice]]:
+    def item_batches(self) -> Iterator[tuple[Table, slice]]:
         """Each item's first row as it was typed, a chunk at a time, and which items those are."""
         done = 0
         for chunk in self._source:
@@ -251,64 +398,31 @@ class Dataset:
                 yield chunk.take(self._rows[start:end] - done), slice(start, end)
             done += len(chunk)
 
-    @property
-    def _schema(self) -> Schema:
-        return self._model_schema or self._features.schema
-
-    # The steps of reading follow, in order. Each is taken once.
-
-    @cached_property
-    def _has_labels(self) -> bool:
-        """Whether columns of labels are named, or a log is a review's, which needs no names."""
-        return bool(self._labels.names) or any(
-            review_columns(TableSource(log).first, self._source.first, self._columns.id)
-            for log in self._labels.labels
-        )
-
-    @cached_property
-    def _scan(self) -> Scan:
-        def wanted(chunk: Table) -> list[str]:
-            named = filter(None, [self._id_in(chunk), self._group_in(chunk)])
-            keys = [root_of(chunk, name) or name for name in named]
-            return [*used_columns(chunk, self._labels), *keys, *telling_columns(chunk)]
-
+    def _parse_items(self, schema: Schema) -> Any:
+        """All items' features, in memory or on disk."""
+        if self._scan.is_whole:
+            return self._parse(one_row_each(self._sample.table, self._sample.items)[0], schema)
+        rows = np.zeros(len(self._scan.table), dtype=bool)
+        rows[self._rows] = True
         with recording(self._warnings):
-            return scan(self._source, wanted)
+            return on_disk(self._source, rows, partial(self._parse, schema=schema))
 
-    @cached_property
-    def _id(self) -> str | None:
-        return self._id_in(self._scan.table)
+    def _parse(self, cells: Table, schema: Schema) -> pd.DataFrame | Array:
+        # A model whose columns have no names takes all that the options leave.
+        named = [*self._columns.drop, self._columns.group, schema.id, OUR_ID]
+        spare = {*used_columns(cells, self._labels), self._id_in(cells)}
+        spare |= {*map(cells.find, filter(None, named))}
+        spare -= {*map(cells.find, schema.kinds)}
+        return parse(cells.only(name for name in cells.columns if name not in spare), schema)
 
-    @cached_property
-    def _items(self) -> Items:
-        return items_by(self._scan.table, self._id)
-
-    @cached_property
-    def _logs(self) -> list[Log]:
-        table, dropped = self._scan.table, self._columns.drop
-        return logs_of(self._source, table, self._items, self._id, self._labels, dropped)
-
-    @cached_property
-    def _statements(self) -> TableLabels | None:
-        """The labels of all items, even of those that are set aside."""
-        labels, classes = self._labels, self._model_classes
-        if not self._has_labels and labels.classes is None and classes is None:
-            return None
-        with recording(self._warnings):
-            found = read_labels(
-                self._logs, labels, len(self._items), classes, True, self._open_ended
-            )
-        if labels.skip_unreadable:
-            return replace(found, set_aside=found.set_aside | self._unreadable())
-        return found
-
-    def _unreadable(self) -> Bools:
+    def _find_unreadable(self) -> Bools:
         """The items with a picture that can't be read. All rows tell which columns hold those."""
         every = replace(self, _labels=replace(self._labels, skip_unreadable=False))
         with warnings.catch_warnings(action="ignore"):
-            found = [unreadable(every._parsed(part), every._schema.kinds) for part in self._source]
+            schema = every._schema
+            rows = [unreadable(self._parse(chunk, schema), schema.kinds) for chunk in self._source]
         table, of_row = self._scan.table, self._items.of_row
-        items = np.bincount(of_row, ~np.concatenate(found)) == 0
+        items = np.bincount(of_row, ~np.concatenate(rows)) == 0
         if items.all():
             raise InputError(f"No picture of {table.file} can be read. Correct their paths.")
         if items.any():
@@ -316,63 +430,6 @@ class Dataset:
             with recording(self._warnings):
                 warn(f"{place}: a picture can't be read, so these rows are set aside.")
         return items
-
-    @cached_property
-    def _rows(self) -> Ints:
-        """The first row in the table of each item that isn't set aside."""
-        found, rows = self._statements, self._items.first_rows
-        return rows if found is None else rows[~found.set_aside]
-
-    @cached_property
-    def _named_groups(self) -> Ints | None:
-        if (group := self._group_in(self._scan.table)) is None:
-            return None
-        cells = one_row_each(key_table(self._scan.table, group), self._items)[0]
-        return items_by(cells, group).of_row[self._items.of_row[self._rows]]
-
-    @cached_property
-    def _sample(self) -> tuple[Table, Items, Ints]:
-        """Whole rows, their items, and where those stand in `y`. A small file is its own sample."""
-        table, found = self._scan.sample, self._items.of_row[self._scan.places]
-        if self._statements is not None and self._statements.set_aside.any():
-            kept = np.flatnonzero(~self._statements.set_aside[found])
-            table, found = table.take(kept), found[kept]
-        codes, numbers = pd.factorize(found)
-        places = np.searchsorted(self._rows, self._items.first_rows[numbers])
-        return table, Items(codes, np.unique(codes, return_index=True)[1]), places
-
-    @cached_property
-    def _features(self) -> Features:
-        """Of the sample."""
-        (table, items, places), y = self._sample, self.y
-        with recording(self._warnings):
-            if (schema := self._model_schema) is not None:
-                cells = one_row_each(table, items)[0]
-                return Features(cells, self._parsed(cells), schema, {})
-            named = [*used_columns(table, self._labels), *self._columns.names]
-            numbered = {} if self._scan.is_whole else counters(self._scan, named)
-            known = None if y is None else y[places]
-            options = self._labels, self._columns, self._kinds or {}
-            found = choose_features(table, items, known, *options, numbered)
-            if y is not None and self._statements is not None:
-                warn_of_weak_labels(table.file, y, self._statements.mentions)
-        keys = {"id": self._id, "group": self._group_in(table)}
-        return replace(found, schema=replace(found.schema, **keys))  # type: ignore[arg-type]
-
-    @cached_property
-    def _on_disk(self) -> OnDisk:
-        rows = np.zeros(len(self._scan.table), dtype=bool)
-        rows[self._rows] = True
-        with recording(self._warnings):
-            return on_disk(self._source, rows, self._parsed)
-
-    def _parsed(self, cells: Table) -> pd.DataFrame | Array:
-        schema = self._schema
-        # A model whose columns have no names takes all that the options leave.
-        spare = {*used_columns(cells, self._labels), self._id_in(cells)}
-        spare |= {*map(cells.find, [*self._columns.drop, self._columns.group or ""])}
-        spare -= {*map(cells.find, schema.kinds)}
-        return parse(cells.only(name for name in cells.columns if name not in spare), schema)
 
     def _id_in(self, table: Table) -> str | None:
         """The column `id`. For a model, by default, the one that it was fitted with."""

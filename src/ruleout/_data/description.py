@@ -18,14 +18,14 @@ _LABEL_KINDS = {
     "shortlist": "with a shortlist",
     "answer": "with an answer to a suggestion",
     "audit": "with an audit's answer",
-    "vote": "with votes alone, such as a rule's",
+    "vote": "with votes alone, such as a rule's or a model's",
     "none": "with no label",
 }
 _WIDTH = 100
 
 
 def fields(data: "Dataset") -> dict[str, Any]:
-    """As `--json` gives it."""
+    """What was read, as `--json` gives it."""
     y = data.y
     counts = {"none": len(data)}
     if y is not None:
@@ -36,7 +36,8 @@ def fields(data: "Dataset") -> dict[str, Any]:
         "items": len(data),
         "classes": [] if y is None else y.classes.tolist(),
         "labels": {kind: count for kind, count in counts.items() if count},
-        "set_aside": len(data._items.first_rows) - len(data),
+        "set_aside": len(data._items) - len(data),
+        "disagreements": 0 if y is None else int(y.contradicted.sum()),
         "labellers": {} if y is None else _labellers(y),
         "features": data._schema.columns,
         "left_out": data._features.left_out,
@@ -44,29 +45,31 @@ def fields(data: "Dataset") -> dict[str, Any]:
 
 
 def sections(data: "Dataset", most: int = 30) -> dict[str, list[str]]:
-    """As people read it: lines under titles, with at most so many names in each list."""
-    found = fields(data)
-    rows, classes = f"{found['rows']:,} from {data._scan.table.file}", found["classes"]
-    if (items := found["items"] + found["set_aside"]) < found["rows"]:
+    """The same for people: lines under titles, with at most so many names in each list."""
+    facts = fields(data)
+    rows, classes = f"{facts['rows']:,} from {data._scan.table.file}", facts["classes"]
+    if (items := facts["items"] + facts["set_aside"]) < facts["rows"]:
         rows += f", on {items:,} items"
     if (groups := data.groups if data._scan.is_whole else data._named_groups) is not None:
         rows += f", in {len(set(groups.tolist())):,} groups"
-    labels = [f"{count:,} {_LABEL_KINDS[kind]}" for kind, count in found["labels"].items()]
-    if found["set_aside"]:
+    labels = [f"{count:,} {_LABEL_KINDS[kind]}" for kind, count in facts["labels"].items()]
+    if facts["set_aside"]:
         causes = {
             "they contradict": data._labels.skip_contradictions,
             "a picture can't be read": data._labels.skip_unreadable,
         }
         why = " or ".join(cause for cause, given in causes.items() if given)
-        labels.append(f"{found['set_aside']:,} set aside, as {why}")
-    if by := found["labellers"]:
+        labels.append(f"{facts['set_aside']:,} set aside, as {why}")
+    if facts["disagreements"]:
+        labels.append(f"{facts['disagreements']:,} on which the labels disagree, and are weighed")
+    if by := facts["labellers"]:
         labels.append(f"{sum(by.values()):,} statements by {len(by):,}: {listed(by, min(most, 8))}")
-    left_out = _by_value(found["left_out"])
+    left_out = _by_value(facts["left_out"])
     return {
         "Rows": [rows],
-        "Classes": [f"{len(classes):,}: {listed(classes, most)}"] * bool(classes),
+        "Classes": [f"{len(classes):,}: {listed(classes, most)}"] if classes else [],
         "Labels": labels,
-        "Features": feature_lines(found["features"], most),
+        "Features": feature_lines(facts["features"], most) or ["none"],
         "Left out": [f"{listed(names, most)}: {why}" for why, names in left_out.items()],
     }
 
@@ -78,23 +81,23 @@ def feature_lines(kinds: dict[str, str], most: int = 30) -> list[str]:
 
 
 def as_text(sections: dict[str, list[str]]) -> str:
-    """For a terminal."""
+    """Lay the sections out for a terminal."""
     return "\n".join(
         textwrap.fill(
             line,
             _WIDTH,
-            initial_indent=f"{title * (at == 0):<10}",
+            initial_indent=f"{'' if number else title:<10}",
             subsequent_indent=" " * 12,
             break_long_words=False,
             break_on_hyphens=False,
         )
         for title, lines in sections.items()
-        for at, line in enumerate(lines)
+        for number, line in enumerate(lines)
     )
 
 
 def as_html(sections: dict[str, list[str]]) -> str:
-    """For a notebook. MathJax is told to leave it alone, as names may hold dollar signs."""
+    """Lay them out for a notebook. MathJax is kept out, as names may hold dollar signs."""
     left = 'style="text-align:left;vertical-align:top"'
     rows = (
         f"<tr><th {left}>{title}</th><td {left}>{'<br>'.join(map(html.escape, lines))}</td></tr>"
@@ -106,9 +109,9 @@ def as_html(sections: dict[str, list[str]]) -> str:
 
 def _labellers(y: Labels) -> dict[str, int]:
     """How many statements each named labeller made."""
-    said = y.statements
-    counts = np.bincount(said.annotator.codes, said.has_annotator).astype(int).tolist()
-    return {name: n for name, n in zip(said.annotator.categories, counts, strict=False) if n}
+    statements = y.statements
+    counts = np.bincount(statements.annotator.codes, statements.has_annotator).astype(int).tolist()
+    return {name: n for name, n in zip(statements.annotator.categories, counts, strict=False) if n}
 
 
 def _by_value(mapping: dict[str, str]) -> dict[str, list[str]]:

@@ -1,17 +1,37 @@
-"""Rows that share an id are one item."""
+"""IDs: which rows are one item, and which item a line of a log is about.
 
+An ID is text, and matches exactly.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruleout._arrays import Ints
-from ruleout._data.paths import exploded, root_of
-from ruleout._io.cells import flags, strings, take
+from ruleout._data.nested import explode
+from ruleout._data.option_files import root_of
+from ruleout._io.cells import flags, is_tensor, matches, strings, take
 from ruleout._io.formats import GAPS
 from ruleout._io.table import Table
+from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
+
+# Only as programs spell them, since `nA` may be one of many random IDs.
+_NO_ID = (*GAPS, *map(str.upper, GAPS), "NaN", "NaT", "Null", "None", "none", "-")
+# What a spreadsheet or another program may have done to a whole column of IDs.
+_REWRITES: tuple[tuple[str, Callable[[pd.Series], pd.Series]], ...] = (
+    ("Unicode form", lambda ids: ids.str.normalize("NFC")),
+    ("Unicode form", lambda ids: ids.str.normalize("NFD")),
+    ("a final .0", lambda ids: ids.str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)),
+    ("leading zeros", lambda ids: ids.str.replace(r"^0+(\d+)$", r"\1", regex=True)),
+    ("case", lambda ids: ids.str.lower()),
+    ("case", lambda ids: ids.str.upper()),
+)
 
 
 @dataclass(frozen=True)
@@ -25,59 +45,144 @@ class Items:
         return len(self.first_rows)
 
 
+class Variation(NamedTuple):
+    """How a column varies within items.
+
+    Attributes:
+        repeats: How many filled cells follow the first of their item.
+        differing: The rows of those that differ from that first.
+        chance: How often the first cells of two different items differ.
+    """
+
+    repeats: int
+    differing: Ints
+    chance: float
+
+
 def key_name(table: Table, name: str, flag: str) -> str:
     """The column or the path that `--id` or `--group` names."""
     return name if root_of(table, name) else table.column(name, flag)
 
 
 def key_table(table: Table, name: str) -> Table:
-    """That alone, as a column."""
+    """A table of just that column, or of the values at that path."""
     if name in table.columns:
         return table.only([name])
-    lines, rows = exploded(table, [name])
+    lines, rows = explode(table, [name], {})
     if (several := np.flatnonzero(np.bincount(rows) > 1)).size:
         raise InputError(f"{table.at(several[0], name)}: an ID or a group takes one value a row.")
     return lines
 
 
-def id_text(table: Table, column: str) -> pa.Array:
-    """The IDs as text, in which 7.0 is 7."""
-    text = key_table(table, column).text(column)
-    return pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
+def read_ids(table: Table, column: str) -> pa.Array:
+    """The IDs as text. A word for a gap is blank, and IDs that were rounded are refused."""
+    table = key_table(table, column)
+    text, cells = table.text(column), table.columns[column]
+    rounded = matches(text, r"^-?\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)$")
+    long = matches(text, r"^-?[1-9]\d{15,}$")
+    if long.any() and isinstance(cells, pa.Array) and pa.types.is_floating(cells.type):
+        rounded |= flags(pc.greater(pc.abs(cells), 2.0**53))
+    # A spreadsheet keeps 15 digits, and writes zeros for the rest.
+    numbers = pc.unique(text.filter(long))
+    zeroed = len(numbers) >= 5 and matches(numbers, r"^-?\d{15}0+$").all()
+    if zeroed and matches(numbers, r"^-?\d{14}[1-9]").any():
+        rounded |= long
+    if rounded.any():
+        row = int(rounded.argmax())
+        raise InputError(
+            f"{table.at(row, column)}: the ID {shown(text[row].as_py())} has been rounded, as a "
+            "spreadsheet does to long numbers, so different IDs may look alike. Export the file "
+            "again, with that column as text."
+        )
+    gaps = flags(pc.is_in(text, strings(filter(None, _NO_ID))))
+    if gaps.any():
+        warn(
+            f"{table.file}, {table.rows(np.flatnonzero(gaps), 5)}: {shown(column)} is "
+            f"{listed(pc.unique(text.filter(gaps)).to_pylist())}, which is read as no ID."
+        )
+    return pc.if_else(gaps, "", text)
 
 
-def items_by(table: Table, column: str | None) -> Items:
-    """The rows that share a value in a column. A row without one, or with no column, is alone."""
-    rows = np.arange(len(table))
-    if column is None:
-        return Items(rows, rows)
-    text = id_text(table, column)
-    codes = text.dictionary_encode().indices.to_numpy()
+def group_rows(keys: pa.Array) -> Items:
+    """The rows that share a key are one item. A row whose key is blank is alone."""
+    codes = keys.dictionary_encode().indices.to_numpy()
     _, first, shared = np.unique(codes, return_index=True, return_inverse=True)
-    first_of_row = np.where(flags(pc.equal(text, "")), rows, first[shared])
+    first_of_row = np.where(flags(pc.equal(keys, "")), np.arange(len(keys)), first[shared])
     first_rows, of_row = np.unique(first_of_row, return_inverse=True)
     return Items(of_row, first_rows)
 
 
-def one_row_each(table: Table, items: Items) -> tuple[Table, dict[str, int]]:
-    """A row for each item, with the first filled cell of each column.
+def join(log: Table, id: str, item_ids: pa.Array, file: str) -> Ints:
+    """Each line's item, or −1, by its ID. `item_ids` are those of the items in `file`."""
+    codes, distinct = pd.factorize(read_ids(log, key_name(log, id, "--id")).to_pandas())
+    wanted, known = pd.Series(distinct, dtype=object), item_ids.to_pandas().astype(object)
+    items = _positions(wanted, known)
+    if unmatched := np.count_nonzero((items < 0) & (wanted != "")):
+        loose, ignored = _match_loosely(wanted, known)
+        # IDs of other things match now and then by chance, but most of them don't.
+        if np.count_nonzero((loose < 0) & (wanted != "")) < unmatched / 2:
+            first = int(np.argmax(loose > items))
+            warn(
+                f"{log.file}: its IDs are matched to those of {file} without regard to "
+                f"{' or '.join(ignored)}, reading {shown(wanted[first])} as "
+                f"{shown(known[loose[first]])}."
+            )
+            items = loose
+    if (lost := items < 0).all():
+        raise InputError(
+            f"No {shown(id)} of {log.file} is in {file}: the one has {listed(wanted, 3)}, and the "
+            f"other {listed(known, 3)}. Write them the same way in both."
+        )
+    if lost.any():
+        names, lines = wanted[lost], int(lost[codes].sum())
+        warn(
+            f"{log.file}: {len(names):,} ID{'s' * (len(names) > 1)} that {file} lacks, on "
+            f"{lines:,} line{'s' * (lines > 1)}: {listed(names, 5)}. Those are left out."
+        )
+    return items[codes]
 
-    Also gives, for each column in which an item's rows disagree, the first row that does.
+
+def _match_loosely(wanted: pd.Series, known: pd.Series) -> tuple[Ints, list[str]]:
+    """Apply to both sides each rewrite that one whole side has undergone, and that merges no IDs.
+
+    Also names the rewrites that changed something.
     """
-    if len(items.first_rows) == len(table):
+    ignored: dict[str, None] = {}
+    for name, rewrite in _REWRITES:
+        new_wanted, new_known = rewrite(wanted), rewrite(known)
+        # Beside `100`, `007` is written alike. Beside `7`, it isn't, and may be another ID.
+        padded = wanted.str.isdecimal().all() and wanted.str.len().nunique() == 1
+        alike = padded or (_positions(wanted, known) < 0).all()
+        whole = new_wanted.equals(wanted) or (new_known.equals(known) and alike)
+        merges = new_wanted.nunique() < wanted.nunique() or new_known.nunique() < known.nunique()
+        if whole and not merges:
+            if (_positions(new_wanted, new_known) != _positions(wanted, known)).any():
+                ignored[name] = None
+            wanted, known = new_wanted, new_known
+    return _positions(wanted, known), list(ignored)
+
+
+def _positions(wanted: pd.Series, known: pd.Series) -> Ints:
+    filled = known[known != ""]
+    return np.append(filled.index, -1)[pd.Index(filled).get_indexer(wanted)]
+
+
+def one_row_each(table: Table, items: Items) -> tuple[Table, dict[str, Variation]]:
+    """A row for each item, with its first filled cell in each column; and how the columns vary."""
+    if len(items) == len(table):
         return table, {}
-    columns, disagreeing = {}, {}
+    columns, variations = {}, {}
     for name, cells in table.columns.items():
         chosen = items.first_rows.copy()
-        if not isinstance(cells, np.ndarray):
+        if not is_tensor(cells):
             text = table.text(name)
             filled = np.flatnonzero(~flags(pc.is_in(pc.ascii_lower(text), strings(GAPS))))
-            found, first = np.unique(items.of_row[filled], return_index=True)
-            chosen[found] = filled[first]
-            differs = flags(
-                pc.not_equal(text.take(filled), text.take(chosen[items.of_row[filled]]))
-            )
-            if differs.any():
-                disagreeing[name] = int(filled[np.argmax(differs)])
+            having, first = np.unique(items.of_row[filled], return_index=True)
+            chosen[having] = filled[first]
+            codes = text.dictionary_encode().indices.to_numpy()
+            differing = filled[codes[filled] != codes[chosen[items.of_row[filled]]]]
+            counts, n = np.bincount(codes[filled[first]]), len(first)
+            chance = 1 - int(counts @ (counts - 1)) / max(n * (n - 1), 1)
+            variations[name] = Variation(len(filled) - n, differing, chance)
         columns[name] = take(cells, chosen)
-    return replace(table.take(items.first_rows), columns=columns), disagreeing
+    return replace(table.take(items.first_rows), columns=columns), variations

@@ -1,231 +1,269 @@
-"""Read label cells: which classes each row names, and what the classes are."""
+"""The syntax of a label cell: `cat; dog`, `["cat"]`, `!cat`, or a JSON object.
 
+A mark separates only where the cells show that it does, so `Café, bar` stays whole.
+"""
+
+import json
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
-from itertools import compress
+from itertools import pairwise
+from typing import Any, TypeAlias
 
-import numpy as np
+from ruleout._data.class_names import MARKS, class_key
+from ruleout._data.vendors import VENDORS
+from ruleout._io.cells import text_of
+from ruleout._io.records import parsed_cell
 
-from ruleout._data.label_columns import LabelColumn
-from ruleout._data.lists import MARKS, split_cells, written_list
-from ruleout._data.notation import negates, without_negations, without_objects
-from ruleout._data.spellings import (
-    class_key,
-    in_order,
-    is_compound,
-    match_spellings,
-    merge_spellings,
-    near_misses,
-    plain_name,
-)
-from ruleout._data.suggestions import suggestion
-from ruleout._io.formats import GAPS
-from ruleout._io.limits import MOST_CLASSES
-from ruleout._io.table import Table
-from ruleout._labels.classes import Mentions
-from ruleout._labels.columns import ABSTAINS
-from ruleout._messages import did_you_mean, listed, shown, warn
-from ruleout.errors import InputError
+# What an object holds: names, paths down a taxonomy, and scores by class.
+Entry: TypeAlias = str | tuple[str, ...] | dict[str, float]
 
-_LISTING = ("--not", "--one-of", "--rejected", "--votes")
-_Named = Sequence[tuple[Table, Mentions]]
+CELL_MARKS = MARKS + "\n"
+_QUOTED = r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)\""""
+_QUOTED_LIST = re.compile(rf"[\s,;]*+(?:(?:np\.str_\()?(?:{_QUOTED})\)?[\s,;]*+)++")
+_NUMBER_LIST = re.compile(r"[\s,]*+(?:-?\d++(?:\.\d*+)?(?:[\s,]++|\Z))*+")
+_RANGE = r"\s*-?(?:[\d.]+(?:e[-+]?\d+)?|[iI]nf)\s*,\s*-?(?:[\d.]+(?:e[-+]?\d+)?|[iI]nf)\s*"
+_HALF_OPEN = re.compile(rf"\({_RANGE}\]|\[{_RANGE}\)")
+_INTERVAL = re.compile(rf"[(\[]{_RANGE}[)\]]")
+_CLOSES_FIRST = re.compile(r"[^(\[{]*?[)\]}]")
+_MOST_MARKS_IN_A_NAME = 8
+_BANG = re.compile(rf"""(^|[{CELL_MARKS}\[({{])(\s*['"]?)!\s*(?=[^\s{CELL_MARKS}])""")
+_STRUCTURED = re.compile(r"""\[\s*[\[{"]|\[\s*'[^']*'|\{\s*(["'][^"']*["']\s*:|\}$)""")
+_WRAPPERS = {name for vendor in VENDORS for name in vendor.wrappers.split()}
+_PICTURE = r"!\[([^\]\[]*)\]\(((?:[^()]|\([^()]*\))*+)\)"
+_LONE_PICTURE = re.compile(rf"""(^|["';|,]\s*){_PICTURE}(?=\s*($|["';|,]))""")
 
 
-def read_mentions(
-    columns: Sequence[LabelColumn],
-    classes: Sequence[str] | None,
-    open_ended: bool = False,
-    groups: Collection[str] = (),
-) -> tuple[list[Mentions], list[str]]:
-    """What each column names, and all the classes. With `open_ended`, they may grow.
+def without_pictures(cell: str) -> str:
+    """The cell without Markdown pictures. One that is a whole name leaves its text or address."""
+    if "![" not in cell:
+        return cell
+    cell = _LONE_PICTURE.sub(lambda match: match[1] + (match[2] or match[3]), cell)
+    return re.sub(_PICTURE, "", cell).strip()
 
-    A mention's name is a class as it is spelled among those, or one of the `groups`.
+
+def read_object(cell: str) -> list[Entry] | None:
+    """What a JSON object, or a list of such, holds. None for any other cell.
+
+    Raises:
+        ValueError: If it neither wraps names nor gives scores, or a list is cut off.
     """
-    known = None if classes is None else [*classes, *groups]
-    mentions, is_cells = _names_in(columns, classes, known)
-    named = [(column.table, said) for column, said in zip(columns, mentions, strict=True)]
-    counts: Counter[str] = Counter()
-    for said in mentions:
-        counts.update(_counts(said))
-    file = columns[0].table.file if columns else ""
-    if classes is None or known is None:
-        for column, said, plain in zip(columns, mentions, is_cells, strict=True):
-            if plain:
-                _refuse_free_text(column.table, column, said, counts)
-        spelled = merge_spellings(file, counts)
-        plain_columns = list(compress(columns, is_cells))
-        classes = in_order([*spelled.values(), *_only_declared(plain_columns, counts)])
-        _warn_of_doubts(file, named, counts, spelled)
-    else:
-        spelled = match_spellings(file, counts, known)
-        unknown = [name for name in counts if name not in spelled and not _may_be_gap(name)]
-        if unknown and not (open_ended and spelled):
-            raise _unknown_class(named, unknown[0], classes)
-        spelled |= {name: name for name in unknown}
-        classes = [*classes, *unknown]
-    return [renamed(said, {n: [to] for n, to in spelled.items()}) for said in mentions], [*classes]
+    if not _STRUCTURED.match(cell) or written_list(cell) is not None:
+        return None
+    return _entries(parsed_cell(cell))
 
 
-def renamed(said: Mentions, names: Mapping[str, Sequence[str]]) -> Mentions:
-    """With these names in place of each; one that has none is a gap."""
-    return said.renamed([names.get(name, ()) for name in said.names])
+def _entries(value: Any) -> list[Entry]:
+    if isinstance(value, list):
+        lists = [one for one in value if isinstance(one, list)]
+        if not all(isinstance(step, str) for path in lists for step in path):
+            raise ValueError("it holds lists within a list, as spans do")
+        if value and all(isinstance(one, dict) and {*one} == {"label", "score"} for one in value):
+            return _entries({text_of(one["label"]): one["score"] for one in value})
+        # A parent that is ticked beside its child adds nothing.
+        paths = {tuple(path): None for path in lists if path}
+        parents = {path[:end] for path in paths for end in range(len(path))}
+        others = [entry for one in value if not isinstance(one, list) for entry in _entries(one)]
+        return [*(path for path in paths if path not in parents), *others]
+    if not isinstance(value, dict):
+        return [text_of(value)]
+    if len(value) == 1 and value.keys() <= _WRAPPERS:
+        return _entries(*value.values())
+    scores = {name.strip(): score for name, score in value.items() if score is not None}
+    numbers = all(isinstance(score, int | float) for score in scores.values())
+    if not numbers or ({*scores} & _WRAPPERS and max(scores.values()) > 1):
+        field = next((key for key in value if key in _WRAPPERS), next(iter(value)))
+        raise ValueError(f"name one of its fields, as in COLUMN.{field[:60]}")
+    return [scores]
 
 
-def _only_declared(columns: Sequence[LabelColumn], named: Collection[str]) -> list[str]:
-    """The classes that a file's header lists, and no cell names."""
-    unused = {
-        class_key(name): name
-        for column in columns
-        if (declared := column.declared()) and (used := {*column.cells().names})
-        for name in declared
-        if name not in used and not _may_be_gap(name) and not any(mark in name for mark in ";|!")
-        if not (column.flag == "--votes" and name.lower() in ABSTAINS)
-    }
-    return [unused[key] for key in unused.keys() - {*map(class_key, named)}]
+def without_negations(cell: str, classes: Collection[str]) -> str:
+    """The cell without the `!` before any name, unless a class is so named. `classes` are keys."""
+    if "!" not in cell:
+        return cell
+    if any(class_key(part) in classes for part in [cell, *re.findall(rf"![^{CELL_MARKS}]+", cell)]):
+        return cell
+    return _BANG.sub(r"\1\2", cell)
 
 
-def _names_in(
-    columns: Sequence[LabelColumn], classes: Sequence[str] | None, known: Sequence[str] | None
-) -> tuple[list[Mentions], list[bool]]:
-    """One mention for each name in each cell, and whether the column's cells held the names."""
-    keys = {class_key(name) for name in known or ()}
-    read = [column.by_class(classes) for column in columns]
-    cells = [found or _plain_cells(c, keys) for found, c in zip(read, columns, strict=True)]
-    bare = {cell: without_negations(cell, keys) for said in cells for cell in said.names}
-    counts: Counter[str] = Counter()
-    whole = set(known or ())
-    for column, found, said in zip(columns, read, cells, strict=True):
-        if found:
-            whole.update(said.names)
-            continue
-        for cell, count in _counts(said).items():
-            counts[bare[cell]] += count
-            if column.flag not in _LISTING and bare[cell] == cell and not written_list(cell):
-                whole.add(cell)
-    parts = split_cells(counts, whole - {"[]"}, complete=known is not None)
-
-    def expanded(said: Mentions) -> Mentions:
-        names = [parts[bare[cell]] for cell in said.names]
-        pairs = zip(said.names, names, strict=True)
-        signs = [bare[cell] != cell and negates(cell, n) for cell, own in pairs for n in own]
-        negated = np.array(signs, dtype=bool)[said.places(list(map(len, names)))[1]]
-        return replace(said.renamed(names), negated=negated)
-
-    mentions = [found or expanded(said) for found, said in zip(read, cells, strict=True)]
-    return mentions, [not found for found in read]
+def negates(cell: str, name: str) -> bool:
+    """Whether a `!` stands before this name in the cell."""
+    return re.search(rf"""!\s*{re.escape(name)}\s*($|[{CELL_MARKS}'"\])}}])""", cell) is not None
 
 
-def _plain_cells(column: LabelColumn, classes: Collection[str]) -> Mentions:
-    """The cells that say something, with objects written as lists."""
-    said, plain = column.cells(), []
-    for code, cell in enumerate(said.names):
-        if class_key(cell) in classes:
-            plain.append([cell])
-        elif column.flag == "--votes" and plain_name(cell).lower() in (*ABSTAINS, *GAPS):
-            plain.append([])
-        else:
-            try:
-                plain.append([without_objects(cell, best=column.flag not in _LISTING[:3])])
-            except ValueError as error:
-                place = column.table.at(said.rows[np.argmax(said.codes == code)], said.argument)
-                hint = suggestion(column.table.only(column.names)) * ("fields" in str(error))
-                raise InputError(f"{place}: {shown(cell)} is no label: {error}.{hint}") from error
-    return said.renamed(plain)
+def split_cells(
+    counts: Mapping[str, int], whole: Collection[str] = (), complete: bool = False
+) -> dict[str, list[str]]:
+    """The names in each distinct cell.
 
-
-def _counts(said: Mentions) -> dict[str, int]:
-    counts = np.bincount(said.codes, minlength=len(said.names)).tolist()
-    return dict(zip(said.names, counts, strict=True))
-
-
-def _refuse_free_text(
-    table: Table, column: LabelColumn, said: Mentions, counts: Counter[str]
-) -> None:
-    n_names = len(said.names)
-    opening = f"{table.file}: column {shown(said.argument)} names {n_names:,} different classes"
-    fix = f"Give {column.flag} the column that holds the classes"
-    if len(counts) > MOST_CLASSES and n_names > MOST_CLASSES / 10:
-        raise InputError(f"{opening}, and the limit is {MOST_CLASSES:,}. Is it free text? {fix}.")
-    once = [name for name in said.names if counts[name] == 1]
-    if n_names < 30 or len(once) < 0.6 * n_names:
-        # Real classes may have long names too, but then each is named often.
-        rare = len(said.rows) < 5 * n_names
-        if n_names >= 10 and np.mean([len(n.split()) for n in said.names]) >= (4 if rare else 7):
-            warn(
-                f"{opening}, such as {shown(said.names[0])}. That looks like free text. {fix}; if "
-                "these are classes, list them with --classes."
-            )
-        return
-    wordy = np.mean([len(name.split()) for name in once]) >= 4
-    fractions = np.mean([bool(re.fullmatch(r"-?\d*[.,]\d+", name)) for name in once]) > 0.5
-    one_each = len(said.rows) == len(np.unique(said.rows)) and len(once) >= 0.98 * len(said.rows)
-    if wordy or fractions or one_each:
-        raise InputError(
-            f"{opening}, most of them once, such as {shown(once[0])}. That looks like free text, "
-            f"IDs or measurements. {fix}; if these are classes, list them with --classes."
-        )
-
-
-def _first_place(named: _Named, name: str) -> str:
-    table, said = next(pair for pair in named if name in pair[1].names)
-    rows = said.rows[said.codes == said.names.index(name)]
-    return table.at(rows[0], said.argument) if rows.size else table.file
-
-
-def _unknown_class(named: _Named, name: str, classes: Sequence[str]) -> InputError:
-    return InputError(
-        f"{_first_place(named, name)}: {shown(name)} isn't a class."
-        f"{did_you_mean(name, classes)} The classes are {listed(classes)}. Correct the cell, or "
-        "add the class to --classes when you fit."
+    Args:
+        counts: How often each cell occurs.
+        whole: Names that are known to be classes.
+        complete: Whether those are all the classes.
+    """
+    known = {class_key(name) for name in whole}
+    names: dict[str, list[str]] = {}
+    loose: dict[str, list[str]] = {}
+    # Beside `(10, 20]`, a cell such as `[0, 10]` is an interval too.
+    intervals = any(map(_HALF_OPEN.fullmatch, (*counts, *whole)))
+    in_lists = "[]" in counts or any(
+        _wraps_words(cell) and any(mark in cell for mark in CELL_MARKS) for cell in counts
     )
+    for cell in counts:
+        if (known and class_key(cell) in known) or (intervals and _INTERVAL.fullmatch(cell)):
+            names[cell] = [cell]
+        elif (written := written_list(cell)) is not None:
+            names[cell] = written
+        else:
+            bracketed = _is_wrapped(cell) and (
+                cell[0] == "{"
+                or (in_lists and _wraps_words(cell))
+                or (complete and class_key(cell[1:-1]) in known)
+            )
+            loose[cell] = _filled([re.sub(r"\r\n?", "\n", cell[1:-1] if bracketed else cell)])
+    if complete:
+        marked = any(mark in name for name in known for mark in MARKS)
+        for cell, pieces in loose.items():
+            names[cell] = [name for text in pieces for name in _by_known(text, known, marked)]
+        return _split_hashes(names, known, known)
+    certain = {*whole, *(name for listed in names.values() for name in listed)}
+    for mark in CELL_MARKS:
+        tally: Counter[str] = Counter()
+        for cell, pieces in loose.items():
+            for piece in pieces:
+                tally[piece] += counts[cell]
+        if parts := _by_evidence(tally, mark, certain):
+            loose = {
+                cell: [part for piece in pieces for part in parts.get(piece, [piece])]
+                for cell, pieces in loose.items()
+            }
+    names |= loose
+    if not any("#" in cell for cell in counts):
+        return names
+    alone = {class_key(name) for listed in names.values() for name in listed}
+    return _split_hashes(names, alone, set(map(class_key, certain)))
 
 
-def _warn_of_doubts(
-    file: str, named: _Named, counts: Counter[str], spelled: dict[str, str]
-) -> None:
-    totals: Counter[str] = Counter()
-    for name, count in counts.items():
-        totals[spelled[name]] += count
-    spelling = {known: name for name, known in spelled.items()}
-    for rare, common in list(near_misses(totals).items())[:10]:
-        warn(
-            f"{_first_place(named, spelling[rare])}: {shown(rare)} may be a typo for "
-            f"{shown(common)} ({totals[rare]:,} against {totals[common]:,} mentions). It counts as "
-            "a class of its own until you correct it."
-        )
-    # Beside a plus, a dash is a minus.
-    if gaps := [
-        name for name in totals if _may_be_gap(name) and not (name == "-" and "+" in totals)
-    ]:
-        warn(
-            f"{file}: {listed(gaps)} is read as a class. If it means that a row has no "
-            "label, clear those cells, or list the real classes with --classes."
-        )
-    if "-1" in totals and "-2" not in totals and totals.keys() - {"-1", "0", "1"}:
-        warn(f"{file}: -1 is read as a class. If it abstains, name the columns with --votes.")
-    keys = {class_key(name) for name in totals}
-    doubtful = [
-        name
-        for name in totals
-        if ";" in name
-        or (any(m in name for m in MARKS) and keys & {*re.split(f"[{MARKS}]", class_key(name))})
-    ]
-    if doubtful:
-        warn(
-            f"{file}: {listed(doubtful, 3)} is read as one class, since its parts don't all "
-            "occur apart. If it lists several, name the classes with --classes."
-        )
-    told = set(doubtful)
-    if compounds := [name for name in totals if name not in told and is_compound(name, keys)]:
-        warn(
-            f"{_first_place(named, spelling[compounds[0]])}: {listed(compounds, 3)} is read "
-            "as a class of its own, though it is made of other classes' names. If it lists "
-            "several, put ; between them. If it is one class, list the classes with --classes."
-        )
+def _split_hashes(
+    names: dict[str, list[str]], classes: Collection[str], whole: Collection[str]
+) -> dict[str, list[str]]:
+    """Split doccano's `cat#dog`. Only classes' names are parts, so `C#` stays."""
+
+    def parts(name: str) -> list[str]:
+        if "#" not in name or class_key(name) in whole:
+            return [name]
+        pieces = [part.strip() for part in name.split("#")]
+        return pieces if all(class_key(part) in classes for part in pieces) else [name]
+
+    return {cell: [p for name in listed for p in parts(name)] for cell, listed in names.items()}
 
 
-def _may_be_gap(name: str) -> bool:
-    """Whether a name is one that people also write for no label."""
-    return name.lower() in GAPS or not name.strip("-‐–—−")
+def written_list(cell: str, gaps: bool = False) -> list[str] | None:
+    """The names in a list as JSON, Python, NumPy or SQL prints it; None if the cell is no such.
+
+    With `gaps`, empty entries keep their places.
+    """
+    if cell[:1] + cell[-1:] not in ("[]", "()", "{}"):
+        return None
+    inner, filled = cell[1:-1], list if gaps else _filled
+    if gaps:
+        inner = re.sub(r"\b(None|nan)\b", '""', inner)
+    if cell[0] == "(" and inner and not re.search("[,'\"]", inner):
+        return None
+    try:
+        values = json.loads(f"[{inner}]")
+        if not any(isinstance(value, list | dict) for value in values):
+            return filled([text_of(value).encode(errors="replace").decode() for value in values])
+    except (ValueError, RecursionError):
+        pass
+    if _NUMBER_LIST.fullmatch(inner):
+        return inner.replace(",", " ").split()
+    if _QUOTED_LIST.fullmatch(inner):
+        return filled([re.sub(r"\\(.)", r"\1", a or b) for a, b in re.findall(_QUOTED, inner)])
+    return None
+
+
+def _is_wrapped(cell: str) -> bool:
+    """Whether one pair of brackets holds the whole cell, unlike in `[a];[b]`."""
+    return cell[:1] + cell[-1:] in ("[]", "{}") and not _CLOSES_FIRST.match(cell[1:-1])
+
+
+def _wraps_words(cell: str) -> bool:
+    return _is_wrapped(cell) and any(map(str.isalpha, cell))
+
+
+def _filled(parts: list[str]) -> list[str]:
+    return [part for part in map(str.strip, parts) if part]
+
+
+def _by_known(text: str, known: Collection[str], marked: bool) -> list[str]:
+    """Split at every mark that isn't inside a known name."""
+    tokens = re.split(f"([{CELL_MARKS}])", text)
+    if not marked and "\n" not in text:
+        return _filled(tokens[::2])
+    names, start = [], 0
+    while start < len(tokens):
+        ends = range(min(len(tokens), start + 2 * _MOST_MARKS_IN_A_NAME + 1), start, -2)
+        end = next(
+            (end for end in ends if class_key("".join(tokens[start:end])) in known), start + 1
+        )
+        names.append("".join(tokens[start:end]))
+        start = end + 1
+    return _filled(names)
+
+
+def _by_evidence(tally: Counter[str], mark: str, certain: Collection[str]) -> dict[str, list[str]]:
+    """Split texts at the mark, where their parts also occur apart."""
+    marked = {text: text.split(mark) for text in tally if mark in text and text not in certain}
+    if not marked:
+        return {}
+    alone = {class_key(text) for text in (*tally, *certain) if text not in marked}
+    keys = {text: [class_key(part) for part in parts] for text, parts in marked.items()}
+    seen: Counter[str] = Counter()
+    together: Counter[tuple[str, str]] = Counter()
+    for text, parts in keys.items():
+        for key in parts:
+            seen[key] += tally[text]
+        for pair in pairwise(parts):
+            together[pair] += tally[text]
+    # Among very many classes, most are named just once, and that shows nothing of their partners.
+    once = sum(count == 1 for count in seen.values())
+    vast = once > 20 and once > len(seen) / 10
+
+    def inseparable(a: str, b: str) -> bool:
+        always = together[a, b] == seen[a] == seen[b] and a not in alone and b not in alone
+        return always and bool(a and b) and (not vast or seen[a] > 2)
+
+    units: dict[str, list[str]] = {}
+    for text, parts in marked.items():
+        joined = [parts[0]]
+        for part, pair in zip(parts[1:], pairwise(keys[text]), strict=True):
+            if inseparable(*pair):
+                joined[-1] += mark + part
+            else:
+                joined.append(part)
+        units[text] = _filled(joined)
+    contexts = {tuple(map(class_key, parts)) for parts in units.values()}
+    company = Counter(key for context in contexts for key in set(context))
+    lists = [context for context in contexts if len(context) > 1]
+    proven = sum(all(key in alone or company[key] > 1 for key in context) for context in lists)
+    if vast or (proven and proven >= len(lists) / 2):
+        return units
+    return {
+        text: parts
+        for text, parts in units.items()
+        if len(parts) < 2 or all(class_key(part) in alone for part in parts)
+    }
+
+
+def joined_cells(lists: Sequence[Sequence[str]], classes: Collection[str] = ()) -> list[str]:
+    """A cell for each list of names: `cat;dog`, or JSON where that would be read another way.
+
+    Where these are only some of a column's cells, `classes` are the names that it may hold.
+    """
+    cells = [";".join(names) for names in lists]
+    meant = {cell: list(names) for cell, names in zip(cells, lists, strict=True) if cell}
+    marked = any(mark in name for name in classes for mark in CELL_MARKS + "#[]{}")
+    if not marked and split_cells(Counter(filter(None, cells))) == meant:
+        return cells
+    return [json.dumps(list(names), ensure_ascii=False) if names else "" for names in lists]

@@ -1,30 +1,79 @@
-"""The columns that the label options name, and what stands in their cells."""
+"""The kinds of label column, and the statements that each kind makes.
+
+A new kind needs an option in `options.py`, and a row of `KINDS`.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruleout._arrays import Bools
-from ruleout._data.headings import class_names, named_by
-from ruleout._data.lists import CELL_MARKS, written_list
+from ruleout._data.class_names import class_key, classes_in_headings, plain_name
+from ruleout._data.label_cells import CELL_MARKS, without_pictures, written_list
+from ruleout._data.option_files import named_by
 from ruleout._data.options import LabelOptions
-from ruleout._data.spellings import class_key
-from ruleout._io import numbers
-from ruleout._io.cells import flags, matches, strings, trimmed
+from ruleout._data.vendors import our_columns
+from ruleout._io.cells import flags, is_tensor, matches, strings, to_tensor, trimmed
 from ruleout._io.formats import GAPS
 from ruleout._io.limits import MOST_NAME_CHARACTERS
+from ruleout._io.numbers import read_numbers
 from ruleout._io.table import Table
+from ruleout._labels.build import ANSWERS
 from ruleout._labels.classes import Mentions
-from ruleout._labels.columns import counted, is_count
-from ruleout._messages import shown
+from ruleout._labels.columns import (
+    ABSTAINS,
+    StatementColumn,
+    as_complementary,
+    as_ranking,
+    as_scores,
+    counted,
+    is_count,
+)
+from ruleout._labels.statements import Source
+from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
 
 YES = ("yes", "y", "true", "t", "1", "1.0", "x", "✓", "✔")
 NO = ("no", "n", "false", "f", "0", "0.0", "-", *GAPS)
+_SKIPS = ("skip", "skipped", "ignore", "ignored")
+ANSWER_WORDS = {**dict.fromkeys([*GAPS, *_SKIPS]), **ANSWERS}
+ANSWER_WORDS |= {"accepted": True, "rejected": False, "t": True, "f": False}
+
+
+class LabelKind(NamedTuple):
+    """How the columns that one option names are read.
+
+    Attributes:
+        statements: Turns the classes that a column names into statements.
+        one_class: Whether a cell names just one class. Of scores, the best then counts.
+        voters: Whether each column is a voter, who may abstain or give scores.
+        spreads: Whether a lone column of equally long lists stands for several columns.
+        tallies: Whether each column is a class, and holds its number of votes.
+        rules_out: Whether a cell names what the row is not.
+    """
+
+    statements: Callable[["LabelColumn", Mentions], list[StatementColumn]]
+    one_class: bool = False
+    voters: bool = False
+    spreads: bool = False
+    tallies: bool = False
+    rules_out: bool = False
+
+
+class Answers(NamedTuple):
+    """For each line of a log of suggestions: its answer, and how the question was asked."""
+
+    yes: Bools
+    no: Bools
+    skipped: Bools
+    audit: Bools
+    final: Bools
 
 
 @dataclass(frozen=True)
@@ -32,28 +81,36 @@ class LabelColumn:
     """A column that an option names, or several where each stands for one class."""
 
     table: Table
+    options: LabelOptions
     flag: str
     names: list[str]
+
+    @property
+    def kind(self) -> LabelKind:
+        """How it is read."""
+        return KINDS[self.flag]
 
     def by_class(self, classes: Sequence[str] | None) -> Mentions | None:
         """The mentions in labels that have one column a class; None for any other."""
         table, first = self.table, self.names[0]
-        cells, keys = table.columns[first], {class_key(name) for name in classes or ()}
-        if self.flag == "--counts":
-            values = np.stack([_counts(table, name) for name in self.names], axis=1)
-            return counted(values, class_names(self.names, keys), first).mentions
-        if len(self.names) > 1:
+        if self.kind.tallies or len(self.names) > 1:
+            names = classes_in_headings(self.names, {*map(class_key, classes or ())})
+            if self.kind.tallies:
+                values = np.stack([_read_counts(table, name) for name in self.names], axis=1)
+                return counted(values, names, first).mentions
             codes, rows = np.nonzero([_ticks(table, name) for name in self.names])
-            return Mentions(first, len(table), rows, codes, class_names(self.names, keys))
-        if not isinstance(cells, np.ndarray) or cells.ndim != 2 or not np.isin(cells, (0, 1)).all():
+            return Mentions(first, len(table), rows, codes, names)
+        if not is_tensor(table.columns[first]):
             return None
-        names = list(classes or map(str, range(cells.shape[1])))
-        if len(names) != cells.shape[1]:
+        if (mask := to_tensor(table.columns[first])).ndim != 2 or not np.isin(mask, (0, 1)).all():
+            return None
+        names = list(classes or map(str, range(mask.shape[1])))
+        if len(names) != mask.shape[1]:
             raise InputError(
-                f"{table.file}: the mask {shown(first)} has {cells.shape[1]:,} columns, but there "
+                f"{table.file}: the mask {shown(first)} has {mask.shape[1]:,} columns, but there "
                 f"are {len(names):,} classes. Give it one column a class."
             )
-        rows, codes = cells.nonzero()
+        rows, codes = mask.nonzero()
         return Mentions(first, len(table), rows, codes, names)
 
     def cells(self) -> Mentions:
@@ -62,18 +119,27 @@ class LabelColumn:
         text = table.text(name)
         rows = np.flatnonzero(flags(pc.not_equal(text, "")))
         coded = text.take(rows).dictionary_encode()
-        long = flags(pc.greater(pc.binary_length(coded.dictionary), MOST_NAME_CHARACTERS))
-        if long.any():  # The pattern is slow to compile.
-            long = matches(coded.dictionary, f"[^{CELL_MARKS}]{{{MOST_NAME_CHARACTERS + 1}}}")
-        if long.any():
-            row = rows[np.argmax(long[coded.indices.to_numpy()])]
-            raise InputError(
-                f"{table.at(row, name)}: this looks like free text, and is longer than the limit "
-                f"of {MOST_NAME_CHARACTERS} characters for a class's name. Give {self.flag} the "
-                "column that holds the classes."
-            )
+        cells = strings(map(without_pictures, coded.dictionary.to_pylist()))
         codes = coded.indices.to_numpy()
-        return Mentions(name, len(table), rows, codes, coded.dictionary.to_pylist())
+        long = flags(pc.greater(pc.binary_length(cells), MOST_NAME_CHARACTERS))
+        if long.any():  # The pattern is slow to compile.
+            long = matches(cells, f"[^{CELL_MARKS}]{{{MOST_NAME_CHARACTERS + 1}}}")
+        if long.any():
+            raise InputError(
+                f"{table.at(rows[np.argmax(long[codes])], name)}: this looks like free text, and "
+                f"is longer than the limit of {MOST_NAME_CHARACTERS} characters for a class's "
+                f"name. Give {self.flag} the column that holds the classes."
+            )
+        return Mentions(name, len(table), rows, codes, cells.to_pylist())
+
+    def abstains(self, cell: str, classes: set[str]) -> bool:
+        """Whether a cell says nothing. Only --abstain silences a class; `classes` are keys."""
+        if self.options.abstain and _word(cell) in map(_word, self.options.abstain):
+            return True
+        usual = [word for word in ABSTAINS if not (self.options.abstain and _word(word) == "-1")]
+        return (
+            self.kind.voters and _word(cell) in (*usual, *GAPS) and class_key(cell) not in classes
+        )
 
     def declared(self) -> list[str]:
         """The values that the file's header lists for it, be they in a cell or not."""
@@ -91,32 +157,146 @@ class LabelColumn:
         ticks = len(alike) > 1 and all(_ticks(self.table, other) is not None for other in alike)
         return f"{start[0]}*" if ticks else None
 
+    @cached_property
+    def answers(self) -> Answers:
+        """Those to a column of suggestions."""
+        table, options = self.table, self.options
+        name = table.column(options.answer or "", "--answer")
+        own = {word.strip().lower(): True for word in options.yes}
+        if both := [word for word in options.no if word.strip().lower() in own]:
+            raise InputError(f"{shown(both[0])} is given to both --yes and --no.")
+        meanings = ANSWER_WORDS | own | {word.strip().lower(): False for word in options.no}
+        meanings |= dict.fromkeys(map(_word, options.abstain))
+        coded = pc.utf8_lower(table.text(name)).dictionary_encode()
+        words = [without_pictures(word) for word in coded.dictionary.to_pylist()]
+        codes = coded.indices.to_numpy()
+        if unknown := [code for code, word in enumerate(words) if word not in meanings]:
+            row = int(np.argmax(codes == unknown[0]))
+            raise InputError(
+                f"{table.at(row, name)}: {shown(table.text(name)[row].as_py())} is no answer. "
+                "Write yes or no, or leave the cell empty. --yes and --no name a log's own words."
+            )
+        yes, no = (np.array([meanings[w] is side for w in words])[codes] for side in (True, False))
+        audit, final = (_marked(table, column) for column in marking_columns(table))
+        return Answers(yes, no, np.isin(words, _SKIPS)[codes], audit, final)
 
-def label_columns(table: Table, request: LabelOptions) -> list[LabelColumn]:
-    """The columns that name classes."""
-    if (request.suggested is None) != (request.answer is None):
-        raise InputError("--suggested and --answer go together: name a column with each.")
-    columns = [
-        column
-        for flag, given in request.by_flag.items()
-        for column in find_columns(table, flag, given)
+
+def _ruled_out(_: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
+    return [as_complementary(mentions)]
+
+
+def _rejected(_: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
+    return [StatementColumn(mentions, Source.ANSWER, False)]
+
+
+def _candidates(source: Source) -> Callable[[LabelColumn, Mentions], list[StatementColumn]]:
+    def statements(column: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
+        named, negated = mentions.split()
+        against = Source.COMPLEMENTARY if column.options.by is None else Source.VOTE
+        return [StatementColumn(negated, against, False), StatementColumn(named, source, True)]
+
+    return statements
+
+
+def _votes(_: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
+    named, negated = mentions.split()
+    against = StatementColumn(replace(negated, counts=None), Source.VOTE, False)
+    if named.counts is not None:
+        return [as_scores(named, None), against]
+    return [StatementColumn(named, Source.TRUE, True), against]
+
+
+def _ranking(column: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
+    votes, against = _votes(column, mentions)
+    return [votes if votes.source == Source.SCORE else as_ranking(votes.mentions, None), against]
+
+
+def _answered(column: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
+    suggested, (yes, no, _, audit, final) = mentions.split()[0], column.answers
+    if (orphans := np.setdiff1d(np.flatnonzero(yes | no), suggested.rows)).size:
+        raise InputError(
+            f"{column.table.at(orphans[0], suggested.argument)}: there is an answer, but no "
+            "suggested class. Fill one in, or clear the answer."
+        )
+    questions = (
+        (Source.ANSWER, False, ~audit & ~final),
+        (Source.ANSWER, True, ~audit & final),
+        (Source.AUDIT, False, audit),
+    )
+    return [
+        StatementColumn(
+            suggested.only((asked & lines)[suggested.rows]), source, keeps, trusted=sure
+        )
+        for source, sure, asked in questions
+        for keeps, lines in ((True, yes), (False, no))
     ]
-    if request.suggested is not None:
-        name = table.column(request.suggested, "--suggested")
-        columns.append(LabelColumn(table, "--suggested", [name]))
+
+
+KINDS = {
+    "--not": LabelKind(_ruled_out, rules_out=True),
+    "--rejected": LabelKind(_rejected, rules_out=True),
+    "--one-of": LabelKind(_candidates(Source.PARTIAL)),
+    "--is": LabelKind(_candidates(Source.TRUE), one_class=True),
+    "--truth": LabelKind(_candidates(Source.TRUE), one_class=True),
+    "--counts": LabelKind(_candidates(Source.TRUE), spreads=True, tallies=True),
+    "--votes": LabelKind(_votes, voters=True, spreads=True),
+    "--ranked": LabelKind(_ranking, voters=True),
+    "--suggested": LabelKind(_answered, one_class=True),
+}
+
+
+def label_columns(table: Table, options: LabelOptions) -> list[LabelColumn]:
+    """The columns that name classes."""
+    if (options.suggested is None) != (options.answer is None):
+        raise InputError("--suggested and --answer go together: name a column with each.")
+    columns = []
+    for flag, values in options.by_flag.items():
+        kind, own, names = KINDS[flag], table, named_by(table, values, flag)
+        if kind.spreads and len(names) == 1 and (spread := _spread(table, names[0])):
+            own, names = spread, list(spread.columns)
+        ticks = not kind.voters and len(names) > 1 and _are_ticks(own, names)
+        together = names and (kind.tallies or ticks)
+        sets = [names] if together else [[name] for name in names]
+        columns += [LabelColumn(own, options, flag, one) for one in sets]
+    if options.suggested is not None:
+        name = table.column(options.suggested, "--suggested")
+        columns.append(LabelColumn(table, options, "--suggested", [name]))
     return columns
 
 
-def find_columns(table: Table, flag: str, given: Sequence[str]) -> list[LabelColumn]:
-    """The columns that an option names."""
-    names = list(dict.fromkeys(name for text in given for name in named_by(table, text, flag)))
-    if flag in ("--votes", "--counts") and len(names) == 1 and (spread := _spread(table, names[0])):
-        table, names = spread, list(spread.columns)
-    if flag == "--counts":
-        return [LabelColumn(table, flag, names)] * bool(names)
-    if flag != "--votes" and len(names) > 1 and all(_ticks(table, n) is not None for n in names):
-        return [LabelColumn(table, flag, names)]
-    return [LabelColumn(table, flag, [name]) for name in names]
+def refuse_several(column: LabelColumn, mentions: Mentions) -> None:
+    """Refuse a cell that names more than one class."""
+    if (several := np.flatnonzero(np.bincount(mentions.rows) > 1)).size:
+        names = [mentions.names[code] for code in mentions.codes[mentions.rows == several[0]]]
+        raise InputError(
+            f"{column.table.at(several[0], mentions.argument)}: {column.flag} takes one class a "
+            f"row, but this has {listed(names)}. Keep one, or pass candidates with --one-of."
+        )
+
+
+def audit_column(table: Table) -> str | None:
+    """The column that marks audits. `ask` prefixes its name where the table has its own `audit`."""
+    return table.find("ruleout_audit") or table.find("audit")
+
+
+def marking_columns(table: Table) -> tuple[str | None, str | None]:
+    """The columns that mark a log's audits, and a review's final answers."""
+    return audit_column(table), our_columns(table.columns).get("final")
+
+
+def _marked(table: Table, name: str | None) -> Bools:
+    if name is None:
+        return np.zeros(len(table), dtype=bool)
+    text = pc.utf8_lower(table.text(name))
+    if not (clear := flags(pc.is_in(text, strings([*YES, *NO])))).all():
+        row = int(np.argmin(clear))
+        what = "an audit" if name == audit_column(table) else "a final answer"
+        warn(f"{table.at(row, name)}: only true marks {what}, not {shown(text[row].as_py())}.")
+    return flags(pc.is_in(text, strings(YES)))
+
+
+def _word(cell: str) -> str:
+    return plain_name(cell.replace("−", "-")).lower()
 
 
 def _spread(table: Table, name: str) -> Table | None:
@@ -126,13 +306,13 @@ def _spread(table: Table, name: str) -> Table | None:
     lists = [written_list(cell, gaps=True) if cell else [] for cell in cells]
     if any(one is None for one in lists) or (width := max(map(len, lists))) < 2:  # type: ignore[arg-type]
         return None
-    if uneven := [at for at, one in enumerate(lists) if one and len(one) != width]:
+    if uneven := [index for index, one in enumerate(lists) if one and len(one) != width]:
         raise InputError(
             f"{table.at(int(np.argmax(codes == uneven[0])), name)}: this list is shorter than "
             f"others, which have {width:,} entries. Fill its gaps with -1."
         )
     places = zip(*(one or [""] * width for one in lists), strict=True)
-    columns = {f"{name}_{at}": strings(place).take(codes) for at, place in enumerate(places)}
+    columns = {f"{name}_{index}": strings(place).take(codes) for index, place in enumerate(places)}
     return replace(table, columns=columns)
 
 
@@ -143,10 +323,14 @@ def _ticks(table: Table, name: str) -> Bools | None:
     return ticked if (ticked | flags(pc.is_in(text, strings(NO)))).all() else None
 
 
-def _counts(table: Table, name: str) -> np.ndarray:
+def _are_ticks(table: Table, names: list[str]) -> bool:
+    return all(_ticks(table, name) is not None for name in names)
+
+
+def _read_counts(table: Table, name: str) -> np.ndarray:
     text = table.text(name)
     blank = flags(pc.is_in(pc.ascii_lower(text), strings([*GAPS, "-"])))
-    values = np.where(blank, 0, numbers.values(numbers.take_apart(text), ".", ""))
+    values = np.where(blank, 0, read_numbers(text))
     if not (fine := is_count(values)).all():
         row = int(np.argmin(fine))
         raise InputError(

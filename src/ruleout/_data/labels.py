@@ -1,33 +1,39 @@
-"""Turn the columns that the label options name into `Labels`."""
+"""Turn the label columns of all logs into `Labels`."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ruleout._arrays import Array, Bools, Ints
-from ruleout._data.answers import audit_column, read_answers
-from ruleout._data.headings import has_column, named_by
-from ruleout._data.label_cells import read_mentions, renamed
-from ruleout._data.label_columns import YES, LabelColumn, find_columns, label_columns
+from ruleout._data.class_names import as_classes, in_order, match_spellings, plain_name
+from ruleout._data.label_columns import (
+    YES,
+    LabelColumn,
+    label_columns,
+    marking_columns,
+    refuse_several,
+)
 from ruleout._data.logs import Log
-from ruleout._data.option_files import read_classes, read_groups
-from ruleout._data.options import LabelOptions, as_share
-from ruleout._data.paths import root_of
-from ruleout._data.spellings import as_classes
+from ruleout._data.mentions import Reading, read_mentions, rename
+from ruleout._data.option_files import has_column, named_by, read_classes, read_groups, root_of
+from ruleout._data.options import LabelOptions, TruthOptions, as_share
 from ruleout._data.suggestions import suggestion
 from ruleout._io.table import Table
 from ruleout._labels.classes import Mentions, class_array
-from ruleout._labels.columns import StatementColumn, annotator_names, as_votes
+from ruleout._labels.columns import StatementColumn, annotator_names, log_statements
 from ruleout._labels.labels import Labels, gather
-from ruleout._labels.statements import Source, Statements
+from ruleout._labels.statements import SOURCE_NAMES, Source, Statements
 from ruleout._labels.trust import check_contradictions, check_trusted, with_trust
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
+
+_FEWEST_A_CLASS = 5
 
 
 class TooFewClassesError(InputError):
@@ -39,80 +45,106 @@ class TableLabels:
     """Labels for a table's items.
 
     Attributes:
-        set_aside: The items that `--skip-contradictions` and `--skip-unreadable` leave out.
-        mentions: How many cells name each class.
+        set_aside: The items that `--skip-contradictions` leaves out.
+        skipped: The items of which a question was skipped.
     """
 
     y: Labels
     set_aside: Bools
-    mentions: Ints
+    skipped: Bools
 
 
 def read_labels(
     logs: Sequence[Log],
-    request: LabelOptions,
+    options: LabelOptions,
     n_items: int,
-    classes: Array | None = None,
+    model_classes: Array | None = None,
     may_be_blank: bool = False,
     open_ended: bool = False,
 ) -> TableLabels:
-    """All statements on each item, over a model's `classes` where they are given.
+    """All statements on each item, over a model's classes where they are given.
 
     With `may_be_blank`, and classes that are known, there may be no label at all. With
     `open_ended`, true labels may name classes that the model doesn't know.
     """
-    table, given = logs[0].table, _given_classes(request, classes)
+    table, given = logs[0].table, None if model_classes is None else [*map(str, model_classes)]
+    if given is None and options.classes is not None:
+        given = read_classes(options.classes)
     may_be_blank = may_be_blank and given is not None
-    found = []
+    by_log = []
     for log in logs:
-        with _suggesting(log.table, log.request):
-            found += [(log, column) for column in label_columns(log.table, log.request)]
-    columns = [column for _, column in found]
+        with _suggesting(log.table, log.options):
+            by_log.append(label_columns(log.table, log.options))
+    columns = [column for own in by_log for column in own]
     if not columns and not may_be_blank:
         raise InputError(
             "Name the column that holds the labels, with --not, --is, --one-of, --votes, --counts, "
             f"or --suggested and --answer. {table.file} has {listed(table.columns, 30)}."
             f"{suggestion(table)}"
         )
-    used = [name for column in columns for name in column.names]
-    groups = read_groups(request.classes) if request.classes else {}
-    open_ended = open_ended and request.names == [*request.is_]
-    named, names = read_mentions(columns, given, open_ended, groups)
-    _warn_of_strangers(table, named, names[len(given or names) :])
-    if not may_be_blank:
-        _check_classes(table, used, names, named)
-    for column in columns if given is None else ():
-        if column.flag in ("--not", "--one-of") and (pattern := column.one_of_several()):
-            warn(
-                f"{table.file}: the ticks in {shown(column.names[0])} are read as classes. If the "
-                f"labels have one column a class, name them all: {column.flag} {shown(pattern)}."
-            )
 
-    order = class_array(
-        as_classes(names) if classes is None else [*classes, *names[len(classes) :]]
-    )
-    members = {name: [one] for name, one in zip(names, order.tolist(), strict=True)}
-    members |= {
-        group: [c for n in own for c in members.get(n, ())] for group, own in groups.items()
-    }
-    trusted = _trusted_names(request, logs)
-    parts = [Statements.blank(len(order))]
-    for log in logs:
-        own = [(c, said) for (its, c), said in zip(found, named, strict=True) if its is log]
-        parts += _statements(log, own, members, order, trusted)
-    y = with_trust(gather(parts, n_items, order), as_share(request.label_errors), trusted)
+    groups = read_groups(options.classes) if options.classes else {}
+    reading = read_mentions(columns, given, groups, open_ended and options.names == [*options.is_])
+    names = reading.classes if given else _with_implied_classes(columns, reading, options)
+    if not may_be_blank:
+        _check_classes(columns, names, reading.mentions)
+    if given is None:
+        _warn_of_misreadings(columns, reading, options)
+    elif strangers := names[len(given) :]:
+        rows = [one.rows[np.isin(one.names, strangers)[one.codes]] for one in reading.mentions]
+        warn(
+            f"{table.file}, {table.rows(np.concatenate(rows), 5)}: the model doesn't know "
+            f"{listed(strangers)}, so its predictions there count as wrong."
+        )
+    known = [] if model_classes is None else [*model_classes, *names[len(model_classes) :]]
+    classes = class_array(known or as_classes(names))
+    members = {name: [one] for name, one in zip(names, classes.tolist(), strict=True)}
+    for group, own in reading.groups.items():
+        members[group] = list(dict.fromkeys(c for name in own for c in members.get(name, ())))
+
+    trusted, mentions = _trusted_names(options, logs), iter(reading.mentions)
+    parts, skipped = [Statements.blank(len(classes))], np.zeros(n_items + 1, dtype=bool)
+    for log, own_columns in zip(logs, by_log, strict=True):
+        pairs = [(column, next(mentions)) for column in own_columns]
+        parts.append(_statements(log, pairs, members, classes, trusted))
+        if log.options.answer is not None:
+            yes, no, skips, audit, _ = own_columns[-1].answers
+            skipped[log.items[skips]] = True
+            # An audit's question that was passed over, unlike a later one, widens the bounds.
+            reached = np.cumsum((audit & (yes | no | skips))[::-1])[::-1] > 0
+            passed = log.items[audit & ~(yes | no) & reached & (log.items >= 0)]
+            parts.append(Statements.blank(len(classes), passed, Source.AUDIT))
+    otherwise: Any = options.otherwise
+    if otherwise is not None and (spelled := match_spellings(table.file, [otherwise], names)):
+        otherwise = members[spelled[otherwise]][0]
+    y = gather(parts, n_items, classes, otherwise)
+    settled = np.bincount(y.statements.item, y.statements.trusted, n_items) > 0  # By a review.
+    y = with_trust(y, as_share(options.label_errors), trusted)
     check_trusted(y, trusted)
-    set_aside = y.contradicted & request.skip_contradictions
-    if y.contradicted.any():
-        _check_contradictions(y, logs, request.skip_contradictions)
+    set_aside = y.contradicted & ~settled & options.skip_contradictions
+    _report_contradictions(y, set_aside if options.skip_contradictions else None, logs)
     if not y.sizes[~set_aside].any() and not may_be_blank:
-        to_fill = [request.answer] if request.answer else used
+        to_fill = [options.answer] if options.answer else [n for c in columns for n in c.names]
         raise InputError(
             f"{table.file} has no usable label: no row rules out some classes and leaves others. "
             f"Fill in {listed(to_fill)} for some rows."
         )
-    mentions = sum(np.bincount(part.listed.indices, minlength=len(order)) for part in parts)
-    return TableLabels(y, set_aside, np.asarray(mentions))
+    return TableLabels(y, set_aside, skipped[:-1])
+
+
+def _with_implied_classes(
+    columns: list[LabelColumn], reading: Reading, options: LabelOptions
+) -> list[str]:
+    """Add the class of `--otherwise`; or `not x`, where the labels only say yes and no to `x`."""
+    names = reading.classes
+    if options.otherwise is not None:
+        if match_spellings(columns[0].table.file, [options.otherwise], names):
+            return names
+        return in_order([*names, plain_name(options.otherwise)])
+    denied = any(one.split()[1].rows.size for one in reading.mentions)
+    if len(names) == 1 and (denied or any(c.options.answer for c in columns)):
+        return in_order([*names, f"not {names[0]}"])
+    return names
 
 
 def _statements(
@@ -121,68 +153,50 @@ def _statements(
     members: dict[str, list[Any]],
     classes: Array,
     trusted: list[str],
-) -> Iterator[Statements]:
+) -> Statements:
     """Those of one log. `members` has the classes that each name stands for."""
-    table, request, by = log.table, log.request, None
-    if request.by is not None:
-        by = annotator_names(table.text(table.column(request.by, "--by")).to_pandas())
+    table, options, by = log.table, log.options, None
+    if options.by is not None:
+        by = annotator_names(table.text(table.column(options.by, "--by")).to_pandas())
     flags = Counter(column.flag for column, _ in columns)
-    said: list[StatementColumn] = []
-    shortlists: list[StatementColumn] = []
-    for column, found in columns:
-        flag, heading = column.flag, column.names[0]
-        # A column is a labeller if it is trusted, or one of several that nothing else tells apart.
-        several = flags[flag] > 1 and by is None and flag != "--one-of"
-        who = heading if several or heading in trusted else None
-        pros, cons = found.split()
-        if flag in (request.is_flag, "--suggested"):
-            _refuse_several(table, pros, flag)
-        if flag == "--votes":
-            votes = as_votes(found, heading)
-            said += (
-                [replace(v, by=who) for v in votes]
-                if by is not None and flags[flag] == 1
-                else votes
-            )
-        elif flag == "--suggested":
-            answers, skipped = read_answers(table, pros, request)
-            said += [replace(one, by=who) for one in answers]
-            yield Statements.blank(
-                len(classes), log.items[skipped & (log.items >= 0)], Source.AUDIT
-            )
-        elif flag in ("--not", "--rejected"):
-            said.append(
-                StatementColumn(
-                    found, Source.COMPLEMENTARY if flag == "--not" else Source.ANSWER, False, who
-                )
-            )
+    items = log.items[log.items >= 0]
+    stated: list[StatementColumn] = []
+    for column, mentions in columns:
+        kind, name = column.kind, column.names[0]
+        if kind.one_class:
+            refuse_several(column, mentions.split()[0])
+        # A column is an annotator if it is one of several, or a voter's only say on each item.
+        if flags[column.flag] > 1:
+            is_annotator = kind.voters or by is None
         else:
-            said.append(
-                StatementColumn(
-                    cons, Source.COMPLEMENTARY if by is None else Source.VOTE, False, who
-                )
-            )
-            source = Source.PARTIAL if flag == "--one-of" else Source.TRUE
-            (shortlists if flag == "--one-of" else said).append(
-                StatementColumn(pros, source, True, who)
-            )
-    said = [replace(one, mentions=renamed(one.mentions, members)) for one in said]
-    if shortlists:
-        # Several columns of candidates, such as a first and a second choice, make one shortlist.
-        lists = [renamed(one.mentions, members) for one in shortlists]
-        rows = np.concatenate([one.rows for one in lists])
-        codes = np.concatenate([one.columns(classes) for one in lists])
-        joined = Mentions("--one-of", len(table), rows, codes, classes.tolist())
-        said.append(replace(shortlists[0], mentions=joined))
-    yield from (one.statements(classes, log.items, by) for one in said if one.mentions.rows.size)
+            is_annotator = kind.voters and by is None and np.bincount(items).max(initial=0) < 2
+        is_annotator |= name in trusted and by is not None
+        if column is columns[-1][0] and options.answer and name not in trusted:
+            name = table.column(options.answer, "--answer")
+            is_annotator |= name in trusted and by is not None
+        if name in SOURCE_NAMES:
+            name = f"{name} votes" if kind.voters else f"{name} in {Path(table.file).name}"
+        for one in kind.statements(column, mentions):
+            annotator = name if is_annotator else None
+            one = replace(one, mentions=rename(one.mentions, members), by=annotator, heading=name)
+            stated.append(one)
+    # Several columns of candidates, such as a first and a second choice, make one shortlist.
+    if len(shortlists := [one for one in stated if one.source == Source.PARTIAL]) > 1:
+        rows = np.concatenate([one.mentions.rows for one in shortlists])
+        codes = np.concatenate([one.mentions.columns(classes) for one in shortlists])
+        united = Mentions("--one-of", len(table), rows, codes, classes.tolist())
+        stated = [one for one in stated if one.source != Source.PARTIAL]
+        stated.append(replace(shortlists[0], mentions=united, by=None))
+    return log_statements([one for one in stated if one.mentions.rows.size], classes, log.items, by)
 
 
-def _trusted_names(request: LabelOptions, logs: Sequence[Log]) -> list[str]:
+def _trusted_names(options: LabelOptions, logs: Sequence[Log]) -> list[str]:
     """A trusted column goes by its heading, however the option spells that."""
-    headings = {name for log in logs for name in used_columns(log.table, log.request)}
+    headings = {name for log in logs for name in used_columns(log.table, log.options)}
+    names = [*options.trusted, *(options.is_ if isinstance(options, TruthOptions) else ())]
     return [
         next((one for log in logs if (one := log.table.find(name)) in headings), name)
-        for name in (*request.trusted, *request.is_ * (request.is_flag == "--truth"))
+        for name in names
     ]
 
 
@@ -190,90 +204,117 @@ def read_truth(
     table: Table, name: str, classes: Sequence[str] | None
 ) -> tuple[Ints, list[str], list[str]]:
     """Each row's true class as a position or -1, the classes, and the columns read."""
-    columns = find_columns(table, "--truth", [name])
+    columns = label_columns(table, TruthOptions(is_=(name,)))
     if len(columns) > 1:
         raise InputError(f"--truth {name} names {len(columns)} columns of {table.file}. Name one.")
-    (found,), names = read_mentions(columns, classes)
-    _check_classes(table, columns[0].names, names, [said := found.split()[0]])
-    _refuse_several(table, said, "--truth")
+    (mentions,), names, _ = read_mentions(columns, classes, {})
+    named = rename(mentions.split()[0], {name: [name] for name in names})
+    _check_classes(columns, names, [named])
+    refuse_several(columns[0], named)
     truth = np.full(len(table), -1)
-    truth[said.rows] = said.columns(np.array(names, dtype=object))
+    truth[named.rows] = named.columns(np.array(names, dtype=object))
     return truth, names, columns[0].names
 
 
-def used_columns(table: Table, request: LabelOptions) -> list[str]:
+def used_columns(table: Table, options: LabelOptions) -> list[str]:
     """Every column of the table that labels are read from, or that a log's is named like."""
-    request = request.only(partial(has_column, table)) if request.labels else request
-    flags = request.by_flag | {"--suggested": (request.suggested,), "--answer": (request.answer,)}
-    with _suggesting(table, request):
-        names = [
-            name
-            for flag, given in (flags | {"--by": (request.by,)}).items()
-            for text in filter(None, given)
-            for name in named_by(table, root_of(table, text) or text, flag)
-        ]
-    return [*dict.fromkeys([*names, *filter(None, [request.answer and audit_column(table)])])]
+    options = options.only(partial(has_column, table)) if options.labels else options
+    single = {"--suggested": options.suggested, "--answer": options.answer, "--by": options.by}
+    names = []
+    with _suggesting(table, options):
+        for flag, values in (options.by_flag | {f: (v,) for f, v in single.items() if v}).items():
+            names += named_by(table, [root_of(table, text) or text for text in values], flag)
+    marks = filter(None, marking_columns(table)) if options.answer else ()
+    return list(dict.fromkeys([*names, *marks]))
 
 
 @contextmanager
-def _suggesting(table: Table, request: LabelOptions) -> Iterator[None]:
+def _suggesting(table: Table, options: LabelOptions) -> Iterator[None]:
     """Where the table has none of the label columns that are named, say which it may have."""
     try:
         yield
     except InputError as error:
-        if any(has_column(table, name) for name in request.names):
+        if any(has_column(table, name) for name in options.names):
             raise
         raise InputError(f"{error}{suggestion(table)}") from None
 
 
-def _given_classes(request: LabelOptions, classes: Array | None) -> list[str] | None:
-    if classes is not None:
-        return [str(name) for name in classes]
-    return None if request.classes is None else read_classes(request.classes)
+def _check_classes(columns: list[LabelColumn], names: list[str], mentions: list[Mentions]) -> None:
+    file, used = columns[0].table.file, listed([name for one in columns for name in one.names])
+    if not any(one.rows.size for one in mentions):
+        raise TooFewClassesError(
+            f"{file} has no usable label: {used} is blank in every row. Label some rows, or name "
+            "another column."
+        )
+    if len(names) != 1:
+        return
+    opening = f"{file}: {used} names only one class, {shown(names[0])}"
+    if names[0].lower() in YES:
+        raise TooFewClassesError(
+            f"{opening}, which looks like a tick. If the labels have one column a class, name them "
+            "all, as in --not 'not_*' or --not cat,dog,fox. Otherwise list them with --classes."
+        )
+    raise TooFewClassesError(
+        f"{opening}, and a classifier needs two or more. List them all with --classes, or name "
+        "the class of the unlabelled rows with --otherwise."
+    )
 
 
-def _warn_of_strangers(table: Table, named: list[Mentions], unknown: list[str]) -> None:
-    if unknown:
-        rows = [said.rows[np.isin(said.names, unknown)[said.codes]] for said in named]
+def _warn_of_misreadings(
+    columns: list[LabelColumn], reading: Reading, options: LabelOptions
+) -> None:
+    """Warn where the classes that were found may be ticks, or hold the word for abstaining."""
+    for column in columns:
+        kind, file = column.kind, column.table.file
+        if not (kind.one_class or kind.voters) and (pattern := column.one_of_several()):
+            warn(
+                f"{file}: the ticks in {shown(column.names[0])} are read as classes. If the "
+                f"labels have one column a class, name them all: {column.flag} {shown(pattern)}."
+            )
+    voters = [column for column in columns if column.kind.voters]
+    if voters and not options.abstain and reading.classes == ["0", "1"]:
+        cells = {plain_name(cell) for column in voters for cell in column.cells().names}
+        if cells & {"-1", "−1"}:
+            warn(
+                f"{file}: the votes are -1, 0 and 1, so -1 is taken to abstain, and the classes "
+                "are 0 and 1. If 0 abstains, pass --abstain 0; --abstain -1 silences this."
+            )
+
+
+def _report_contradictions(y: Labels, set_aside: Bools | None, logs: Sequence[Log]) -> None:
+    items = y.contradicted if set_aside is None else set_aside
+    for log in logs:
+        if (lines := np.flatnonzero(items[log.items] & (log.items >= 0))).size:
+            place = f"{log.table.file}, {log.table.rows(lines, 30)}"
+            if set_aside is None:
+                check_contradictions(y, place)
+            else:
+                warn(f"{place}: the labels contradict, so these rows are set aside.")
+            return
+
+
+def warn_of_weak_labels(file: str, y: Labels) -> None:
+    """Warn of classes that no cell names, of too few labels, and of noes without a yes."""
+    labelled, n_classes = int((y.sizes > 0).sum()), len(y.classes)
+    if not labelled:
+        return
+    unnamed = np.delete(y.classes, y.statements.listed.indices)
+    if len(unnamed) and not (n_classes == 2 and str(unnamed[0]).startswith("not ")):
         warn(
-            f"{table.file}, {table.rows(np.concatenate(rows), 5)}: the model doesn't know "
-            f"{listed(unknown)}, so its predictions there count as wrong."
+            f"{file}: the labels never mention {listed(unnamed)}. Check the list of classes. "
+            "A class that is never ruled out tends to be predicted too often, and one that is "
+            "never a candidate won't be predicted; a few true labels for it would help."
         )
-
-
-def _check_classes(table: Table, used: list[str], names: list[str], named: list[Mentions]) -> None:
-    if not any(said.rows.size for said in named):
-        raise TooFewClassesError(
-            f"{table.file} has no usable label: {listed(used)} is blank in every row. Label some "
-            "rows, or name another column."
+    if y.worth < 2 * n_classes or y.sizes.sum() / (n_classes - 1) < _FEWEST_A_CLASS * n_classes:
+        warn(
+            f"{file} has too few labels for {n_classes:,} classes: those of its {labelled:,} "
+            f"labelled row{'s' * (labelled > 1)} tell about as much as {y.worth:,.0f} true labels "
+            "would. Expect a weak model. `ruleout plan` shows which labels to add."
         )
-    if len(names) == 1 and names[0].lower() in YES:
-        raise TooFewClassesError(
-            f"{table.file}: {listed(used)} names only one class, {shown(names[0])}, which looks "
-            "like a tick. If the labels have one column a class, name them all, as in --not "
-            "'not_*' or --not cat,dog,fox. Otherwise list the classes with --classes."
+    answered = y.is_from(Source.ANSWER, Source.AUDIT)
+    if answered.sum() == labelled and not y.union.is_candidate_set.any() and n_classes > 2:
+        warn(
+            f"{file} holds rejections only. They teach which suggestions to avoid, but not which "
+            "of the other classes is right, and they can't measure accuracy. Add the suggestions "
+            "that were accepted, or a few true labels a class."
         )
-    if len(names) == 1:
-        raise TooFewClassesError(
-            f"{table.file}: {listed(used)} names only one class, {shown(names[0])}, and a "
-            "classifier needs two or more. List them all with --classes."
-        )
-
-
-def _refuse_several(table: Table, said: Mentions, flag: str) -> None:
-    if (several := np.flatnonzero(np.bincount(said.rows) > 1)).size:
-        names = [said.names[code] for code in said.codes[said.rows == several[0]]]
-        raise InputError(
-            f"{table.at(several[0], said.argument)}: {flag} takes one class a row, but this has "
-            f"{listed(names)}. Keep one, or pass candidates with --one-of."
-        )
-
-
-def _check_contradictions(y: Labels, logs: Sequence[Log], skip: bool) -> None:
-    lines = [np.flatnonzero(y.contradicted[log.items] & (log.items >= 0)) for log in logs]
-    table, rows = next((log.table, at) for log, at in zip(logs, lines, strict=True) if at.size)
-    place = f"{table.file}, {table.rows(rows, 30 if skip or y.label_errors == 0 else 5)}"
-    if skip:
-        warn(f"{place}: the labels contradict, so these rows are set aside.")
-    else:
-        check_contradictions(y, place)

@@ -1,29 +1,47 @@
-"""Find the tables that hold the label columns: the data itself, files beside it, nested records."""
+"""Find the lines that hold labels: in the data itself, in `--labels` files, in nested records.
+
+A review's answers file is such a log too. Each of its lines is a copy of a row, followed by the
+review's own columns.
+"""
 
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from ruleout._arrays import Ints
-from ruleout._data.bookkeeping import LABEL_COLUMNS, standing_lines, status_columns
-from ruleout._data.headings import has_column, named_by
-from ruleout._data.items import Items, id_text, key_name
+from ruleout._arrays import Bools, Ints
+from ruleout._data.items import Items, join
+from ruleout._data.nested import explode, side_by_side
+from ruleout._data.option_files import has_column, named_by, root_of
 from ruleout._data.options import LabelOptions
-from ruleout._data.paths import exploded, root_of, side_by_side
-from ruleout._data.reviews import review_columns, review_options, reviewed_rows
 from ruleout._data.source import TableSource
-from ruleout._io.cells import from_values, matches, strings, text_of, to_values
+from ruleout._data.vendors import (
+    OUR_COLUMNS,
+    OUR_ID,
+    our_columns,
+    own_status_columns,
+    status_columns,
+    void_words,
+)
+from ruleout._io.cells import flags, from_values, is_tensor, matches, strings, text_of, to_values
 from ruleout._io.table import Table, counted
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
 
 _NEEDS_ID = "--labels needs --id: the column that tells which row a line is about."
+_CELLS = 2**20
+
+Key = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -31,130 +49,188 @@ class Log:
     """Lines of statements, the options that name their columns, and each line's item or −1."""
 
     table: Table
-    request: LabelOptions
+    options: LabelOptions
     items: Ints
 
+    def take(self, lines: Bools) -> "Log":
+        """Only these lines."""
+        if lines.all():
+            return self
+        return Log(self.table.take(np.flatnonzero(lines)), self.options, self.items[lines])
 
-def logs_of(
+
+def find_logs(
     source: TableSource,
     data: Table,
     items: Items,
-    id: str | None,
-    request: LabelOptions,
+    ids: tuple[str, pa.Array] | None,
+    options: LabelOptions,
     dropped: Sequence[str],
 ) -> list[Log]:
     """Each named column is read from the `--labels` files that have it, or else from the data.
 
-    A review's answers are read by their own columns, whatever the other labels' are called.
+    `ids` are the column `--id`, and each item's cell in it.
     """
-    if not request.labels:
-        return list(_unnested(data, request, items.of_row))
     logs: list[Log] = []
-    left, first = set(request.names), source.first
-    for file in request.labels:
-        table, ours = _opened(file, source, id, request)
-        if ours:
-            if id is None:
-                about = _rows_of(table, ours, source, [*request.columns, *dropped])
-            else:
-                about = _items_of(table, data, items, id)
-            table = table.only(name for name in table.columns if not first.find(name))
-            logs.append(Log(table, review_options(table, ours, request), about))
-            left -= set(request.only(partial(has_column, table)).names)
-            continue
-        if id is None:
+    left, first, id = set(options.names), source.first, ids and ids[0]
+    for file in options.labels:
+        table, ours = _open_log(file, source, id, options)
+        table = table if ours or id is None else _by_line(table, id, options)
+        own = options.only(partial(has_column, table))
+        if ids is not None:
+            about = join(table, *ids, data.file)
+        elif ours:
+            about = _reviewed_rows(table, ours, source, [*options.columns, *dropped])
+        else:
             raise InputError(_NEEDS_ID)
-        table = _by_line(table, id, request)
-        own = request.only(partial(has_column, table))
-        if not own.names:
-            own = replace(request, by=None)  # Reading it then names the column that is missing.
-        elif request.by and not own.by and len(request.labels) > 1:
-            warn(f"{table.file} has no column {shown(request.by)}, so its labellers count as one.")
-        logs += _unnested(table, own, _items_of(table, data, items, id))
+        if ours:  # Its own columns are read, whatever the other labels' are called.
+            table = table.only(name for name in table.columns if not first.find(name))
+            own = options.only(partial(has_column, table))
+        elif not own.names:
+            own = replace(options, by=None)  # Reading it then names the column that is missing.
+        elif options.by and not own.by and len(options.labels) > 1:
+            warn(f"{table.file} has no column {shown(options.by)}, so its labellers count as one.")
         left -= set(own.names)
-    missing = [name for name in left if not has_column(first, name)]
-    in_data = request.only(
-        lambda name: name in left or (name == request.by and has_column(first, name))
-    )
-    if request.by and not any(log.request.by for log in logs) and not (left and in_data.by):
-        missing.append(request.by)
-    for name in missing:
-        table.column(name, "a label option")
-    if left:
-        logs += _unnested(data, in_data, items.of_row)
-    return logs
+        logs.append(Log(table, _review_options(table, ours, own) if ours else own, about))
+    if logs:
+        in_data = options.only(lambda n: n in left or (n == options.by and has_column(first, n)))
+        missing = [name for name in left if not has_column(first, name)]
+        if options.by and not any(log.options.by for log in logs) and not (left and in_data.by):
+            missing.append(options.by)
+        for name in missing:
+            table.column(name, "a label option")
+        options = in_data
+    if left or not logs:
+        logs.append(Log(data, options, items.of_row))
+    return [part for log in _without_repeats(logs) for part in _unnest(log)]
 
 
-def _opened(
-    file: Any, data: TableSource, id: str | None, request: LabelOptions
+def _open_log(
+    file: Any, data: TableSource, id: str | None, options: LabelOptions
 ) -> tuple[Table, dict[str, str]]:
     """A `--labels` file, and its own columns if a review wrote it. That is in UTF-8."""
-    expect = [*request.names, *filter(None, [id]), *LABEL_COLUMNS]
+    expect = [*options.names, *filter(None, [id]), *OUR_COLUMNS[:4]]
     if data.encoding is not None and os.path.isfile(str(file)):  # noqa: PTH113
         with suppress(InputError):
             table = TableSource(file, expect, None, "utf-8").whole()
             if ours := review_columns(table, data.first, id):
                 return table, ours
-    source = TableSource(file, expect, None, data.encoding)
-    table = source.whole()
-    for warning in source.warnings:
-        warn(warning)
+    table = TableSource(file, expect, None, data.encoding).whole()
     return table, review_columns(table, data.first, id)
 
 
-def _rows_of(log: Table, ours: dict[str, str], source: TableSource, aside: list[str]) -> Ints:
-    """Each answer's row, by the cells that it copied. Labels and dropped columns may change."""
-    data = source.first
-    given = [root_of(data, text) or text for text in aside if has_column(data, text)]
-    changing = {name for text in given for name in named_by(data, text, "")}
-    names = [name for name in data.columns if log.find(name) and name not in changing]
-    if not names:
-        raise InputError(_NEEDS_ID)
-    found = reviewed_rows(log, ours, source, names)
-    if (lost := np.flatnonzero(found < 0)).size == len(log):
-        raise InputError(
-            f"No line of {log.file} is a row of {data.file}, going by {listed(names)}. Give the "
-            "table that was reviewed, --drop a column that has changed, or join them with --id."
-        )
-    if lost.size:
-        warn(f"{log.file}, {log.rows(lost, 5)}: {data.file} has no such row, so that is left out.")
-    return found
-
-
-def _by_line(log: Table, id: str, request: LabelOptions) -> Table:
+def _by_line(log: Table, id: str, options: LabelOptions) -> Table:
     """A JSON object of labels under their IDs, `{"7": "cat"}`, as a line for each."""
-    lone = log.format.startswith("json") and len(log) == len(request.names) == 1
-    if not lone or any(has_column(log, name) for name in (id, *request.names)):
+    lone = log.format.startswith("json") and len(log) == len(options.names) == 1
+    if not lone or any(has_column(log, name) for name in (id, *options.names)):
         return log
     labels = from_values([text_of(to_values(cells)[0]) for cells in log.columns.values()])
-    columns = {id: strings(log.columns), request.names[0]: labels}
+    columns = {id: strings(log.columns), options.names[0]: labels}
     return replace(log, format="json", columns=columns, numbers=counted(len(log.columns)))
 
 
-def _unnested(table: Table, request: LabelOptions, items: Ints) -> Iterator[Log]:
-    """Each element of a list on a named path is a line of its own. Void lines go."""
-    statuses = status_columns(table) if any(has_column(table, n) for n in request.names) else []
+def _without_repeats(logs: list[Log]) -> Iterator[Log]:
+    """Count once a whole line that is there twice, unless the two may be separate votes.
 
-    def standing(lines: Table, items: Ints) -> tuple[Table, Ints]:
-        rows = standing_lines(lines, statuses, request)
-        return (lines, items) if len(rows) == len(lines) else (lines.take(rows), items[rows])
+    A line is told from other votes by its annotator, or by a stamp such as a time. Other lines
+    are repeats only as a run that two files share, as overlapping exports do.
+    """
+    earlier: list[Ints] = []
+    for log in logs:
+        table, options = log.table, log.options
+        if len(logs) == 1 and np.bincount(log.items + 1).max() < 2:
+            yield log
+            return
+        columns = {n: _hashes(table, n) for n in table.columns if not is_tensor(table.columns[n])}
+        lines = sum(columns.values(), np.zeros(len(table), dtype=np.int64)) + log.items
+        first = ~pd.Series(lines).duplicated().to_numpy()
+        labels = [root_of(table, n) or n for n in options.names if has_column(table, n)]
+        stamps = columns.keys() - {*named_by(table, labels, "")}
+        several = len(np.unique(log.items)) < first.sum()
+        stamped = several and any(len(np.unique(columns[name])) == first.sum() for name in stamps)
+        signed = np.full(len(table), stamped)
+        if by := table.find(options.by or ""):
+            signed |= flags(pc.not_equal(table.text(by), ""))
+        # Without a stamp, an annotator may have gone back to an answer, so the last line stays.
+        repeats = signed & pd.Series(lines).duplicated("first" if stamped else "last").to_numpy()
+        for other in earlier:
+            repeats |= (signed & np.isin(lines, other)) | _shared_run(lines, other)
+        if (repeats := repeats & (log.items >= 0)).any():
+            warn(
+                f"{table.file}, {table.rows(np.flatnonzero(repeats), 5)}: each repeats another "
+                "line of the labels, and counts once."
+            )
+        earlier.append(lines)
+        if not repeats.all():
+            yield log.take(~repeats)
 
-    table, items = standing(table, items)
-    paths = [name for name in request.columns if root_of(table, name)]
-    if request.suggested in paths or request.answer in paths:
-        paths += filter(None, [request.suggested, request.answer])
-    plain = request.only(lambda name: name not in paths)
+
+def _hashes(table: Table, name: str) -> Ints:
+    coded = table.text(name).dictionary_encode()
+    values = [hash((name, cell)) for cell in coded.dictionary.to_pylist()]
+    return np.array(values, dtype=np.int64)[coded.indices.to_numpy()]
+
+
+def _shared_run(lines: Ints, other: Ints) -> Bools:
+    """The lines that two files share, where one starts within the other and runs on with it."""
+    shared = np.zeros(len(lines), dtype=bool)
+    for outer, inner in ((other, lines), (lines, other)):
+        for start in np.flatnonzero(outer == inner[0])[:100]:
+            size = min(len(outer) - start, len(inner))
+            if size > 1 and np.array_equal(outer[start : start + size], inner[:size]):
+                shared[start if outer is lines else 0 :][:size] = True
+                return shared
+    return shared
+
+
+def _unnest(log: Log) -> Iterator[Log]:
+    """Make a line of each element of a list on a named path, and drop the void lines."""
+    table, options = log.table, log.options
+    # Any tool's words for void work. Where the labels are rejections, a rejected line is one.
+    meant = {"reject", "rejected"} if options.not_ or options.rejected else set()
+    fields = {name.rpartition(".")[2] for name in options.columns} | {"answer"}
+    void = {status: words for status, words in void_words().items() if status not in fields}
+    void["status"] = void.get("status", set()) - meant
+    statuses: dict[str, set[str]] = {}
+    if any(has_column(table, name) for name in options.names):
+        statuses = {n: w for n, w in status_columns(table, void).items() if _varies(log, n)}
+        statuses |= {n: w - (meant - {"rejected"}) for n, w in own_status_columns(table).items()}
+    log = _without_void(log, statuses)
+    table, items = log.table, log.items
+    paths = [name for name in options.columns if root_of(table, name)]
+    if options.suggested in paths or options.answer in paths:
+        paths += filter(None, [options.suggested, options.answer])
+    plain = options.only(lambda name: name not in paths)
     if (by := table.find(plain.by or "")) and plain.names and _holds_lists(table, by):
-        names = [name for text in plain.names for name in named_by(table, text, "a label option")]
+        names = named_by(table, plain.names, "a label option")
         names += [status for status in statuses if status.rpartition(".")[0] in names]
         lines, rows = side_by_side(table, names, by)
-        lines, about = standing(lines, items[rows])
-        yield Log(lines, plain, about)
+        yield _without_void(Log(lines, plain, items[rows]), statuses)
     elif plain.names or not paths:
         yield Log(table, plain, items)
-    if (nested := request.only(lambda name: name in paths or name == request.by)).names:
-        lines, rows = exploded(table, nested.columns)
+    if (nested := options.only(lambda n: n in paths or n == options.by)).names:
+        lines, rows = explode(table, nested.columns, void)
         yield Log(lines, nested, items[rows])
+
+
+def _varies(log: Log, name: str) -> bool:
+    """Whether a column differs among the lines of an item, so that it describes the lines."""
+    cells = pd.DataFrame({"item": log.items, "cell": _hashes(log.table, name)})[log.items >= 0]
+    return bool(cells.drop_duplicates()["item"].duplicated().any())
+
+
+def _without_void(log: Log, statuses: dict[str, set[str]]) -> Log:
+    table = log.table
+    stands, named = np.ones(len(table), dtype=bool), {*map(table.find, log.options.columns)}
+    for name in [name for name in statuses if name in table.columns and name not in named]:
+        text = pc.utf8_lower(table.text(name))
+        if (void := flags(pc.is_in(text, strings(statuses[name])))).any():
+            warn(
+                f"{table.file}, {table.rows(np.flatnonzero(void), 5)}: {shown(name)} is "
+                f"{listed(pc.unique(text.filter(void)).to_pylist())}, so no label is taken there."
+            )
+            stands &= ~void
+    return log.take(stands)
 
 
 def _holds_lists(table: Table, name: str) -> bool:
@@ -162,29 +238,92 @@ def _holds_lists(table: Table, name: str) -> bool:
     return bool(matches(text, r"^\[").any() and matches(text, r"(?s)^(\[.*\])?$").all())
 
 
-def _items_of(log: Table, data: Table, items: Items, id: str) -> Ints:
-    """Each line's item, by its ID. Letter case counts only where it tells two IDs apart."""
-    wanted = pd.Series(id_text(log, key_name(log, id, "--id")).to_pandas(), dtype=object)
-    known = pd.Series(id_text(data, id).take(items.first_rows).to_pandas(), dtype=object)
-    found = _places(known, wanted)
-    if (found < 0).any():
-        found = np.where(found < 0, _places(known.str.casefold(), wanted.str.casefold()), found)
-    if (lost := found < 0).all():
+def review_columns(log: Table, data: Table, id: str | None) -> dict[str, str]:
+    """`our_columns`, if the log is a review of this table."""
+    copied = {name for name in log.columns if data.find(name)}
+    ours = our_columns(name for name in log.columns if name not in copied)
+    return ours if copied - {log.find(id or "")} else {}
+
+
+def _review_options(log: Table, ours: dict[str, str], options: LabelOptions) -> LabelOptions:
+    """Add the options that read a review's own columns, where the user's don't name them."""
+    if options.answer is None and ours.keys() >= {"suggested", "answer"}:
+        options = replace(
+            options, suggested=ours["suggested"], answer=ours["answer"], yes=(), no=()
+        )
+    if "ruled_out" in ours and ours["ruled_out"] not in map(log.find, options.names):
+        options = replace(options, not_=(*options.not_, ours["ruled_out"]))
+    return replace(options, by=options.by or ours.get("by"), abstain=())
+
+
+def _reviewed_rows(log: Table, ours: dict[str, str], source: TableSource, aside: list[str]) -> Ints:
+    """Each answer's row or −1, by the cells that it copied. Those `aside` may have changed."""
+    data = source.first
+    changing = named_by(data, [root_of(data, n) or n for n in aside if has_column(data, n)], "")
+    names = [name for name in data.columns if log.find(name) and name not in changing]
+    if not names:
+        raise InputError(_NEEDS_ID)
+    keys = _keys(log, [log.column(name, "--labels") for name in names])
+
+    def as_logged(chunk: Table) -> Table:
+        way = f"{_way_to(chunk, log.folder).as_posix()}/"
+        moved = (n for n in names if pc.starts_with(log.text(log.find(n) or n), way).true_count)
+        return with_paths_from(chunk, moved, log.folder)
+
+    alike = rows_with(map(as_logged, source), names, set(keys))
+    ids = log.text(ours[OUR_ID]).to_pylist() if OUR_ID in ours else [""] * len(log)
+    rows = [
+        alike[key].get(row_number(our_id), next(iter(alike[key].values()), -1))
+        for key, our_id in zip(keys, ids, strict=True)
+    ]
+    if (lost := np.flatnonzero(np.less(rows, 0))).size == len(log):
         raise InputError(
-            f"No {shown(id)} of {log.file} is in {data.file}: the one has "
-            f"{listed(wanted.unique(), 3)}, and the other {listed(known, 3)}. Write them the "
-            "same way in both."
+            f"No line of {log.file} is a row of {data.file}, going by {listed(names)}. Give the "
+            "table that was reviewed, --drop a column that has changed, or join them with --id."
         )
-    if lost.any():
-        names = wanted[lost].unique()
-        warn(
-            f"{log.file}: {len(names):,} ID{'s' * (len(names) > 1)} that {data.file} lacks, on "
-            f"{(n := int(lost.sum())):,} line{'s' * (n > 1)}: {listed(names, 5)}. Those are "
-            "left out."
-        )
-    return found
+    if lost.size:
+        warn(f"{log.file}, {log.rows(lost, 5)}: {data.file} has no such row, so that is left out.")
+    return np.array(rows, dtype=np.int64)
 
 
-def _places(known: pd.Series, wanted: pd.Series) -> Ints:
-    distinct = known[~known.duplicated(keep=False) & (known != "")]
-    return np.append(distinct.index, -1)[pd.Index(distinct).get_indexer(wanted)]
+def rows_with(
+    chunks: Iterable[Table], names: Sequence[str], wanted: Collection[Key]
+) -> dict[Key, dict[int, int]]:
+    """For each of the `wanted` keys, the positions of the rows that have it, by their numbers."""
+    rows: dict[Key, dict[int, int]] = defaultdict(dict)
+    start = 0
+    for chunk in (chunk.only(names) for chunk in chunks):
+        for block in np.array_split(np.arange(len(chunk)), 1 + len(chunk) * len(names) // _CELLS):
+            for row, key in zip(block.tolist(), _keys(chunk.take(block), names), strict=True):
+                if key in wanted:
+                    rows[key][int(chunk.numbers[row])] = start + row
+        start += len(chunk)
+    return rows
+
+
+def row_number(our_id: str) -> int:
+    """The number that a line's row had, which tells it from rows that are alike; or −1."""
+    match = re.match(r"row(\d{1,12})-", our_id)
+    return int(match[1]) if match else -1
+
+
+def _keys(table: Table, names: Sequence[str]) -> list[Key]:
+    """Each row's cells in these columns."""
+    return list(zip(*(table.text(name).to_pylist() for name in names), strict=True))
+
+
+def with_paths_from(table: Table, names: Iterable[str], folder: Path) -> Table:
+    """The table as it must be written in `folder` for these columns to name the same files."""
+    way, columns = _way_to(table, folder), dict(table.columns)
+    for name in names if way != Path() else ():
+        paths = table.text(name).to_pylist()
+        columns[name] = strings(path and (way / path).as_posix() for path in paths)
+    return replace(table, columns=columns, folder=folder)
+
+
+def _way_to(table: Table, folder: Path) -> Path:
+    """The path from a folder to the table's."""
+    try:
+        return Path(os.path.relpath(table.folder.resolve(), folder.resolve()))
+    except ValueError:  # On Windows, no relative path leads to another drive.
+        return table.folder.resolve()

@@ -1,9 +1,11 @@
-"""The values of `--classes` and `--selection`, which may be files."""
+"""What an option's value refers to: columns of a table, a list of classes, or a matrix."""
 
 import csv
 import os
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,9 @@ import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Array, Floats
-from ruleout._data.lists import MARKS, written_list
-from ruleout._data.spellings import class_key, match_spellings, plain_name
+from ruleout._data.class_names import MARKS, class_key, match_spellings, plain_name
+from ruleout._data.label_cells import written_list
+from ruleout._io.cells import column_key, folded
 from ruleout._io.formats import ColumnFormat, parse_columns
 from ruleout._io.limits import MOST_CLASSES
 from ruleout._io.read import read_table
@@ -23,6 +26,39 @@ from ruleout._messages import did_you_mean, listed, shown
 from ruleout.errors import InputError
 
 _HEADINGS = ("class", "classes", "name", "names", "label", "labels", "category")
+
+
+def named_by(table: Table, values: Iterable[str], flag: str) -> list[str]:
+    """The columns that an option's values name. Each is one, `a,b,c`, or such as `not_*`."""
+    return list(dict.fromkeys(name for text in values for name in _matches(table, text, flag)))
+
+
+def _matches(table: Table, text: str, flag: str) -> list[str]:
+    """The columns that one value of an option names: one, `a,b,c`, or a pattern such as `not_*`."""
+    if table.find(text) is None:
+        for key in (folded, column_key):
+            pattern = key(text).replace("[", "[[]")
+            if names := [name for name in table.columns if fnmatchcase(key(name), pattern)]:
+                return names
+        if "," in text and any(table.find(part) for part in text.split(",")):
+            return [table.column(part, flag) for part in text.split(",") if part.strip()]
+    return [table.column(text, flag)]
+
+
+def root_of(table: Table, path: str) -> str | None:
+    """The column that a path leads into; None if it names a column itself, or leads nowhere."""
+    if "." not in path or table.find(path) is not None:
+        return None
+    starts = [path[:end] for end, mark in enumerate(path) if mark == "."]
+    return next(filter(None, map(table.find, reversed(starts))), None)
+
+
+def has_column(table: Table, text: str) -> bool:
+    """Whether a value of an option names anything in the table, be it by a path."""
+    try:
+        return bool(root_of(table, text) or _matches(table, text, ""))
+    except InputError:
+        return False
 
 
 def read_classes(value: str) -> list[str]:
@@ -144,7 +180,7 @@ def _read_matrix(path: str, classes: list[str]) -> Any:
 def _find_matrix(path: str, classes: list[str]) -> Floats | None:
     """The cells under and beside the classes' names, in a table that holds more than those."""
     table = read_table(path, expect=classes)
-    columns = [found for name in classes if (found := table.find(name)) is not None]
+    columns = list(filter(None, map(table.find, classes)))
     for name in table.columns if len(columns) == len(classes) else ():
         keys = [class_key(cell) for cell in table.text(name).to_pylist()]
         if all(keys.count(class_key(known)) == 1 for known in classes) and name not in columns:

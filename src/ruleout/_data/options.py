@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeAlias
 from ruleout.errors import InputError
 
 Names: TypeAlias = str | Iterable[str]
-_REPEATING = ("not_", "one_of", "is_", "rejected", "votes", "counts")
+_REPEATING = ("not_", "one_of", "is_", "rejected", "votes", "ranked", "counts")
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,12 @@ class LabelOptions:
         skip_unreadable: Train and measure without the rows whose picture can't be read.
         labels: A file that holds the label columns, a line a statement. --id joins it. May repeat.
         by: The column of who or what made the line's statement.
-        votes: A column for each person or rule, or one of lists. A cell holds a class, !class or
-            a list; a blank or -1 abstains.
+        votes: A column for each person, rule or model, or one of lists. A cell holds a class,
+            !class, a list, or scores by class as JSON; a blank or -1 abstains.
+        ranked: A column for each voter, whose lists have the likeliest class first.
         counts: A column for each class, with its number of votes.
+        abstain: The cell that says nothing, in place of -1. May repeat.
+        otherwise: The class that rows lean to when no rule fires on them.
         rejected: The column of suggestions that were turned down.
         yes: The log's own word for a yes. May repeat.
         no: The log's own word for a no. May repeat.
@@ -50,7 +53,10 @@ class LabelOptions:
     labels: tuple[str, ...] = ()
     by: str | None = None
     votes: tuple[str, ...] = ()
+    ranked: tuple[str, ...] = ()
     counts: tuple[str, ...] = ()
+    abstain: tuple[str, ...] = ()
+    otherwise: str | None = None
     rejected: tuple[str, ...] = ()
     yes: tuple[str, ...] = ()
     no: tuple[str, ...] = ()
@@ -60,7 +66,7 @@ class LabelOptions:
     @property
     def by_flag(self) -> dict[str, tuple[str, ...]]:
         """The options that may repeat, and name columns of classes."""
-        flags = "--not", "--one-of", self.is_flag, "--rejected", "--votes", "--counts"
+        flags = "--not", "--one-of", self.is_flag, "--rejected", "--votes", "--ranked", "--counts"
         return {flag: getattr(self, name) for flag, name in zip(flags, _REPEATING, strict=True)}
 
     @property
@@ -77,7 +83,8 @@ class LabelOptions:
     @property
     def files(self) -> list[str | None]:
         """All that may be files to read."""
-        return [self.classes, *self.labels, *self.names]
+        arrays = [name for name in self.names if name.lower().endswith(".npy")]
+        return [self.classes, *self.labels, *arrays]
 
     def only(self, wanted: Callable[[str], bool]) -> "LabelOptions":
         """With only some of the columns. A suggestion and its answer go together."""
@@ -136,7 +143,7 @@ def from_keywords(given: Mapping[str, Any]) -> tuple[LabelOptions, ColumnOptions
 
     def option(name: str, default: Any) -> Any:
         value = given[name]
-        if value is None or isinstance(value, bool):
+        if value is None or (isinstance(value, bool) and name not in ("abstain", "otherwise")):
             return value or default
         if name == "labels":  # Paths or DataFrames.
             return tuple(value) if isinstance(value, list | tuple) else (value,)

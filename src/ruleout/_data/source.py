@@ -1,26 +1,37 @@
-"""`TableSource`: the cells of a file or a DataFrame, in chunks. A small file is one chunk."""
+"""The cells of a file or a DataFrame, in chunks, and the two passes over them.
+
+The first pass keeps the label columns whole, and a sample of rows that settles how features are
+read. The second reads all rows' features into a temporary file. A small file is one chunk, and is
+simply kept.
+"""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain, islice
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from ruleout._arrays import Array
-from ruleout._io.chunks import TableFile
+from ruleout._arrays import Array, Bools, Ints
+from ruleout._features.rows import OnDisk
+from ruleout._io.chunks import TableFile, joined
 from ruleout._io.frames import frame_table
-from ruleout._io.npy import array_cells, load_array
+from ruleout._io.npy import array_cells, load_array, mapped_array
 from ruleout._io.source import Source
+from ruleout._io.spool import Spool
 from ruleout._io.table import Table
 from ruleout._messages import recording, shown
 from ruleout.errors import InputError
 
 # A file takes about this many times its size while it is read whole.
 _GROWTH = 16
+_SAMPLE_ROWS, _SAMPLE_BYTES = 20_000, 2**26
 
 
 @dataclass(eq=False)
@@ -40,6 +51,7 @@ class TableSource:
     encoding: str | None = None
     memory: float | None = float("inf")
     warnings: list[str] = field(default_factory=list, init=False)
+    _chunks: Iterable[Table] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         self.data = self.data.to_pandas() if hasattr(self.data, "to_pandas") else self.data
@@ -50,10 +62,9 @@ class TableSource:
 
     def expecting(self, names: list[str]) -> "TableSource":
         """The same table, to be opened anew if these columns may show another header or sheet."""
-        if "_chunks" in vars(self):
-            if isinstance(self.data, pd.DataFrame) or not Path(self.data).is_file():
-                return self
-            if all(map(self.first.find, names)):
+        if self._chunks is not None:
+            reopens = not isinstance(self.data, pd.DataFrame) and Path(self.data).is_file()
+            if not reopens or all(map(self.first.find, names)):
                 return self
         return replace(self, expect=[*self.expect, *names])
 
@@ -62,12 +73,10 @@ class TableSource:
         """The first chunk."""
         return next(iter(self))
 
-    def whole(self) -> Table:
-        """The one chunk of a source whose `memory` has no limit."""
-        (table,) = self
-        return table
-
     def __iter__(self) -> Iterator[Table]:
+        if self._chunks is None:
+            with recording(self.warnings):
+                self._chunks = self._open()
         beside: dict[str, Array] = {}
         start = 0
         for chunk in self._chunks:
@@ -85,13 +94,107 @@ class TableSource:
                     f"{start:,}. Give one entry a row."
                 )
 
-    @cached_property
-    def _chunks(self) -> Iterable[Table]:
-        with recording(self.warnings):
-            if isinstance(self.data, pd.DataFrame):
-                if self.data.empty:
-                    raise InputError(f"The DataFrame is empty: its shape is {self.data.shape}.")
-                return [frame_table(self.data)]
-            most = self.memory and self.memory * 2**30 / _GROWTH
-            file = TableFile(os.fspath(self.data), self.expect, self.sheet, most, self.encoding)
-            return file if file.is_large else list(file)
+    def whole(self) -> Table:
+        """The one chunk of a source whose `memory` has no limit."""
+        (table,) = self
+        return table
+
+    def _open(self) -> Iterable[Table]:
+        if isinstance(self.data, pd.DataFrame):
+            if self.data.empty:
+                raise InputError(f"The DataFrame is empty: its shape is {self.data.shape}.")
+            return [frame_table(self.data)]
+        most = self.memory and self.memory * 2**30 / _GROWTH
+        file = TableFile(os.fspath(self.data), self.expect, self.sheet, most, self.encoding)
+        return file if file.is_large else list(file)
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Some columns of all rows, a random sample of whole rows, and the sample's positions."""
+
+    table: Table
+    sample: Table
+    places: Ints
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it holds every cell."""
+        return self.sample is self.table
+
+
+def scan(source: TableSource, wanted: Callable[[Table], Collection[str]]) -> Scan:
+    """The first pass. `wanted` names the columns to keep of every row."""
+    chunks = iter(source)
+    if len(opening := list(islice(chunks, 2))) == 1:
+        return Scan(opening[0], opening[0], np.arange(len(opening[0])))
+    rng = np.random.default_rng(0)
+    narrow: list[Table] = []
+    sample: list[Table] = []
+    lots, places, start, bar = np.empty(0), np.empty(0, dtype=np.int64), 0, 1.0
+    for chunk in chain(opening, chunks):
+        narrow.append(chunk.only(filter(wanted(chunk).__contains__, chunk.columns)))
+        size = sum(getattr(cells, "nbytes", 0) for cells in chunk.columns.values()) / len(chunk)
+        most = int(np.clip(_SAMPLE_BYTES / max(size, 1), 100, _SAMPLE_ROWS))
+        drawn = rng.random(len(chunk))
+        new = np.flatnonzero(drawn < bar)
+        sample = [joined([*sample, chunk.take(new)])]
+        lots, places = np.append(lots, drawn[new]), np.append(places, start + new)
+        if len(lots) > most:
+            bar = float(np.partition(lots, most)[most])
+            stay = np.flatnonzero(lots < bar)
+            sample, lots, places = [sample[0].take(stay)], lots[stay], places[stay]
+        start += len(chunk)
+    return Scan(joined(narrow), sample[0], places)
+
+
+def on_disk(source: TableSource, wanted: Bools, parse: Callable[[Table], Any]) -> OnDisk:
+    """The second pass: the features of the `wanted` rows."""
+    if source.first.format == "numpy" and isinstance(parse(source.first), np.ndarray):
+        return _Mapped(mapped_array(Path(source.data)), np.flatnonzero(wanted))
+    return _Spooled(Spool(_arrow(parse(chunk)) for chunk in _only(source, wanted)))
+
+
+class _Spooled(OnDisk):
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+
+    def __len__(self) -> int:
+        return len(self._spool)
+
+    def __getitem__(self, rows: Ints) -> Any:
+        table = self._spool.take(rows)
+        if isinstance(table.schema.types[0], pa.FixedShapeTensorType):
+            return table.column(0).combine_chunks().to_numpy_ndarray()
+        return table.to_pandas(use_threads=False)
+
+
+class _Mapped(OnDisk):
+    def __init__(self, array: Array, rows: Ints) -> None:
+        self._array, self._rows = array, rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, rows: Ints) -> Array:
+        return np.asarray(self._array[self._rows[rows]])
+
+
+def _only(chunks: Iterable[Table], wanted: Bools) -> Iterator[Table]:
+    start = 0
+    for chunk in chunks:
+        own, start = wanted[start : start + len(chunk)], start + len(chunk)
+        if start > len(wanted):
+            break
+        if own.any():
+            yield chunk if own.all() else chunk.take(np.flatnonzero(own))
+    if start != len(wanted):
+        raise InputError(f"{chunk.file} changed while it was read. Read a copy of it.")
+
+
+def _arrow(X: pd.DataFrame | Array) -> pa.Table:
+    if isinstance(X, np.ndarray):
+        pixels = np.ascontiguousarray(X, np.float32)
+        return pa.table({"": pa.FixedShapeTensorArray.from_numpy_ndarray(pixels)})
+    types = {name: pa.large_string() for name in X if X[name].dtype == object}
+    return pa.table({name: pa.array(X[name].to_numpy(), types.get(name)) for name in X})

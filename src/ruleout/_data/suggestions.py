@@ -10,50 +10,51 @@ from typing import Any
 
 import numpy as np
 
-from ruleout._data.bookkeeping import bookkeeping, mixes_questions
-from ruleout._data.headings import named_by
-from ruleout._data.paths import question_of
-from ruleout._io.cells import text_of
+from ruleout._data.nested import question_of
+from ruleout._data.option_files import named_by
+from ruleout._data.vendors import VENDORS, bookkeeping, vendors_of
+from ruleout._io.cells import is_tensor, text_of
 from ruleout._io.records import parsed_cell
 from ruleout._io.table import Table
 
 _ROWS, _COLUMNS = 300, 200
 _LABEL = re.compile(
     r"(?i)(?<![a-z])(labels?|class(es)?|choices?|taxonomy|accept|cats|category|target|intent|topic"
-    r"|sentiment|annotations?|responses?|answer(?=\.)|not|wrong)(?![a-z])"
+    r"|sentiment|annotations?|responses?|answer(?=\.)|output(?=:)|not|wrong)(?![a-z])"
 )
 _NO_LABEL = re.compile(
-    r"(?i)predict|suggestion|options|drafts|(^|[._])(id|status|type|task|name|task_label|count)$"
+    r"(?i)predict|suggestion|options|drafts|history|golden|hint:|_gold|(^|[._])(id|status|type|task|name|task_label|count)$"
     r"|_(at|time|annotations)$"
 )
 _RULES_OUT = re.compile(r"(?i)(?<![a-z])(not|wrong)(?![a-z])")
+_TOOLS_BY = [vendor.by for vendor in VENDORS if vendor.by]
 _BY = re.compile(
-    r"(.+\.)?(completed_by(\.id)?|user(s|_name)?|_?annotator(_id)?|WorkerId|annotation_agent)"
-    r"|.+\.user_id|agent|reviewer|worker|labell?er"
+    "|".join([r"(.+\.)?(users?|annotator(_id)?)|agent|reviewer|worker|labell?er", *_TOOLS_BY])
 )
 _ANSWERS = ("answer", "verdict", "decision")
 _TICKED, _UNTICKED = {"true", "1"}, {"false", "0"}
-_IDS = ("HITId", "subject_ids", "_input_hash", "id")
+_IDS = [*(vendor.id for vendor in VENDORS if vendor.id), "id"]
 
 
 def suggestion(table: Table) -> str:
     """A sentence with the likeliest options, with a leading space; empty if nothing fits."""
     if table.format == "pictures":
-        return " Try: --is folder" * (len(table.text("folder").unique()) > 1)
+        return " Try: --is folder" if len(table.text("folder").unique()) > 1 else ""
     table = table.only(list(table.columns)[:_COLUMNS]).take(np.arange(min(len(table), _ROWS)))
-    found, is_own = _values(table), bookkeeping(table, None)
-    paths = [path for path, values in found.items() if _may_be_labels(path, values)]
-    ticks = _ticks(table, found)
+    leaves, is_own = _values(table), bookkeeping(table, None)
+    paths = [path for path, values in leaves.items() if _may_be_labels(path, values)]
+    ticks = _ticks(table, leaves)
     paths = [path for path in paths if not any(path in names for names in ticks.values())]
     for pattern, names in ticks.items():
         rows = zip(*(table.text(name).to_pylist() for name in names), strict=True)
-        found[pattern] = [[cell for cell in row if cell.lower() in _TICKED] for row in rows]
+        leaves[pattern] = [[cell for cell in row if cell.lower() in _TICKED] for row in rows]
     named = [*filter(_LABEL.search, paths), *ticks]
-    others = [path for path in paths if not is_own(path) and not _are_sentences(found[path])]
-    paths = [*dict.fromkeys(named + others)][:3] if mixes_questions(table) else named or others
+    others = [path for path in paths if not is_own(path) and not _are_sentences(leaves[path])]
+    mixed = any(vendor.mixed for vendor in vendors_of(table))
+    paths = [*dict.fromkeys(named + others)][:3] if mixed else named or others
     paths = [path for path in paths if path.lower() not in _ANSWERS] or paths
-    paths = [path for path in paths if _flag(path, found[path]) == "--votes"] or paths
-    options = list(dict.fromkeys(shlex.join(_options(path, found)) for path in paths))
+    paths = [path for path in paths if _flag(path, leaves[path]) == "--votes"] or paths
+    options = list(dict.fromkeys(shlex.join(_options(path, leaves)) for path in paths))
     if not 0 < len(options) <= 3 or max(map(len, options)) > 300:
         return ""
     return f" Try: {', or '.join(options)}"
@@ -61,28 +62,28 @@ def suggestion(table: Table) -> str:
 
 def _values(table: Table) -> dict[str, list[Any]]:
     """What stands at the end of each path."""
-    found: dict[str, list[Any]] = defaultdict(list)
+    leaves: dict[str, list[Any]] = defaultdict(list)
     for name, cells in table.columns.items():
-        for cell in () if isinstance(cells, np.ndarray) else table.text(name).to_pylist():
+        for cell in () if is_tensor(cells) else table.text(name).to_pylist():
             with suppress(ValueError):
                 cell = parsed_cell(cell) if cell[:1] in ("[", "{") else cell
             for path, value in _leaves(name, cell):
-                found[path].append(value)
-    for path in [path for path in found if path.endswith(".choices")]:
-        if (whole := path.removesuffix(".choices")) in found:  # Single choices stand bare.
-            found[whole] += found.pop(path)
+                leaves[path].append(value)
+    for path in [path for path in leaves if path.endswith(".choices")]:
+        if (whole := path.removesuffix(".choices")) in leaves:  # Single choices stand bare.
+            leaves[whole] += leaves.pop(path)
     # A path names its question only where there are several.
-    asked = {question for path in found for question in re.findall("\0.*?\0", path)}
-    step = r".\1" * (len(asked) > 1)
-    return {re.sub("\0(.*?)\0", step, path): values for path, values in found.items()}
+    asked = {question for path in leaves for question in re.findall("\0.*?\0", path)}
+    step = r".\1" if len(asked) > 1 else ""
+    return {re.sub("\0(.*?)\0", step, path): values for path, values in leaves.items()}
 
 
-def _ticks(table: Table, found: dict[str, list[Any]]) -> dict[str, list[str]]:
+def _ticks(table: Table, leaves: dict[str, list[Any]]) -> dict[str, list[str]]:
     """Sets of columns that hold a class each, by the value of an option that names just them."""
     sets: dict[str, list[str]] = defaultdict(list)
-    for name in filter(found.__contains__, table.columns):
+    for name in filter(leaves.__contains__, table.columns):
         opening = re.match(r".+?[\W_]", name)
-        words = {text_of(value).lower() for value in found[name]}
+        words = {text_of(value).lower() for value in leaves[name]}
         if opening and _LABEL.search(opening[0]) and words <= _TICKED | _UNTICKED:
             sets[opening[0]].append(name)
     ticks = {}
@@ -90,7 +91,7 @@ def _ticks(table: Table, found: dict[str, list[Any]]) -> dict[str, list[str]]:
         if len(names) > 1:
             end = os.path.commonprefix([name[len(start) :][::-1] for name in names])  # noqa: RUF071
             pattern = f"{start}*{re.sub(r'^[^._ ]*', '', end[::-1])}"
-            ticks[pattern if named_by(table, pattern, "") == names else ",".join(names)] = names
+            ticks[pattern if named_by(table, [pattern], "") == names else ",".join(names)] = names
     return ticks
 
 
@@ -145,18 +146,18 @@ def _flag(path: str, values: list[Any]) -> str:
     return "--one-of" if any(len(value) > 1 for value in lists) else "--is"
 
 
-def _options(path: str, found: dict[str, list[Any]]) -> list[str]:
-    flag, root = _flag(path, found[path]), path.partition(".")[0]
-    beside = [name for name in found if name.startswith(f"{root}.")]
-    by = next(filter(_BY.fullmatch, [*beside, *(name for name in found if "." not in name)]), None)
+def _options(path: str, leaves: dict[str, list[Any]]) -> list[str]:
+    flag, root = _flag(path, leaves[path]), path.partition(".")[0]
+    beside = [name for name in leaves if name.startswith(f"{root}.")]
+    by = next(filter(_BY.fullmatch, [*beside, *(name for name in leaves if "." not in name)]), None)
     if flag == "--votes":
         return [flag, re.sub(r"\d+$", "*", path)]
-    if by and isinstance(found[by][0], list):  # The list is of labellers' answers.
+    if by and isinstance(leaves[by][0], list):  # The list is of labellers' answers.
         flag = "--is"
     words = [flag, path]
-    answers = [name for name in found if name.lower() in _ANSWERS]
-    answers = [name for name in answers if len({*map(text_of, found[name])}) <= 3]
-    if answers and answers[0] != path and isinstance(found[path][0], str):
+    answers = [name for name in leaves if name.lower() in _ANSWERS]
+    answers = [name for name in answers if len({*map(text_of, leaves[name])}) <= 3]
+    if answers and answers[0] != path and isinstance(leaves[path][0], str):
         words = ["--suggested", path, "--answer", answers[0]]
-    ids = [n for n in _IDS if n in found and len({*map(text_of, found[n])}) < len(found[n])]
+    ids = [n for n in _IDS if n in leaves and len({*map(text_of, leaves[n])}) < len(leaves[n])]
     return [*words, *(["--by", by] if by else []), *(["--id", ids[0]] if ids else [])]

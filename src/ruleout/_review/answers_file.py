@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from ruleout._active.sheet import moved, separator_for
-from ruleout._data.bookkeeping import OUR_ID
-from ruleout._data.reviews import row_number, rows_with
+from ruleout._data.logs import row_number, rows_with
+from ruleout._data.vendors import OUR_ID
 from ruleout._io.atomic import atomic_write
 from ruleout._io.cells import strings, trimmed
 from ruleout._io.formulas import guarded, unguarded

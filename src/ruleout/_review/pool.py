@@ -10,12 +10,12 @@ from PIL import Image
 from ruleout._active.choice import AUDIT_SHARE, row_lots
 from ruleout._active.sheet import feature_columns
 from ruleout._arrays import Ints
+from ruleout._data.columns import is_readable, picture_paths
 from ruleout._data.dataset import Dataset
 from ruleout._data.items import one_row_each
 from ruleout._data.labels import used_columns
 from ruleout._data.nested import flattened
-from ruleout._data.paths import root_of
-from ruleout._data.unreadable import is_readable, picture_paths
+from ruleout._data.option_files import root_of
 from ruleout._features.images import open_image
 from ruleout._io.cells import Cells, as_text, is_tensor
 from ruleout._messages import listed

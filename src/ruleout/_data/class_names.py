@@ -1,14 +1,17 @@
-"""Decide which of the names in label cells are one class."""
+"""Decide which classes the names in label cells stand for, and warn of doubtful ones."""
 
+import os
 import re
 import statistics
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import lru_cache
 
 from ruleout._io.cells import folded, tidy
+from ruleout._io.formats import GAPS
 from ruleout._messages import listed, shown, warn
 
+MARKS = ";|,"
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0+)?")
 _POWER = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE]\+0[0-9]")  # As NumPy and spreadsheets write it.
 _JOINT = re.compile(r"( (?:and|or) | ?[-/\\+&_:;|,#] ?| )")
@@ -37,6 +40,47 @@ def as_classes(names: Iterable[str]) -> list[str] | list[int]:
 def in_order(names: Iterable[str]) -> list[str]:
     """Names sorted as `ruleout.labels` sorts the classes that they become."""
     return [str(name) for name in sorted(as_classes(set(names)))]
+
+
+def may_be_gap(name: str) -> bool:
+    """Whether a name is one that people also write for no label."""
+    return name.lower() in GAPS or not name.strip("-‐–—−")
+
+
+def classes_in_headings(headings: list[str], known: Collection[str]) -> list[str]:
+    """Headings without the words that they all start or end with: `not_cat` stands for `cat`."""
+    start = os.path.commonprefix([name.lower() for name in headings])  # noqa: RUF071
+    end = os.path.commonprefix([name.lower()[::-1] for name in headings])  # noqa: RUF071
+    cuts = [[0, *(m.end() for m in re.finditer(r"[\W_]+", shared))] for shared in (start, end)]
+    options = [[name[a : len(name) - b] for name in headings] for a in cuts[0] for b in cuts[1]]
+    options = [names for names in options if all(names)]
+    return next((o for o in options if all(class_key(n) in known for n in o)), options[-1])
+
+
+def name_taxonomy(
+    paths: Collection[tuple[str, ...]], classes: Collection[str]
+) -> tuple[dict[tuple[str, ...], str], dict[str, list[str]]]:
+    """A name for each path down a taxonomy, and the classes under those that end at a parent.
+
+    The name is the last step, or the whole path where that alone is ambiguous.
+    """
+    known, ends = {*map(class_key, classes)}, Counter(class_key(path[-1]) for path in paths)
+    names = {}
+    for path in paths:
+        whole, end = "/".join(path), class_key(path[-1])
+        clear = end in known and class_key(whole) not in known if known else ends[end] == 1
+        names[path] = (path[-1] if clear else whole).strip()
+    below = defaultdict(list)
+    parents = {path[:end] for path in paths for end in range(len(path))}
+    for path in sorted({*paths} - parents):
+        for depth in range(1, len(path)):
+            below[path[:depth]].append(names[path])
+    groups = {
+        name: [*below[path], *(one for one in classes if one.startswith(f"{name}/"))]
+        for path, name in names.items()
+        if class_key(name) not in known
+    }
+    return names, {name: members for name, members in groups.items() if members}
 
 
 def match_spellings(file: str, names: Iterable[str], classes: Collection[str]) -> dict[str, str]:
@@ -98,29 +142,65 @@ def _note_merges(file: str, matched: Mapping[str, str]) -> None:
         )
 
 
-def near_misses(counts: Mapping[str, int]) -> dict[str, str]:
-    """Rare names that one slip of the keys would make of a common one, and that one."""
+def warn_of_doubtful_classes(file: str, counts: Counter[str], place: Callable[[str], str]) -> None:
+    """Warn of classes that may be typos, gaps or lists. `place` tells where one first stands."""
+    for rare, common in list(_near_misses(counts).items())[:10]:
+        warn(
+            f"{place(rare)}: {shown(rare)} may be a typo for {shown(common)} ({counts[rare]:,} "
+            f"against {counts[common]:,} mentions). It counts as a class of its own until you "
+            "correct it."
+        )
+    # Beside a plus, a dash is a minus.
+    if gaps := [name for name in counts if may_be_gap(name) and (name != "-" or "+" not in counts)]:
+        warn(
+            f"{file}: {listed(gaps)} is read as a class. If it means that a row has no "
+            "label, clear those cells, or list the real classes with --classes."
+        )
+    if "-1" in counts and "-2" not in counts and counts.keys() - {"-1", "0", "1"}:
+        warn(f"{file}: -1 is read as a class. If it says nothing, pass --abstain -1.")
+    keys = {class_key(name) for name in counts}
+    lists = [
+        name
+        for name in counts
+        if ";" in name
+        or (any(m in name for m in MARKS) and keys & {*re.split(f"[{MARKS}]", class_key(name))})
+    ]
+    if lists:
+        warn(
+            f"{file}: {listed(lists, 3)} is read as one class, since its parts don't all "
+            "occur apart. If it lists several, name the classes with --classes."
+        )
+    if compounds := sorted(name for name in counts.keys() - lists if _is_compound(name, keys)):
+        warn(
+            f"{place(compounds[0])}: {listed(compounds, 3)} is read as a class of its own, though "
+            "it is made of other classes' names. If it lists several, put ; between them. If it is "
+            "one class, list the classes with --classes."
+        )
+
+
+def _near_misses(counts: Mapping[str, int]) -> dict[str, str]:
+    """For each rare name that is one typo away from a common one, that common name."""
     # Names one slip apart become equal when each loses at most one letter.
     commonest: dict[str, str] = {}
     names = sorted((name for name in counts if 2 <= len(name) <= 80), key=counts.__getitem__)
     for name in names:
         if counts[name] >= 5 and len(name) >= 3:
             commonest |= dict.fromkeys(_shortened(name), name)
-    found = {}
+    misses = {}
     for name in names if commonest else ():
         for other in filter(None, map(commonest.get, _shortened(name))):
             numbered = re.sub(r"\d", "", name) == re.sub(r"\d", "", other)
             if counts[name] <= counts[other] / 5 and not numbered:
-                found[name] = other
-    return found
+                misses[name] = other
+    return misses
 
 
 def _shortened(name: str) -> list[str]:
     key = class_key(name)
-    return [key[:at] + key[at + 1 :] for at in range(len(key) + 1)]
+    return [key[:cut] + key[cut + 1 :] for cut in range(len(key) + 1)]
 
 
-def is_compound(name: str, keys: Collection[str]) -> bool:
+def _is_compound(name: str, keys: Collection[str]) -> bool:
     """Whether a name, such as `dog/fox`, is two or more of the classes with these keys."""
     tokens = _JOINT.split(class_key(name))
     starts = {0}
