@@ -17,25 +17,25 @@ from sklearn.utils.validation import check_is_fitted
 from ruleout._arrays import Array, Ints
 from ruleout._data.dataset import Dataset
 from ruleout._data.description import as_html, feature_lines
-from ruleout._evaluation import errors_for, evaluate_fit
+from ruleout._evaluation import evaluate_fit, learn_new_errors
 from ruleout._export import export
 from ruleout._features.copies import likenesses
 from ruleout._features.schema import as_rows
-from ruleout._fit import pipeline
-from ruleout._fit.budget import rows_that_fit
-from ruleout._fit.job import Job
+from ruleout._fit.fit import fit
+from ruleout._fit.job import Job, rows_that_fit
 from ruleout._fitted import Fitted
 from ruleout._io.model_file import damaged, write_model
+from ruleout._io.outputs import check_output
 from ruleout._labels.build import as_known, as_labels
 from ruleout._labels.classes import class_array
-from ruleout._labels.labels import Labels
-from ruleout._labels.trust import check_contradictions, check_trusted, with_trust
+from ruleout._labels.label_model import LabelModel
+from ruleout._labels.trust import apply_trust, with_trust
 from ruleout._learners.protocol import Deadline
 from ruleout._messages import check_length, listed, recording
-from ruleout._metrics.accuracy import assumed_by, measure
+from ruleout._metrics.accuracy import measure
 from ruleout._model import Model, read
 from ruleout._parameters import checked_options, checked_weights, stored_parameters
-from ruleout._planning import FEWEST_ROWS, planned
+from ruleout._planning import FEWEST_ROWS, make_plan
 from ruleout.errors import InputError
 
 _MOST_HASHES = 200_000
@@ -193,17 +193,19 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
                 "after the first call; fit anew to add one."
             )
         X, y = self._labelled(X, y, may_be_blank=True)
-        rows, labels = self._later_rows(X), self._believed(as_labels(y, self.classes_))
+        rows, labels = self._later_rows(X), as_labels(y, self.classes_)
+        # A trusted annotator needn't speak in every batch.
+        labels = apply_trust(with_trust(labels, trusted=self.trusted), self.label_errors, None)
         check_length(len(rows), len(labels), "y")
         if not (labelled := np.flatnonzero(labels.labelled)).size:
             return self
 
-        from ruleout._fit.updates import updated
+        from ruleout._fit.incremental import update_model
 
         most = rows_that_fit(rows, len(self.classes_), self.memory)
         for some in np.array_split(labelled, -(-len(labelled) // most)):
             columns = rows.take(some)
-            model = updated(model, columns, labels[some], options)
+            model = update_model(model, columns, labels[some], options)
             model = replace(model, hashes=_distinct(np.append(model.hashes, columns.hashes())))
         summary = model.summary if _UPDATED in model.summary else [*model.summary, _UPDATED]
         model = replace(model, estimate=None, calibration=None, familiarity=None)
@@ -219,18 +221,19 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
 
         Returns:
             The estimate of `ruleout.evaluate`; where only bounds hold, their middle; and where
-            the labels are too fallible, the agreement with them.
+            the labels are votes, the agreement with them.
         """
         X, y = self._labelled(X, y)
-        p, assumed = self.predict_proba(X), assumed_by(self.selection_, self.selection_matrix_)
-        predictions, errors = self.classes_[p.argmax(axis=1)], None
+        p, label_model = self.predict_proba(X), self._model.label_model
+        # Scores of several fits must compare, so uniform selection isn't tested again.
+        selection = "uniform" if self.selection_ == "uniform" else label_model.assumed_selection
         if (known := as_known(y, self.classes_)) is not None and len(known) == len(p):
             y = with_trust(known, self.label_errors, self.trusted)
-            errors = errors_for(self, y, p)
-        assumed = ("uniform", True) if self.selection_ == "uniform" else assumed
-        return measure(y, predictions, assumed[0], assumed[1], errors).score(
-            checked_weights(sample_weight, len(p))
-        )
+            label_model = learn_new_errors(self, y, p, label_model)
+        else:
+            label_model = LabelModel(label_model.selection, label_model.transition_matrix)
+        measurement = measure(y, self.classes_[p.argmax(axis=1)], selection, label_model)
+        return measurement.score(checked_weights(sample_weight, len(p)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model and its preprocessing to one file. A failure leaves an old one whole."""
@@ -240,6 +243,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
                 "A scikit-learn classifier can't be saved in a model file, which holds no code. "
                 "Choose one of ruleout's own models, or pickle this one if you trust its readers."
             )
+        check_output(path, kind="model")
         write_model(path, self._model)
 
     def to_onnx(self, path: str | os.PathLike[str]) -> dict[str, dict[str, Any]]:
@@ -263,11 +267,12 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             y: What `fit` was given.
         """
         check_is_fitted(self)
+        check_output(path, kind="report")
         found = evaluate_fit(self, X, y)
         if FEWEST_ROWS <= self._model.seen <= _MOST_ROWS_TO_PLAN and not self.time_limit:
             quick = self.get_params(deep=False) | _QUICK
             with warnings.catch_warnings(action="ignore"), suppress(InputError):
-                found._plan = planned(RuleOutClassifier(**quick)._job(X, y, None, quick))
+                found._plan = make_plan(RuleOutClassifier(**quick)._job(X, y, None, quick))
         found.to_html(path)
 
     def __sklearn_tags__(self) -> Any:
@@ -286,34 +291,31 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         classes: Array | None = None,
         weights: Any = None,
     ) -> Self:
-        self._warnings = told = list[str]()
-        with recording(told):
+        self._warnings = warned = list[str]()
+        with recording(warned):
             job = self._job(X, y, groups, given, classes, weights)
-            found = pipeline.fit(job)
-        rows, labels = job.rows, job.y
-        choice = found.choice
+            result = fit(job)
         hashes = alike = np.empty(0, np.uint64)
-        if choice.rows.size:
-            columns = job.take(choice.rows)
+        if result.rows.size:
+            columns = job.take(result.rows)
             hashes, alike = columns.hashes(), likenesses(columns)
         model = Model(
-            stored_parameters(given),
-            rows.schema,
-            labels.classes.tolist(),
-            choice.members,
-            choice.selection.name,
-            choice.selection.matrix,
-            choice.summary,
-            choice.history,
-            None if found.measurement is None else found.measurement.estimate,
-            _distinct(hashes),
-            seen=len(job.labelled),
-            labellers=choice.labellers,
+            parameters=stored_parameters(given),
+            schema=job.rows.schema,
+            classes=job.y.classes.tolist(),
+            members=result.members,
+            label_model=result.label_model,
+            summary=result.summary,
+            history=result.history,
+            estimate=None if result.measurement is None else result.measurement.estimate,
+            hashes=_distinct(hashes),
             likenesses=_distinct(np.setdiff1d(alike, hashes)),
-            calibration=found.calibration,
-            familiarity=found.familiarity,
+            seen=len(job.labelled),
+            moments=None,
+            calibration=result.calibration,
+            familiarity=result.familiarity,
         )
-        return self._adopt(model, found)
+        return self._adopt(model, result)
 
     def _job(
         self,
@@ -326,7 +328,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
     ) -> Job:
         started = time.monotonic()
         options = checked_options(given)
-        schema, told = None, isinstance(X, Dataset) and y is None
+        schema = None
         if isinstance(data := X, Dataset):
             if self.kinds or classes is not None:
                 data = replace(data, _kinds=self.kinds, _model_classes=classes)
@@ -339,8 +341,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         _check_labels_given(y)
         rows, labels = self._rows(X, schema, self.kinds), as_labels(y, classes)
         check_length(len(rows), len(labels), "y")
-        check_trusted(labels, self.trusted)
-        labels = self._believed(labels, told)
+        labels = apply_trust(labels, self.label_errors, self.trusted)
         if groups is not None:
             groups = _group_numbers(groups)
             check_length(len(rows), len(groups), "groups")
@@ -348,13 +349,6 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         how = self.selection, self.holdout, self.memory, deadline, self.checkpoints
         job = Job(rows, labels, groups, options, *how, checked_weights(weights, len(rows)))
         return job.with_copies()
-
-    def _believed(self, y: Labels, told: bool = False) -> Labels:
-        """The labels under `label_errors` and `trusted`. Their contradictions may be `told` of."""
-        y = with_trust(y, self.label_errors, self.trusted)
-        if (rows := np.flatnonzero(y.contradicted)).size and (y.label_errors == 0 or not told):
-            check_contradictions(y, f"Row{'s' * (rows.size > 1)} {listed(rows)} (counted from 0)")
-        return y
 
     def _labelled(self, X: Any, y: Any, may_be_blank: bool = False) -> tuple[Any, Any]:
         """Rows for a fitted model, and their labels, which a `Dataset` may bring."""
@@ -410,8 +404,8 @@ def load(
         classifier = RuleOutClassifier(**model.parameters)
     except TypeError as error:
         raise damaged(path, "its parameters aren't a model's") from error
-    if model.selection == "given":
-        classifier.selection = model.matrix
+    if model.label_model.selection == "given":
+        classifier.selection = model.label_model.transition_matrix
     if module is not None:
         classifier.model = model.attach(module)
     classifier.encoder = encoder or classifier.encoder

@@ -14,9 +14,11 @@ from ruleout._features.rows import Rows, spread_rows
 from ruleout._fitted import Fitted, Some
 from ruleout._io.atomic import atomic_write
 from ruleout._io.frames import frame_table
+from ruleout._io.outputs import check_output
 from ruleout._io.table import Table, counted
 from ruleout._labels.build import as_labels
 from ruleout._labels.evidence import Evidence
+from ruleout._labels.label_model import LabelModel
 from ruleout._labels.labels import Labels
 from ruleout._labels.selection import checked_matrix
 from ruleout._labels.statements import Source
@@ -24,11 +26,11 @@ from ruleout._labels.trust import with_trust
 from ruleout._learners.predictors import Member
 from ruleout._messages import check_length, recording, shown, warn
 from ruleout._metrics import difference
-from ruleout._metrics.accuracy import Estimate, assumed_by, measure
+from ruleout._metrics.accuracy import Estimate, measure
 from ruleout._metrics.classes import ClassEstimates
-from ruleout._metrics.errors import Errors, label_errors
 from ruleout._metrics.figures import Figures, figures
-from ruleout._metrics.sampling import MOST_ROWS, unlike
+from ruleout._metrics.predictions import learn_errors
+from ruleout._metrics.sampling import MOST_ROWS, has_covariate_shift
 from ruleout._report.doubts import Doubts, doubts
 from ruleout._report.importances import FEWEST_ROWS, Importances
 from ruleout._report.keywords import Keywords
@@ -83,13 +85,13 @@ def evaluate(
         y = as_labels(y, model.classes_) if known else y
         check_length(len(p), len(y), "y")
         predictions = model.classes_[p.argmax(axis=1)]
-        assumed = _assumed(model, selection, bool((y.is_from(Source.COMPLEMENTARY)).any()))
-        errors = errors_for(model, y, p)
-        if not y.labelled.all():
-            some = spread_rows(len(y), 2 * MOST_ROWS)
-            numbers = rows.take(some).numbers
-            errors = replace(errors, unlike=unlike(numbers, p[some], y.labelled[some]))
-        measurement = measure(y, predictions, *assumed, errors)
+        selection, label_model = _assume(model, selection, y)
+        label_model = learn_new_errors(model, y, p, label_model)
+        some = spread_rows(len(y), 2 * MOST_ROWS)
+        shifted = not y.labelled.all() and has_covariate_shift(
+            rows.take(some).numbers, p[some], y.labelled[some]
+        )
+        measurement = measure(y, predictions, selection, label_model, shifted)
         trained = model._trained_on(X)
         _warn_if_trained(file, "the model", trained[measurement.used])
         if (y.is_from(Source.TRUE)).any() and measurement.estimate.high < 0.5 / p.shape[1]:
@@ -104,14 +106,16 @@ def evaluate(
             except InputError as error:
                 raise InputError(f"The model to --compare: {error}") from error
             _warn_if_trained(file, "the second model", seen[measurement.used])
-            gap = difference.compare(y, predictions, others, *assumed, errors)
+            gap = difference.compare(y, predictions, others, selection, label_model)
     found = figures(measurement, p.max(axis=1))
     new = np.flatnonzero(~trained)
     return Evaluation(
         model,
         found,
         _doubts(model, X, rows, y, (np.arange(len(p)), p)),
-        _importances(model, model._model.members, rows, new, y, assumed[0], _NO_NEW_ROWS),
+        _importances(
+            model, model._model.members, rows, new, y, label_model.transition_matrix, _NO_NEW_ROWS
+        ),
         _keywords(model, rows, (new, p[new])),
         f"Judged on {file}",
         warnings,
@@ -119,14 +123,18 @@ def evaluate(
     )
 
 
-def errors_for(model: Fitted, y: Labels, p: Floats) -> Errors:
-    """The errors in new labels. True ones are taken at their word, unless there is cause not to."""
-    labellers, said = model._model.labellers, y.statements
-    if not (y.contradicted.any() or said.has_annotator.any() or (labellers and labellers.needed)):
-        y = with_trust(y, trusted="true")
-    if y.classes[: p.shape[1]].tolist() != model.classes_.tolist() or not y.sizes.any():
-        return Errors()
-    return label_errors(y, p)
+def learn_new_errors(model: Fitted, y: Labels, p: Floats, selected: LabelModel) -> LabelModel:
+    """The label model of new labels. True ones are trusted, unless there is cause not to."""
+    statements = y.statements
+    in_doubt = y.contradicted.any() or (statements.has_annotator | statements.is_vote).any()
+    if y.classes[: p.shape[1]].tolist() != model.classes_.tolist():
+        return LabelModel()
+    if len(y.classes) > p.shape[1]:  # Only true labels add classes, and they follow no matrix.
+        selected = LabelModel()
+    believed = (
+        y if in_doubt or model._model.label_model.has_errors else with_trust(y, trusted="true")
+    )
+    return learn_errors(believed, p, selected)
 
 
 def evaluate_fit(model: Fitted, X: Any, y: Any) -> "Evaluation":
@@ -135,7 +143,7 @@ def evaluate_fit(model: Fitted, X: Any, y: Any) -> "Evaluation":
     if isinstance(X, Dataset):
         y = X._labelled(may_be_blank=True) if y is None else y
         title, warnings = f"Fitted on {X._source.first.file}", X.warnings
-    y, found = as_labels(y, model.classes_), None
+    y, found = with_trust(as_labels(y, model.classes_), trusted=model.trusted), None
     if model._measurement is not None and model._held_out is not None:
         found = figures(model._measurement, model._held_out[1].max(axis=1))
     rows, held = model._later_rows(X), (model._held_out or _NO_ROWS)[0]
@@ -212,6 +220,7 @@ class Evaluation:
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """Write the report, as one file that needs no network and runs no script."""
+        check_output(path, kind="report")
         with atomic_write(path) as temporary:
             temporary.write_text(self._page(), encoding="utf-8", errors="replace")
 
@@ -246,19 +255,22 @@ def _check_model(model: Any) -> None:
         )
 
 
-def _assumed(model: Fitted, selection: Any, drawn: bool) -> tuple[Any, bool]:
-    """The selection to judge under, and whether to trust it."""
-    if not drawn:
-        return "unknown", True
-    if not isinstance(selection, str) or selection not in ("auto", "learn"):
-        return selection, True
-    way = model.selection_ if selection == "auto" else "learned"
-    if way == "given":
+def _assume(model: Fitted, selection: Any, y: Labels) -> tuple[Any, LabelModel]:
+    """The selection to judge under, and a label model that has it."""
+    if not y.is_from(Source.COMPLEMENTARY).any():
+        return "unknown", LabelModel()
+    if not isinstance(selection, str):
+        return selection, LabelModel("given", checked_matrix(selection, y.classes))
+    if selection not in ("auto", "learn"):
+        return selection, LabelModel()
+    name = model.selection_ if selection == "auto" else "learned"
+    if name == "given":
         warn(
             "The labels are taken to follow the selection matrix that `fit` was given. If "
             "these were picked in another way, say how with --selection."
         )
-    return assumed_by(way, model.selection_matrix_)
+    label_model = LabelModel(name, model.selection_matrix_)
+    return label_model.assumed_selection, label_model
 
 
 def _warn_if_trained(file: str, model: str, seen: Bools) -> None:
@@ -274,8 +286,7 @@ def _importances(
 ) -> Importances:
     evidence, classes = Evidence(y), model._model.classes
     if y.classes.tolist() == classes:
-        matrix = None if q is None or isinstance(q, str) else checked_matrix(q, y.classes)
-        evidence = Evidence(y, matrix, model._model.labellers)
+        evidence = Evidence(y, replace(model._model.label_model, transition_matrix=q))
     return Importances(members, classes, rows, held[y.labelled[held]], evidence, lack)
 
 

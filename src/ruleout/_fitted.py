@@ -21,14 +21,14 @@ from ruleout._features.unseen import warn_of_unseen
 from ruleout._labels.build import as_labels
 from ruleout._labels.evidence import among_candidates
 from ruleout._labels.labels import Labels
-from ruleout._learners.predictors import ensemble_logits
+from ruleout._learners.predictors import Member, ensemble_logits
 from ruleout._messages import check_length
 from ruleout._metrics.coverage import check_coverage
 from ruleout._model import Model, read
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
-    from ruleout._fit.pipeline import Fit
+    from ruleout._fit.fit import Fit
 
 _STALE = "it was saved by an earlier release, or has changed by partial_fit"
 
@@ -60,6 +60,7 @@ class Fitted:
     encoder = "auto"
     device = "auto"
     verbose = False
+    trusted: Any = None
     _warnings: Sequence[str] = ()
 
     def predict(self, X: Any, labels: Any = None, min_confidence: float = 0.0) -> Array:
@@ -154,8 +155,10 @@ class Fitted:
     def _adopt(self, model: Model, fit: "Fit | None" = None) -> Self:
         self._model, self._measurement = model, fit.measurement if fit else None
         self._held_out, self._unseen = (fit.held_out, fit.unseen) if fit else (None, None)
-        self._judged = fit.choice.before_refit if fit and fit.held_out else []
-        self.labellers_ = model.labellers and model.labellers.table()
+        self._judged: list[Member] = []
+        if fit and fit.held_out:  # The members as they were before those rows reached them.
+            self._judged = fit.ensemble.members if fit.ensemble else fit.members
+        self.labellers_ = model.label_model.table()
         self.classes_ = model.class_array
         self.feature_kinds_ = model.schema.kinds
         self.n_features_in_ = int(np.prod(model.schema.shape))
@@ -163,7 +166,8 @@ class Fitted:
         if model.schema.named:
             self.feature_names_in_ = np.array(list(model.schema.kinds), dtype=object)
         self.summary_, self.history_, self.estimate_ = model.summary, model.history, model.estimate
-        self.selection_, self.selection_matrix_ = model.selection, model.matrix
+        self.selection_ = model.label_model.selection
+        self.selection_matrix_ = model.label_model.transition_matrix
         return self
 
     def _named(self, p: Floats, min_confidence: float) -> Array:
@@ -186,7 +190,7 @@ class Fitted:
         schema = self._fitted_model().schema
         if isinstance(X, Dataset):
             X = X._features_for(schema)
-        elif isinstance(X, pd.DataFrame) and schema.formats is not None and schema.named:
+        elif isinstance(X, pd.DataFrame) and schema.named:
             X = parse_frame(X, schema)
         return self._rows(X, schema)
 
@@ -209,7 +213,7 @@ class Fitted:
             p = np.exp(z - z.max(axis=1, keepdims=True))
             p /= p.sum(axis=1, keepdims=True)
             y = None if labels is None else labels[done : done + len(p)]
-            given = p if y is None else among_candidates(p, y, self._model.labellers)
+            given = p if y is None else among_candidates(p, y, self._model.label_model)
             yield Piece(columns, y, p, given)
             done += len(p)
 

@@ -6,34 +6,51 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
-from ruleout._arrays import Array, Floats
+from ruleout._arrays import Array
 from ruleout._features.familiarity import Familiar
 from ruleout._features.schema import Schema
 from ruleout._io.formats import ColumnFormat
 from ruleout._io.model_file import damaged, read_model
 from ruleout._io.model_records import stored
 from ruleout._labels.classes import class_array
-from ruleout._labels.labellers import Labellers
+from ruleout._labels.label_model import LabelModel
 from ruleout._learners.predictors import Member, Network
 from ruleout._metrics.accuracy import Estimate
 from ruleout._metrics.coverage import Calibration
 from ruleout.errors import InputError
 
-stored("calibration")(Calibration)
-stored("estimate")(Estimate)
-stored("labellers")(Labellers)
 _BLOCK_MODULES = ("combined", "embedded", "images", "raw", "tabular", "words")
 
 
-def _migrate(fields: dict[str, Any], version: int) -> None:
-    """Version 1 kept how the command had read its file in `notes`, beside the schema."""
+def _migrate_model(fields: dict[str, Any], version: int) -> None:
     if version < 2 and (notes := fields.pop("notes")):
+        # Version 1 kept how the command had read its file beside the schema.
         formats = {name: ColumnFormat(**format) for name, format in notes["forms"].items()}
         columns = {key: notes[key] for key in ("id", "group", "array")}
         fields["schema"] = replace(fields["schema"], formats=formats, **columns)
+    if version < 3:
+        absent = dict.fromkeys(["moments", "likenesses", "calibration", "familiarity"])
+        fields.update(absent | {"seen": 0} | fields)
+        fields["label_model"] = replace(
+            fields.pop("labellers", None) or LabelModel(),
+            selection=fields.pop("selection"),
+            transition_matrix=fields.pop("matrix"),
+        )
 
 
-@stored("model", _migrate)
+def _migrate_label_model(fields: dict[str, Any], version: int) -> None:
+    if version < 3:
+        rates = fields.pop("rates")
+        fields.update(n_statements=rates[0], error_rates=rates[1:], annotators=fields.pop("names"))
+        fields.update(has_errors=fields.pop("needed"), suggestion_weight=fields.pop("lift"))
+
+
+stored("calibration")(Calibration)
+stored("estimate")(Estimate)
+stored("labellers", _migrate_label_model)(LabelModel)
+
+
+@stored("model", _migrate_model)
 @dataclass(frozen=True)
 class Model:
     """docs/model-format.md describes the fields."""
@@ -42,18 +59,16 @@ class Model:
     schema: Schema
     classes: list[Any]
     members: list[Member]
-    selection: str
-    matrix: Floats | None
+    label_model: LabelModel
     summary: list[str]
     history: dict[str, dict[str, list[float]]]
     estimate: Estimate | None
     hashes: Array
-    seen: int = 0
-    moments: list[list[Array]] | None = None
-    labellers: Labellers | None = None
-    likenesses: Array | None = None
-    calibration: Calibration | None = None
-    familiarity: Familiar | None = None
+    likenesses: Array | None
+    seen: int
+    moments: list[list[Array]] | None
+    calibration: Calibration | None
+    familiarity: Familiar | None
 
     @property
     def class_array(self) -> Array:

@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ruleout._fit.cross_fit import cross_fitted, most_share
+from ruleout._fit.cross_fit import cross_fit_share, cross_predict
 from ruleout._fit.job import Job
 from ruleout._io.atomic import atomic_write
+from ruleout._io.outputs import check_output
 from ruleout._labels.evidence import Evidence
-from ruleout._learners.pooling import calibrated
+from ruleout._labels.information import expected_information, information
+from ruleout._learners.likelihood import fit_scale
 from ruleout._learners.protocol import Deadline
-from ruleout._metrics.accuracy import assumed_by, measure
-from ruleout._metrics.curve import Curve, information
-from ruleout._metrics.errors import label_errors
+from ruleout._metrics.accuracy import measure
+from ruleout._metrics.curve import Curve
 from ruleout.errors import InputError
 
 FEWEST_ROWS = 60
@@ -29,7 +30,7 @@ _CONFIDENCE_SPREAD = 0.025
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan:
-    """What `ruleout.plan` found. It prints as the command does.
+    """What `ruleout.plan` estimate. It prints as the command does.
 
     Attributes:
         curve: By the number of labelled rows, `labels`: the `accuracy` and its interval from `low`
@@ -51,6 +52,7 @@ class Plan:
         """Write the plot and the figures, as one file."""
         from ruleout._report.page import plan_page
 
+        check_output(path, kind="report")
         with atomic_write(path) as temporary:
             temporary.write_text(plan_page(self), encoding="utf-8")
 
@@ -89,9 +91,9 @@ class Plan:
         return f"about {', or '.join(ways)}"
 
 
-def planned(job: Job, target: float | None = None) -> Plan:
+def make_plan(job: Job, target: float | None = None) -> Plan:
     """Cross-fit on all labels, a half, a quarter and an eighth."""
-    most, n = most_share(job), len(job.labelled)
+    most, n = cross_fit_share(job), len(job.labelled)
     if n < FEWEST_ROWS:
         raise InputError(
             f"A plan needs {FEWEST_ROWS} labelled rows, and there are {n}. Label more."
@@ -102,31 +104,31 @@ def planned(job: Job, target: float | None = None) -> Plan:
     for share in [share for share in most / 2.0 ** np.arange(4) if share * n >= FEWEST_ROWS / 5]:
         part = replace(job, deadline=limit.share(0.5) if limit.seconds else Deadline())
         with warnings.catch_warnings(action="ignore" if points else None):
-            choice, z = cross_fitted(part, share, rows)
+            result, z = cross_predict(part, share, rows)
         if not points:
-            evidence = Evidence(y, choice.selection.matrix, choice.labellers)
-            assumed = assumed_by(choice.selection.name, choice.selection.matrix)
-        p = special.softmax(z * calibrated(z.T, evidence.likelihoods)[0], axis=1)
+            label_model = result.label_model
+            evidence = Evidence(y, label_model)
+        p = special.softmax(z * fit_scale(z.T, evidence.likelihoods)[0], axis=1)
         if not points:
-            errors, worths = label_errors(y, p, choice.labellers), information(p)
-            after = p * evidence.likelihoods.T
-            own = ((after / after.sum(axis=1, keepdims=True) - p) ** 2).sum(axis=1).mean()
+            worths, own = expected_information(p.T), information(evidence.likelihoods, p.T).mean()
             start = float(p.mean(axis=0).max())
-        found = measure(y, y.classes[p.argmax(axis=1)], *assumed, errors).estimate
-        if found.basis == "agreement":
+        estimate = measure(
+            y, y.classes[p.argmax(axis=1)], label_model.assumed_selection, label_model
+        ).estimate
+        if estimate.basis == "agreement":
             raise InputError(
-                "These labels come from rules or are often wrong, so they can't show how accuracy "
+                "These labels are votes or come from rules, so they can't show how accuracy "
                 "grows. Add some true labels on random rows, and name them with --trusted."
             )
         # A fold's model sees four fifths of the sample. The rows outside it get all five models.
-        count = round(len(choice.rows) * (1 - share / most / 5))
-        points.append((count, found.value, found.low, found.high, p.max(axis=1).mean()))
+        count = round(len(result.rows) * (1 - share / most / 5))
+        points.append((count, estimate.value, estimate.low, estimate.high, p.max(axis=1).mean()))
     names = ["labels", "accuracy", "low", "high", "confidence"]
     table = pd.DataFrame(points[::-1], columns=names).astype({"accuracy": float})
     curve, forecasts = _curve(table, start, job.y.worth / len(y.classes)), []
     enough = curve.count_for(target, _FARTHEST * n) if target else None
-    for kind, told in worths.items():
-        worth = told / max(own, 1e-9)
+    for kind, informs in worths.items():
+        worth = informs / max(own, 1e-9)
         needed = np.nan if enough is None else np.ceil(max(enough - n, 0) / worth)
         forecasts.append((kind, n, *curve.at(n * (1 + worth)), worth, needed))
     names = ["kind", "added", "accuracy", "low", "high", "worth", "needed"]

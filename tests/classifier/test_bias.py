@@ -8,10 +8,11 @@ import torch
 
 import ruleout
 from ruleout import RuleOutClassifier
-from ruleout._fit.transition import naming
-from ruleout._fit.uniformity import is_biased
+from ruleout._fit.transition import match_clusters_to_classes
 from ruleout._labels.evidence import Evidence
-from ruleout._learners.objectives import objective_for
+from ruleout._labels.label_model import LabelModel
+from ruleout._labels.uniformity import is_predictable
+from ruleout._learners.named_losses import objective_for
 from ruleout._learners.protocol import Options, Problem
 from ruleout.errors import InputError, RuleOutWarning
 
@@ -72,7 +73,7 @@ def test_among_tied_namings_the_one_that_a_plain_model_suggests_wins():
     p = np.eye(K)[TRUTH].T
     y, q = ruleout.simulate(TRUTH, selection=AMBIGUOUS), AMBIGUOUS
     for order in ([0, 1, 2, 3], [1, 2, 3, 0], [2, 3, 0, 1]):
-        found, doubtful = naming(q, p, p[order], y, np.zeros(K))
+        found, doubtful = match_clusters_to_classes(q, p, p[order], y.mask, np.zeros(K))
         assert (found.tolist(), doubtful) == (order, True)
 
 
@@ -80,13 +81,14 @@ def test_among_tied_namings_the_one_that_a_plain_model_suggests_wins():
 def test_uniform_labels_raise_no_alarm_even_with_skewed_classes(size):
     rows = (TRUTH == 0) | (np.arange(N) < 200)
     for seed in range(30):
-        assert not is_biased(X[rows], ruleout.simulate(TRUTH[rows], size, random_state=seed), None)
+        assert not is_predictable(ruleout.simulate(TRUTH[rows], size, random_state=seed), X[rows])
 
 
 def test_copied_rows_raise_no_alarm():
     rows = np.arange(400) % 80
     wide = np.random.default_rng(0).normal(size=(80, 200))
-    assert not is_biased(wide[rows], ruleout.simulate(TRUTH[:80])[rows], None)
+    model = RuleOutClassifier("linear").fit(wide[rows], ruleout.simulate(TRUTH[:80])[rows])
+    assert model.selection_ == "uniform"
 
 
 def test_answers_and_shortlists_are_never_taken_for_draws():
@@ -102,7 +104,9 @@ def test_answers_and_shortlists_are_never_taken_for_draws():
 def test_a_matrix_applies_to_drawn_labels_alone():
     y = ruleout.labels([1, None], suggested=[None, 1], answer=[None, "no"], classes=range(K))
     expected = [[1, 0, 0.15 / 0.65, 0.2 / 0.65], [1, 0, 1, 1]]
-    np.testing.assert_allclose(Evidence(y, CLEAR).likelihoods.T, expected, atol=1e-3)
+    np.testing.assert_allclose(
+        Evidence(y, LabelModel("given", CLEAR)).likelihoods.T, expected, atol=1e-3
+    )
 
 
 def test_with_a_named_loss_auto_only_warns():
@@ -123,7 +127,7 @@ def test_a_loss_object_takes_the_matrix_as_its_name_does():
 
 def test_forward_applies_its_matrix_to_drawn_labels_alone():
     y = ruleout.labels([1, None], suggested=[None, 1], answer=[None, "no"], classes=range(K))
-    problem = Problem(Evidence(y, CLEAR), Options(loss="forward"))
+    problem = Problem(Evidence(y, LabelModel("given", CLEAR)), Options(loss="forward"))
     objective, _ = objective_for(problem, 1, torch.device("cpu"))
     p = np.array([0.4, 0.3, 0.2, 0.1])
     z = torch.tensor(np.log([p, p]).T[None], dtype=torch.float32)

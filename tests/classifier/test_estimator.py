@@ -78,7 +78,7 @@ def test_predict_finds_columns_by_name(table):
     assert np.mean(fitted.predict(unseen) == fitted.predict(frame)) > 0.9
     with pytest.raises(InputError, match=r"lacks the column 'colour'.*Did you mean 'color'"):
         fitted.predict(frame.rename(columns={"colour": "color"}))
-    with pytest.raises(InputError, match="Row 0 of column 'a' is 'many'"):
+    with pytest.raises(InputError, match="row 0, column 'a': 'many' isn't a number"):
         fitted.predict(frame.assign(a="many"))
 
 

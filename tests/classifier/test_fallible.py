@@ -1,5 +1,7 @@
 """Fitting and cleaning where labels are sometimes wrong."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -59,12 +61,11 @@ def test_a_trusted_labeller_outweighs_a_crowd_that_agrees():
         RuleOutClassifier(trusted="O").fit(x, y)
 
 
-def test_contradictions_are_told_once_or_refused():
+def test_contradictions_are_weighed_or_refused():
     x, truth, _ = blobs(40)
     y = ruleout.labels(is_=truth, not_=np.where(np.arange(40) == 4, truth, None))
-    with pytest.warns(RuleOutWarning, match="Row 4 .* 1 item contradict") as told:
-        RuleOutClassifier().fit(x, y)
-    assert len(told) == 1
+    with warnings.catch_warnings(action="error", category=RuleOutWarning):
+        assert "statements seem wrong" in RuleOutClassifier().fit(x, y).summary_[0]
     with pytest.raises(InputError, match=r"Row 4 .* rule out every class"):
         RuleOutClassifier(label_errors=0).fit(x, y)
     with pytest.raises(InputError, match="label-errors is auto"):

@@ -7,8 +7,7 @@ from sklearn.datasets import make_moons
 import ruleout
 from ruleout import RuleOutClassifier
 from ruleout._labels.evidence import Evidence
-from ruleout._learners.gaussians import gaussians
-from ruleout._learners.graph import graph
+from ruleout._learners.graph import fit_gaussians, graph
 from ruleout._learners.predictors import Layers
 from ruleout._learners.protocol import Problem
 
@@ -34,7 +33,9 @@ def test_a_folds_own_labels_have_no_say_in_its_gaussians():
     x = (rng.normal(size=(400, 2)) * [1, 8] + 6 * truth[:, None] * [1, 0]).astype(np.float32)
     start = Layers([np.array([[0, 1], [0, 0.1]], "f4")], [np.array([3, 0], "f4")])
     models = [
-        gaussians(Problem(Evidence(ruleout.labels(is_=y)), folds=[np.arange(10)]), x[:30], x, start)
+        fit_gaussians(
+            Problem(Evidence(ruleout.labels(is_=y)), folds=[np.arange(10)]), x[:30], x, start
+        )
         for y in (truth[:30], np.r_[1 - truth[:10], truth[10:30]])
     ]
     np.testing.assert_array_equal(*(model.weights[0] for model in models))

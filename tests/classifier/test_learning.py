@@ -13,8 +13,8 @@ from ruleout import RuleOutClassifier
 from ruleout._labels.evidence import Evidence
 from ruleout._learners.augmentation import safe_augmentation
 from ruleout._learners.folds import make_folds
+from ruleout._learners.likelihood import fit_pool_weights
 from ruleout._learners.linear import fit_at
-from ruleout._learners.pooling import pooled
 from ruleout._learners.protocol import Problem
 
 
@@ -175,14 +175,14 @@ def test_pooling_recovers_the_weights_that_made_the_labels():
     rng = np.random.default_rng(0)
     good, fair, useless = rng.normal(size=(3, 4, 20_000))
     truth = (2 * good + 0.5 * fair + rng.gumbel(size=good.shape)).argmax(axis=0)
-    weights = pooled([good, fair, useless], np.eye(4)[truth].T)
+    weights = fit_pool_weights([good, fair, useless], np.eye(4)[truth].T)
     np.testing.assert_allclose(weights, [2, 0.5, 0], atol=0.06)
 
 
 @pytest.mark.parametrize("single", [False, True])
 def test_a_group_lies_in_one_fold(blobs, single):
     groups = np.random.default_rng(0).integers(40, size=300)
-    folds = make_folds(blobs[2], groups, 0, single)
+    folds = make_folds(blobs[2].shape, groups, 0, single)
     assert len(folds) == (1 if single else 5)
     for fold in folds:
         assert not set(groups[fold]) & set(np.delete(groups, fold))

@@ -61,15 +61,15 @@ def test_the_file_is_plain_safetensors_with_a_checksum(saved):
         stamp = json.loads(file.metadata()["ruleout"])
         document = json.loads(file.get_tensor("document").tobytes())
     blanked = saved[1].read_bytes().replace(stamp["sha256"].encode(), b"0" * 64)
-    assert stamp == {"format_version": 2, "sha256": hashlib.sha256(blanked).hexdigest()}
+    assert stamp == {"format_version": 3, "sha256": hashlib.sha256(blanked).hexdigest()}
     assert document["records"][-1]["fields"]["classes"] == ["ant", "bee", "cat"]
 
 
 def test_a_newer_file_is_refused_by_name(saved, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(model_file, "FORMAT_VERSION", 3)
+        patch.setattr(model_file, "FORMAT_VERSION", 4)
         saved[0].save(tmp_path / "new.ruleout")
-    with pytest.raises(ModelFileError, match=r"new\.ruleout has format version 3.*Upgrade"):
+    with pytest.raises(ModelFileError, match=r"new\.ruleout has format version 4.*Upgrade"):
         ruleout.load(tmp_path / "new.ruleout")
 
 

@@ -7,6 +7,7 @@ import torch
 import ruleout
 from ruleout import RuleOutClassifier, papers
 from ruleout._labels.evidence import Evidence
+from ruleout._labels.label_model import LabelModel
 from ruleout._learners import propagation
 from ruleout._learners.propagation import Propagation, propagation_suits
 from ruleout._learners.protocol import Deadline, Options, Problem
@@ -39,7 +40,9 @@ def test_held_out_labels_stay_out_of_the_targets():
 
 def test_when_labels_spread():
     def suits(y, n=10_000, matrix=None, **rest):
-        return propagation_suits(Problem(Evidence(y, matrix), folds=[np.arange(9)], **rest), n)
+        return propagation_suits(
+            Problem(Evidence(y, LabelModel("given", matrix)), folds=[np.arange(9)], **rest), n
+        )
 
     drawn = ruleout.simulate(TRUTH)
     assert suits(drawn)

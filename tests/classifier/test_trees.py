@@ -12,7 +12,7 @@ import ruleout
 from ruleout import RuleOutClassifier
 from ruleout._io.model_file import write_model
 from ruleout._learners.predictors import Trees
-from ruleout._learners.tree_text import check_trees
+from ruleout._learners.tree_library import check_trees
 from ruleout.errors import ModelFileError
 
 

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import ruleout
+from ruleout._labels.label_model import LabelModel
 from ruleout._labels.labels import Labels
 from ruleout._labels.statements import Source, Statements
-from ruleout._metrics.accuracy import assumed_by, estimate_accuracy, measure
+from ruleout._metrics.accuracy import estimate_accuracy, measure
 from ruleout.errors import InputError
 
 
@@ -87,10 +88,11 @@ def test_a_known_matrix_by_hand():
 def test_biased_labels_are_measured_by_their_matrix_and_never_by_a_learned_one():
     truth, predictions = world(40_000, 10, 0.7)
     y, q = ruleout.simulate(truth, selection="set1"), ruleout.selection_matrix("set1")
-    found = measure(y, predictions, *assumed_by("given", q)).estimate
+    found = measure(y, predictions, q).estimate
     assert found.low < 0.7 < found.high < found.low + 0.2
     for selection in ("learned", "unknown", "uniform"):
-        found = measure(y, predictions, *assumed_by(selection, q)).estimate
+        model = LabelModel(selection, q)
+        found = measure(y, predictions, model.assumed_selection, model).estimate
         assert (found.value, found.basis) == (None, "bounds")
         assert found.low < 0.7 < found.high
     assert "contradict" in str(estimate_accuracy(y, predictions))

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import ruleout
+from ruleout._labels.label_model import LabelModel
 from ruleout._metrics.coverage import calibrate
-from ruleout._metrics.errors import Errors, label_errors
+from ruleout._metrics.predictions import learn_errors
 from ruleout.errors import RuleOutWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -27,20 +28,20 @@ def true(truth, seed=0):
 
 def judged(y, p, level, selection="auto"):
     """The coverage on new rows, which their probabilities give exactly, and the mean length."""
-    sets = calibrate(y, p, selection, True, Errors()).at(level)(NEW)
+    sets = calibrate(y, p, selection, LabelModel()).at(level)(NEW)
     return (NEW * sets).sum(axis=1).mean(), sets.sum(axis=1).mean()
 
 
 def test_true_labels_give_the_conformal_rank():
     """Of 9 rows, 6 are right, and the others give their class 0.3, 0.2 and 0.1."""
     p = np.array([[0.9, 0.1]] * 6 + [[0.3, 0.7], [0.2, 0.8], [0.1, 0.9]])
-    found = calibrate(y := ruleout.labels(is_=[0] * 9, classes=[0, 1]), p, "auto", True, Errors())
+    found = calibrate(y := ruleout.labels(is_=[0] * 9, classes=[0, 1]), p, "auto", LabelModel())
     new = np.array([[share, 1 - share] for share in (0.4, 0.3, 0.25, 0.2, 0.1, 0.05)])
     for level, held in {0.3: 0, 0.6: 0, 0.61: 2, 0.7: 2, 0.8: 4, 0.9: 5}.items():
         assert found.at(level)(new).tolist() == [[row < held, True] for row in range(6)]
     with pytest.warns(RuleOutWarning, match=r"91% takes every class.*9 held-out rows back 90\.0%"):
         assert found.at(0.91)(new).all()
-    wary = calibrate(y, p, "auto", True, Errors(), margin=0.5)
+    wary = calibrate(y, p, "auto", LabelModel(), margin=0.5)
     assert wary.coverages[-1] == pytest.approx(0.9 - 0.5 * (0.9 * 0.1 / 9) ** 0.5)
 
 
@@ -70,7 +71,7 @@ def test_ruled_out_labels_alone_seldom_fall_short(size, selection, n, longest):
 def test_shortlists_grow_with_the_level_and_hold_the_likeliest_class():
     p, truth = rows(2000, 0)
     for y in (true(truth), ruleout.simulate(truth), ruleout.simulate(truth, 3)):
-        found = calibrate(y, p, "auto", True, Errors())
+        found = calibrate(y, p, "auto", LabelModel())
         sets = np.array([found.at(level)(NEW) for level in (0.1, 0.8, 0.9, 0.95)], dtype=int)
         assert (np.diff(sets, axis=0) >= 0).all()
         assert sets[0].tolist() == np.eye(K)[NEW.argmax(axis=1)].tolist()
@@ -109,23 +110,23 @@ def test_answers_and_biased_labels_fall_back_on_a_bound():
     shunning = ruleout.labels(np.where(np.eye(K)[truth], 2, p).argmin(axis=1), classes=range(K))
     for y in (answers, shunning):
         with pytest.warns(RuleOutWarning, match="only bound the coverage"):
-            sets = calibrate(y, p, "auto", True, label_errors(y, p)).at(0.9)(NEW)
+            sets = calibrate(y, p, "auto", learn_errors(y, p, LabelModel())).at(0.9)(NEW)
         assert (NEW * sets).sum(axis=1).mean() >= 0.9
 
 
-def test_wrong_labels_lengthen_shortlists_or_are_refused():
+@pytest.mark.parametrize("share", [0.08, 0.5])
+def test_wrong_labels_lengthen_shortlists(share):
     p, truth = rows(2000, 0)
     guesses = np.random.default_rng(0).integers(K, size=2000)
-    for share, told in {0.08: "Some labels seem wrong", 0.5: "are often wrong"}.items():
-        y = true(np.where(np.arange(2000) < 2000 * share, guesses, truth))
-        with pytest.warns(RuleOutWarning, match=told):
-            sets = calibrate(y, p, "auto", True, label_errors(y, p)).at(0.9)(NEW)
-        assert (NEW * sets).sum(axis=1).mean() > 0.92
-        assert sets.all() == (share == 0.5)
+    y = true(np.where(np.arange(2000) < 2000 * share, guesses, truth))
+    with pytest.warns(RuleOutWarning, match="Some labels seem wrong"):
+        sets = calibrate(y, p, "auto", learn_errors(y, p, LabelModel())).at(0.9)(NEW)
+    assert (NEW * sets).sum(axis=1).mean() > 0.92
 
 
-def test_rules_back_nothing():
-    p, _ = rows(300, 0)
-    y = ruleout.labels(is_=p.argmax(axis=1), by=["rule_1"] * 300)
-    with pytest.warns(RuleOutWarning, match="come from rules.*True labels"):
-        assert judged(y, p, 0.5)[1] == K
+def test_votes_back_only_their_consensus():
+    p, truth = rows(2000, 0)
+    y = ruleout.labels(votes=np.c_[truth, truth, (truth + 1) % K])
+    with pytest.warns(RuleOutWarning, match="hold the voters' consensus"):
+        sets = calibrate(y, p, "auto", learn_errors(y, p, LabelModel())).at(0.9)(NEW)
+    assert (NEW * sets).sum(axis=1).mean() == pytest.approx(0.9, abs=0.02)

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from scipy import special
 
 import ruleout
-from ruleout._metrics.curve import Curve, information
-from ruleout._metrics.sampling import unlike
+from ruleout._labels.information import expected_information
+from ruleout._metrics.curve import Curve
+from ruleout._metrics.sampling import has_covariate_shift
 from ruleout.errors import InputError, RuleOutWarning
 
 K = 6
@@ -81,13 +82,13 @@ def test_votes_of_rules_give_agreement_and_trusted_labels_give_accuracy():
     assert (found.basis, found.value) == ("truth", np.mean((predictions == truth)[:500]))
 
 
-@pytest.mark.parametrize(("rate", "basis"), [(0.01, "truth"), (0.4, "agreement")])
-def test_people_who_are_often_wrong_give_agreement(rate, basis):
+@pytest.mark.parametrize("rate", [0.01, 0.4])
+def test_votes_alone_give_agreement_however_good_they_seem(rate):
     p, truth, _, rng = world(1000)
     votes = (truth[:, None] + (rng.random((1000, 3)) < rate) * rng.integers(1, K, (1000, 3))) % K
     found = ruleout.estimate_accuracy(ruleout.labels(votes=votes), p)
-    assert found.basis.replace("estimate", "truth") == basis
-    assert found.agreement in (None, pytest.approx(np.mean(votes == p.argmax(axis=1)[:, None])))
+    assert found.basis == "agreement"
+    assert found.agreement == pytest.approx(np.mean(votes == p.argmax(axis=1)[:, None]))
 
 
 def test_the_rank_test_sees_that_look_alikes_are_never_ruled_out():
@@ -103,10 +104,10 @@ def test_labelled_rows_that_differ_are_noticed_and_a_random_sample_is_not():
     for seed in range(40):
         p, _, _, rng = world(600, seed)
         x = rng.normal(size=(600, 5))
-        alarms += unlike(x, p, rng.random(600) < 0.3)
+        alarms += has_covariate_shift(x, p, rng.random(600) < 0.3)
     assert alarms <= 1
-    assert unlike(x, p, p.max(axis=1) > 0.8)
-    assert unlike(x, p, x[:, 2] + rng.normal(size=600) > 0)
+    assert has_covariate_shift(x, p, p.max(axis=1) > 0.8)
+    assert has_covariate_shift(x, p, x[:, 2] + rng.normal(size=600) > 0)
 
 
 def test_a_fit_says_which_rows_its_figure_is_about():
@@ -119,7 +120,7 @@ def test_a_fit_says_which_rows_its_figure_is_about():
 
 
 def test_what_a_label_tells():
-    assert information(np.full((1, 5), 0.2)) == pytest.approx(
+    assert expected_information(np.full((5, 1), 0.2)) == pytest.approx(
         {"not": 0.05, "answer": 0.2, "true": 0.8}
     )
 

@@ -1,1 +1,1 @@
-"""From rows and labels to a model. `pipeline.py` reads top to bottom."""
+"""From rows and labels to a model. Start with `fit.py`."""

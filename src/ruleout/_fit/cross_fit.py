@@ -3,8 +3,8 @@
 import numpy as np
 
 from ruleout._arrays import Floats, Ints
-from ruleout._fit.choice import Choice, choose
-from ruleout._fit.job import Job, Sample
+from ruleout._fit.fit import Fit, train
+from ruleout._fit.job import Job, TrainingSet
 from ruleout._learners.predictors import ensemble_logits
 from ruleout.errors import InputError
 
@@ -12,7 +12,7 @@ _MODELS = ("auto", "linear", "kernel", "mlp", "trees", "graph")
 _MOST_ROWS, _MOST_SAMPLE_CELLS, _MOST_CELLS = 50_000, 2**21, 2**27
 
 
-def most_share(job: Job) -> float:
+def cross_fit_share(job: Job) -> float:
     """The share of the labelled rows that can be cross-fitted."""
     if job.options.model not in _MODELS or job.options.names_a_loss:
         raise InputError(f"This trains in folds, by likelihood, so it takes {', '.join(_MODELS)}.")
@@ -24,20 +24,19 @@ def most_share(job: Job) -> float:
     return min(most / len(job.labelled), 1.0)
 
 
-def cross_fitted(job: Job, share: float, wanted: Ints) -> tuple[Choice, Floats]:
+def cross_predict(job: Job, share: float, wanted: Ints) -> tuple[Fit, Floats]:
     """A model of a share of the labelled rows, and its logits (rows, K) for the sorted `wanted`."""
     left_out = job.places(job.labelled, 6) >= share
     left_out &= ~left_out.all()  # One group may hold most rows.
     rows = job.labelled if job.in_memory is None else job.in_memory
-    sample = Sample(job, np.setdiff1d(rows, job.labelled[left_out]), rows[:0])
-    choice = choose(sample, job.selection, job.deadline, cross_fit=True)
+    data = TrainingSet(job, np.setdiff1d(rows, job.labelled[left_out]))
+    result = train(data, job.selection, job.deadline, cross_fit=True)
     logits = np.zeros((len(wanted), len(job.y.classes)), dtype=np.float32)
-    seen, z = choice.out_of_fold
-    if seen.size:
-        _, places, at = np.intersect1d(wanted, seen, assume_unique=True, return_indices=True)
-        logits[places] = z[at]
-    others = np.flatnonzero(~np.isin(wanted, choice.rows))
+    validated, out_of_fold = result.out_of_fold
+    _, places, sources = np.intersect1d(wanted, validated, assume_unique=True, return_indices=True)
+    logits[places] = out_of_fold.T[sources]
+    others = np.flatnonzero(~np.isin(wanted, result.rows))
     for some in np.array_split(others, len(others) // min(job.capacity, 20_000) + 1):
         if some.size:
-            logits[some] = ensemble_logits(choice.members, job.rows.take(wanted[some]))
-    return choice, logits
+            logits[some] = ensemble_logits(result.members, job.rows.take(wanted[some]))
+    return result, logits

@@ -1,100 +1,203 @@
-"""Train each family, and weigh the models by the likelihood of labels that they didn't see."""
+"""Train the families that suit the data, and pool them by out-of-fold likelihood."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from ruleout._arrays import Floats
-from ruleout._fit.job import Sample
-from ruleout._learners.pooling import pooled
+from ruleout._arrays import Floats, Ints
+from ruleout._features.embedded import encoders_in
+from ruleout._fit.class_names import fit_name_prior, prior_logits, with_prior
+from ruleout._fit.job import TrainingSet
+from ruleout._labels.evidence import Evidence
+from ruleout._learners.folds import make_folds, no_folds, one_split_will_do
+from ruleout._learners.likelihood import fit_pool_weights
 from ruleout._learners.predictors import Member
 from ruleout._learners.protocol import Deadline, Problem, Trained
-from ruleout._learners.registry import Data, Family
+from ruleout._learners.registry import Family, suitable_families
 from ruleout._progress import progress
 
-# Under a time limit, a later family starts only if it can have this part of its usual time.
-_LEAST_PART = 0.25
+# Under a time limit, a later family starts only if it can have this share of its usual time.
+_LEAST_SHARE_OF_TIME = 0.25
 
 
 @dataclass(frozen=True)
 class BaseModel:
-    """One family's model, the time that it took, and its share of the ensemble's say."""
+    """One family's model, whose `member` has the weight 0 if the pool leaves it out."""
 
     family: Family
     trained: Trained
     member: Member
     seconds: float
-    share: float = 1.0
 
 
-def within(families: list[Family], data: Data, deadline: Deadline) -> list[Family]:
+@dataclass(frozen=True)
+class Ensemble:
+    """Base models, and the problem that they are weighed on.
+
+    Attributes:
+        prior: The member that goes by the classes' names, on top of which they were trained.
+        tried: The names of all the families that were trained, in any round.
+        untried: Those for which a time limit left no room.
+    """
+
+    problem: Problem
+    base_models: list[BaseModel]
+    prior: Member | None
+    tried: list[str]
+    untried: list[str]
+
+    @property
+    def pooled(self) -> list[BaseModel]:
+        return [base for base in self.base_models if base.member.weight]
+
+    @property
+    def members(self) -> list[Member]:
+        return with_prior([base.member for base in self.pooled], self.prior)
+
+    @property
+    def history(self) -> dict[str, dict[str, list[float]]]:
+        return {b.family.name: b.trained.history for b in self.pooled if b.trained.history}
+
+    @property
+    def out_of_fold(self) -> tuple[Ints, Floats]:
+        """The validation rows, and the pool's logits (K, rows) for them."""
+        return self.problem.validation, np.sum(self._weighted_logits(), axis=0, dtype=np.float32)
+
+    @property
+    def can_retrain(self) -> bool:
+        """Whether there is time to, and the learners would heed new evidence."""
+        problem = self.problem
+        in_time = 2 * sum(base.seconds for base in self.pooled) < problem.deadline.left
+        return in_time and not problem.options.names_a_loss
+
+    def can_refit(self, has_more_rows: bool, deadline: Deadline) -> bool:
+        """Whether there are rows that the members haven't all seen, and time to train on them."""
+        seconds = sum(base.seconds for base in self.pooled if base.trained.refit)
+        return (has_more_rows or self.problem.validation.size > 0) and 0 < seconds < deadline.left
+
+    def with_evidence(self, evidence: Evidence) -> tuple["Ensemble", float]:
+        """The same models weighed under new evidence, and how far that is from the old."""
+        rows, problem = self.problem.validation, replace(self.problem, evidence=evidence)
+        change = evidence[rows].distance_from(self.problem.evidence[rows]) if rows.size else 0.0
+        base_models = _pool(self.base_models, problem) if change else self.base_models
+        return replace(self, problem=problem, base_models=base_models), change
+
+    def retrain(self, data: TrainingSet) -> "Ensemble":
+        """The pooled families, trained again on the present evidence."""
+        again = fit_learners([base.family for base in self.pooled], data, self.problem)
+        return replace(self, base_models=_pool(again, self.problem)) if again else self
+
+    def refit(self, data: TrainingSet) -> list[Member]:
+        """The members trained anew on all of `data`, each where that costs little."""
+        evidence = data.evidence(self.problem.evidence.label_model)
+        offset, members = prior_logits(self.prior, data), []
+        problem = replace(self.problem, evidence=evidence, folds=no_folds(), offset=offset)
+        for base in self.pooled:
+            if base.trained.refit is None:
+                members.append(base.member)
+                continue
+            view = base.family.view_of(data.views)
+            own = replace(problem, unlabelled=partial(data.unlabelled, view))
+            predictor = base.trained.refit(own, data.features(view))
+            members.append(replace(base.member, view=view, predictor=predictor))
+        return with_prior(members, self.prior)
+
+    def describe(self) -> Iterator[str]:
+        """Sentences for the summary. The last names the model."""
+        if self.untried:
+            yield f"The time limit left no room for: {', '.join(self.untried)}."
+        for name in sorted({name for member in self.members for name in encoders_in(member.view)}):
+            yield f"Predicting needs the encoder {name}; --encoder none fits a model without one."
+        prior = "" if self.prior is None else ", with the classes' names as a prior"
+        if len(self.tried) == 1:
+            loss = self.problem.options.loss_name
+            loss = f"the loss {'likelihood' if loss == 'auto' else loss}" if loss else "your loss"
+            yield f"Model: {self.tried[0]}, trained with {loss}{prior}."
+            return
+        sizes = [z.std(axis=0).mean() + 1e-9 if z.size else 1 for z in self._weighted_logits()]
+        names = [base.family.name for base in self.pooled]
+        shares = sorted(zip(np.divide(sizes, np.sum(sizes)), names, strict=True), reverse=True)
+        how = "cross-fitted" if len(self.problem.folds) > 1 else "held-out"
+        text = ", ".join(f"{name} {share:.0%}" for share, name in shares)
+        text = f"Model: {text}, weighed by {how} likelihood{prior}."
+        if left_out := [name for name in self.tried if name not in names]:
+            text += f" Tried and left out: {', '.join(left_out)}."
+        yield text
+
+    def _weighted_logits(self) -> list[Floats]:
+        return [b.member.weight * self.problem.shifted(b.trained.logits) for b in self.pooled]
+
+
+def fit_ensemble(
+    data: TrainingSet, evidence: Evidence, deadline: Deadline, cross_fit: bool
+) -> Ensemble:
+    """With `cross_fit`, all rows are split into folds, and only families that take folds run."""
+    options = data.options
+    suitable = suitable_families(data.traits, options)
+    if cross_fit:
+        suitable = [family for family in suitable if not family.split]
+    families = _within_time(suitable, data, deadline)
+    split = any(family.split for family in families)
+    prior = None if split else fit_name_prior(data, evidence)
+    single = split or one_split_will_do(evidence, len(families))
+    folds = make_folds(data.y.shape, data.groups, options.seed, single, cross_fit)
+    n_categories = len(data.views.columns.categories)
+    problem = Problem(evidence, options, folds, prior_logits(prior, data), deadline, n_categories)
+    base_models = _pool(fit_learners(families, data, problem), problem)
+    tried = [base.family for base in base_models]
+    untried = [family.name for family in suitable if family not in tried]
+    return Ensemble(problem, base_models, prior, [family.name for family in tried], untried)
+
+
+def fit_learners(families: list[Family], data: TrainingSet, problem: Problem) -> list[BaseModel]:
+    """Train each family, in its share of the time."""
+    base_models: list[BaseModel] = []
+    # Quick families share one bar. A slow one shows its own.
+    one_bar = len(families) > 1 and not any(family.split for family in families)
+    options = replace(problem.options, verbose=problem.options.verbose and not one_bar)
+    usual = [family.seconds(data.traits) for family in families]
+    races = data.traits.races and problem.validation.size and families[0].learner == "linear:linear"
+    with progress("Comparing models", sum(usual), problem.options.verbose and one_bar) as advance:
+        for turn, family in enumerate(families):
+            # How many times longer than usual the work takes here. A second may go to imports.
+            expected = sum(base.family.seconds(data.traits) for base in base_models) + 1
+            pace = sum(base.seconds for base in base_models) / expected
+            if problem.deadline.left < _LEAST_SHARE_OF_TIME * usual[turn] * pace:
+                continue
+            started, view = time.monotonic(), family.view_of(data.views)
+            x, share = data.features(view), 2 * usual[turn] / sum(usual[turn:])
+            own = replace(
+                problem,
+                deadline=problem.deadline.share(min(0.95, share if turn else max(share, 0.8))),
+                options=options,
+                unlabelled=partial(data.unlabelled, view),
+                rivals=tuple(problem.score(b.trained.logits) for b in base_models if races),
+            )
+            trained = family.train(own, x)
+            member = Member(family.name, view, trained.predictor, 1.0)
+            base_models.append(BaseModel(family, trained, member, time.monotonic() - started))
+            advance(usual[turn])
+    return base_models
+
+
+def _within_time(families: list[Family], data: TrainingSet, deadline: Deadline) -> list[Family]:
     """The first family, and each later one that there is time for."""
     kept = families[:1]
     for family in families[1:]:
-        later = sum(one.seconds(data) for one in [*kept[1:], family])
-        if kept[0].seconds(data) + _LEAST_PART * later < deadline.left:
+        later = sum(one.seconds(data.traits) for one in [*kept[1:], family])
+        if kept[0].seconds(data.traits) + _LEAST_SHARE_OF_TIME * later < deadline.left:
             kept.append(family)
     return kept
 
 
-def compete(
-    families: list[Family], data: Data, sample: Sample, problem: Problem
-) -> list[BaseModel]:
-    """Train each family, in its share of the time."""
-    bases: list[BaseModel] = []
-    # Quick families share one bar. A slow one shows its own.
-    one_bar = len(families) > 1 and not any(family.split for family in families)
-    options = replace(problem.options, verbose=problem.options.verbose and not one_bar)
-    usual = [family.seconds(data) for family in families]
-    races = data.races and problem.validation.size and families[0].learner == "linear:linear"
-    with progress("Comparing models", sum(usual), problem.options.verbose and one_bar) as advance:
-        for at, family in enumerate(families):
-            # How many times longer than usual the work takes here. A second may go to imports.
-            pace = sum(b.seconds for b in bases) / (sum(b.family.seconds(data) for b in bases) + 1)
-            if problem.deadline.left < _LEAST_PART * usual[at] * pace:
-                continue
-            started, block = time.monotonic(), family.block(sample.views)
-            x, part = sample.features(block), 2 * usual[at] / sum(usual[at:])
-            own = replace(
-                problem,
-                deadline=problem.deadline.share(min(0.95, part if bases else max(part, 0.8))),
-                options=options,
-                unlabelled=partial(sample.unlabelled, block),
-                rivals=tuple(problem.score(base.trained.logits) for base in bases if races),
-            )
-            trained = family.train(own, x)
-            member = Member(family.name, block, trained.predictor, 1.0)
-            bases.append(BaseModel(family, trained, member, time.monotonic() - started))
-            advance(usual[at])
-    return bases
-
-
-def weighed(bases: list[BaseModel], problem: Problem) -> list[BaseModel]:
-    """Those that have a say, with the weights under which their sum best explains the labels."""
-    logits = [problem.shifted(base.trained.logits) for base in bases]
-    sizes = weights = pooled(logits, problem.validation_likelihoods, problem.validation_weights)
-    if problem.validation.size:
-        sizes = weights * [max(float(z.std(axis=0).mean()), 1e-9) for z in logits]
+def _pool(base_models: list[BaseModel], problem: Problem) -> list[BaseModel]:
+    """With the weights under which the sum of their logits best explains the validation labels."""
+    logits = [problem.shifted(base.trained.logits) for base in base_models]
+    weights = fit_pool_weights(logits, problem.validation_likelihoods, problem.validation_weights)
     return [
-        replace(base, member=replace(base.member, weight=float(weight)), share=float(share))
-        for base, weight, share in zip(bases, weights, sizes / np.sum(sizes), strict=True)
-        if weight
+        replace(base, member=replace(base.member, weight=float(weight)))
+        for base, weight in zip(base_models, weights, strict=True)
     ]
-
-
-def out_of_fold(bases: list[BaseModel], problem: Problem) -> Floats:
-    """The pool's logits (K, validation rows)."""
-    each = [base.member.weight * problem.shifted(base.trained.logits) for base in bases]
-    return np.sum(each, axis=0, dtype=np.float32)
-
-
-def refitted(base: BaseModel, sample: Sample, problem: Problem) -> Member:
-    """The member trained anew with the settings that it chose, where that costs little."""
-    if base.trained.refit is None:
-        return base.member
-    block = base.family.block(sample.views)
-    problem = replace(problem, unlabelled=partial(sample.unlabelled, block))
-    predictor = base.trained.refit(problem, sample.features(block))
-    return replace(base.member, view=block, predictor=predictor)

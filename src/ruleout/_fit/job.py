@@ -1,5 +1,6 @@
-"""`Job`: what `fit` was given. `Sample`: some of its rows, in memory."""
+"""`Job`: what `fit` was given. `TrainingSet`: some of its rows, in memory."""
 
+import math
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,17 +11,23 @@ import numpy as np
 from ruleout._arrays import Bools, Floats, Ints
 from ruleout._features.columns import Block, Columns, Matrix
 from ruleout._features.copies import with_copies
+from ruleout._features.images import Pixels
 from ruleout._features.rows import Rows, spread_rows
 from ruleout._features.views import Views
-from ruleout._fit.budget import MOST_ROWS_TO_COMPARE, rows_that_fit
+from ruleout._labels.evidence import Evidence
+from ruleout._labels.label_model import LabelModel
 from ruleout._labels.labels import Labels
 from ruleout._learners.folds import shuffled_units
 from ruleout._learners.protocol import Deadline, Options
+from ruleout._learners.registry import Traits
 
 _MOST_HELD_OUT = 10_000
 _MOST_HELD_OUT_CELLS = 2**24
 _FEWEST_HELD_OUT = 5
 _MOST_UNLABELLED = 50_000
+FEWEST_ROWS = 1000
+# Past this many labelled rows, comparing families on all of them takes long and changes little.
+_MOST_ROWS_TO_COMPARE = 250_000
 
 
 @dataclass(eq=False)
@@ -39,13 +46,13 @@ class Job:
     weights: Floats | None = None
 
     @cached_property
-    def counts(self) -> Bools:
+    def is_labelled(self) -> Bools:
         """Whether each row has a label and a weight."""
         return self.y.labelled & (True if self.weights is None else self.weights > 0)
 
     @cached_property
     def labelled(self) -> Ints:
-        return np.flatnonzero(self.counts)
+        return np.flatnonzero(self.is_labelled)
 
     @cached_property
     def capacity(self) -> int:
@@ -55,7 +62,7 @@ class Job:
     @cached_property
     def in_memory(self) -> Ints | None:
         """All rows, or if they are too many, the labelled ones. None if those must be streamed."""
-        most = min(self.capacity, MOST_ROWS_TO_COMPARE)
+        most = min(self.capacity, _MOST_ROWS_TO_COMPARE)
         if len(self.labelled) > most:
             return None
         if len(self.rows) > most and self.labelled.size:
@@ -78,7 +85,7 @@ class Job:
         groups = None if self.groups is None else self.groups[rows]
         return shuffled_units(len(rows), groups, [self.options.seed, stream])
 
-    def set_aside(self) -> Ints:
+    def holdout_rows(self) -> Ints:
         """The `holdout` share of the labelled rows. None where too few would be left."""
         n = len(self.labelled)
         most = min(_MOST_HELD_OUT, _MOST_HELD_OUT_CELLS // len(self.y.classes))
@@ -97,23 +104,32 @@ class Job:
         return self.rows.take(self.in_memory)
 
 
-class Sample:
+class TrainingSet:
     """Some of a job's rows, with views fitted to them. Nothing of the rows `held` reaches it.
 
     Attributes:
         rows: The labelled ones, as positions in the job. `y` and `groups` are theirs.
-        whole: All the job's labels, to count each labeller's statements in.
+        all_labels: The whole job's, to count each annotator's statements in.
+        traits: What decides which families suit them.
     """
 
-    def __init__(self, job: Job, rows: Ints, held: Ints, options: Options | None = None) -> None:
+    def __init__(
+        self, job: Job, rows: Ints, held: Ints | None = None, options: Options | None = None
+    ) -> None:
+        held = rows[:0] if held is None else held
         self._job, self._held, self.options = job, held, options or job.options
         rows = job.apart_from(rows, held)
         self.views = Views(job.take(rows), self.options.encoder)
-        self._labelled = np.flatnonzero(job.counts[rows])
+        self._labelled = np.flatnonzero(job.is_labelled[rows])
         self.rows = rows[self._labelled]
-        self.y, self.whole = job.y[self.rows], job.y
+        self.y, self.all_labels = job.y[self.rows], job.y
         self.weights = None if job.weights is None else job.weights[self.rows]
         self.groups = None if job.groups is None else job.groups[self.rows]
+        n_unlabelled = int((~job.y.labelled).sum())
+        self.traits = Traits(self.views, len(self.y), len(self.y.classes), n_unlabelled)
+
+    def evidence(self, label_model: LabelModel) -> Evidence:
+        return Evidence(self.y, label_model, self.weights)
 
     def features(self, block: Block) -> Matrix:
         """Of the labelled rows."""
@@ -131,3 +147,26 @@ class Sample:
         if not rows.size:
             return None
         return job.rows.take(rows[spread_rows(len(rows), min(job.capacity, _MOST_UNLABELLED))])
+
+
+def rows_that_fit(rows: Rows, n_classes: int, gigabytes: float) -> int:
+    """How many rows the learners can work on at once."""
+    if len(rows) <= FEWEST_ROWS:
+        return FEWEST_ROWS
+    # With many classes the learners work in batches, so their cost stops growing.
+    each = _bytes_a_row(rows.take(spread_rows(len(rows), 200))) + 40 * min(n_classes, 100)
+    return max(FEWEST_ROWS, int(gigabytes * 2**30 / each))
+
+
+def _bytes_a_row(columns: Columns) -> float:
+    """Roughly, with the copies that the views and the learners make."""
+    total = 32.0 * columns.numbers.shape[1]
+    total += sum(12 * min(len(column.categories), 128) + 32 for column in columns.categories)
+    for column in columns.texts:
+        terms = np.mean([3 * min(len(text), 300) + min(len(text), 50_000) / 3 for text in column])
+        total += 2400 + 32 * float(terms)
+    for at, column in enumerate(columns.images):
+        total += 8 * math.prod(Pixels.fit(columns, at).shape) + column[:1].nbytes
+    if columns.wide is not None:
+        total += 2400 + 32 * columns.wide.nnz / len(columns)
+    return total

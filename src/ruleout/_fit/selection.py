@@ -1,18 +1,18 @@
-"""Decide how the drawn labels were picked: as the user says, or as the labels show."""
+"""The label model that a fit starts from, and how it takes complementary labels to be drawn."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ruleout._arrays import Floats
-from ruleout._fit.job import Sample
-from ruleout._fit.uniformity import is_biased
-from ruleout._labels.evidence import Evidence
+from ruleout._arrays import Array, Floats, Ints
+from ruleout._fit.job import TrainingSet
+from ruleout._labels.estimation import fit_label_model
+from ruleout._labels.label_model import LabelModel
+from ruleout._labels.labels import Labels
 from ruleout._labels.selection import checked_matrix
 from ruleout._labels.statements import Source
-from ruleout._learners.folds import make_folds
-from ruleout._learners.protocol import Deadline, Problem
+from ruleout._labels.uniformity import is_predictable
+from ruleout._learners.protocol import Deadline
 from ruleout._messages import warn
 from ruleout.errors import InputError
 
@@ -21,73 +21,89 @@ _MOST_CLASSES_TO_LEARN = 100
 _NOT_UNIFORM = "The labels aren't uniform: some classes are ruled out more often than chance allows"
 
 
-@dataclass(frozen=True)
-class Selection:
-    """`name` is uniform, given, learned or unknown. The middle two have a `matrix`."""
+def initial_label_model(
+    data: TrainingSet, selection: Any, deadline: Deadline
+) -> tuple[LabelModel, list[str]]:
+    """The model before there is a classifier, and sentences on it for the summary."""
+    name, matrix, notes = _choose_selection(data, selection, deadline)
+    model, statements = LabelModel.of(data.all_labels, name, matrix), data.y.statements
+    # Only disagreement shows errors now. Where few items have a second statement, those may be
+    # the doubted ones, and no fair sample.
+    counts = np.bincount(statements.item, statements.count)
+    overlap = data.y.contradicted.any() and (counts > 1).sum() >= (counts == 1).sum()
+    if overlap or statements.is_vote.any():
+        model = fit_label_model(model, data.y, weights=data.weights)
+    return model, notes
 
-    name: str
-    matrix: Floats | None = None
-    summary: tuple[str, ...] = ()
 
-
-def choose_selection(selection: Any, sample: Sample, deadline: Deadline) -> Selection:
-    """The selection of the sample's drawn labels."""
-    y, groups, options = sample.y, sample.groups, sample.options
-    y = y.where(y.statements.source != Source.VOTE)
+def _choose_selection(
+    data: TrainingSet, selection: Any, deadline: Deadline
+) -> tuple[str, Floats | None, list[str]]:
+    """The selection's name, its transition matrix, and notes: as given, or as the labels show."""
     if not isinstance(selection, str):
-        return Selection("given", checked_matrix(selection, y.classes))
+        return "given", checked_matrix(selection, data.y.classes), []
     if selection in ("uniform", "unknown"):
-        return Selection(selection)
-    drawn = (y.is_from(Source.COMPLEMENTARY)) & (y.sizes > 0)
-    k = len(y.classes)
-    if selection == "learn" and (not drawn.any() or k > _MOST_CLASSES_TO_LEARN):
+        return selection, None, []
+    drawn = data.y.where(data.y.statements.source == Source.COMPLEMENTARY)
+    k, has_draws = len(drawn.classes), drawn.sizes.any()
+    if selection == "learn" and (not has_draws or k > _MOST_CLASSES_TO_LEARN):
         raise InputError(
             "Learning a selection matrix needs ruled-out labels (not answers or shortlists) of at "
             f"most {_MOST_CLASSES_TO_LEARN} classes. Leave the selection at auto."
         )
-    if not drawn.any():
-        return Selection("uniform")
-    x = sample.features(sample.views.dense)
+    if not has_draws:
+        return "uniform", None, []
+    x = data.features(data.views.dense)
     if selection == "auto":
-        if not is_biased(x[drawn], y[drawn], None if groups is None else groups[drawn]):
-            return Selection("uniform")
-        if np.mean(y.sizes[drawn]) >= max(k / 2, 2):
+        rows = _independent_rows(drawn, x, data.groups)
+        if not is_predictable(drawn[rows], x[rows]):
+            return "uniform", None, []
+        if drawn.statements.sizes.mean() >= max(k / 2, 2):
             return _unknown("They are taken for shortlists, as --one-of gives them")
-        if k > _MOST_CLASSES_TO_LEARN or options.names_a_loss:
+        if k > _MOST_CLASSES_TO_LEARN or data.options.names_a_loss:
             return _unknown("The loss and the model assume that they are")
 
-    from ruleout._fit.transition import learn_matrix
+    from ruleout._fit.transition import search_matrix
 
-    folds = make_folds(y, groups, options.seed, single=True)
-    problem = Problem(Evidence(y), options, folds, deadline=deadline)
-    found = learn_matrix(problem, x)
-    if selection == "auto" and not found.beats_uniform:
-        return _unknown("No selection matrix explained them better")
-    told = [f"{_NOT_UNIFORM}, so a selection matrix was learned with the model."]
-    if selection == "auto":
-        warn(told[0])
+    matrix, beats_uniform, names_in_doubt = search_matrix(data, x, deadline)
+    if selection == "learn":
+        notes = ["A selection matrix was learned with the model."]
+    elif beats_uniform:
+        notes = [f"{_NOT_UNIFORM}, so a selection matrix was learned with the model."]
+        warn(notes[0])
     else:
-        told = ["A selection matrix was learned with the model."]
-    size = float(y.sizes[drawn].mean())
-    if found.matrix.max(axis=1).mean() * size > (1 + size / (k - 1)) / 2:
+        return _unknown("No selection matrix explained them better")
+    size = float(drawn.statements.sizes.mean())
+    if matrix.max(axis=1).mean() * size > (1 + size / (k - 1)) / 2:
         warn(
             "Rows that are alike mostly name the same class. If the labels say what the rows are, "
             "give them as true labels (--is) or as shortlists (--one-of)."
         )
-    if found.doubtful:
-        told.append(
+    if names_in_doubt:
+        notes.append(
             "The rows fall into groups, but which group is which class is in doubt, so whole "
             "classes may be swapped. A few true labels for each class would settle it. Without "
             "them, --selection uniform may do better; an audit of both models can tell."
         )
-        warn(told[-1])
-    return Selection("learned", found.matrix, tuple(told))
+        warn(notes[-1])
+    return "learned", matrix, notes
 
 
-def _unknown(cause: str) -> Selection:
-    told = (
+def _independent_rows(y: Labels, x: Array, groups: Ints | None) -> Ints:
+    """One labelled row of each group and of each set of copies, whose labels may be copies too."""
+    rows = np.flatnonzero(y.sizes)
+    if groups is not None:
+        rows = rows[np.sort(np.unique(groups[rows], return_index=True)[1])]
+    sketch = x[rows, :64].round(3).astype(np.float64) * np.sqrt(np.arange(2, 66))[: x.shape[1]]
+    distinct = np.unique(sketch.sum(axis=1), return_index=True)[1]
+    # Rows that recur very often are rather separate cases of a few kinds.
+    return np.sort(rows[distinct]) if 10 * len(distinct) >= len(rows) else rows
+
+
+def _unknown(cause: str) -> tuple[str, None, list[str]]:
+    note = (
         f"{_NOT_UNIFORM}. {cause}, so the model may be biased, and its accuracy can only be "
         "bounded. True labels or a selection matrix would help."
     )
-    warn(told)
-    return Selection("unknown", None, (told,))
+    warn(note)
+    return "unknown", None, [note]

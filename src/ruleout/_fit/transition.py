@@ -1,6 +1,4 @@
-"""Learn a selection matrix together with a classifier."""
-
-from dataclasses import dataclass
+"""Search for a transition matrix, by training small networks with one each from several starts."""
 
 import numpy as np
 import torch
@@ -9,20 +7,23 @@ from torch import Tensor
 
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._devices import pick_device
+from ruleout._fit.job import TrainingSet
 from ruleout._labels.evidence import Evidence
-from ruleout._labels.labels import Labels
+from ruleout._labels.label_model import LabelModel
+from ruleout._labels.selection import selection_matrix
 from ruleout._labels.statements import Source
+from ruleout._learners.folds import make_folds
 from ruleout._learners.likelihood import softmax
 from ruleout._learners.mlp import new_stack, schedule_for
-from ruleout._learners.objectives import Likelihood, with_true_repeated
-from ruleout._learners.protocol import Problem
+from ruleout._learners.objectives import Likelihood
+from ruleout._learners.protocol import Deadline, Problem
 from ruleout._learners.scaling import Scaling
 from ruleout._training.trainer import Trainer
 
 _HIDDEN, _DECAY = 64, 4.0
 _NEVER_WRONG, _MAY_BE_WRONG = -30.0, -1.0
-# Each start: the logit of Q's diagonal, and how hard classes are kept from emptying. A strong
-# push suits classes of like size, and a weak one suits skewed ones. The last run is the baseline.
+# Each start: the logit of Q's diagonal, and the weight of the collapse penalty. A strong
+# one suits classes of like size, and a weak one suits skewed ones. The last run is the baseline.
 _STARTS = [
     *[(_MAY_BE_WRONG, 0.06)] * 2,
     *[(_MAY_BE_WRONG, 0.02)] * 3,
@@ -33,126 +34,122 @@ _STARTS = [
 ]
 # Blurred classes with a sharp matrix fit as well as the reverse. A cost on entropy breaks the tie,
 # in training and again among the starts, where the blurred ones would win by fitting more noise.
-_ENTROPY_TO_PUSH, _ENTROPY_AMONG_STARTS = 0.25, 0.015
+_ENTROPY_IN_TRAINING, _ENTROPY_AMONG_STARTS = 0.25, 0.015
 # Where classes overlap, many matrices fit alike. So many labels a cell pull towards uniform.
-_IMAGINED = 15.0
+_PRIOR_LABELS = 15.0
 # In units of the uniform chance 1/(K−1): a naming must rule out true classes this much less often
 # than any other does. A true label counts as half of that.
 _CLEAR_LEAD = 0.3
 
 
-@dataclass(frozen=True)
-class Found:
-    """A matrix, whether it explains held-out labels better, and whether its rows may be swapped."""
-
-    matrix: Floats
-    beats_uniform: bool
-    doubtful: bool
-
-
 class _JointLikelihood(Likelihood):
-    """Each run has a matrix of its own. The last run's stays uniform."""
+    """The likelihood of the `draws` (n, K) under each run's own matrix, and of the other labels.
 
-    def __init__(self, problem: Problem, rows: Ints, device: torch.device) -> None:
+    The last run's matrix stays uniform.
+    """
+
+    def __init__(self, problem: Problem, draws: Floats, rows: Ints, device: torch.device) -> None:
         super().__init__(problem, rows, device)
         k = problem.n_classes
-        diagonals, self.first_push = torch.tensor(_STARTS, device=device).T
+        diagonals, self.first_penalty = torch.tensor(_STARTS, device=device).T
         self._start = diagonals[:, None, None] * torch.eye(k, device=device)
-        self._learns = (self.first_push > 0)[:, None, None]
+        self._learns = (self.first_penalty > 0)[:, None, None]
         self.parameters = [torch.zeros_like(self._start, requires_grad=True)]
-        self.push: Tensor = self.first_push
-        self._imagined = min(_IMAGINED, 0.1 * len(problem.evidence.y) / k**2)
-        self._drawn = torch.tensor(problem.evidence.y.is_from(Source.COMPLEMENTARY), device=device)
-        self._mask = torch.tensor(
-            np.asarray(problem.evidence.y), dtype=torch.float32, device=device
-        )
+        self.collapse_penalty: Tensor = self.first_penalty
+        self._prior_labels = min(_PRIOR_LABELS, 0.1 * len(problem) / k**2)
+        self._draws = torch.tensor(draws, dtype=torch.float32, device=device)
 
     def log_matrices(self) -> Tensor:
         return (self._start + self.parameters[0] * self._learns).log_softmax(-1)
 
     def prior(self) -> Tensor:
-        """Each matrix's cost in nats, from the imagined uniform labels."""
+        """Each matrix's cost in nats, under a prior of uniform labels."""
         logs = self.log_matrices()
         diagonal = logs.diagonal(dim1=-2, dim2=-1)
-        return -self._imagined * (logs.sum((-2, -1)) - diagonal.sum(-1))
+        return -self._prior_labels * (logs.sum((-2, -1)) - diagonal.sum(-1))
 
-    def _row_losses(self, p: Tensor, rows: Tensor) -> Tensor:
-        logs = self.log_matrices() @ self._mask[rows].T
+    def row_losses(self, p: Tensor, rows: Tensor) -> Tensor:
+        logs = self.log_matrices() @ self._draws[rows].T
         top = logs.amax(-2).detach()
-        drawn = -((p * (logs - top[:, None]).exp()).sum(-2) + 1e-8).log() - top
-        values = torch.where(self._drawn[rows], drawn, super()._row_losses(p, rows))
+        losses = super().row_losses(p * (logs - top[:, None]).exp() + 1e-9, rows) - top
         entropy = -(p * (p + 1e-8).log()).sum(-2)
         prior = self.prior()[:, None] / len(self._rows)
-        return values + _ENTROPY_TO_PUSH * self.push[:, None] * entropy + prior
+        return losses + _ENTROPY_IN_TRAINING * self.collapse_penalty[:, None] * entropy + prior
 
 
-def learn_matrix(problem: Problem, x: Array) -> Found:
-    """The best of several starts, with its classes named so that few labels are wrong."""
+def search_matrix(data: TrainingSet, x: Array, deadline: Deadline) -> tuple[Floats, bool, bool]:
+    """The best matrix, whether it beats uniform selection, and whether its rows may be swapped."""
+    y, options = data.y.where(~data.y.statements.is_vote), data.options
+    is_drawn = y.statements.source == Source.COMPLEMENTARY
+    draws = y.statements.sum_by_item(is_drawn * y.statements.count, len(y)).toarray()
+    uniform = selection_matrix("uniform", len(y.classes))
+    others = Evidence(y.where(~is_drawn), LabelModel("given", uniform))
+    folds = make_folds(y.shape, data.groups, options.seed, single=True)
+    problem = Problem(others, options, folds, deadline=deadline)
+    p, matrices, costs = _train_starts(problem, draws, x)
+
+    def log_likelihoods(p: Floats, matrix: Floats) -> Floats:
+        logs = np.log(matrix.clip(1e-4)) @ draws.T
+        return special.logsumexp(logs, axis=0, b=p * others.likelihoods)
+
+    fits = np.array([log_likelihoods(*run) for run in zip(p, matrices, strict=True)])
+    # All rows choose among the starts: the held-out ones alone are too few to tell them apart.
+    costs += _ENTROPY_AMONG_STARTS * special.entr(p).sum(axis=(1, 2)) - fits.sum(axis=1)
+    best, seen = int(costs[:-1].argmin()), problem.seen[0] > 0
+    # Any matrix that is fitted explains biased labels better. It must earn its other classifier.
+    rival = log_likelihoods(p[-1], _matrix_under(p[-1][:, seen], draws[seen]))
+    beats_uniform = bool((fits[best] - rival)[problem.validation].sum() > 0)
+    true_counts = (~np.asarray(y[y.is_from(Source.TRUE)])).sum(axis=0)
+    order, in_doubt = match_clusters_to_classes(matrices[best], p[best], p[-1], draws, true_counts)
+    return matrices[best][order], beats_uniform, in_doubt
+
+
+def _train_starts(problem: Problem, draws: Floats, x: Array) -> tuple[Floats, Floats, Floats]:
+    """Each start's probabilities (K, n), its matrix, and that matrix's cost under the prior."""
     inputs = Scaling.of(x).rows(x, device := pick_device(problem.options.device))
-    rows = with_true_repeated(problem, np.flatnonzero(problem.seen[0]), always=True)
+    rows = problem.evidence.examples(np.flatnonzero(problem.seen[0]))
     stack = new_stack(problem, inputs, len(_STARTS), _HIDDEN)
-    objective = _JointLikelihood(problem, rows, device)
+    objective = _JointLikelihood(problem, draws, rows, device)
     schedule = schedule_for(problem, len(rows), [_DECAY] * len(_STARTS))
     title = "Learning the selection" if problem.options.verbose else None
     for epoch, _ in enumerate(Trainer(stack, objective, schedule).epochs(inputs, rows, title)):
-        # The push is needed early, and would distort the classes' shares if it stayed.
-        objective.push = objective.first_push * max(1 - 1.2 * epoch / schedule.epochs, 0.2)
-    p = softmax(stack.logits(inputs).cpu().numpy())
+        # The penalty is needed early, and would distort the classes' shares if it stayed.
+        fading = max(1 - 1.2 * epoch / schedule.epochs, 0.2)
+        objective.collapse_penalty = objective.first_penalty * fading
     matrices = objective.log_matrices().detach().cpu().double().softmax(-1).numpy()
-    fits = np.array([_fits(own, problem.evidence.y, q) for own, q in zip(p, matrices, strict=True)])
-    # All rows choose among the starts: the held-out ones alone are too few to tell them apart.
-    costs = objective.prior().detach().cpu().numpy() - fits.sum(axis=1)
-    best = int((costs + _ENTROPY_AMONG_STARTS * special.entr(p).sum(axis=(1, 2)))[:-1].argmin())
-    # Any matrix that is fitted explains biased labels better. It must earn its other classifier.
-    rival = _fits(p[-1], problem.evidence.y, _best_matrix(p[-1], problem))
-    gain = (fits[best] - rival)[problem.validation].sum()
-    true = np.asarray(problem.evidence.y[problem.evidence.y.is_from(Source.TRUE)])
-    order, doubtful = naming(
-        matrices[best], p[best], p[-1], problem.evidence.y, (~true).sum(axis=0)
-    )
-    return Found(matrices[best][order], bool(gain > 0), doubtful)
+    costs = objective.prior().detach().cpu().double().numpy()
+    return softmax(stack.logits(inputs).cpu().numpy()), matrices, costs
 
 
-def _best_matrix(p: Floats, problem: Problem) -> Floats:
-    """The matrix that best explains the training rows' labels under a fixed classifier, by EM."""
-    y, k = problem.evidence.y, len(p)
-    rows = np.flatnonzero((problem.seen[0] > 0) & (y.is_from(Source.COMPLEMENTARY)))
-    mask, p = np.asarray(y[rows], dtype=np.float32), p[:, rows]
-    matrix = uniform = (1 - np.eye(k)) / (k - 1)
+def _matrix_under(p: Floats, draws: Floats) -> Floats:
+    """The matrix that best explains the draws under fixed probabilities (K, n), by EM."""
+    matrix = uniform = selection_matrix("uniform", len(p))
     for _ in range(20):
-        left = softmax(np.log(p + 1e-9) + np.log(matrix.clip(1e-4)) @ mask.T)
-        counts = left @ mask + k * uniform
+        posterior = softmax(np.log(p + 1e-9) + np.log(matrix.clip(1e-4)) @ draws.T)
+        counts = posterior @ draws + len(p) * uniform
         matrix = counts / counts.sum(axis=1, keepdims=True)
     return matrix
 
 
-def _fits(p: Floats, y: Labels, matrix: Floats) -> Floats:
-    """Each row's log-likelihood, where drawn labels come one by one from the matrix."""
-    drawn = y.is_from(Source.COMPLEMENTARY)
-    logs = np.log(matrix.clip(1e-4)) @ np.asarray(y).T
-    others = np.log((p * Evidence(y).likelihoods).sum(axis=0))
-    return np.where(drawn, special.logsumexp(logs, axis=0, b=p), others)
-
-
-def naming(
-    matrix: Floats, p: Floats, plain: Floats, y: Labels, true_counts: Ints
+def match_clusters_to_classes(
+    matrix: Floats, p: Floats, plain: Floats, draws: Floats, true_counts: Ints
 ) -> tuple[Ints, bool]:
-    """Each class's group, and whether another naming does nearly as well.
+    """Each class's cluster, and whether another matching does nearly as well.
 
-    The labels fit every naming of the groups alike. The one that makes fewest labels wrong wins.
-    Among near ties, it is the one closest to `plain`, the probabilities under uniform selection.
+    The labels fit every matching alike. The one that makes fewest labels wrong wins. Among near
+    ties, it is the one closest to `plain`, the probabilities under uniform selection.
     """
-    k, drawn = len(p), y.is_from(Source.COMPLEMENTARY)
+    k = len(p)
     vouched = np.diag(true_counts * _CLEAR_LEAD / 2)
     agreement = p @ plain.T / p.sum(axis=1, keepdims=True).clip(1e-9)
     wrong = ((k - 1) * matrix - _CLEAR_LEAD * agreement) * (k * p.mean(axis=1, keepdims=True))
-    groups, classes = optimize.linear_sum_assignment(wrong - vouched)
-    # A start may have forced its diagonal to 0, so the labels themselves must bear the naming out.
-    counts = p[:, drawn] @ np.asarray(y[drawn]) + 0.5
+    clusters, classes = optimize.linear_sum_assignment(wrong - vouched)
+    # A start may have forced its diagonal to 0, so the labels themselves must bear the match out.
+    counts = p @ draws + 0.5
     cost = (k - 1) * counts / counts.sum(axis=1, keepdims=True) - vouched
     rivals = []
-    for group, name in zip(groups, classes, strict=True):
+    for cluster, name in zip(clusters, classes, strict=True):
         barred = cost.copy()
-        barred[group, name] = np.inf
+        barred[cluster, name] = np.inf
         rivals.append(barred[optimize.linear_sum_assignment(barred)].sum())
-    return np.argsort(classes), bool(min(rivals) - cost[groups, classes].sum() < _CLEAR_LEAD)
+    return np.argsort(classes), bool(min(rivals) - cost[clusters, classes].sum() < _CLEAR_LEAD)

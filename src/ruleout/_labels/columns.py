@@ -29,6 +29,7 @@ class StatementColumn:
         by: The annotator of them all, where the column stands for one.
         heading: What to call its statements where no annotator is named.
         trusted: Whether they are known to be right.
+        is_vote: Whether the column is a voter's.
     """
 
     mentions: Mentions
@@ -37,6 +38,7 @@ class StatementColumn:
     by: str | None = None
     heading: str | None = None
     trusted: bool = False
+    is_vote: bool = False
 
     def statements(self, classes: Array, items: Ints, by: pd.Categorical | None) -> Statements:
         """Line i's statements are about `items[i]`, by `by[i]`. Those about −1 are left out."""
@@ -52,12 +54,16 @@ class StatementColumn:
         if self.source == Source.TRUE:  # A vote for several classes is a partial label.
             several = np.diff(lines.listed.indptr) > 1
             lines = replace(lines, source=np.where(several, np.int8(Source.PARTIAL), lines.source))
+        if self.source == Source.SCORE:  # Each line's best class comes first, and is its vote.
+            is_best = np.diff(lines.item, prepend=-1) > 0
+            lines = replace(lines, source=np.where(is_best, np.int8(Source.TRUE), lines.source))
         if self.heading is not None:
             lines = replace(lines.made_by(self.heading), has_annotator=lines.has_annotator)
         is_tally = self.source == Source.TRUE and mentions.counts is not None
         if (names := by if self.by is None else self.by) is not None and not is_tally:
             lines = lines.made_by(names)
-        lines = replace(lines, item=items[lines.item], trusted=np.full(len(lines), self.trusted))
+        trusted, is_vote = lines.trusted | self.trusted, lines.is_vote | self.is_vote
+        lines = replace(lines, item=items[lines.item], trusted=trusted, is_vote=is_vote)
         return lines[lines.item >= 0]
 
 
@@ -72,7 +78,7 @@ def log_statements(
 
 
 def as_scores(scored: Mentions, by: str | None) -> StatementColumn:
-    """One vote a line, shared among its classes in proportion to their `counts`."""
+    """A vote for each line's best class by `counts`, and a part of one for each other class."""
     scores = scored.counts
     assert scores is not None
     if (bad := np.flatnonzero(~(np.isfinite(scores) & (scores >= 0)))).size:
@@ -80,9 +86,11 @@ def as_scores(scored: Mentions, by: str | None) -> StatementColumn:
             f"Row {scored.rows[bad[0]]} of {scored.argument} has the score {scores[bad[0]]:g}. "
             "Scores must be 0 or more, such as probabilities. Turn logits into those first."
         )
-    totals = np.bincount(scored.rows, scores)[scored.rows]
-    shares = replace(scored, counts=scores / totals.clip(1e-300))
-    return StatementColumn(shares.only(scores > 0), Source.SCORE, True, by)
+    best = np.zeros(scored.n_rows)
+    np.maximum.at(best, scored.rows, scores)
+    order = np.lexsort([-scores, scored.rows])
+    shares = replace(scored, counts=scores / best[scored.rows].clip(1e-300))
+    return StatementColumn(shares.only(order[scores[order] > 0]), Source.SCORE, True, by)
 
 
 def as_ranking(ranked: Mentions, by: str | None) -> StatementColumn:
@@ -118,7 +126,7 @@ def as_votes(votes: Mentions, by: str) -> list[StatementColumn]:
     by = f"{by} votes" if by in SOURCE_NAMES else by
     pros, cons = votes.split()
     return [
-        StatementColumn(pros, Source.TRUE, True, by),
+        StatementColumn(pros, Source.TRUE, True, by, is_vote=True),
         StatementColumn(cons, Source.VOTE, False, by),
     ]
 
@@ -214,7 +222,7 @@ def is_count(values: Floats) -> Bools:
 
 def counted(values: Floats, names: list[Any], argument: str) -> StatementColumn:
     """So many (rows, classes) votes for each class."""
-    return StatementColumn(_nonzero(values, names, argument), Source.TRUE, True)
+    return StatementColumn(_nonzero(values, names, argument), Source.TRUE, True, is_vote=True)
 
 
 def _nonzero(values: Floats, names: list[Any], argument: str) -> Mentions:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ruleout._arrays import Array, Bools, Ints
+from ruleout._labels.information import information
 from ruleout._labels.statements import SOURCE_NAMES, Source, Statements, Union, count_ruled_out
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
@@ -110,9 +111,13 @@ class Labels:
 
     @property
     def worth(self) -> float:
-        """About how many true labels would tell as much."""
-        k = len(self.classes)
-        return float((self.sizes / np.sqrt(k - self.sizes)).sum()) / (k - 1)
+        """About how many true labels would tell as much.
+
+        A weak label tells a sure model the square root of what it tells one that knows nothing.
+        This lies between the two.
+        """
+        sample = self[:: len(self) * len(self.classes) // 2**22 + 1]
+        return len(self) * float(np.mean(information(1e-9 + ~np.asarray(sample).T) ** 0.75))
 
     def is_from(self, *sources: Source) -> Bools:
         """The rows whose union has one of these sources."""
@@ -157,16 +162,6 @@ class Labels:
         )
         return replace(self, statements=replace(self.statements, listed=new), classes=classes)
 
-    def known_rates(self) -> Any:
-        rate = np.nan if self.label_errors is None else self.label_errors
-        return np.where(self.statements.trusted, 0.0, rate)
-
-    def fallible(self, has_matrix: bool = False) -> Bools:
-        said = self.statements
-        drawn = (said.source == Source.COMPLEMENTARY) & has_matrix
-        telling = (said.sizes > 0) & (said.sizes < len(self.classes))
-        return np.isnan(self.known_rates()) & telling & ~drawn
-
 
 def _is_full_slice(key: object) -> bool:
     return isinstance(key, slice) and key == slice(None)
@@ -185,8 +180,8 @@ def gather(
 ) -> Labels:
     """Join the parts, which are in order of time. An annotator's later answer stands.
 
-    The statements of rules become votes. Items on which nothing is said get a vote for the class
-    `otherwise`, from a rule of that name.
+    Rules' statements are votes, and so are class labels where most items have several. Items on
+    which nothing is said get a vote for the class `otherwise`, from a rule of that name.
     """
     every = Statements.concatenate(parts)
     if every.has_annotator.any():
@@ -197,7 +192,12 @@ def gather(
             )
             every = every[~superseded]
         from_rule = every.rules[every.annotator.codes] & every.has_annotator
-        every = replace(every, source=np.where(from_rule, np.int8(Source.VOTE), every.source))
+        source = np.where(from_rule, np.int8(Source.RULE), every.source)
+        every = replace(every, source=source, is_vote=every.is_vote | from_rule)
+    names_a_class = (every.source == Source.TRUE) & ~every.is_vote
+    opinions = np.bincount(every.item, every.count * names_a_class)
+    if (opinions > 1).sum() > (opinions == 1).sum():
+        every = replace(every, is_vote=every.is_vote | names_a_class)
     if otherwise is not None:
         if otherwise not in (names := classes.tolist()):
             raise InputError(
@@ -205,6 +205,6 @@ def gather(
             )
         silent = np.setdiff1d(np.arange(n_items), every.item)
         column = np.full(len(silent), names.index(otherwise))
-        default = Statements.from_pairs(silent, column, (n_items, len(names)), Source.VOTE, True)
+        default = Statements.from_pairs(silent, column, (n_items, len(names)), Source.RULE, True)
         every = Statements.concatenate([every, default.made_by("otherwise")])
     return Labels(every, n_items, classes)

@@ -22,12 +22,13 @@ class Source(IntEnum):
     PARTIAL = 3  # A partial label: candidates, one of which is true.
     AUDIT = 4  # A yes or a no to a prediction, on a random row.
     TRUE = 5  # One class, given as the true one.
-    VOTE = 6  # A rule's output, or a voter's "not a": neither drawn at random nor checked.
-    SCORE = 7  # The share of a vote that a model's scores or a ranked list give to one class.
+    VOTE = 6  # A voter's "not a", which is no random draw.
+    RULE = 7  # The output of an annotator that always says the same.
+    SCORE = 8  # A runner-up to a vote, with its score as a share of that vote's.
 
 
 # What users call each source.
-SOURCE_NAMES = np.array(["none", "drawn", "answer", "shortlist", "audit", "true", "vote", "vote"])
+SOURCE_NAMES = np.array(["none", "drawn", "answer", "shortlist", "audit", "true", *["vote"] * 3])
 
 # An annotator who says the same so many times, and nothing else, is a rule.
 _FEWEST_FIRINGS = 5
@@ -55,6 +56,7 @@ class Statements:
         has_annotator: Whether somebody is named.
         count: How many times it was made. A share of a vote is less than 1.
         trusted: Whether it is known to be right.
+        is_vote: Whether it is one of several opinions, which can't measure a model's accuracy.
     """
 
     item: Ints
@@ -65,6 +67,7 @@ class Statements:
     has_annotator: Bools
     count: Floats
     trusted: Bools
+    is_vote: Bools
 
     @classmethod
     def one_per_row(
@@ -72,10 +75,11 @@ class Statements:
     ) -> "Statements":
         """A statement for each row of `listed` whose source isn't `NONE`."""
         n = len(source)
-        names = pd.Index(SOURCE_NAMES[: Source.SCORE], dtype=object)
+        names = pd.Index(SOURCE_NAMES[: Source.RULE], dtype=object)
         annotator = pd.Categorical.from_codes(np.minimum(source, Source.VOTE), names)
         count, no = np.ones(n, dtype=np.float32), np.zeros(n, dtype=bool)
-        every = cls(np.arange(n), listed, is_candidate_set, source, annotator, no, count, no)
+        said = listed, is_candidate_set, source
+        every = cls(np.arange(n), *said, annotator, no, count, no, source >= Source.VOTE)
         return every if source.all() else every[np.flatnonzero(source)]
 
     @classmethod
@@ -136,7 +140,10 @@ class Statements:
         last = np.zeros(len(names), dtype=np.int64)
         last[codes] = (contents := self._content_hashes())
         varies = np.bincount(codes, (contents != last[codes]) | self.is_answer, len(names)) > 0
-        return ~varies & (np.bincount(codes, self.has_annotator, len(names)) >= _FEWEST_FIRINGS)
+        firings = np.bincount(codes, self.has_annotator, len(names)) * ~varies
+        # In a set of rules, even one that seldom fires is a rule.
+        often = firings >= _FEWEST_FIRINGS
+        return firings > 0 if firings[often].sum() > self.has_annotator.sum() / 2 else often
 
     @property
     def superseded(self) -> Bools:
@@ -167,13 +174,6 @@ class Statements:
         )
         return replace(self, annotator=annotator, has_annotator=self.has_annotator | (codes >= 0))
 
-    def votes(self, places: Ints, among: Bools, n_places: int, n_items: int) -> sparse.csr_array:
-        """The counts (items, places × K) of those statements, which each name one class."""
-        k = self.listed.shape[1]
-        columns = places[among] * k + self.listed.indices[self.listed.indptr[:-1][among]]
-        cells = self.count[among], (self.item[among], columns)
-        return sparse.csr_array(cells, shape=(n_items, n_places * k))
-
     def about(self, items: Ints) -> "Statements":
         """Those about some items, which are numbered anew in that order."""
         starts = np.searchsorted(self.item, items)
@@ -195,7 +195,7 @@ class Statements:
         """Leave each item the classes that fewest statements rule out. Trusted ones prevail."""
         if len(self) == n_items and np.diff(self.item).all() and self._all_leave_a_class():
             return Union(self.listed, self.is_candidate_set, self.source, np.zeros(n_items, bool))
-        votes = self.count * np.where(self.trusted, 1000, 1)
+        votes = self.count * np.where(self.trusted, 1000, 1) * (self.source != Source.SCORE)
         scores = self.sum_by_item(np.where(self.is_candidate_set, votes, -votes), n_items)
         top = scores.max(axis=1).toarray().ravel()
         row_top = np.repeat(top, np.diff(scores.indptr))
@@ -204,8 +204,6 @@ class Statements:
         listed.eliminate_zeros()
         listed.sort_indices()
         contradicted = top < np.bincount(self.item, votes * self.is_candidate_set, n_items) - 1e-3
-        # Scores are spread over the classes, and so rule none out.
-        contradicted &= np.bincount(self.item, self.source == Source.SCORE, n_items) == 0
         source = np.zeros(n_items, dtype=np.int8)
         voted = self.source >= Source.VOTE
         np.maximum.at(source, self.item, self.source * ~voted)
@@ -218,7 +216,7 @@ class Statements:
     def _all_leave_a_class(self) -> bool:
         sizes = self.sizes
         leaves = (sizes > 0) & (sizes < self.listed.shape[1])
-        return bool((leaves & (self.source != Source.SCORE)).all())
+        return bool((leaves & (self.source <= Source.VOTE)).all())
 
     def _content_hashes(self) -> Ints:
         """A number that is the same for statements that say the same."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ruleout._labels.labels import Labels
-from ruleout._labels.statements import SOURCE_NAMES
+from ruleout._labels.statements import SOURCE_NAMES, Source, Statements
 from ruleout._messages import did_you_mean, listed, shown, warn
 from ruleout.errors import InputError
 
@@ -29,12 +29,39 @@ def with_trust(y: Labels, label_errors: Any = "auto", trusted: Any = None) -> La
             "--label-errors is auto, or the share of wrong labels from 0 to below 1, such as "
             f"0.05. It is {shown(label_errors)}."
         )
-    if not (names := [name.casefold() for name in trusted_names(trusted)]):
-        return y
     statements, annotator = y.statements, y.statements.annotator
-    by_name = np.isin([name.casefold() for name in annotator.categories], names)[annotator.codes]
-    covered = statements.trusted | by_name | np.isin(SOURCE_NAMES, names)[statements.source]
-    return replace(y, statements=replace(statements, trusted=covered))
+    if names := [name.casefold() for name in trusted_names(trusted)]:
+        named = np.isin([name.casefold() for name in annotator.categories], names)[annotator.codes]
+        sourced = np.isin(SOURCE_NAMES, names)[statements.source]
+        sourced &= ~(statements.is_vote & statements.has_annotator)  # Voters go by their names.
+        covered = (statements.trusted | named | sourced) & (statements.source != Source.SCORE)
+        statements = replace(statements, trusted=covered)
+    if statements.trusted.any():
+        statements = replace(statements, is_vote=statements.is_vote & ~statements.trusted)
+    if y.label_errors:
+        _check_informative(statements[~statements.trusted & (statements.sizes > 0)], y.label_errors)
+    return replace(y, statements=statements)
+
+
+def _check_informative(statements: Statements, rate: float) -> None:
+    """Refuse an error rate at which most statements are no better than guesses."""
+    if len(statements) and rate >= (limit := float(np.median(statements.guess))) - 1e-9:
+        raise InputError(
+            f"With --label-errors {rate:g}, the labels say nothing: among "
+            f"{statements.listed.shape[1]:,} classes, such labels picked blindly would be wrong "
+            f"{limit:.1%} of the time. Give a lower share, or leave it at auto."
+        )
+
+
+def apply_trust(y: Labels, label_errors: Any, trusted: Any) -> Labels:
+    """`with_trust` for labels to learn from, which refuses what doesn't fit them."""
+    check_trusted(y, trusted)
+    y = with_trust(y, label_errors, trusted)
+    if (rows := np.flatnonzero(y.contradicted)).size:
+        check_contradictions(
+            y, f"Row{'s' if rows.size > 1 else ''} {listed(rows)} (counted from 0)"
+        )
+    return y
 
 
 def check_trusted(y: Labels, trusted: Any) -> None:

@@ -1,20 +1,25 @@
-"""Find out whether moving an image changes its class, by asking a quick model."""
+"""Change pictures in ways that keep their class, and `pocr`, which asks for one class under all."""
 
 from collections.abc import Callable
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from ruleout._arrays import Array, Floats
 from ruleout._features.combined import flat, principal_axes
 from ruleout._learners.likelihood import softmax
 from ruleout._learners.linear import fit_at
 from ruleout._learners.protocol import MOST_CELLS, Problem
-from ruleout._training.networks.augment import Augment, moved
+from ruleout._training.networks.augment import Augment, distorted, moved
+from ruleout._training.objective import LossObjective, Objective
+from ruleout._training.stack import ModuleStack, Share
+from ruleout.losses._later import consistency
 
 _SAMPLE = 2000
 _PROBE_ROWS = 30_000
 _LEAST_AGREEMENT = 0.6
+_STRONG_VIEWS = 2
 
 
 def safe_augmentation(problem: Problem, images: Floats) -> Augment:
@@ -51,3 +56,34 @@ def _probe(problem: Problem, images: Floats) -> Callable[[Array], Floats]:
 def _centred(z: Floats) -> Floats:
     p = softmax(np.ascontiguousarray(z.T))
     return p - p.mean(axis=1, keepdims=True)
+
+
+class AugmentedStack(ModuleStack):
+    """A network whose training logits are (views, K, B). The lightly changed view comes first."""
+
+    def __init__(
+        self, module: nn.Module, augment: Augment, n_classes: int, device: torch.device
+    ) -> None:
+        super().__init__(module, n_classes, device, mixed=True)
+        self._augment = augment
+
+    def forward(self, x: Tensor, share: Share = None) -> Tensor:
+        views = [self._augment(x), *(distorted(self._augment(x)) for _ in range(_STRONG_VIEWS))]
+        super().forward(torch.cat(views))
+        self._last = self._last[0].unflatten(1, (len(views), len(x))).transpose(0, 1)
+        return self._last.detach()
+
+
+class Consistency(Objective):
+    """A loss on the first of those views, plus a term that grows over half of the epochs."""
+
+    def __init__(self, labels: LossObjective) -> None:
+        super().__init__()
+        self._labels, self._weight = labels, 0.0
+
+    def __call__(self, z: Tensor, examples: Tensor) -> Tensor:
+        gap = consistency(z[0], z[1:], self._labels.masks[examples][0])
+        return self._labels(z[:1], examples) + self._weight * gap
+
+    def before_epoch(self, epoch: int, epochs: int) -> None:
+        self._weight = min(2 * epoch / epochs, 1.0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ruleout._arrays import Array, Floats, Ints
-from ruleout._labels.labels import Labels
+from ruleout._labels.evidence import Evidence
 
 MOST_VALIDATION_CELLS = 2**23
 _MOST_ROWS_TO_CROSS_FIT = 25_000
@@ -21,18 +21,23 @@ def shuffled_units(n_rows: int, groups: Array | None, seed: list[int]) -> Floats
     return places[units]
 
 
-def one_split_will_do(y: Labels, n_models: int) -> bool:
+def one_split_will_do(evidence: Evidence, n_models: int) -> bool:
     """Whether five folds would cost much, and there is little to choose or much to choose by."""
-    n, k = y.shape
-    true_labels_worth = float((y.sizes / (k - y.sizes)).sum()) / (k - 1)
-    return n * k > _CHEAP_CELLS and (n_models == 1 or true_labels_worth > _ENOUGH_TRUE_LABELS)
+    n, k = len(evidence), evidence.n_classes
+    if n * k <= _CHEAP_CELLS:
+        return False
+    return n_models == 1 or n * evidence.information > _ENOUGH_TRUE_LABELS
 
 
 def make_folds(
-    y: Labels, groups: Array | None, seed: int, single: bool = False, always: bool = False
+    shape: tuple[int, int],
+    groups: Array | None,
+    seed: int,
+    single: bool = False,
+    always: bool = False,
 ) -> list[Ints]:
     """Five folds; but for `always`, one if the rows are many. Too few rows give one empty fold."""
-    n, k = y.shape
+    n, k = shape
     places = shuffled_units(n, groups, [seed, 1])
     many = n > _MOST_ROWS_TO_CROSS_FIT or n * k > MOST_VALIDATION_CELLS // 4
     if (single or many) and not always:

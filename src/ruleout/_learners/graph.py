@@ -15,10 +15,9 @@ from ruleout._arrays import Array, Floats
 from ruleout._features.columns import Matrix
 from ruleout._features.combined import spread
 from ruleout._features.rows import spread_rows
-from ruleout._learners.gaussians import gaussians
+from ruleout._learners.diffusion import diffuse, lazy_walk
+from ruleout._learners.likelihood import fit_pool_weights, softmax
 from ruleout._learners.linear import fit_at, follow_path
-from ruleout._learners.neighbours import lazy_walk
-from ruleout._learners.pooling import pooled
 from ruleout._learners.predictors import Kernel, Layers, Predictor, similarities
 from ruleout._learners.protocol import Problem, Trained
 
@@ -28,6 +27,8 @@ _MOST_ROWS, _MOST_CENTRES = 20_000, 600
 # A centre is the mean of at least so many rows, so that the model holds none of them.
 _FEWEST_IN_A_CENTRE = 2
 _SHARPNESS = (0.5, 1.5, 4.5, 13.5)
+_EM_ROUNDS = 25
+_SHRINKAGE = 1e-4
 
 
 class _Diffusion:
@@ -65,7 +66,7 @@ def graph(problem: Problem, x: Matrix) -> Trained:
     diffusion = _Diffusion(problem, x)
     paths = [follow_path(problem, features) for features in diffusion.features]
     held = problem.validation_likelihoods, problem.validation_weights
-    shares = pooled([problem.shifted(path.logits) for path in paths], *held)
+    shares = fit_pool_weights([problem.shifted(path.logits) for path in paths], *held)
     shares /= shares.sum()
     logits = np.tensordot(shares, [path.logits for path in paths], 1).astype(np.float32)
     predictor = diffusion.predictor([path.predictor for path in paths], shares)
@@ -77,7 +78,7 @@ def graph(problem: Problem, x: Matrix) -> Trained:
     def by_gaussians(problem: Problem, x: Array, diffusion: _Diffusion) -> list[Layers]:
         """A model for each fold, from a start that never saw that fold."""
         each = [replace(problem, folds=[fold]) for fold in problem.folds]
-        return [gaussians(one, x, diffusion.rows, by_graph(one, diffusion)) for one in each]
+        return [fit_gaussians(one, x, diffusion.rows, by_graph(one, diffusion)) for one in each]
 
     sharpens = False
     if problem.validation.size and problem.offset is None and problem.deadline.left:
@@ -115,16 +116,38 @@ def _centres(rows: Array, seed: int) -> Floats:
 def _diffused(rows: Array, rng: np.random.Generator) -> list[Floats]:
     """Each row's vector, of length 1, after each number of lazy steps."""
     vectors = rng.standard_normal((len(rows), _VECTORS), dtype=np.float32)
-    walk, found = lazy_walk(rows), []
-    for step in range(1, _STEPS[-1] + 1):
-        vectors = walk @ vectors
-        if step in _STEPS:
-            centred = vectors - vectors.mean(axis=0)
-            found.append(centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12))
-    return found
+    centred = [v - v.mean(axis=0) for v in diffuse(lazy_walk(rows), vectors, _STEPS)]
+    return [v / (np.linalg.norm(v, axis=1, keepdims=True) + 1e-12) for v in centred]
 
 
 def _ridge(x: Floats, targets: Floats) -> Floats:
     gram = (x.T @ x).astype(np.float64)
     gram[np.diag_indices_from(gram)] += 1e-4 * gram.diagonal().mean() + 1e-9
     return linalg.solve(gram, x.T @ targets, assume_a="sym").astype(np.float32)
+
+
+def fit_gaussians(problem: Problem, x: Array, others: Array, start: Predictor) -> Layers:
+    """A Gaussian for each class, with one covariance, by EM from `start` on `x` and `others`.
+
+    The fold's labels stay out.
+    """
+    seen = problem.seen[0] > 0
+    rows = np.vstack([x[seen], others]).astype(np.float32)
+    z, centre = start(rows, "cpu").T, rows.mean(axis=0)
+    rows -= centre
+    total, width = (rows.T @ rows).astype(np.float64), rows.shape[1]
+    ridge = (_SHRINKAGE + (width / len(rows)) ** 2) * np.trace(total) / width + 1e-9
+    for _ in range(_EM_ROUNDS):
+        z[:, : seen.sum()] += np.log(problem.likelihoods[:, seen])
+        shares = softmax(z)
+        sizes = shares.sum(axis=1, dtype=np.float64) + 1e-3
+        means = shares @ rows / sizes[:, None]
+        within = (total - (means.T * sizes) @ means + ridge * np.eye(width)) / len(rows)
+        weights = linalg.solve(within, means.T, assume_a="sym")
+        bias = np.log(sizes / len(rows)) - (means.T * weights).sum(axis=0) / 2
+        z = (rows @ weights.astype(np.float32) + bias.astype(np.float32)).T
+    # Gaussians are far too sure of themselves. The pool's own scale does the rest.
+    scale = 3 / max(float((z.max(axis=0) - np.median(z, axis=0)).mean()) / 3, 3)
+    return Layers(
+        [(scale * weights).astype("f4")], [(scale * (bias - centre @ weights)).astype("f4")]
+    )

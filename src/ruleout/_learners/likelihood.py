@@ -1,8 +1,18 @@
-"""The loss −log Σ_k p_k·exp(E_k) in NumPy. Classes come first: logits and E are (..., K, n)."""
+"""The loss −log Σ_k p_k·exp(E_k) in NumPy, and pools of models that lower it.
+
+Classes come first: logits and E are (..., K, n).
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
+from scipy import optimize
 
 from ruleout._arrays import Floats
+
+# In nats. With few labels these keep a model's scale near 1 and the weights near equal.
+_SCALE_PRIOR = 1.0
+_WEIGHT_PRIOR = 2.0
 
 
 def softmax(z: Floats) -> Floats:
@@ -28,36 +38,64 @@ def losses_and_gradient(z: Floats, likelihoods: Floats) -> tuple[Floats, Floats]
     return -np.log(total[..., 0, :]), p
 
 
-def information(likelihoods: Floats) -> float:
-    """Roughly how much a row's label tells, where a true label tells 1."""
-    shares = likelihoods / likelihoods.sum(axis=0)
-    k = len(likelihoods)
-    return float(max((k * (shares * shares).sum(axis=0).mean() - 1) / (k - 1), 1e-4)) ** 0.5
-
-
-def pseudo_labels(likelihoods: Floats) -> float:
-    """The weight, in true labels, of the prior that every class has some rows.
-
-    Without it a class can die: once its probability is small everywhere, so is its gradient, and
-    weak labels never bring it back. It stays a small part of what the labels tell.
-    """
-    k, n = likelihoods.shape
-    return min(10.0, 0.1 * n * information(likelihoods) / k)
-
-
 def total_and_gradient(
-    z: Floats, likelihoods: Floats, seen: Floats, pseudo: float
+    z: Floats, likelihoods: Floats, seen: Floats, strength: float
 ) -> tuple[float, Floats, Floats]:
-    """The loss of the `seen` (..., n) rows with that prior, its gradient, and the probabilities."""
+    """The loss of the `seen` (..., n) rows, its gradient, and the probabilities.
+
+    It includes the collapse penalty, at the `strength` given.
+    """
     p = softmax(z)
     left = p * likelihoods
     totals = left.sum(axis=-2, keepdims=True)
     sizes = p @ seen[..., None] + 1e-6
-    value = -(np.log(totals[..., 0, :]) * seen).sum(dtype=np.float64) - pseudo * np.log(sizes).sum()
-    pull = pseudo / sizes
+    value = (
+        -(np.log(totals[..., 0, :]) * seen).sum(dtype=np.float64) - strength * np.log(sizes).sum()
+    )
+    pull = strength / sizes
     gradient = (1 + pull.swapaxes(-1, -2) @ p) - pull
     gradient *= p
     left /= totals
     gradient -= left
     gradient *= seen[..., None, :]
     return float(value), gradient, p
+
+
+def fit_scale(z: Floats, likelihoods: Floats, counts: Floats | float = 1.0) -> tuple[float, float]:
+    """The factor that best scales logits (K, n), and the mean loss of rows that count so much."""
+
+    def total(log_scale: float) -> float:
+        fit = losses(z * np.float32(np.exp(log_scale)), likelihoods) * counts
+        return float(fit.sum(dtype=np.float64)) + _SCALE_PRIOR * log_scale**2
+
+    best = optimize.minimize_scalar(total, bounds=(-4, 4), options={"xatol": 0.03})
+    return float(np.exp(best.x)), float(best.fun) / z.shape[1]
+
+
+def fit_pool_weights(
+    each: Sequence[Floats], likelihoods: Floats, counts: Floats | float = 1.0
+) -> Floats:
+    """Weights of 0 or more for a sum of models' logits (K, n). They also calibrate it."""
+    if not likelihoods.size:
+        return np.full(len(each), 1 / len(each))
+    scales = np.array([fit_scale(z, likelihoods, counts)[0] for z in each])
+    if len(each) == 1:
+        return scales
+    stacked = np.stack(each) * scales[:, None, None]
+    even = np.full(len(each), 1 / len(each))
+
+    def total(weights: Floats) -> tuple[float, Floats]:
+        values, gradient = losses_and_gradient(np.tensordot(weights, stacked, 1), likelihoods)
+        away = weights - even
+        return (
+            (values * counts).sum() + _WEIGHT_PRIOR * away @ away,
+            np.tensordot(stacked, gradient * counts, 2) + 2 * _WEIGHT_PRIOR * away,
+        )
+
+    bounds = [(0, None)] * len(each)
+    weights = optimize.minimize(total, even, jac=True, bounds=bounds, options={"maxiter": 40}).x
+    if not weights.any():
+        return even * scales
+    # A member with next to no say isn't worth its time in every prediction.
+    kept = np.where(weights >= 0.05 * weights.max(), weights, 0)
+    return kept * (weights.sum() / kept.sum()) * scales

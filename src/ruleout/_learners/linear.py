@@ -9,7 +9,7 @@ from ruleout._arrays import Floats
 from ruleout._features.columns import Matrix
 from ruleout._features.combined import flat, sample, spread
 from ruleout._learners.lbfgs import minimise
-from ruleout._learners.likelihood import information, losses, pseudo_labels, total_and_gradient
+from ruleout._learners.likelihood import losses, total_and_gradient
 from ruleout._learners.predictors import Layers
 from ruleout._learners.protocol import Problem, Trained
 
@@ -40,7 +40,7 @@ class _PenalisedLoss:
             self._x = x @ self._axes - mean @ self._axes
             self._mean = np.zeros_like(mean)
         self._centre = mean
-        rows = len(problem) * information(problem.likelihoods) / problem.n_classes / 4
+        rows = len(problem) * problem.label_strength / problem.n_classes / 4
         self._curvature = rows * np.append(squares.clip(0), 1).astype(np.float32)[:, None]
 
     def zeros(self) -> Floats:
@@ -56,7 +56,7 @@ class _PenalisedLoss:
         z += (weights[-1] - self._mean @ weights[:-1])[:, None]
         return z.reshape(len(self.problem.folds), self.problem.n_classes, -1)
 
-    def warmed(self) -> Floats:
+    def warm_up(self) -> Floats:
         """A start in which every class has its place. The loss isn't convex, so that matters."""
         weights = self.solve(self.zeros(), -1, 12, prior=10)
         return self.solve(weights, 0, 8, prior=4)
@@ -65,12 +65,12 @@ class _PenalisedLoss:
         problem, penalty = self.problem, _FIRST_PENALTY / 10 ** (step / 2)
         pull = np.full((len(weights), 1), penalty, dtype=np.float32)
         pull[-1] = _PENALTY_ON_BIAS
-        pseudo = pseudo_labels(problem.likelihoods) * prior
+        strength = problem.class_prior_strength * prior
 
         def function(weights: Floats) -> tuple[float, Floats]:
             z = self.logits(weights)
             z = z if problem.offset is None else z + problem.offset
-            value, errors, _ = total_and_gradient(z, problem.likelihoods, problem.seen, pseudo)
+            value, errors, _ = total_and_gradient(z, problem.likelihoods, problem.seen, strength)
             errors = errors.reshape(-1, len(problem))
             gradient = pull * weights
             value += float(np.vdot(gradient, weights)) / 2
@@ -109,7 +109,7 @@ def follow_path(problem: Problem, x: Matrix, start: int = 0, rival: float = np.i
     """
     objective = _PenalisedLoss(problem, x)
     curve: dict[int, tuple[float, float]] = {}
-    step, weights = start, objective.warmed()
+    step, weights = start, objective.warm_up()
     best: tuple[int, Floats, Floats] | None = None
     while step not in curve and step in _STEPS and (best is None or problem.deadline.left):
         weights = objective.solve(weights if best is None else best[1], step, 20)
@@ -134,7 +134,7 @@ def follow_path(problem: Problem, x: Matrix, start: int = 0, rival: float = np.i
 def fit_at(problem: Problem, x: Matrix, step: int = 0) -> Layers:
     """The model at one step of the path."""
     objective = _PenalisedLoss(problem, x)
-    weights = objective.warmed()
+    weights = objective.warm_up()
     for between in range(step % 2 or 2, step, 2):
         weights = objective.solve(weights, between, 15)
     return objective.predictor(objective.solve(weights, step, 40))

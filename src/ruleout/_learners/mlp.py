@@ -8,8 +8,7 @@ from torch import Tensor
 from ruleout._arrays import Floats
 from ruleout._devices import pick_device
 from ruleout._features.columns import Matrix
-from ruleout._learners.likelihood import information
-from ruleout._learners.objectives import Likelihood, with_true_repeated
+from ruleout._learners.objectives import Likelihood
 from ruleout._learners.predictors import Layers
 from ruleout._learners.protocol import Problem, Trained
 from ruleout._learners.scaling import Scaling
@@ -20,7 +19,6 @@ _HIDDEN_IN_FOLDS, _HIDDEN_ALONE = 128, 256
 _DROPOUT, _NOISE, _RATE = 0.2, 0.1, 0.01
 _DECAYS = (1.0, 6.0)
 _STEPS_AT_10_000_ROWS = 1200
-_FIRST_PUSH = 0.3
 _EFFORT_IN_A_HEAT = 0.2
 # In nats. Where another family gains more than this, a slow start says little of the end.
 _LEVEL = 20
@@ -62,17 +60,18 @@ def new_stack(problem: Problem, inputs: Tensor, runs: int, hidden: int) -> Dense
 def _trained(
     problem: Problem, inputs: Tensor, decays: list[float], seen: Floats | None, effort: float
 ) -> tuple[DenseStack, list[Floats]]:
-    rows = with_true_repeated(problem, np.flatnonzero(problem.seen.any(axis=0)))
+    rows = problem.evidence.examples(np.flatnonzero(problem.seen.any(axis=0)))
     hidden = _HIDDEN_IN_FOLDS if len(problem.folds) > 1 else _HIDDEN_ALONE
     stack = new_stack(problem, inputs, len(decays), hidden)
     objective = Likelihood(problem, rows, inputs.device, seen)
     trainer = Trainer(stack, objective, schedule_for(problem, len(rows), decays, effort))
     curve: list[Floats] = []
-    objective.push = first_push = _FIRST_PUSH * information(problem.likelihoods)
+    # The penalty starts strong, and is gone halfway.
+    objective.collapse_penalty = first = 3 * problem.collapse_penalty
     for values in trainer.epochs(inputs, rows, "MLP" if problem.options.verbose else None):
         curve.append(values)
         check_finite(values, len(curve))
-        objective.push = first_push * max(0.0, 1 - 2 * len(curve) / trainer.schedule.epochs)
+        objective.collapse_penalty = first * max(0.0, 1 - 2 * len(curve) / trainer.schedule.epochs)
     return stack, curve
 
 

@@ -12,10 +12,9 @@ from ruleout._devices import pick_device, seeded
 from ruleout._features.columns import Matrix
 from ruleout._features.combined import flat
 from ruleout._labels.selection import selection_matrix
-from ruleout._learners.augmentation import safe_augmentation
-from ruleout._learners.consistency import AugmentedStack, Consistency
+from ruleout._learners.augmentation import AugmentedStack, Consistency, safe_augmentation
 from ruleout._learners.early_stopping import best_checkpoint
-from ruleout._learners.objectives import named_loss, objective_for
+from ruleout._learners.named_losses import named_loss, objective_for
 from ruleout._learners.predictors import NearestRow, Network, Predictor, nearness
 from ruleout._learners.propagation import Propagation, propagation_suits
 from ruleout._learners.protocol import Problem, Trained
@@ -50,7 +49,7 @@ def _schedule(problem: Problem, kind: str, examples: int, rates: list[float]) ->
 
 def _matrix_to_decode(problem: Problem) -> Floats | None:
     """`cpe` predicts the labels, and not the classes."""
-    loss = named_loss(problem.options, problem.evidence.matrix)
+    loss = named_loss(problem.options, problem.evidence)
     if getattr(loss, "name", None) != "cpe":
         return None
     return np.asarray(loss._options.get("Q", selection_matrix("uniform", problem.n_classes)))

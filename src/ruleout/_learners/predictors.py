@@ -1,5 +1,6 @@
 """Trained models, as they are stored. Each maps features to logits (n, K)."""
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
@@ -11,8 +12,7 @@ from ruleout._arrays import Array, Floats
 from ruleout._features.columns import Block, Columns, Matrix
 from ruleout._features.combined import flat
 from ruleout._io.model_records import stored
-from ruleout._learners.tree_library import load_lightgbm
-from ruleout._learners.tree_text import check_trees, trees_alone
+from ruleout._learners.tree_library import check_trees, load_lightgbm, trees_alone
 from ruleout.errors import InputError, ModelFileError
 
 if TYPE_CHECKING:
@@ -109,7 +109,10 @@ class Network:
         from ruleout._devices import pick_device
         from ruleout._training.stack import ModuleStack
 
-        stack = ModuleStack(self.module, self.n_classes, place := pick_device(device))
+        place = pick_device(device)
+        # A copy goes to the GPU, so that the model can still be exported and pickled.
+        module = self.module if place.type == "cpu" else copy.deepcopy(self.module)
+        stack = ModuleStack(module, self.n_classes, place)
         return stack.logits(torch.tensor(x, device=place))[0].T.cpu().numpy()
 
     @cached_property
@@ -128,7 +131,7 @@ class Network:
 
     def attach(self, module: "nn.Module") -> None:
         """Put the weights into the user's module, and predict with it."""
-        vars(self)["module"] = self._filled(module)
+        vars(self)["module"] = self._filled(module).cpu()
 
     def _filled(self, module: "nn.Module") -> "nn.Module":
         import torch

@@ -17,9 +17,8 @@ from torch import Tensor
 from ruleout._arrays import Floats, Ints
 from ruleout._devices import pick_device
 from ruleout._features.combined import principal_axes
-from ruleout._learners.likelihood import softmax
-from ruleout._learners.neighbours import lazy_walk
-from ruleout._learners.pooling import pooled
+from ruleout._learners.diffusion import diffuse, lazy_walk
+from ruleout._learners.likelihood import fit_pool_weights, softmax
 from ruleout._learners.protocol import Problem
 from ruleout._training.objective import Objective
 
@@ -34,16 +33,13 @@ _LEAST_SECONDS_A_ROW = 0.006
 
 
 def propagation_suits(problem: Problem, n: int) -> bool:
-    """Whether n pictures, of which the problem's come first, leave much that neighbours can tell.
-
-    Under a selection matrix, the class that is ruled out least needn't be the true one.
-    """
-    evidence = problem.evidence
-    known = int(np.count_nonzero(evidence.y.sizes == problem.n_classes - 1))
-    plain = evidence.matrix is None and not problem.options.names_a_loss
+    """Whether n pictures, the problem's among them, leave much that neighbours can tell."""
+    if problem.options.names_a_loss or not problem.evidence.is_symmetric:
+        return False
+    known = problem.evidence.information * len(problem)
     sized = n >= _FEWEST_ROWS and problem.n_classes <= _MOST_CLASSES and known < n / 2
     in_time = problem.deadline.left > _LEAST_SECONDS_A_ROW * n
-    return plain and sized and in_time and bool(problem.validation.size)
+    return sized and in_time and bool(problem.validation.size)
 
 
 class Propagation(Objective):
@@ -80,7 +76,7 @@ class Propagation(Objective):
         """Each row's probabilities (K, n), given its neighbours, the network and its own label."""
         problem, guesses = self._problem, list(self._guesses(_walk(features), z))
         held = [guess[:, problem.validation] for guess in guesses]
-        weights = pooled(held, problem.validation_likelihoods, problem.validation_weights)
+        weights = fit_pool_weights(held, problem.validation_likelihoods, problem.validation_weights)
         posterior = softmax(np.tensordot(weights.astype(np.float32), guesses, 1))
         posterior *= self._likelihoods
         return posterior / posterior.sum(axis=0)
@@ -89,17 +85,12 @@ class Propagation(Objective):
         """Logits (K, n) from the labels at several reaches, and from the network."""
         shares = self._likelihoods / self._likelihoods.sum(axis=0) - 1 / len(self._likelihoods)
         spread = np.vstack([shares * self._weights, self._weights]).T
-        for step in range(1, _LABEL_STEPS[-1] + 1):
-            spread = walk @ spread
-            if step in _LABEL_STEPS:
-                means = (spread[:, :-1] / (spread[:, -1:] + 1e-9)).T
-                yield 2 * means / (means.std() + 1e-9)
+        for totals in diffuse(walk, spread, _LABEL_STEPS):
+            means = (totals[:, :-1] / (totals[:, -1:] + 1e-9)).T
+            yield 2 * means / (means.std() + 1e-9)
         if z is not None:
             yield z
-            p = softmax(z).T
-            for _ in range(_PREDICTION_STEPS):
-                p = walk @ p
-            yield np.log(p.T + 1e-3)
+            yield np.log(next(diffuse(walk, softmax(z).T, [_PREDICTION_STEPS])).T + 1e-3)
 
 
 def _walk(features: Floats) -> sparse.csr_array:

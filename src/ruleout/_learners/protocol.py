@@ -13,7 +13,7 @@ from ruleout._arrays import Floats, Ints
 from ruleout._features.columns import Matrix
 from ruleout._labels.evidence import Evidence
 from ruleout._learners.folds import no_folds
-from ruleout._learners.pooling import calibrated
+from ruleout._learners.likelihood import fit_scale
 from ruleout._learners.predictors import Predictor
 
 # Learners that hold n×K numbers for each fold stop here. Networks work in batches and go on.
@@ -96,7 +96,7 @@ class Problem:
 
     @property
     def n_classes(self) -> int:
-        return len(self.evidence.y.classes)
+        return self.evidence.n_classes
 
     @property
     def likelihoods(self) -> Floats:
@@ -131,6 +131,25 @@ class Problem:
             row[fold] = 0
         return seen
 
+    @property
+    def label_strength(self) -> float:
+        """Roughly what a label tells a model that is part trained, where a true label tells 1."""
+        return self.evidence.information**0.5
+
+    @property
+    def collapse_penalty(self) -> float:
+        """The weight, for each row, of the cost −mean_k log(class k's share of the probability).
+
+        Without it a class can die: once its probability is small everywhere, so is its gradient,
+        and weak labels never bring it back. It stays a small part of what the labels tell.
+        """
+        return 0.1 * self.label_strength
+
+    @property
+    def class_prior_strength(self) -> float:
+        """That penalty as so many true labels for each class, up to 10, where it doesn't fade."""
+        return min(10.0, self.collapse_penalty * len(self) / self.n_classes)
+
     def shifted(self, z: Floats) -> Floats:
         """Logits of the validation rows with the offset added."""
         return z if self.offset is None else z + self.offset[:, self.validation]
@@ -138,7 +157,7 @@ class Problem:
     def score(self, z: Floats) -> float:
         """The mean loss of logits (K, validation rows) at their best scale. Lower is better."""
         held = self.validation_likelihoods, self.validation_weights
-        return calibrated(self.shifted(z), *held)[1] if z.size else 0.0
+        return fit_scale(self.shifted(z), *held)[1] if z.size else 0.0
 
 
 @dataclass(frozen=True)

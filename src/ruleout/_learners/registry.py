@@ -17,7 +17,7 @@ _MOST_ROWS_TO_RACE, _MOST_CLASSES_TO_RACE = 3000, 15
 
 
 @dataclass(frozen=True)
-class Data:
+class Traits:
     """What decides whether a family suits: the views, n labelled rows of k classes, and more."""
 
     views: Views
@@ -70,36 +70,36 @@ class Family:
     name: str
     learner: str
     view: str
-    seconds: Callable[[Data], float] = lambda data: 1
-    suits: Callable[[Data], bool] = lambda data: False
-    takes: Callable[[Data], bool] = lambda data: True
+    seconds: Callable[[Traits], float] = lambda data: 1
+    suits: Callable[[Traits], bool] = lambda data: False
+    takes: Callable[[Traits], bool] = lambda data: True
     split: bool = False
 
-    def block(self, views: Views) -> Block:
+    def view_of(self, views: Views) -> Block:
         return getattr(views, self.view)
 
     def train(self, problem: Problem, x: Matrix) -> Trained:
         return pkgutil.resolve_name(f"{__package__}.{self.learner}")(problem, x)
 
 
-def _linear(name: str, view: str, takes: Callable[[Data], bool], cost: int = 1) -> Family:
-    def suits(data: Data) -> bool:
+def _linear(name: str, view: str, takes: Callable[[Traits], bool], cost: int = 1) -> Family:
+    def suits(data: Traits) -> bool:
         return takes(data) and not (data.pixels and data.rich)
 
     return Family("linear", name, "linear:linear", view, lambda d: cost * d.work, suits, takes)
 
 
-def _deep(model: str, name: str, suits: Callable[[Data], bool] = lambda data: False) -> Family:
+def _deep(model: str, name: str, suits: Callable[[Traits], bool] = lambda data: False) -> Family:
     learner = "networks:convolutional"
     return Family(model, name, learner, "images", lambda d: min(200, d.n / 100), suits, split=True)
 
 
-def _suits_trees(data: Data) -> bool:
+def _suits_trees(data: Traits) -> bool:
     narrow = data.k <= 40 and data.views.columns.numbers.shape[1] <= 2000
     return data.rich and data.views.has_table and narrow and not data.pixels and can_grow_trees()
 
 
-def _suits_graph(data: Data) -> bool:
+def _suits_graph(data: Traits) -> bool:
     """Where most rows have no label."""
     dense = data.views.has_table or data.views.embedded or data.views.columns.images
     few = _FEWEST_ROWS_FOR_A_GRAPH <= data.n < _MANY_ROWS and data.k <= 300
@@ -145,7 +145,7 @@ _OWN = Family("own", "your module", "networks:own_module", "raw", split=True)
 _SCIKIT = Family("own", "your classifier", "scikit:scikit", "full")
 
 
-def plan(data: Data, options: Options) -> list[Family]:
+def suitable_families(data: Traits, options: Options) -> list[Family]:
     """The families to try. The first is sure to be trained."""
     if not isinstance(model := options.model, str):
         return [_OWN if hasattr(model, "state_dict") else _SCIKIT]
@@ -161,10 +161,10 @@ def plan(data: Data, options: Options) -> list[Family]:
             return [_BY_ADAM[model]]
     if model != "auto":
         return [family for family in FAMILIES if family.model == model and family.takes(data)]
-    found = [family for family in FAMILIES if family.suits(data)]
+    suitable = [family for family in FAMILIES if family.suits(data)]
     if data.races:
-        return sorted(found, key=lambda family: {"trees": 1, "mlp": 2}.get(family.model, 0))
-    return sorted(found, key=lambda family: data.n >= _MANY_ROWS and family.model != "mlp")
+        return sorted(suitable, key=lambda family: {"trees": 1, "mlp": 2}.get(family.model, 0))
+    return sorted(suitable, key=lambda family: data.n >= _MANY_ROWS and family.model != "mlp")
 
 
 def _check_scikit(options: Options) -> None:

@@ -8,8 +8,7 @@ from sklearn.base import clone
 
 from ruleout._arrays import Floats, Ints
 from ruleout._features.columns import Matrix
-from ruleout._learners.likelihood import softmax
-from ruleout._learners.pooling import calibrated
+from ruleout._learners.likelihood import fit_scale, softmax
 from ruleout._learners.protocol import Problem, Trained
 from ruleout.errors import InputError
 
@@ -59,7 +58,7 @@ def scikit(problem: Problem, x: Matrix) -> Trained:
             break
         z = np.ascontiguousarray(Scikit(models, k)(x).T)
         z[:, problem.validation] = logits
-        z *= calibrated(logits, problem.validation_likelihoods)[0]
+        z *= fit_scale(logits, problem.validation_likelihoods)[0]
     assert best is not None
     return best[1]
 

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_info
 
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._features.columns import Matrix
-from ruleout._learners.likelihood import information, losses, pseudo_labels, total_and_gradient
+from ruleout._learners.likelihood import losses, total_and_gradient
 from ruleout._learners.predictors import Trees
 from ruleout._learners.protocol import Problem, Trained
 from ruleout._learners.tree_library import load_lightgbm
@@ -26,8 +26,8 @@ class _Booster:
     def __init__(self, problem: Problem, x: Array, rows: Ints, bias: Floats) -> None:
         self._likelihoods = np.ascontiguousarray(problem.likelihoods[:, rows])
         self._start = bias[:, None] + (0 if problem.offset is None else problem.offset[:, rows])
-        self._information = information(problem.likelihoods)
-        lightgbm, settings = load_lightgbm(), _settings(problem, len(rows), self._information)
+        self._strength = problem.label_strength
+        lightgbm, settings = load_lightgbm(), _settings(problem, len(rows), self._strength)
         data = lightgbm.Dataset(
             x[rows],
             np.zeros(len(rows)),
@@ -36,7 +36,7 @@ class _Booster:
         )
         self.model = lightgbm.Booster(settings, data)
         self._last, self._weights = self._start, problem.weights[rows]
-        self._pseudo = pseudo_labels(self._likelihoods)
+        self._prior = problem.class_prior_strength
 
     @property
     def loss(self) -> float:
@@ -56,19 +56,19 @@ class _Booster:
 
     def _objective(self, scores: Floats, data: Any) -> tuple[Floats, Floats]:
         z = scores.T.astype(np.float32) + self._start
-        _, gradient, p = total_and_gradient(z, self._likelihoods, self._weights, self._pseudo)
+        _, gradient, p = total_and_gradient(z, self._likelihoods, self._weights, self._prior)
         self._last = z
         # The true curvature can be negative. That of a true label, scaled down, stands in for it.
-        return gradient.T, (self._information * p * (1 - p) + 1e-6).T
+        return gradient.T, (self._strength * self._weights * p * (1 - p) + 1e-6).T
 
 
-def _settings(problem: Problem, n_rows: int, told: float) -> dict[str, Any]:
+def _settings(problem: Problem, n_rows: int, strength: float) -> dict[str, Any]:
     return {
         "objective": "none",
         "num_class": problem.n_classes,
         "num_leaves": 16,
         "learning_rate": 0.1 if problem.n_classes <= 10 else 0.2,
-        "min_data_in_leaf": max(1, min(round(10 / told), n_rows // 10)),
+        "min_data_in_leaf": max(1, min(round(10 / strength), n_rows // 10)),
         "min_data_in_bin": 1,
         "min_data_per_group": 20,
         "lambda_l2": 1.0,
@@ -97,8 +97,8 @@ def _bias(problem: Problem) -> Floats:
     """The logs of the classes' shares, by a few steps of EM."""
     shares = np.full((problem.n_classes, 1), 1 / problem.n_classes, dtype=np.float32)
     for _ in range(0 if problem.offset is not None else 10):
-        left = shares * problem.likelihoods
-        shares = ((left / left.sum(axis=0)).sum(axis=1, keepdims=True) + 1) / len(problem)
+        joint = shares * problem.likelihoods
+        shares = ((joint / joint.sum(axis=0)) @ problem.weights[:, None] + 1) / len(problem)
     return np.log(shares[:, 0] / shares.sum())
 
 
@@ -111,7 +111,7 @@ def _usable(x: Array) -> Array:
     return varied
 
 
-def _grown(problem: Problem, x: Array, rounds: int) -> Trees:
+def _grow(problem: Problem, x: Array, rounds: int) -> Trees:
     bias = _bias(problem)
     booster = _Booster(problem, _usable(x), np.arange(len(x)), bias)
     booster.grow(rounds)
@@ -121,7 +121,7 @@ def _grown(problem: Problem, x: Array, rounds: int) -> Trees:
 def trees(problem: Problem, x: Matrix) -> Trained:
     """The tree family. The folds grow in step, and stop when the held-out likelihood does."""
     if not problem.validation.size:
-        return Trained(np.empty((problem.n_classes, 0)), _grown(problem, x, _ROUNDS_UNCHECKED))
+        return Trained(np.empty((problem.n_classes, 0)), _grow(problem, x, _ROUNDS_UNCHECKED))
     bias, x = _bias(problem), _usable(x)
     boosters = [_Booster(problem, x, np.flatnonzero(seen), bias) for seen in problem.seen]
     cores = _cores()
@@ -147,4 +147,4 @@ def trees(problem: Problem, x: Matrix) -> Trained:
             break
     _, rounds, z = best
     models = [booster.model.model_to_string(num_iteration=rounds) for booster in boosters]
-    return Trained(z, Trees(models, bias), lambda problem, x: _grown(problem, x, rounds), history)
+    return Trained(z, Trees(models, bias), lambda problem, x: _grow(problem, x, rounds), history)

@@ -6,17 +6,18 @@ from typing import Any, Literal
 import numpy as np
 
 from ruleout._arrays import Bools, Floats, Ints
+from ruleout._labels.label_model import LabelModel
 from ruleout._labels.labels import Labels
 from ruleout._labels.statements import Source
-from ruleout._metrics.errors import Errors, from_rules
 from ruleout._metrics.indicators import (
     Indicators,
+    chance_of_guess,
     contradicts_matrix,
     contradicts_uniform,
     indicators_of,
 )
 from ruleout._metrics.intervals import rows_for
-from ruleout._metrics.predictions import aligned, with_errors
+from ruleout._metrics.predictions import aligned, with_label_model
 from ruleout._metrics.sampling import UNLIKE
 from ruleout.errors import InputError
 
@@ -30,8 +31,9 @@ SHUNNED = (
     "The classes that a row looks like are ruled out less often than uniform selection allows."
 )
 _WRONG = (
-    "A wrong label looks like a sure mistake of the model's, so the interval reaches down to where "
-    "none is wrong. An audit would narrow it, or --label-errors with a share that you know."
+    "Some labels seem wrong, and the figure allows for that. They could also be right, and the "
+    "model wrong, which makes the interval wide. To narrow it, run an audit, or give "
+    "--label-errors if you know the share of wrong labels."
 )
 _AUDITOR = (
     "An audit is as good as its answers: each 1% of wrong ones moves the figure by up to a point. "
@@ -50,7 +52,7 @@ class Estimate:
         high: Its top.
         basis: "truth" where every prediction was checked, "estimate" where ruled-out labels
             stand in for true ones, "bounds" where the labels only limit the accuracy, and
-            "agreement" where they are too fallible even for that.
+            "agreement" where they are votes, which can't even do that.
         rows: How many rows the figure rests on.
         notes: What it assumes, and what to beware of.
         more_rows: About how many more rows, labelled as these are, would narrow the interval to
@@ -75,8 +77,8 @@ class Estimate:
         rows = f"{self.rows:,} row{'s' * (self.rows != 1)}"
         if self.agreement is not None:
             return (
-                f"These labels can't tell the accuracy: they come from rules, or are often wrong. "
-                f"Agreement with their statements is {self.agreement:.1%}, on {rows}."
+                "Votes can't tell the accuracy, as voters may err on the same rows as the model. "
+                f"Agreement with the votes is {self.agreement:.1%}, on {rows}."
             )
         if self.value is None:
             return f"The labels of {rows} give only bounds: accuracy on such rows is from {span}."
@@ -145,90 +147,92 @@ def estimate_accuracy(
         >>> round(ruleout.estimate_accuracy(wrong, predictions).value, 2)  # 1 − 2 · 10/200
         0.9
     """
-    y, predictions, errors = with_errors(y, predictions, label_errors)
-    return measure(y, predictions, selection, errors=errors).estimate
-
-
-def assumed_by(selection: str, matrix: Floats | None) -> tuple[Any, bool]:
-    """The selection to judge a model under, and whether to trust it."""
-    if selection == "learned":
-        # Q was fitted together with the model, so its inverse would vouch for the model's errors.
-        return matrix, False
-    return {"uniform": "auto", "given": matrix}.get(selection, selection), True
+    y, predictions, label_model = with_label_model(y, predictions, label_errors)
+    return measure(y, predictions, selection, label_model).estimate
 
 
 def measure(
-    y: Any, predictions: Any, selection: Any, trusted: bool = True, errors: Errors | None = None
+    y: Any,
+    predictions: Any,
+    selection: Any,
+    label_model: LabelModel | None = None,
+    shifted: bool = False,
 ) -> Measurement:
-    """`estimate_accuracy`, keeping what further figures need. The gravest doubt is noted first."""
-    errors = errors or Errors()
-    indicators, (columns,), notes = usable_indicators(y, [predictions], selection, trusted, errors)
-    found = narrowest(indicators, columns)
-    said, estimate = indicators.y.statements, found.estimate
-    if not indicators.y.sizes.any():
-        return replace(
-            found, estimate=_agreement(aligned(y, [predictions], selection)[0], columns, errors)
-        )
-    guessing = found.indicators.guessing
-    guessing = np.zeros((1, 3)) if guessing is None else guessing[found.used]
-    rate = indicators.y.label_errors or (
-        errors.rate if guessing[:, 0].any() else errors.rate and 0.0
-    )
-    if (guessing[:, 0] > guessing[:, 1]).any():
+    """`estimate_accuracy`, keeping what further figures need. The gravest doubt is noted first.
+
+    The rows are `shifted` if the labelled ones differ from the others.
+    """
+    label_model = label_model or LabelModel()
+    labels, (columns,), notes = aligned(y, [predictions], selection)
+    indicators, obstacles = usable_indicators(labels, [columns], selection, label_model)
+    result, judges = narrowest(indicators, columns), indicators.y
+    if not judges.sizes.any():
+        return replace(result, estimate=_agreement(labels, columns, label_model))
+    estimate, notes = result.estimate, [*notes, *obstacles, *result.estimate.notes]
+    rate = judges.label_errors
+    if rate is None and label_model.guessing is not None:
+        rate = 0.0
+        if (guessing := result.indicators.guessing) is not None:
+            statements = judges.statements[result.used[judges.statements.item]]
+            rate = float(np.mean(guessing[statements.item, 0] * statements.guess))
+    if rate and judges.label_errors is None:
         notes, estimate = [_WRONG, *notes], replace(estimate, more_rows=None)
-    audited = indicators.y.fallible() & (said.source == Source.AUDIT) & found.used[said.item]
-    notes = [*[UNLIKE] * (errors.unlike and not audited.any()), *notes, *estimate.notes]
-    notes += [_AUDITOR] * bool(audited.any())
+    audits = label_model.is_fallible(judges) & (judges.statements.source == Source.AUDIT)
+    if result.used[judges.statements.item[audits]].any():
+        notes.append(_AUDITOR)
+    elif shifted:
+        notes.insert(0, UNLIKE)
     if blank := int(indicators.of(Source.NONE).sum()):
-        plain = blank == np.count_nonzero(~aligned(y, [predictions], selection)[0].labelled)
-        kind = "a label" if plain else "a label that can judge the model"
+        kind = "a label other than votes" if labels.statements.is_vote.any() else "a label"
         notes.append(f"Rows without {kind} are left out: {blank:,} of {len(indicators):,}.")
-    return replace(found, estimate=replace(estimate, notes=tuple(notes), label_errors=rate))
+    return replace(result, estimate=replace(estimate, notes=tuple(notes), label_errors=rate))
 
 
-def _agreement(y: Labels, columns: Ints, errors: Errors) -> Estimate:
-    said = y.statements
-    lines = y.by_statement()
-    share = float(np.average(~lines.excludes(columns[said.item]), weights=said.count))
-    rows = int(y.labelled.sum())
-    return Estimate(None, 0.0, 1.0, "agreement", rows, (), None, errors.rate, share)
-
-
-def _sound(y: Labels, errors: Errors) -> Labels:
-    """The statements that can judge a model: no rule's, nor any that is often wrong."""
-    said = y.statements
-    firm = ~y.fallible() | np.isin(said.source, [Source.COMPLEMENTARY, Source.AUDIT])
-    return y.where(~from_rules(y) & (firm | (not errors.often)))
+def _agreement(y: Labels, columns: Ints, label_model: LabelModel) -> Estimate:
+    y = y.where(y.statements.source != Source.SCORE)
+    agrees = ~y.by_statement().excludes(columns[y.statements.item])
+    share, rows = float(np.average(agrees, weights=y.statements.count)), int(y.labelled.sum())
+    return Estimate(None, 0.0, 1.0, "agreement", rows, (), None, label_model.error_rate, share)
 
 
 def usable_indicators(
-    y: Any, predictions: list[Any], selection: Any, trusted: bool, errors: Errors
-) -> tuple[Indicators, list[Ints], list[str]]:
-    """The indicators that can be relied on, the predictions as columns, and notes on both."""
-    if selection is None:
-        selection = "uniform" if trusted else "unknown"
-    labels, columns, notes = aligned(y, predictions, selection)
-    if not labels.sizes.any():
+    y: Labels, predictions: list[Ints], selection: Any, label_model: LabelModel
+) -> tuple[Indicators, list[str]]:
+    """The indicators that can be relied on, and what stood in the way of others.
+
+    Votes give none: voters who err on the same items as the model agree with it, right or wrong.
+    """
+    if not y.labelled.any():
         raise InputError("No row has a label, so there is nothing to judge the model by.")
-    indicators, obstacles = indicators_of(labels := _sound(labels, errors), selection)
-    if (guessing := errors.by_row(labels)) is not None:
-        if not (trusted and isinstance(selection, str)):  # A selection matrix has its own errors.
-            guessing[labels.is_from(Source.COMPLEMENTARY)] = 0
-        indicators = replace(indicators, guessing=guessing if guessing.any() else None)
-    nothing = np.zeros(len(labels), dtype=bool)
-    if not trusted and indicators.of(Source.COMPLEMENTARY).any():
-        obstacles = ["The selection matrix was learned with the model, so it can't vouch for it."]
-        return replace(indicators, unbiased=nothing), columns, notes + obstacles
-    indicators = replace(indicators, unbiased=indicators.unbiased & (np.min(columns, axis=0) >= 0))
-    excess = any(contradicts_uniform(indicators, one) for one in columns)
-    if excess or (errors.shunned and indicators.inverse is None and indicators.unbiased.any()):
-        obstacles.append(NOT_UNIFORM if excess else SHUNNED)
-        if isinstance(selection, str) and selection == "auto":
-            indicators = replace(indicators, unbiased=nothing)
-    if any(contradicts_matrix(indicators, one) for one in columns):
-        obstacles.append("These labels can't have been drawn from the selection matrix.")
-        indicators = replace(indicators, unbiased=nothing)
-    return indicators, columns, notes + obstacles
+    y, way = y.where(~y.statements.is_vote), selection if isinstance(selection, str) else "given"
+    matrix = label_model.transition_matrix
+    if way == "learned":
+        selection = "unknown" if matrix is None else matrix
+    indicators, obstacles = indicators_of(y, "uniform" if selection is None else selection)
+    guessing, drawn = chance_of_guess(y, label_model), indicators.of(Source.COMPLEMENTARY)
+    if way in ("given", "learned") and selection is not None:  # A matrix has its own errors.
+        guessing[drawn] = 0
+    indicators = replace(indicators, guessing=guessing if guessing.any() else None)
+    bounded = replace(indicators, unbiased=np.zeros(len(y), dtype=bool))
+    if way == "learned" and drawn.any():
+        # Its inverse would vouch for the errors of the model that it was fitted with.
+        return bounded, [
+            "The selection matrix was learned with the model, so it can't vouch for it."
+        ]
+    known = np.min(predictions, axis=0) >= 0
+    indicators = replace(indicators, unbiased=indicators.unbiased & known)
+    if any(contradicts_matrix(indicators, columns) for columns in predictions):
+        return bounded, [
+            *obstacles,
+            "These labels can't have been drawn from the selection matrix.",
+        ]
+    if any(contradicts_uniform(indicators, columns) for columns in predictions):
+        obstacles.append(NOT_UNIFORM)
+    elif label_model.avoids_lookalikes and way != "given" and drawn.any():
+        obstacles.insert(0, SHUNNED)
+    else:
+        return indicators, obstacles
+    return bounded if way == "auto" else indicators, obstacles
 
 
 def narrowest(indicators: Indicators, columns: Ints) -> Measurement:

@@ -11,7 +11,7 @@ from ruleout._arrays import Floats, Ints
 from ruleout._metrics.accuracy import Measurement, measure
 from ruleout._metrics.indicators import Indicators
 from ruleout._metrics.intervals import lower_limit, upper_limit
-from ruleout._metrics.predictions import with_errors
+from ruleout._metrics.predictions import with_label_model
 
 MOST_CONFUSED_CLASSES = 500
 _PARTS = ("value", "low", "high")
@@ -53,8 +53,8 @@ def estimate_classes(y: Any, predictions: Any, selection: Any = "uniform") -> Cl
         >>> found.recall["value"].tolist()
         [0.5, 1.0]
     """
-    y, predictions, errors = with_errors(y, predictions)
-    return by_class(measure(y, predictions, selection, errors=errors))
+    y, predictions, label_model = with_label_model(y, predictions)
+    return by_class(measure(y, predictions, selection, label_model))
 
 
 def by_class(measurement: Measurement) -> ClassEstimates:

@@ -12,14 +12,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ruleout._arrays import Bools, Floats
-from ruleout._labels.labels import Labels
+from ruleout._labels.label_model import LabelModel
+from ruleout._labels.labels import Labels, labels_from_pairs
 from ruleout._labels.statements import Source
 from ruleout._messages import check_number, warn
 from ruleout._metrics.accuracy import usable_indicators
-from ruleout._metrics.errors import Errors
 from ruleout._metrics.indicators import Indicators
 from ruleout._metrics.intervals import lower_limit
-from ruleout._metrics.sampling import unlike
+from ruleout._metrics.sampling import has_covariate_shift
 
 # Thresholds, and the coverage that the labels back at each.
 _Curve: TypeAlias = tuple[Floats, Floats]
@@ -32,7 +32,10 @@ _FEWEST_TRUE = 20
 # A probability that ties with the threshold must reach it in any batch.
 _SLACK = 1 - 1e-5
 _REMEDY = "True labels for a random sample of the rows (--is) would help most."
-_FALLIBLE = "These labels can't calibrate shortlists: they come from rules, or are often wrong."
+_CONSENSUS = (
+    "The labels are votes, so the shortlists hold the voters' consensus as often as asked. They "
+    "may hold the true class less often."
+)
 _BOUNDED = (
     "Shortlists, answers to suggestions and biased labels only bound the coverage, so the "
     "candidates are many, and hold only for rows like the labelled ones."
@@ -41,7 +44,7 @@ _PICKED = (
     "The coverage rests on the rows with a true label. It holds for others only if those were "
     "picked at random."
 )
-_UNLIKE = (
+_SHIFTED = (
     "The rows whose labels calibrate the shortlists differ from the others, so the coverage holds "
     "only for rows like them."
 )
@@ -73,15 +76,16 @@ class Calibration:
         at = np.searchsorted(self.coverages, coverage - 1e-12)
         if at < len(self.coverages):
             if self.notes:
-                warn(" ".join(self.notes + [_REMEDY] * bool({_BOUNDED, _UNLIKE} & {*self.notes})))
+                remedies = [_REMEDY] if {_BOUNDED, _SHIFTED, _CONSENSUS} & {*self.notes} else []
+                warn(" ".join([*self.notes, *remedies]))
             return float(self.thresholds[at])
-        told = f"A coverage of {100 * coverage:g}% takes every class, so the shortlists hold all."
+        text = f"A coverage of {100 * coverage:g}% takes every class, so the shortlists hold all."
         if self.rows:
             most = np.floor(1000 * self.coverages.max(initial=0)) / 1000
-            told += f" The labels of {self.rows:,} held-out rows back {most:.1%} at most."
+            text += f" The labels of {self.rows:,} held-out rows back {most:.1%} at most."
         elif not self.notes:
-            told += " The fit had too few labelled rows to hold any out."
-        warn(" ".join([told, *self.notes, "Fit with more labels.", _REMEDY]))
+            text += " The fit had too few labelled rows to hold any out."
+        warn(" ".join([text, *self.notes, "Fit with more labels.", _REMEDY]))
         return 0.0
 
 
@@ -91,23 +95,34 @@ def check_coverage(coverage: Any) -> None:
 
 
 def calibrate(
-    y: Labels, p: Floats, selection: Any, trusted: bool, errors: Errors, margin: float = 0.0
+    y: Labels,
+    p: Floats,
+    selection: Any,
+    label_model: LabelModel,
+    shifted: bool = False,
+    margin: float = 0.0,
 ) -> Calibration:
     """From the labels of rows whose probabilities (n, K) didn't see them.
 
     Conformal coverages are lowered by a `margin` of so many standard errors.
     """
-    if not y.sizes.any():
-        return Calibration(notes=[_FALLIBLE])
-    every, _, _ = usable_indicators(y, [y.classes[p.argmax(axis=1)]], selection, trusted, errors)
-    if not (used := every.y.sizes > 0).any():
-        return Calibration(notes=[_FALLIBLE])
-    notes = [_UNLIKE] * (errors.unlike or _stand_out(p, used)) + [_WRONG] * bool(errors.rate)
+    notes = []
+    if not y.where(~y.statements.is_vote).sizes.any():
+        # The votes' consensus stands in for the true class.
+        consensus, rows = label_model.posterior(y).argmax(axis=0), np.arange(len(y))
+        y = labels_from_pairs(rows, consensus, len(y), y.classes, Source.TRUE, candidates=True)
+        notes, label_model = [_CONSENSUS], LabelModel()
+    every = usable_indicators(y, [p.argmax(axis=1)], selection, label_model)[0]
+    used = every.y.sizes > 0
+    if shifted or _stand_out(p, used):
+        notes.append(_SHIFTED)
+    if every.y.label_errors or (every.guessing is not None and every.guessing[:, 0].any()):
+        notes.append(_WRONG)
     # Wrong labels are guesses, which a shortlist holds less often than the truth. Left as they
     # are, they only lower the bound.
     indicators, p = replace(every[used], guessing=None), p[used]
     # A label that may rule out the true class leaves every class a candidate.
-    left = ~np.asarray(indicators.y) | (indicators._allowance() > 1)[:, None]
+    left = ~np.asarray(indicators.y) | (indicators.allowance() > 1)[:, None]
     left[indicators.unbiased & (indicators.inverse is not None)] = True
     known = left.sum(axis=1) == 1
     noisy, true = indicators.unbiased & ~known, known & indicators.of(Source.TRUE)
@@ -122,7 +137,8 @@ def calibrate(
     if not known.all() and true.sum() >= _FEWEST_TRUE and not _stand_out(p, true):
         both = _by_true_labels(_scores(p), left, true, margin, curve(False))
         return Calibration(*_rising(*both), len(p), [*notes, _PICKED])
-    notes += [_BOUNDED] * bool(np.mean(known | noisy) < 0.99)
+    if np.mean(known | noisy) < 0.99:
+        notes.append(_BOUNDED)
     kinds = [False, True] if noisy.any() else [False]
     found = [Calibration(*_rising(*curve(kind)), len(p), notes, kind) for kind in kinds]
     return min(found, key=lambda one: _usual_length(one, p))
@@ -165,7 +181,7 @@ def _by_true_labels(
 
 
 def _stand_out(p: Floats, some: Bools) -> bool:
-    return unlike(p[:, :0], p, some)
+    return has_covariate_shift(p[:, :0], p, some)
 
 
 def _conformal(scores: Floats, margin: float) -> _Curve:

@@ -1,4 +1,4 @@
-"""Forecast accuracy from a learning curve, and weigh the kinds of label against each other."""
+"""Forecast accuracy from a learning curve."""
 
 import numpy as np
 
@@ -51,20 +51,3 @@ class Curve:
     def _at(self, count: Floats | float) -> Floats:
         rise = 1 / (1 + np.exp(self._slope * (self._middle - np.log(count))))
         return self._start + (self._ceiling - self._start) * rise
-
-
-def information(p: Floats) -> dict[str, float]:
-    """How much a label of each kind is expected to move probabilities p (n, K), as a square.
-
-    That is the trace of its Fisher information about the logits.
-    """
-    p = np.clip(p.astype(np.float64), 1e-9, 1 - 1e-9)
-    squares = (p * p).sum(axis=1, keepdims=True)
-    to_yes = 1 - 2 * p + squares
-    to_no = to_yes * (p / (1 - p)) ** 2
-    asked = np.arange(len(p)), p.argmax(axis=1)
-    return {
-        "not": float(((1 - p) * to_no).sum(axis=1).mean() / (p.shape[1] - 1)),
-        "answer": float((p * to_yes + (1 - p) * to_no)[asked].mean()),
-        "true": float((p * to_yes).sum(axis=1).mean()),
-    }

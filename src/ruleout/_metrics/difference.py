@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from ruleout._arrays import Bools, Ints
+from ruleout._labels.label_model import LabelModel
 from ruleout._labels.statements import Source
 from ruleout._metrics.accuracy import Basis, Estimate, narrowest, usable_indicators
-from ruleout._metrics.errors import Errors
 from ruleout._metrics.indicators import Indicators
 from ruleout._metrics.intervals import mean_interval
-from ruleout._metrics.predictions import with_errors
+from ruleout._metrics.predictions import aligned, with_label_model
 
 _SAMPLE = "Some labels only bound the difference, and only if their rows are a random sample."
 
@@ -47,22 +47,15 @@ def estimate_difference(y: Any, first: Any, second: Any, selection: Any = "unifo
         >>> ruleout.estimate_difference(truth, first, second).value
         0.25
     """
-    y, first, errors = with_errors(y, first)
-    return compare(y, first, with_errors(y, second)[1], selection, errors=errors)
+    y, first, label_model = with_label_model(y, first)
+    return compare(y, first, with_label_model(y, second)[1], selection, label_model)
 
 
-def compare(
-    y: Any,
-    first: Any,
-    second: Any,
-    selection: Any,
-    trusted: bool = True,
-    errors: Errors | None = None,
-) -> Difference:
-    """`estimate_difference`, also under a selection matrix that isn't to be trusted."""
-    indicators, (a, b), notes = usable_indicators(
-        y, [first, second], selection, trusted, errors or Errors()
-    )
+def compare(y: Any, first: Any, second: Any, selection: Any, label_model: LabelModel) -> Difference:
+    """`estimate_difference`, under a label model."""
+    labels, (a, b), notes = aligned(y, [first, second], selection)
+    indicators, obstacles = usable_indicators(labels, [a, b], selection, label_model)
+    notes += obstacles
     one, other = narrowest(indicators, a), narrowest(indicators, b)
     used, audit = one.used | other.used, indicators.of(Source.AUDIT)
     if not (one.indicators.unbiased.any() or other.indicators.unbiased.any()):

@@ -5,18 +5,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import scipy
 from scipy import sparse
 
-from ruleout._arrays import Array, Bools, Floats, Ints
+from ruleout._arrays import Bools, Floats, Ints
+from ruleout._labels.label_model import LabelModel
 from ruleout._labels.labels import Labels
 from ruleout._labels.selection import checked_matrix
 from ruleout._labels.statements import Source
+from ruleout._labels.uniformity import FALSE_ALARMS, is_predictable
 from ruleout._messages import check_choice
 from ruleout._metrics.intervals import mean_interval, upper_limit
 
 SELECTIONS = ("auto", "uniform", "unknown")
-FALSE_ALARMS = 1e-3
+_MOST_ROWS_TO_TEST, _MOST_CLASSES_TO_TEST = 100_000, 100
 _WORST_CONDITION = 1e8
 # A matrix that was rounded, or counted from a sample, gives shares a little below 0.
 _LEAST_SHARE = -0.02
@@ -80,7 +81,7 @@ class Indicators:
         )
 
     def _plain_range(self) -> tuple[float, float]:
-        least, most = 0.0, float(self._allowance().max(initial=1))
+        least, most = 0.0, float(self.allowance().max(initial=1))
         if not self.unbiased.any():
             return least, most
         if self.inverse is None:
@@ -96,7 +97,7 @@ class Indicators:
 
     def _limits(self, excluded: Bools, columns: Ints) -> tuple[Floats, Floats]:
         wrong, sizes = len(self.y.classes) - 1, self.y.sizes[:, None]
-        allowance = self._allowance()[:, None]
+        allowance = self.allowance()[:, None]
         lower = (~excluded & (sizes == wrong) & (allowance == 1) & (columns >= 0)).astype(float)
         upper = ~excluded * allowance
         at = self.unbiased
@@ -119,10 +120,23 @@ class Indicators:
             1 - guessing
         )
 
-    def _allowance(self) -> Floats:
+    def allowance(self) -> Floats:
         """What makes up for the right predictions that wrong labels rule out."""
         doubtful = self.of(Source.COMPLEMENTARY) & ~self.unbiased
         return 1 / np.maximum((1 - self.noise) ** (self.y.sizes * doubtful), 1e-6)
+
+
+def chance_of_guess(y: Labels, label_model: LabelModel) -> Floats:
+    """(n, 3): the chance that each row's label is a mere guess, its least and its most."""
+    statements, chances = y.statements, np.zeros((len(y), 3))
+    if y.label_errors:
+        each = np.log((y.label_errors / statements.guess).clip(max=0.95)) * statements.count
+        logs = np.bincount(statements.item, each, len(y))
+        chances[:] = np.where(logs < 0, np.exp(logs), 0)[:, None]
+    elif y.label_errors is None and label_model.guessing is not None:
+        chances[:, [0, 2]] = label_model.guessing[y.union.source]
+    chances[statements.item[statements.trusted]] = 0
+    return chances
 
 
 def indicators_of(y: Labels, selection: Any) -> tuple[Indicators, list[str]]:
@@ -149,22 +163,13 @@ def indicators_of(y: Labels, selection: Any) -> tuple[Indicators, list[str]]:
 
 
 def contradicts_uniform(indicators: Indicators, columns: Ints) -> bool:
-    """Whether some class is ruled out more often than uniform selection ever allows.
-
-    No class is ruled out with a chance above s/(K−1), over all rows or over those with one
-    prediction, as long as the predictions didn't see the labels.
-    """
+    """Whether predictions that didn't see the labels foretell them, as uniform ones never are."""
     y, columns = indicators.y[indicators.unbiased], columns[indicators.unbiased]
-    k, n = len(y.classes), len(y)
-    if indicators.inverse is not None or n == 0:
+    if indicators.inverse is not None or not len(y):
         return False
-    groups: Array = np.concatenate([columns, np.full(n, k)])
-    member = sparse.csr_array((np.ones(2 * n), (groups, np.tile(np.arange(n), 2))), (k + 1, n))
-    counts = (member @ y.union.listed.astype(float)).tocoo()
-    rows = member.sum(axis=1)[counts.row]
-    chance = (member @ y.sizes)[counts.row] / rows / (k - 1)
-    tails = scipy.special.betainc(counts.data, rows - counts.data + 1, np.minimum(chance, 1))
-    return bool(tails.min() * k * (k + 1) < FALSE_ALARMS)
+    rows = np.arange(0, len(y), len(y) // _MOST_ROWS_TO_TEST + 1)
+    commonest = np.argsort(-np.bincount(columns))[:_MOST_CLASSES_TO_TEST]
+    return is_predictable(y[rows], (columns[rows, None] == commonest).astype(np.float32))
 
 
 def contradicts_matrix(indicators: Indicators, columns: Ints) -> bool:

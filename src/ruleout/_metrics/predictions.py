@@ -1,4 +1,4 @@
-"""Put labels and predictions over the same classes."""
+"""Put labels and predictions over the same classes, and learn the labels' errors from them."""
 
 import math
 from typing import Any
@@ -6,27 +6,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ruleout._arrays import Array, Ints
+from ruleout._arrays import Array, Floats, Ints
 from ruleout._labels.build import as_labels, mask_mentions
 from ruleout._labels.classes import Mentions, class_array, mentions, sorted_classes
+from ruleout._labels.estimation import fit_label_model
+from ruleout._labels.label_model import LabelModel
 from ruleout._labels.labels import Labels
 from ruleout._labels.statements import Source
 from ruleout._labels.trust import with_trust
+from ruleout._labels.uniformity import FALSE_ALARMS
 from ruleout._messages import listed
-from ruleout._metrics.errors import Errors, label_errors
-from ruleout._metrics.indicators import FALSE_ALARMS
 from ruleout.errors import InputError
 
 
-def with_errors(y: Any, predictions: Any, rate: Any = "auto") -> tuple[Any, Any, Errors | None]:
-    """The labels, the predicted classes, and the errors that any probabilities show."""
-    is_matrix = np.ndim(predictions) == 2 if hasattr(predictions, "shape") else False
-    if not (is_matrix and predictions.shape[1] > 1):
-        return y if rate == "auto" else with_trust(as_labels(y), rate), predictions, None
-    named = isinstance(predictions, pd.DataFrame) and not isinstance(
-        predictions.columns, pd.RangeIndex
+def with_label_model(
+    y: Any, predictions: Any, label_errors: Any = "auto"
+) -> tuple[Any, Any, LabelModel]:
+    """The labels, the predicted classes, and the labels' errors as any probabilities show them."""
+    if len(getattr(predictions, "shape", ())) != 2 or predictions.shape[1] < 2:
+        stated = y if label_errors == "auto" else with_trust(as_labels(y), label_errors)
+        return stated, predictions, LabelModel()
+    headings = getattr(predictions, "columns", None)
+    is_named = isinstance(predictions, pd.DataFrame) and not isinstance(headings, pd.RangeIndex)
+    y = with_trust(
+        as_labels(y, class_array(predictions.columns) if is_named else None), label_errors
     )
-    y = with_trust(as_labels(y, class_array(predictions.columns) if named else None), rate)
     p = np.asarray(predictions)
     if (
         p.shape != y.shape
@@ -37,7 +41,21 @@ def with_errors(y: Any, predictions: Any, rate: Any = "auto") -> tuple[Any, Any,
             "The predictions must be one class a row, as `predict` gives them, or probabilities "
             f"of shape {y.shape} that sum to 1 in each row. A DataFrame may name the classes."
         )
-    return y, y.classes[p.argmax(axis=1)], label_errors(y, p) if y.sizes.any() else None
+    return y, y.classes[p.argmax(axis=1)], learn_errors(y, p, LabelModel())
+
+
+def learn_errors(y: Labels, p: Floats, selected: LabelModel) -> LabelModel:
+    """The label model of `y`, under the selection of another and probabilities (n, K).
+
+    Those must not have seen the labels, and may lack their last classes.
+    """
+    if not (rows := np.flatnonzero(y.labelled)).size:
+        return selected
+    model = LabelModel.of(y, selected.selection, selected.transition_matrix)
+    rows = rows[:: len(rows) * len(y.classes) // 2**21 + 1]
+    p = np.pad(p[rows], [(0, 0), (0, len(y.classes) - p.shape[1])])
+    logits = np.log(p + 1e-12, dtype=np.float32).T
+    return fit_label_model(model, y[rows], np.arange(len(rows)), logits)
 
 
 def aligned(y: Any, predictions: list[Any], selection: Any) -> tuple[Labels, list[Ints], list[str]]:

@@ -5,7 +5,7 @@ import pandas as pd
 import scipy
 
 from ruleout._arrays import Bools, Floats
-from ruleout._metrics.indicators import FALSE_ALARMS
+from ruleout._labels.uniformity import FALSE_ALARMS
 
 MOST_ROWS = 2000
 UNLIKE = (
@@ -17,7 +17,7 @@ _FEWEST_ROWS, _MOST_COLUMNS = 20, 100
 _LEAST_GAP = 0.05
 
 
-def unlike(numbers: Floats, p: Floats, labelled: Bools) -> bool:
+def has_covariate_shift(numbers: Floats, p: Floats, labelled: Bools) -> bool:
     """Whether rows with labels can be told from those without. `p` saw the labels of neither."""
     n, n_labelled = len(labelled), int(labelled.sum())
     if min(n_labelled, n - n_labelled) < _FEWEST_ROWS:

@@ -10,7 +10,7 @@ from scipy import optimize
 from ruleout._arrays import Floats
 from ruleout._features.embedded import Embedded
 from ruleout._features.views import Views
-from ruleout._fit.job import Sample
+from ruleout._fit.job import TrainingSet
 from ruleout._labels.evidence import Evidence
 from ruleout._learners.likelihood import losses
 from ruleout._learners.predictors import PRIOR_NAME, Layers, Member
@@ -23,9 +23,9 @@ _DOUBT, _LEAST_SCALE = 0.32, 0.08
 _CAPTION = "a photo of a {}."
 
 
-def name_prior(sample: Sample, evidence: Evidence) -> Member | None:
+def fit_name_prior(data: TrainingSet, evidence: Evidence) -> Member | None:
     """A model from the names alone, scaled by the rows' labels; None where it is of no use."""
-    views, y = sample.views, sample.y
+    views, y = data.views, data.y
     names = [re.sub(r"(?<=[a-z])(?=[A-Z])|[_./-]+", " ", str(name)) for name in y.classes]
     if not all(map(_is_worded, names)) or len(y) * len(names) > MOST_CELLS:
         return None
@@ -35,7 +35,7 @@ def name_prior(sample: Sample, evidence: Evidence) -> Member | None:
     if block.pixels is not None:
         names = [_CAPTION.format(name.lower()) for name in names]
     directions = np.ascontiguousarray(replace(block, pixels=None).of(names, views.columns).T)
-    cosines, likelihoods = (sample.features(block) @ directions).T, evidence.likelihoods
+    cosines, likelihoods = (data.features(block) @ directions).T, evidence.likelihoods
 
     def total(scale: float) -> float:
         surprise = ((scale / usual - 1) / _DOUBT) ** 2 / 2
@@ -63,23 +63,23 @@ def _comparable(views: Views) -> Embedded | None:
     return next((one for one in views.embedded if "text" in one.encoder(columns).kinds), None)
 
 
-def offset_by(prior: Member | None, sample: Sample) -> Floats | None:
+def prior_logits(prior: Member | None, data: TrainingSet) -> Floats | None:
     """The prior's logits (K, n) of the labelled rows, which the learners add to."""
     if prior is None:
         return None
-    z = prior.predictor(sample.features(prior.view), sample.options.device)
+    z = prior.predictor(data.features(prior.view), data.options.device)
     return np.ascontiguousarray(z.T, dtype=np.float32)
 
 
 def with_prior(members: list[Member], prior: Member | None) -> list[Member]:
-    """Each member was trained on top of the prior, so that joins them with all their weight."""
+    """Add the prior as a member. Each was trained on top of it, so it gets their total weight."""
     if prior is None:
         return members
     return [*members, replace(prior, weight=sum(member.weight for member in members) or 1.0)]
 
 
-def apart_from_prior(members: list[Member]) -> tuple[list[Member], Member | None]:
-    """What `with_prior` was given."""
+def split_off_prior(members: list[Member]) -> tuple[list[Member], Member | None]:
+    """The members and the prior that `with_prior` joined."""
     if len(members) > 1 and members[-1].name == PRIOR_NAME:
         return members[:-1], replace(members[-1], weight=1.0)
     return members, None

@@ -10,17 +10,16 @@ import numpy as np
 
 from ruleout import __version__
 from ruleout._features.rows import spread_rows
-from ruleout._fit.budget import FEWEST_ROWS
-from ruleout._fit.job import Job
+from ruleout._fit.job import FEWEST_ROWS, Job
 from ruleout._training.context import Context, inside, launched_rank
 from ruleout._training.resume import Checkpoints
 from ruleout.errors import InputError
 
 
 @contextmanager
-def surrounded(job: Job) -> Iterator[list[str]]:
-    """Meet the other workers and open the checkpoints. Afterwards, the list tells of both."""
-    workers, checkpoints, told = None, None, list[str]()
+def training_context(job: Job) -> Iterator[list[str]]:
+    """Meet the other workers and open the checkpoints. The list gets sentences on both."""
+    workers, checkpoints, notes = None, None, list[str]()
     if launched_rank() is not None:
         if job.deadline.seconds is not None:
             raise InputError(
@@ -35,14 +34,15 @@ def surrounded(job: Job) -> Iterator[list[str]]:
             job.options, seed=seed, verbose=job.options.verbose and not workers.rank
         )
         workers.agree(_fingerprint(job), "their data or options")
-        told.append(f"{workers.size} workers shared the batches of any network.")
+        notes.append(f"{workers.size} workers shared the batches of any network.")
     if job.checkpoints is not None:
         checkpoints = Checkpoints(Path(job.checkpoints), lambda: _fingerprint(job), workers)
         checkpoints.warn_of_others()
     with inside(Context(workers, checkpoints)):
-        yield told
+        yield notes
     if checkpoints is not None:
-        told += ["The fit was resumed from a checkpoint."] * checkpoints.resumed
+        if checkpoints.resumed:
+            notes.append("The fit was resumed from a checkpoint.")
         checkpoints.clear()
 
 

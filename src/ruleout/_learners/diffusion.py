@@ -1,10 +1,12 @@
-"""The graph that joins each row to its nearest."""
+"""Spread values over the graph that joins each row to its nearest neighbours."""
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
-from ruleout._arrays import Array
+from ruleout._arrays import Array, Floats
 
 _NEIGHBOURS = 10
 
@@ -21,3 +23,11 @@ def lazy_walk(rows: Array) -> sparse.csr_array:
     edges = edges.maximum(edges.T)
     walk = sparse.diags_array(0.5 / edges.sum(axis=1)) @ edges + sparse.eye_array(n) / 2
     return walk.tocsr().astype(np.float32)
+
+
+def diffuse(walk: sparse.csr_array, values: Floats, steps: Sequence[int]) -> Iterator[Floats]:
+    """The rows' values (n, d) after each of these rising numbers of steps."""
+    for step in range(1, steps[-1] + 1):
+        values = walk @ values
+        if step in steps:
+            yield values

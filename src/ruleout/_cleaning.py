@@ -1,0 +1,132 @@
+"""`clean`: each item's best label, from its statements and a classifier that didn't see them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ruleout._arrays import Floats
+from ruleout._data.dataset import Dataset
+from ruleout._labels.build import as_labels
+from ruleout._labels.estimation import fit_label_model
+from ruleout._labels.label_model import LabelModel
+from ruleout._labels.labels import Labels
+from ruleout._labels.selection import checked_matrix
+from ruleout._labels.trust import apply_trust
+from ruleout._messages import warn
+from ruleout.errors import InputError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cleaned:
+    """What `ruleout.clean` found.
+
+    Attributes:
+        items: For each item, in order: its likeliest class as `label`, that one's `confidence`,
+            and the `doubt`, which is the chance that the class which its statements favour is
+            wrong, or NaN where it has none. The index holds a `Dataset`'s IDs, or a
+            DataFrame's own index.
+        proba: Each class's probability, in a column of its name.
+        labellers: As `RuleOutClassifier.labellers_`.
+    """
+
+    items: pd.DataFrame
+    proba: pd.DataFrame
+    labellers: pd.DataFrame
+
+    def __repr__(self) -> str:
+        doubt, worst = self.items["doubt"], self.labellers.head(5)
+        table = worst.to_string(index=False, float_format="{:.1%}".format, max_colwidth=40)
+        return (
+            f"Of {doubt.count():,} items with statements, {(doubt > 0.5).sum():,} likely have a "
+            f"wrong label.\nThe least reliable of {len(self.labellers):,}:\n{table}"
+        )
+
+
+def clean(X: Any, y: Any = None, groups: Any = None, **parameters: Any) -> Cleaned:
+    """Find each item's best label, the doubt in its statements, and each labeller's error rate.
+
+    Args:
+        X: A `Dataset` with labels, or rows in any form that `fit` takes. With None, or a `Dataset`
+            without features, the statements alone decide.
+        y: Their labels, in any form that `fit` takes.
+        groups: As for `fit`.
+        **parameters: Those of `RuleOutClassifier`, such as `model`, `trusted` or `random_state`.
+            Without features, only `trusted`, `label_errors` and a `selection` matrix apply.
+
+    Returns:
+        The `Cleaned` labels.
+
+    Example:
+        >>> import ruleout
+        >>> from sklearn.datasets import load_iris
+        >>> X, labels = load_iris(return_X_y=True)
+        >>> labels[7] = 2  # A slip.
+        >>> found = ruleout.clean(X, ruleout.labels(is_=labels), model="linear")
+        >>> int(found.items["doubt"].argmax()), int(found.items.loc[7, "label"])
+        (7, 0)
+    """
+    data = X if isinstance(X, Dataset) else None
+    if X is None or (data is not None and not data.has_features):
+        labels = data._labelled() if data is not None and y is None else y
+        labels, label_model, logits = _from_statements(labels, parameters)
+    else:
+        labels, label_model, logits = _with_classifier(X, y, groups, parameters)
+    if data is not None and (lost := len(data._items) - len(data)):
+        warn(
+            f"--skip-contradictions leaves out the {lost:,} items that show most errors, so the "
+            "error rates are too low. Clean without it."
+        )
+    # However few labels are wrong, finding them is the job here.
+    label_model = replace(label_model, has_errors=True)
+    proba, doubt = np.empty(labels.shape, dtype=np.float32), np.empty(len(labels))
+    for rows, _ in labels.blocks():
+        p = label_model.posterior(labels[rows], None if logits is None else logits[rows].T)
+        proba[rows], doubt[rows] = p.T, _doubt(label_model, labels[rows], p)
+    index = X.ids if data is not None else X.index if isinstance(X, pd.DataFrame) else None
+    best = {"label": labels.classes[proba.argmax(axis=1)], "confidence": proba.max(axis=1)}
+    return Cleaned(
+        pd.DataFrame(best | {"doubt": doubt}, index),
+        pd.DataFrame(proba, index, labels.classes),
+        label_model.table(),
+    )
+
+
+def _from_statements(y: Any, parameters: dict[str, Any]) -> tuple[Labels, LabelModel, None]:
+    if y is None:
+        raise InputError("Give the labels too: clean(None, y), or a Dataset that has them.")
+    y = apply_trust(as_labels(y), parameters.get("label_errors", "auto"), parameters.get("trusted"))
+    if not y.labelled.any():
+        raise InputError("There is no usable label: no row rules out a class. Label some rows.")
+    model = LabelModel.of(y)
+    if not isinstance(selection := parameters.get("selection", "auto"), str):
+        model = LabelModel.of(y, "given", checked_matrix(selection, y.classes))
+    return y, fit_label_model(model, y), None
+
+
+def _with_classifier(
+    X: Any, y: Any, groups: Any, parameters: dict[str, Any]
+) -> tuple[Labels, LabelModel, Floats]:
+    """The labels, their model, and each item's out-of-fold logits (n, K)."""
+    from ruleout._classifier import RuleOutClassifier
+    from ruleout._fit.cross_fit import cross_fit_share, cross_predict
+
+    classifier = RuleOutClassifier(**parameters)
+    job = classifier._job(X, y, groups, classifier.get_params(deep=False))
+    share = cross_fit_share(job)
+    result, logits = cross_predict(job, share, np.arange(len(job.y)))
+    label_model = result.label_model
+    if share < 1:  # The fit saw a sample, but every item tells of its annotators.
+        label_model = fit_label_model(label_model, job.y, job.labelled, logits[job.labelled].T)
+    return job.y, label_model, logits
+
+
+def _doubt(label_model: LabelModel, y: Labels, posterior: Floats) -> Floats:
+    """The probability of the classes that each item's statements alone don't favour."""
+    disfavoured = np.asarray(y).T
+    has_trusted = np.bincount(y.statements.item, y.statements.trusted, len(y)) > 0
+    if (split := np.flatnonzero(y.contradicted & ~has_trusted)).size:
+        favourites = label_model.posterior(y[split]).argmax(axis=0)
+        disfavoured[:, split] = np.arange(len(posterior))[:, None] != favourites
+    return np.where(y.labelled, (posterior * disfavoured).sum(axis=0).clip(0, 1), np.nan)
