@@ -32,7 +32,10 @@ def choice(name, question="topic"):
 
 def studio(n, text, name):
     notes = [{"completed_by": who, "result": [choice(name)], "task": n} for who in (1, 2)]
-    notes.append({"completed_by": 3, "result": [choice(other(name))], "was_cancelled": True})
+    void = [{"was_cancelled": True}, {"skipped": True}, {"last_action": "rejected"}]
+    void.append({"reviews": [{"accepted": False}]})
+    notes.append({"completed_by": 3, "result": [choice("spam")]} | void[n % 4])
+    notes[0] |= {"last_action": "accepted", "reviews": [{"accepted": False}, {"accepted": True}]}
     own = {"id": n, "inner_id": n, "project": 1, "created_at": WHEN, "total_annotations": 2}
     guess = [{"score": n / 20, "result": [choice(name)]}]
     return own | {"data": {"text": text}, "annotations": notes, "predictions": guess, "meta": {}}
@@ -40,6 +43,7 @@ def studio(n, text, name):
 
 def studio_line(n, text, name, who):
     own = {"annotation_id": 2 * n + who, "annotator": who, "created_at": WHEN, "id": n}
+    own["history"] = json.dumps([{"result": [choice(name)]}])
     return own | {"label": name, "lead_time": n / 3, "text": text, "updated_at": WHEN}
 
 
@@ -82,6 +86,27 @@ def zooniverse(n, text, name, who):
     return own | cells | {"subject_ids": n}
 
 
+def toloka(n, text, name, who, status="APPROVED"):
+    own = {"task_id": f"t{n}", "worker_id": f"w{who}", "status": status, "reward": n / 100}
+    cells = {"INPUT:text": text, "OUTPUT:label": name, "GOLDEN:label": name, "HINT:text": name}
+    return cells | {f"ASSIGNMENT:{key}": value for key, value in own.items()}
+
+
+def crowdflower(n, text, name, who, tainted=False):
+    own = {"_unit_id": n, "_id": 9 * n + who, "_tainted": tainted, "_worker_id": who, "_trust": n}
+    return own | {"label": name, "label_gold": name, "label_gold_reason": text, "text": text}
+
+
+def argilla_feedback(n, text, name):
+    def answers(value):
+        return [{"user_id": f"u{who}", "value": value, "status": "submitted"} for who in (1, 2)]
+
+    discarded = {"user_id": "u3", "value": other(name), "status": "discarded"}
+    guess = {"label-suggestion": name, "label-suggestion-metadata": {"score": n / 20}}
+    questions = {"label": [*answers(name), discarded], "why": answers(f"reason {n}")}
+    return {"text": text, **questions, **guess, "external_id": f"e{n}"}
+
+
 def jsonl(records):
     return "\n".join(map(json.dumps, records))
 
@@ -115,6 +140,13 @@ EXPORTS = {
     ("Mechanical Turk", "batch results"): csv(
         [turk(*line) for line in LINES] + [turk(*ITEMS[0][:2], "spam", 3, "Rejected")]
     ),
+    ("Argilla 1", "a feedback data set"): jsonl(argilla_feedback(*item) for item in ITEMS),
+    ("Toloka", "results"): csv(
+        [toloka(*line) for line in LINES] + [toloka(*ITEMS[0][:2], "spam", 3, "REJECTED")]
+    ),
+    ("CrowdFlower", "full report"): csv(
+        [crowdflower(*line) for line in LINES] + [crowdflower(*ITEMS[0][:2], "spam", 3, True)]
+    ),
     ("Zooniverse", "classifications"): csv(zooniverse(*line) for line in LINES),
     ("WRENCH", "`train.json`"): json.dumps(
         {n: {"data": {"text": t}, "label": n % 3, "weak_labels": [-1, n % 3]} for n, t, _ in ITEMS}
@@ -123,7 +155,7 @@ EXPORTS = {
         {"text": text, "lf_1": n % 3, "lf_2": [-1, n % 3][n % 2]} for n, text, _ in ITEMS
     ),
 }
-MANUAL = Path(__file__).parents[2].joinpath("docs", "files.md").read_text(encoding="utf-8")
+MANUAL = Path(__file__).parents[2].joinpath("docs", "exports.md").read_text(encoding="utf-8")
 COMMANDS = {
     (tool, export): options
     for tool, export, options in re.findall(r"(?m)^\| (.+?) \| (.+?) \| `(--.+?)` \|$", MANUAL)
@@ -184,6 +216,83 @@ def test_a_table_that_is_no_log_keeps_its_columns_and_rows():
     frame = pd.DataFrame({"score": [0.5, 2.5], "status": ["draft", "open"], "_size": [1.5, 3]})
     data = ruleout.read(frame.assign(label=["a", "b"]), is_="label")
     assert (list(data.X), data.y.sizes.tolist()) == (["score", "status", "_size"], [1, 1])
+
+
+def test_a_picture_project_of_doccano():
+    lines = [{"id": n, "filename": t, "label": [name], "Comments": [name]} for n, t, name in ITEMS]
+    assert_read_rightly(ruleout.read(pd.DataFrame(lines), one_of="label"))
+
+
+def unknown_tool():
+    lines = pd.DataFrame(LINES, columns=["job", "text", "pick", "who"])
+    return lines.assign(seconds=np.arange(24) / 7, flagged=np.arange(24) == 5, job_status="done")
+
+
+def test_what_varies_among_an_items_lines_is_no_feature_in_any_tool():
+    lines = unknown_tool()
+    lines.loc[24] = [0, ITEMS[0][1], "spam", 3, 1.5, False, "Rejected"]
+    lines.loc[3, "text"] += " (edited)"
+    data = ruleout.read(lines, is_="pick", id="job")
+    assert_read_rightly(data)
+    assert "'seconds' looks like details of the single label" in " ".join(data.warnings)
+    assert list(ruleout.read(lines, is_="pick", id="job", keep="seconds").X) == ["text", "seconds"]
+
+
+def test_a_status_that_says_no_to_a_suggestion_voids_nothing():
+    lines = unknown_tool().assign(job_status=["rejected", "done"] * 12, ok="no")
+    assert len(ruleout.read(lines, suggested="pick", answer="ok", id="job").y.statements) == 24
+
+
+def test_two_rows_that_share_an_id_by_mishap_cost_no_feature():
+    frame = pd.DataFrame(np.random.default_rng(0).random((30, 2)), columns=["a", "b"])
+    frame = frame.assign(key=[0, *range(29)], label=CLASSES * 10, shop=["p"] * 15 + ["q"] * 15)
+    data = ruleout.read(frame, is_="label", id="key")
+    assert list(data.X) == ["a", "b", "shop"]
+    assert "an earlier row with this id has another value" in " ".join(data.warnings)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "![{0}.png](https://example.org/a_(1).png =60x) {0}".format,
+        "{0} ![](https://example.org/icon.png)".format,
+        "![{0}](icon.png)".format,
+        '["![a, b](icon.png)\\n{0}"]'.format,
+    ],
+)
+def test_pictures_in_answers(write):
+    y = labelled(*map(write, CLASSES), flag="is_")
+    assert (y.classes.tolist(), y.mask.argmin(axis=1).tolist()) == (CLASSES, [0, 1, 2])
+
+
+def test_a_taxonomy_keeps_namesakes_apart_and_reads_a_parent_as_a_shortlist():
+    paths = [["Pay", "Other"], ["Post", "Other"], ["Pay", "Card", "Lost"], ["Pay"], ["Help"]]
+    frame = pd.DataFrame({"size": np.arange(5) / 2, "label": [{"taxonomy": [p]} for p in paths]})
+    classes = ["Help", "Lost", "Pay/Other", "Post/Other"]
+    for path in ("label", "label.taxonomy"):
+        y = ruleout.read(frame, is_=path).y
+        assert y.classes.tolist() == classes
+        left = [y.classes[~row].tolist() for row in y.mask]
+        assert left == [["Pay/Other"], ["Post/Other"], ["Lost"], ["Lost", "Pay/Other"], ["Help"]]
+    later = ruleout.read(frame.iloc[[0, 2]], is_="label", classes=classes).y
+    assert later.mask.argmin(axis=1).tolist() == [2, 1]
+
+
+def test_yes_or_no_to_one_label_makes_two_classes():
+    truth = [name == "fee" for _, _, name in ITEMS]
+    asked = pd.DataFrame(
+        prodigy(n, text, "accept" if name == "fee" else "reject", label="FEE")
+        for n, text, name in ITEMS
+    )
+    scored = asked[["text"]].assign(cats=[{"FEE": 0.9 if yes else 0.2} for yes in truth])
+    for data in (
+        ruleout.read(asked, suggested="label", answer="answer"),
+        ruleout.read(scored, is_="cats"),
+        ruleout.read(scored, one_of="cats"),
+    ):
+        assert data.y.classes.tolist() == ["FEE", "not FEE"]
+        assert data.y.mask.tolist() == [[not yes, yes] for yes in truth]
+        assert "never mention" not in " ".join(data.warnings)
 
 
 def labelled(*cells, flag="one_of"):

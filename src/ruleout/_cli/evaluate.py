@@ -53,7 +53,8 @@ def evaluate(
         inputs = [model, data, compare, selection, encoder, *labels.files]
         check_output(report, inputs, "--report", kind="report")
     fitted = ruleout.load(model, encoder=encoder)
-    labels = labels if truth is None else TruthOptions(is_=(truth,), labels=labels.labels)
+    if truth is not None:
+        labels = TruthOptions(is_=(truth,), labels=labels.labels, abstain=labels.abstain)
     evaluation = ruleout.evaluate(
         fitted,
         opened(data, labels, ColumnOptions(id=id), sheet, encoding),

@@ -181,7 +181,7 @@ def _holds_annotations(table: Table, name: str) -> bool:
     """Whether the cells are lists of people's answers, such as those to another question."""
     if is_tensor(cells := table.columns[name]):
         return False
-    starts = [cell for cell in map(text_of, cells[:20]) if cell.startswith("[{")]
+    starts = [cell for cell in as_text(cells[:20]).to_pylist() if cell.startswith("[{")]
     signed = r"""["'](user_id|completed_by)["']:"""
     return any(re.search(signed, cell) and re.search("value|result", cell) for cell in starts)
 

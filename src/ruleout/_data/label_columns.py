@@ -134,12 +134,12 @@ class LabelColumn:
 
     def abstains(self, cell: str, classes: set[str]) -> bool:
         """Whether a cell says nothing. Only --abstain silences a class; `classes` are keys."""
-        if self.options.abstain and _word(cell) in map(_word, self.options.abstain):
-            return True
-        usual = [word for word in ABSTAINS if not (self.options.abstain and _word(word) == "-1")]
-        return (
-            self.kind.voters and _word(cell) in (*usual, *GAPS) and class_key(cell) not in classes
-        )
+        given = [_word(value) for value in self.options.abstain]
+        if not (given or self.kind.voters):
+            return False
+        word = _word(cell)
+        usual = self.kind.voters and word in (*ABSTAINS, *GAPS) and not (given and word == "-1")
+        return word in given or (usual and class_key(cell) not in classes)
 
     def declared(self) -> list[str]:
         """The values that the file's header lists for it, be they in a cell or not."""

@@ -104,9 +104,11 @@ def read_labels(
 
     trusted, mentions = _trusted_names(options, logs), iter(reading.mentions)
     parts, skipped = [Statements.blank(len(classes))], np.zeros(n_items + 1, dtype=bool)
+    voted = [log.items[log.items >= 0] for log in logs if log.options.votes or log.options.ranked]
+    once = not voted or np.bincount(np.concatenate(voted)).max(initial=0) < 2
     for log, own_columns in zip(logs, by_log, strict=True):
         pairs = [(column, next(mentions)) for column in own_columns]
-        parts.append(_statements(log, pairs, members, classes, trusted))
+        parts.append(_statements(log, pairs, members, classes, trusted, once))
         if log.options.answer is not None:
             yes, no, skips, audit, _ = own_columns[-1].answers
             skipped[log.items[skips]] = True
@@ -153,27 +155,28 @@ def _statements(
     members: dict[str, list[Any]],
     classes: Array,
     trusted: list[str],
+    once: bool,
 ) -> Statements:
-    """Those of one log. `members` has the classes that each name stands for."""
+    """Those of one log. `members` has the classes that each name stands for.
+
+    `once` says that no item has several lines of votes, so that a lone column is one voter's.
+    """
     table, options, by = log.table, log.options, None
     if options.by is not None:
         by = annotator_names(table.text(table.column(options.by, "--by")).to_pandas())
     flags = Counter(column.flag for column, _ in columns)
-    items = log.items[log.items >= 0]
     stated: list[StatementColumn] = []
     for column, mentions in columns:
         kind, name = column.kind, column.names[0]
         if kind.one_class:
             refuse_several(column, mentions.split()[0])
-        # A column is an annotator if it is one of several, or a voter's only say on each item.
-        if flags[column.flag] > 1:
-            is_annotator = kind.voters or by is None
-        else:
-            is_annotator = kind.voters and by is None and np.bincount(items).max(initial=0) < 2
-        is_annotator |= name in trusted and by is not None
         if column is columns[-1][0] and options.answer and name not in trusted:
-            name = table.column(options.answer, "--answer")
-            is_annotator |= name in trusted and by is not None
+            name = table.column(options.answer, "--answer")  # The suggestions come last.
+        several = flags[column.flag] > 1
+        if by is None:
+            is_annotator = several or (kind.voters and once)
+        else:
+            is_annotator = (several and kind.voters) or name in trusted
         if name in SOURCE_NAMES:
             name = f"{name} votes" if kind.voters else f"{name} in {Path(table.file).name}"
         for one in kind.statements(column, mentions):

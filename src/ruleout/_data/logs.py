@@ -102,7 +102,7 @@ def find_logs(
         options = in_data
     if left or not logs:
         logs.append(Log(data, options, items.of_row))
-    return [part for log in _without_repeats(logs) for part in _unnest(log)]
+    return [part for log in _without_repeats(logs, data) for part in _unnest(log)]
 
 
 def _open_log(
@@ -129,7 +129,7 @@ def _by_line(log: Table, id: str, options: LabelOptions) -> Table:
     return replace(log, format="json", columns=columns, numbers=counted(len(log.columns)))
 
 
-def _without_repeats(logs: list[Log]) -> Iterator[Log]:
+def _without_repeats(logs: list[Log], data: Table) -> Iterator[Log]:
     """Count once a whole line that is there twice, unless the two may be separate votes.
 
     A line is told from other votes by its annotator, or by a stamp such as a time. Other lines
@@ -138,21 +138,22 @@ def _without_repeats(logs: list[Log]) -> Iterator[Log]:
     earlier: list[Ints] = []
     for log in logs:
         table, options = log.table, log.options
-        if len(logs) == 1 and np.bincount(log.items + 1).max() < 2:
+        named = [root_of(table, n) or n for n in options.columns if has_column(table, n)]
+        labels = named_by(table, named, "")
+        if len(logs) == 1 and pd.Index(_hash_lines(table, labels) + log.items).is_unique:
             yield log
             return
-        columns = {n: _hashes(table, n) for n in table.columns if not is_tensor(table.columns[n])}
-        lines = sum(columns.values(), np.zeros(len(table), dtype=np.int64)) + log.items
-        first = ~pd.Series(lines).duplicated().to_numpy()
-        labels = [root_of(table, n) or n for n in options.names if has_column(table, n)]
-        stamps = columns.keys() - {*named_by(table, labels, "")}
-        several = len(np.unique(log.items)) < first.sum()
-        stamped = several and any(len(np.unique(columns[name])) == first.sum() for name in stamps)
+        lines = _hash_lines(table, table.columns) + log.items
+        distinct = len(pd.unique(lines))
+        # While each item has one distinct line, any of its features would pass for a stamp.
+        several = len(pd.unique(log.items)) < distinct
+        others = [n for n in table.columns if n not in labels and (several or not data.find(n))]
+        stamped = any(len(pd.unique(_hash_lines(table, [name]))) == distinct for name in others)
         signed = np.full(len(table), stamped)
         if by := table.find(options.by or ""):
             signed |= flags(pc.not_equal(table.text(by), ""))
         # Without a stamp, an annotator may have gone back to an answer, so the last line stays.
-        repeats = signed & pd.Series(lines).duplicated("first" if stamped else "last").to_numpy()
+        repeats = signed & pd.Index(lines).duplicated("first" if stamped else "last")
         for other in earlier:
             repeats |= (signed & np.isin(lines, other)) | _shared_run(lines, other)
         if (repeats := repeats & (log.items >= 0)).any():
@@ -165,10 +166,14 @@ def _without_repeats(logs: list[Log]) -> Iterator[Log]:
             yield log.take(~repeats)
 
 
-def _hashes(table: Table, name: str) -> Ints:
-    coded = table.text(name).dictionary_encode()
-    values = [hash((name, cell)) for cell in coded.dictionary.to_pylist()]
-    return np.array(values, dtype=np.int64)[coded.indices.to_numpy()]
+def _hash_lines(table: Table, names: Iterable[str]) -> Ints:
+    """A number that is the same for lines with the same cells in these columns."""
+    lines = np.zeros(len(table), dtype=np.int64)
+    for name in [name for name in names if not is_tensor(table.columns[name])]:
+        coded = table.text(name).dictionary_encode()
+        cells = pd.util.hash_array(coded.dictionary.to_numpy(False), categorize=False)
+        lines += cells.view(np.int64)[coded.indices.to_numpy()] * (hash(name) | 1)
+    return lines
 
 
 def _shared_run(lines: Ints, other: Ints) -> Bools:
@@ -186,15 +191,15 @@ def _shared_run(lines: Ints, other: Ints) -> Bools:
 def _unnest(log: Log) -> Iterator[Log]:
     """Make a line of each element of a list on a named path, and drop the void lines."""
     table, options = log.table, log.options
-    # Any tool's words for void work. Where the labels are rejections, a rejected line is one.
-    meant = {"reject", "rejected"} if options.not_ or options.rejected else set()
+    # Any tool's words for void work count, but not in a field that holds the labels.
     fields = {name.rpartition(".")[2] for name in options.columns} | {"answer"}
     void = {status: words for status, words in void_words().items() if status not in fields}
-    void["status"] = void.get("status", set()) - meant
-    statuses: dict[str, set[str]] = {}
-    if any(has_column(table, name) for name in options.names):
-        statuses = {n: w for n, w in status_columns(table, void).items() if _varies(log, n)}
-        statuses |= {n: w - (meant - {"rejected"}) for n, w in own_status_columns(table).items()}
+    own = own_status_columns(table)
+    if options.not_ or options.rejected or options.answer:  # A rejection is then the very label.
+        void["status"] = void.get("status", set()) - {"rejected"}
+        own = {name: words - {"reject"} for name, words in own.items()}
+    statuses = {n: words for n, words in status_columns(table, void).items() if _varies(log, n)}
+    statuses = statuses | own if any(has_column(table, name) for name in options.names) else {}
     log = _without_void(log, statuses)
     table, items = log.table, log.items
     paths = [name for name in options.columns if root_of(table, name)]
@@ -215,7 +220,9 @@ def _unnest(log: Log) -> Iterator[Log]:
 
 def _varies(log: Log, name: str) -> bool:
     """Whether a column differs among the lines of an item, so that it describes the lines."""
-    cells = pd.DataFrame({"item": log.items, "cell": _hashes(log.table, name)})[log.items >= 0]
+    cells = pd.DataFrame({"item": log.items, "cell": _hash_lines(log.table, [name])})[
+        log.items >= 0
+    ]
     return bool(cells.drop_duplicates()["item"].duplicated().any())
 
 

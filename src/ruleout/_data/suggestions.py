@@ -24,16 +24,13 @@ _LABEL = re.compile(
 )
 _NO_LABEL = re.compile(
     r"(?i)predict|suggestion|options|drafts|history|golden|hint:|_gold|(^|[._])(id|status|type|task|name|task_label|count)$"
-    r"|_(at|time|annotations)$"
+    r"|_(at|time|action|annotations)$"
 )
 _RULES_OUT = re.compile(r"(?i)(?<![a-z])(not|wrong)(?![a-z])")
-_TOOLS_BY = [vendor.by for vendor in VENDORS if vendor.by]
-_BY = re.compile(
-    "|".join([r"(.+\.)?(users?|annotator(_id)?)|agent|reviewer|worker|labell?er", *_TOOLS_BY])
-)
+_BY = re.compile("|".join(vendor.by for vendor in VENDORS if vendor.by))
 _ANSWERS = ("answer", "verdict", "decision")
 _TICKED, _UNTICKED = {"true", "1"}, {"false", "0"}
-_IDS = [*(vendor.id for vendor in VENDORS if vendor.id), "id"]
+_IDS = [vendor.id for vendor in VENDORS if vendor.id]
 
 
 def suggestion(table: Table) -> str:

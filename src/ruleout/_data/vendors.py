@@ -103,7 +103,7 @@ VENDORS = (
         r"HIT\w+|\w*Assignment\w+|WorkerId|Title|Description|Keywords|Reward|Expiration|Requester\w+"
         r"|(Creation|Accept|Submit|(Auto)?Approval|Rejection)Time|\w+(InSeconds|ApprovalRate|HITs)"
         r"|Answer|Approve|Reject",
-        {"status": "rejected"},
+        {"AssignmentStatus": "rejected"},
         by="WorkerId",
         id="HITId",
     ),
@@ -118,7 +118,7 @@ VENDORS = (
     Vendor(
         "CrowdFlower",
         ["_unit_id", "_tainted _worker_id"],
-        "_.+|.+_gold(_reason)?|.+:confidence|orig.+",
+        "_.+|.+_gold|.+_gold_reason|.+:confidence",
         {"_tainted": _TRUE},
         by="_worker_id",
         id="_unit_id",
@@ -133,6 +133,14 @@ VENDORS = (
         question="task",
     ),
     Vendor("WRENCH", ["data weak_labels"], "id|label|weak_labels"),
+    Vendor(
+        "Any other",
+        [],
+        "",
+        {"status": "cancelled canceled"},
+        by=r"(.+\.)?(users?|annotator(_id)?)|agent|reviewer|worker|labell?er",
+        id="id",
+    ),
 )
 
 # The column by which `ask` and `review` tie an item's lines together, where the table has no id.
