@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -59,3 +62,11 @@ def test_plan_measures_and_forecasts(ruleout, plants, tmp_path):
     assert "<img" in (tmp_path / "plan.html").read_text()
     assert "Extrapolated" in ruleout(*command).out
     assert "from 0 to 1" in ruleout(*command[:-1], "high", status=2).err
+
+
+def test_clean_aggregates_a_log_alone_without_torch(truth, tmp_path):
+    code = "import sys; from ruleout._cli import main; main(); assert 'torch' not in sys.modules"
+    command = [sys.executable, "-c", code, "clean", "log.csv", *LABELS[2:], "--out", "out.csv"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert pd.read_csv(tmp_path / "out.csv")["label"].tolist() == truth[:-1]
+    assert ("on which the labels disagree" in done.stdout, done.stderr) == (True, "")
