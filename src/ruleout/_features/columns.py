@@ -39,7 +39,7 @@ class Columns:
     device: str = "auto"
     verbose: bool = False
     encoder: str | None = None
-    _made: dict[int, tuple[Block, Any]] = field(default_factory=dict)
+    _cache: dict[int, tuple[Block, Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -59,31 +59,31 @@ class Columns:
         )
 
     def with_features(self, rows: Ints) -> "Columns":
-        """These sorted rows, with the features that were made of them so far."""
+        """These sorted rows, with their cached features."""
         some = self[rows]
         if some is not self:
-            some._made = {key: (block, x[rows]) for key, (block, x) in self._made.items()}
+            some._cache = {key: (block, x[rows]) for key, (block, x) in self._cache.items()}
         return some
 
     def through(self, block: Block) -> Any:
-        """The block's features of these rows. They are made once."""
-        if id(block) not in self._made:
+        """The block's features of these rows. They are cached."""
+        if id(block) not in self._cache:
             self.keep(block, block(self))
-        return self._made[id(block)][1]
+        return self._cache[id(block)][1]
 
     def keep(self, block: Block, features: Matrix) -> None:
         """Remember features that came out of fitting the block."""
-        self._made[id(block)] = block, features
+        self._cache[id(block)] = block, features
 
     def hashes(self) -> Array:
-        """A number for each row that equal rows share. It is the same in every process."""
+        """A hash of each row, which is the same in every process."""
         total = np.zeros(len(self), dtype=np.uint64)
         arrays = [self.numbers, *(column for column in self.images if column.ndim > 1)]
         for array in arrays:
             flat = array.reshape(len(array), -1)
             some = np.unique(np.linspace(0, flat.shape[1], 256, endpoint=False).astype(int))
-            for at in some if flat.shape[1] else ():
-                values = np.nan_to_num(flat[:, at].astype(np.float32), nan=-1e-30) + 0
+            for index in some if flat.shape[1] else ():
+                values = np.nan_to_num(flat[:, index].astype(np.float32), nan=-1e-30) + 0
                 total = total * np.uint64(1_000_003) + pd.util.hash_array(values)
         paths = [column for column in self.images if column.ndim == 1]
         for column in (*self.categories, *self.texts, *paths):

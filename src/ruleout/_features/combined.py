@@ -15,12 +15,12 @@ _GRID = 1e-4
 
 
 def flat(x: Matrix) -> Matrix:
-    """A row each. Images keep their channels last, as they lie in memory."""
+    """A 2-D matrix. Images keep their channels last, as they lie in memory."""
     return x if x.ndim == 2 else x.transpose(0, 2, 3, 1).reshape(x.shape[0], -1)
 
 
 def sample(x: Matrix) -> Matrix:
-    """Some rows, the same ones each time."""
+    """A random sample of the rows, the same each time."""
     if x.shape[0] <= _SAMPLE:
         return x
     return x[np.sort(np.random.default_rng(0).choice(x.shape[0], _SAMPLE, replace=False))]
@@ -78,9 +78,10 @@ class Reduced:
         return cls(block, *principal_axes(flat(columns.through(block)), count))
 
     def on_a_grid(self, columns: Columns) -> "Reduced":
-        """For trees, which would split on rounding errors, and so predict otherwise in ONNX.
+        """Round the training rows' features, so that trees don't split on rounding errors.
 
-        Only these training rows are rounded. The mean moves off 0, where LightGBM always splits.
+        Such splits would predict otherwise in ONNX. The mean moves off 0, where LightGBM always
+        splits.
         """
         x = columns.through(self)
         step = _GRID * float(np.abs(x + self.shift).max()) or 1.0

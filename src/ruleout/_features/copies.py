@@ -1,4 +1,4 @@
-"""Find rows that are copies of one another, though not to the letter."""
+"""Find near-duplicate rows."""
 
 import hashlib
 import re
@@ -30,31 +30,31 @@ _TWINS_BY_CHANCE = 0.05
 
 
 def likenesses(columns: Columns) -> Array:
-    """A number for each row that its copies share.
+    """A hash of each row, which its near-duplicates share.
 
     A text counts by its longest clause, without greetings and boilerplate, and a picture's file
     by its bytes.
     """
-    texts = [_gists(column) for column in columns.texts]
+    texts = [_main_clauses(column) for column in columns.texts]
     images = [one if one.ndim > 1 else _contents(one) for one in columns.images]
     return replace(columns, texts=texts, images=images).hashes()
 
 
 def with_copies(rows: Rows, groups: Ints | None, among: Ints, most: int = 8192) -> Ints | None:
-    """The groups, joined so that each row's copies are in its own. None if every row is alone.
+    """Merge the groups that share copies of a row. None if every row is alone.
 
     Only the rows `among` are compared, and at `most` so many are read at once.
     """
-    if len(among) < 2 or _twins_are_natural(rows, among, most):
+    if len(among) < 2 or _equal_by_chance(rows, among, most):
         return groups
     pieces = np.array_split(among, -(-len(among) // most))
-    codes, found = pd.factorize(np.concatenate([likenesses(rows.take(some)) for some in pieces]))
+    codes, distinct = pd.factorize(np.concatenate([likenesses(rows.take(some)) for some in pieces]))
     # A row that very many share, such as an empty text, is no one item.
     sizes = np.bincount(codes)
     common = (sizes > max(_BOILERPLATE_SHARE * len(codes), _BOILERPLATE_COUNT))[codes]
-    if len(found) == len(codes) or (sizes[codes] == 1)[~common].all():
+    if len(distinct) == len(codes) or (sizes[codes] == 1)[~common].all():
         return groups
-    alone = len(found) + np.arange(len(rows))
+    alone = len(distinct) + np.arange(len(rows))
     alone[among[~common]] = codes[~common]
     codes = pd.factorize(alone)[0]
     if groups is None:
@@ -66,7 +66,7 @@ def with_copies(rows: Rows, groups: Ints | None, among: Ints, most: int = 8192) 
     return pd.factorize(connected_components(links, directed=False)[1][codes])[0]
 
 
-def _twins_are_natural(rows: Rows, among: Ints, most: int) -> bool:
+def _equal_by_chance(rows: Rows, among: Ints, most: int) -> bool:
     """Whether the columns have so few values that different items are bound to be equal."""
     if rows.schema.form != "table" or {"text", "image"} & {*rows.schema.kinds.values()}:
         return False
@@ -78,20 +78,20 @@ def _twins_are_natural(rows: Rows, among: Ints, most: int) -> bool:
     return bool(n * np.prod([one @ one for one in shares]) > _TWINS_BY_CHANCE)
 
 
-def _gists(texts: Array) -> Array:
+def _main_clauses(texts: Array) -> Array:
     codes, distinct = pd.factorize(texts, use_na_sentinel=False)
     split = [_clauses(text if isinstance(text, str) else "") for text in distinct]
     counts = Counter(clause for clauses in split for clause in set(clauses))
     most = max(_BOILERPLATE_SHARE * len(distinct), _BOILERPLATE_COUNT)
 
-    def gist(clauses: list[str]) -> str:
+    def main_clause(clauses: list[str]) -> str:
         own = [clause for clause in clauses if counts[clause] <= most] or clauses
         longest = max(own, key=len, default="")
         enough = longest.count(" ") + 1 >= _FEWEST_WORDS and 3 * len(longest) >= sum(map(len, own))
         return longest if enough else " ".join(own)
 
-    gists = [gist(clauses) or text for clauses, text in zip(split, distinct, strict=True)]
-    return np.array(gists, dtype=object)[codes]
+    mains = [main_clause(clauses) or text for clauses, text in zip(split, distinct, strict=True)]
+    return np.array(mains, dtype=object)[codes]
 
 
 def _clauses(text: str) -> list[str]:

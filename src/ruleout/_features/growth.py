@@ -1,4 +1,4 @@
-"""Let a view take in the levels, words and scales of rows that come after its first ones."""
+"""Extend a fitted view with later rows' levels, words and scales, for `partial_fit`."""
 
 from dataclasses import dataclass, replace
 
@@ -32,12 +32,12 @@ class Grown:
 
     @classmethod
     def of(cls, view: Block, source: Ints) -> "Grown":
-        """With the old features as they were."""
+        """For a view that rescales no feature."""
         return cls(view, source, np.ones(len(source)), np.zeros(len(source)))
 
 
 def grown(view: Block, columns: Columns, seen: int) -> Grown:
-    """The view that has met these rows too. They are the last of the `seen`."""
+    """Extend the view with these rows. `seen` counts all rows so far, with these."""
     if isinstance(view, Joined):
         return _joined(view, [grown(block, columns, seen) for block in view.blocks])
     if isinstance(view, OneHot):
@@ -58,7 +58,8 @@ def grown(view: Block, columns: Columns, seen: int) -> Grown:
 def _joined(view: Joined, parts: list[Grown]) -> Grown:
     starts = np.cumsum([0, *((part.source >= 0).sum() for part in parts)])
     sources = [
-        np.where(p.source < 0, -1, p.source + at) for p, at in zip(parts, starts, strict=False)
+        np.where(part.source < 0, -1, part.source + start)
+        for part, start in zip(parts, starts, strict=False)
     ]
     return Grown(
         replace(view, blocks=[part.view for part in parts]),
@@ -82,13 +83,13 @@ def _levels(view: OneHot, columns: Columns) -> Grown:
 
 
 def _terms(view: Tfidf, columns: Columns, seen: int) -> Grown:
-    met, known = Tfidf.fit(columns, view.column, view.analyzer), set(view.terms)
-    new = [at for at, term in enumerate(met.terms) if term not in known]
+    fresh, known = Tfidf.fit(columns, view.column, view.analyzer), set(view.terms)
+    new = [index for index, term in enumerate(fresh.terms) if term not in known]
     new = new[: max(0, _MOST_TERMS - len(known))]
     source = np.append(np.arange(len(view.terms)), np.full(len(new), -1))
     if new:  # No earlier row had these, which makes them rarer than they are here.
-        idf = np.append(view.idf, met.idf[new] + np.log((1 + seen) / (1 + len(columns))))
-        terms = [*view.terms, *(met.terms[at] for at in new)]
+        idf = np.append(view.idf, fresh.idf[new] + np.log((1 + seen) / (1 + len(columns))))
+        terms = [*view.terms, *(fresh.terms[index] for index in new)]
         view = replace(view, terms=terms, idf=idf.astype(np.float32))
     return Grown.of(view, source)
 

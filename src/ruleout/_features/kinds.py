@@ -10,7 +10,7 @@ import pyarrow as pa
 from ruleout._features.values import locate_file, typed_frame
 from ruleout._io.cells import is_text, spread
 from ruleout._io.formats import ColumnFormat
-from ruleout._io.pictures import PICTURE_SUFFIXES
+from ruleout._io.source import PICTURE_SUFFIXES
 from ruleout._io.table import Table
 from ruleout._messages import check_choice
 

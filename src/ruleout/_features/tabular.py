@@ -39,19 +39,21 @@ class Scaled:
         rows = np.random.default_rng(0).permutation(len(columns))[:_SAMPLE]
         x: Floats = columns.numbers[np.sort(rows)].astype(np.float64)
         middle, knee = np.array([_tail(column) for column in x.T]).T
-        x = _bent(x, middle, knee)
+        x = _compress_tails(x, middle, knee)
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             mean = np.nan_to_num(np.nanmean(x, axis=0))
             # A column that is nearly constant would blow up if scaled by its deviation alone.
             scale = np.fmax(np.nanstd(x, axis=0), (np.nanmax(x, axis=0) - np.nanmin(x, axis=0)) / 6)
         return cls(
-            middle, knee, mean, _usable(scale, mean), np.flatnonzero(np.isnan(x).any(axis=0))
+            middle, knee, mean, _nonzero_scale(scale, mean), np.flatnonzero(np.isnan(x).any(axis=0))
         )
 
     def pooled(self, columns: Columns, share: float) -> "Scaled":
-        """As if it had been fitted on these rows too, which are this share of all."""
-        x = np.ma.masked_invalid(_bent(columns.numbers.astype(np.float64), self.middle, self.knee))
-        constant = self.scale == _usable(0 * self.mean, self.mean)
+        """Update the means and scales with these rows, which are this share of all so far."""
+        x = np.ma.masked_invalid(
+            _compress_tails(columns.numbers.astype(np.float64), self.middle, self.knee)
+        )
+        constant = self.scale == _nonzero_scale(0 * self.mean, self.mean)
         empty = constant & (self.mean == 0) & np.isin(np.arange(len(constant)), self.gaps)
         shares = np.where(empty, 1, share) * (x.count(axis=0) > 0)
         step = x.mean(axis=0).filled(0) - self.mean
@@ -59,14 +61,14 @@ class Scaled:
         variance = (1 - shares) * before + shares * x.var(axis=0).filled(0)
         mean, gaps = self.mean + shares * step, np.flatnonzero(x.count(axis=0) < len(x))
         gaps = np.append(self.gaps, np.setdiff1d(gaps, self.gaps))
-        return replace(self, mean=mean, scale=_usable(np.sqrt(variance), mean), gaps=gaps)
+        return replace(self, mean=mean, scale=_nonzero_scale(np.sqrt(variance), mean), gaps=gaps)
 
     def __call__(self, columns: Columns) -> Floats:
         width = len(self.mean)
         out = np.empty((len(columns), width + len(self.gaps)), dtype=np.float32)
         step = max(1, 2**17 // width)
         for start in range(0, len(columns), step):
-            x = _bent(
+            x = _compress_tails(
                 columns.numbers[start : start + step].astype(np.float64), self.middle, self.knee
             )
             x -= self.mean
@@ -78,8 +80,8 @@ class Scaled:
         return out
 
 
-def _usable(scale: Floats, mean: Floats) -> Floats:
-    """A constant column has no scale of its own."""
+def _nonzero_scale(scale: Floats, mean: Floats) -> Floats:
+    """A constant column is scaled by its size."""
     return np.where(scale > 1e-12 * np.abs(mean), scale, np.maximum(np.abs(mean), 1))
 
 
@@ -96,30 +98,32 @@ def _tail(column: Floats) -> tuple[float, float]:
     return middle, high - low
 
 
-def _bent(x: Floats, middle: Floats, knee: Floats) -> Floats:
-    at = np.flatnonzero(knee)
-    x[:, at] = np.arcsinh((x[:, at] - middle[at]) / knee[at])
+def _compress_tails(x: Floats, middle: Floats, knee: Floats) -> Floats:
+    tailed = np.flatnonzero(knee)
+    x[:, tailed] = np.arcsinh((x[:, tailed] - middle[tailed]) / knee[tailed])
     return x
 
 
 def levels_of(columns: Columns, most: int) -> list[list[str]]:
     """Each column's commonest levels. Past `most`, those seen only once are left out."""
-    found = []
-    for column in columns.categories:
-        counts = np.bincount(column.codes[column.codes >= 0], minlength=len(column.categories))
-        names = column.categories.tolist()
-        least = 2 if np.count_nonzero(counts) > min(most, DENSE_LEVELS) else 1
-        order = sorted(np.flatnonzero(counts >= least), key=lambda at: (-counts[at], names[at]))
-        usual: dict[str, int] = {}  # A word's rare spellings are read as its usual one.
-        for at in order[:most]:
-            if len(key := _spelling(names[at])) > 2 and usual.setdefault(key, int(at)) != at:
-                counts[at] *= 3 * counts[at] > counts[usual[key]]
-        found.append([names[at] for at in order[:most] if counts[at]])
-    return found
+    return [_commonest(column, most) for column in columns.categories]
+
+
+def _commonest(column: pd.Categorical, most: int) -> list[str]:
+    counts = {level: n for level, n in column.value_counts().items() if n}
+    least = 2 if len(counts) > min(most, DENSE_LEVELS) else 1
+    levels, usual = [], dict[str, int]()
+    for level in sorted(counts, key=lambda level: (-counts[level], level))[:most]:
+        # A word's rare spellings are read as its usual one.
+        key = _spelling(level)
+        is_variant = len(key) > 2 and 3 * counts[level] <= usual.setdefault(key, counts[level])
+        if counts[level] >= least and not is_variant:
+            levels.append(level)
+    return levels
 
 
 def _spelling(level: str) -> str:
-    """What the spellings of one level share."""
+    """A level without its case, extra spaces and final period."""
     return re.sub(r"(?<=[^\W\d])\.$", "", folded(level))
 
 
@@ -133,14 +137,13 @@ class Levels:
 
         A level that is new only in its case, spacing or a final period is the commonest like it.
         """
-        found = []
-        for at, (column, levels) in enumerate(zip(columns.categories, self.levels, strict=True)):
+        codes = []
+        for index, (column, levels) in enumerate(zip(columns.categories, self.levels, strict=True)):
             places = pd.Index(levels, dtype=object).get_indexer(column.categories)
-            new = np.flatnonzero(np.append(places < 0, False)[column.codes])
-            new = np.unique(column.codes[new])
-            places[new] = [self.place_of_variant(at, n) for n in column.categories[new]]
-            found.append(np.append(places, len(levels))[column.codes])
-        return found
+            new = np.intersect1d(np.flatnonzero(places < 0), column.codes)
+            places[new] = [self.place_of_variant(index, name) for name in column.categories[new]]
+            codes.append(np.append(places, len(levels))[column.codes])
+        return codes
 
     def place_of_variant(self, column: int, name: str) -> int:
         """The place of the level that the name is another spelling of, or −1."""
@@ -148,7 +151,10 @@ class Levels:
 
     @cached_property
     def _folded(self) -> list[dict[str, int]]:
-        return [{_spelling(n): at for at, n in reversed([*enumerate(one)])} for one in self.levels]
+        return [
+            {_spelling(level): place for place, level in reversed([*enumerate(levels)])}
+            for levels in self.levels
+        ]
 
 
 @stored("one-hot")

@@ -1,4 +1,4 @@
-"""The same rows as each family of learners wants them."""
+"""`Views`: the training rows' features, in the form that each family of learners takes."""
 
 import math
 from functools import cached_property
@@ -70,8 +70,8 @@ class Views:
     @cached_property
     def sparse(self) -> Block:
         """Every term and level, for a linear model."""
-        table = self._table([OneHot(self._levels, dense=False)])
-        return self._joined(table, self._terms + self._seen)
+        table = self._table(OneHot(self._levels, dense=False))
+        return self._joined(table, self._terms + self._image_summaries)
 
     @cached_property
     def full(self) -> Block:
@@ -79,14 +79,14 @@ class Views:
         width = self.columns.numbers.shape[1] + sum(math.prod(one.shape) for one in self._pixels)
         if self.embedded or self.is_sparse or width > _MOST_DENSE_COLUMNS:
             return self.dense
-        return self._joined(self._table([self._one_hot]), list(self._pixels))
+        return self._joined(self._table(self._one_hot), list(self._pixels))
 
     @cached_property
     def dense(self) -> Block:
         """At most some hundreds of columns, for kernels and networks."""
         if self.is_images and not self.embedded:
             return Reduced.fit(self.columns, self.images, _COMPONENTS)
-        table = self._table([self._one_hot])
+        table = self._table(self._one_hot)
         if table and (width := self.columns.through(table).shape[1]) > 2 * _COMPONENTS:
             reduced = Reduced.fit(self.columns, table, _COMPONENTS)
             kept = (self._spread(reduced) / self._spread(table)) ** 2
@@ -132,7 +132,7 @@ class Views:
 
     @cached_property
     def _pixels(self) -> list[Pixels]:
-        return [Pixels.fit(self.columns, at) for at in range(len(self.columns.images))]
+        return [Pixels.fit(self.columns, index) for index in range(len(self.columns.images))]
 
     @cached_property
     def _terms(self) -> list[Block]:
@@ -143,18 +143,18 @@ class Views:
         from ruleout._features.words import Tfidf
 
         pairs = [
-            [Tfidf.fit(self.columns, at, analyzer) for analyzer in ("word", "char_wb")]
-            for at in range(len(self.columns.texts))
+            [Tfidf.fit(self.columns, index, analyzer) for analyzer in ("word", "char_wb")]
+            for index in range(len(self.columns.texts))
         ]
         return [Joined(list(pair), [1.0, 0.7]) for pair in pairs]
 
     @cached_property
-    def _seen(self) -> list[Block]:
+    def _image_summaries(self) -> list[Block]:
         """Each image column, in few numbers."""
         read = {block.column: block for block in self.embedded if block.pixels}
         return [
-            read.get(at) or Reduced.fit(self.columns, pixels, _COMPONENTS)
-            for at, pixels in enumerate(self._pixels)
+            read.get(index) or Reduced.fit(self.columns, pixels, _COMPONENTS)
+            for index, pixels in enumerate(self._pixels)
         ]
 
     @cached_property
@@ -162,19 +162,16 @@ class Views:
         """Each text, image and sparse column, in few numbers."""
         read: list[Block] = [block for block in self.embedded if not block.pixels]
         texts = read or [Reduced.fit(self.columns, block, 2 * _COMPONENTS) for block in self._terms]
-        return texts + self._seen
+        return texts + self._image_summaries
 
-    def _table(self, one_hot: list[Block]) -> Block | None:
+    def _table(self, one_hot: Block) -> Block | None:
         blocks = [self._scaled] if self.columns.numbers.shape[1] else []
-        weights = [1.0] * len(blocks)
         if self.columns.categories:
-            blocks, weights = blocks + one_hot, [*weights, 1.0]
-        if len(blocks) < 2:
-            return blocks[0] if blocks else None
-        return Joined(blocks, weights)
+            blocks.append(one_hot)
+        return Joined(blocks, [1.0, 1.0]) if blocks[1:] else next(iter(blocks), None)
 
     def _joined(self, table: Block | None, others: list[Block]) -> Block:
-        """A text or an image weighs as much as the whole table, and as four columns at least."""
+        """Join blocks. A text or an image weighs as much as the table, or four columns if more."""
         if table is None and len(others) == 1:
             return others[0]
         if table is not None and not others:

@@ -1,13 +1,17 @@
-"""A column of cells as a file held them, and the same cells as text."""
+"""A column of cells, which is always an Arrow array, and the same cells as text."""
 
 import datetime
 import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from decimal import Decimal
 from functools import lru_cache
+from itertools import chain
 from typing import Any, TypeAlias
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -15,25 +19,90 @@ import pyarrow.compute as pc
 
 from ruleout._arrays import Array, Bools
 
-# Arrow where the cells share a type, a list where they don't, NumPy where each is an array.
-Cells: TypeAlias = pa.Array | list[Any] | Array
+Cells: TypeAlias = pa.Array
 
 TEXT = pa.large_string()
 _SPACES = " \t\r\n\x0b\x0c\x00\xa0\u2009\u200b\u202f\u3000\ufeff"
 _ARROW_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+# How a value comes back from its text. One of any other type stays text.
+_FROM_TEXT: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(["list", "tuple", "dict"], json.loads),
+    **{
+        one.__name__: one.fromisoformat for one in (datetime.datetime, datetime.date, datetime.time)
+    },
+    **{one.__name__: one for one in (int, Decimal, UUID)},
+    "float": lambda text: float(text or "nan"),
+    "bool": lambda text: text == "true",
+}
+
+
+class _MixedType(pa.ExtensionType):
+    """Cells that share no Arrow type, as in JSON or a sheet: each one's text and Python type."""
+
+    def __init__(self) -> None:
+        super().__init__(pa.struct({"text": TEXT, "type": TEXT}), "ruleout.mixed")
+
+    def __arrow_ext_serialize__(self) -> bytes:
+        return b""
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, *_: Any) -> "_MixedType":
+        return cls()
+
+    def __arrow_ext_scalar_class__(self) -> type:
+        return _MixedScalar
+
+
+class _MixedScalar(pa.ExtensionScalar):
+    def as_py(self, **_: Any) -> Any:
+        cell = self.value.as_py() if self.is_valid else None
+        return cell and _FROM_TEXT.get(cell["type"], str)(cell["text"])
+
+
+_MIXED = _MixedType()
 
 
 def from_values(values: list[Any]) -> Cells:
-    """Python values as a column. `None` is a gap."""
+    """Python values as a column, whose `to_pylist` gives them back. `None` is a gap."""
     types = set(map(type, values)) - {type(None)}
     if types <= {str}:
         return strings(values)
-    if len(types) == 1 and (arrow_type := _ARROW_TYPES.get(types.pop())):
-        try:
+    if types == {list} and set(map(type, chain.from_iterable(filter(None, values)))) == {float}:
+        return pa.array(values, pa.large_list(pa.float64()))  # Embeddings would be slow as text.
+    if len(types) == 1 and (arrow_type := _ARROW_TYPES.get(next(iter(types)))):
+        with suppress(OverflowError):
             return pa.array(values, arrow_type)
-        except OverflowError:
-            pass
-    return values
+    text = strings(None if value is None else text_of(value) for value in values)
+    if not any(one.__name__ in _FROM_TEXT for one in types):
+        return text
+    names = strings(type(value).__name__ for value in values)
+    return _MIXED.wrap_array(
+        pa.StructArray.from_arrays([text, names], ["text", "type"], mask=text.is_null())
+    )
+
+
+def from_tensor(array: Array) -> Cells:
+    """An array (n, ...) of numbers, dates or text as a column: lists of fixed sizes."""
+    flat = array.astype(array.dtype.newbyteorder("="), copy=False).reshape(-1)
+    if flat.dtype.kind == "M":
+        flat = flat.astype("datetime64[us]")
+    elif flat.dtype.kind == "f" and flat.itemsize not in (4, 8):
+        flat = flat.astype(np.float64 if array.ndim == 1 else np.float32)
+    cells = strings(flat.tolist()) if flat.dtype.kind == "U" else pa.array(flat)
+    for size in reversed(array.shape[1:]):
+        axis = pa.list_(pa.field("axis", cells.type), size)
+        cells = pa.FixedSizeListArray.from_arrays(cells, type=axis)
+    return cells
+
+
+def to_tensor(cells: Cells) -> Array:
+    """A tensor column as an array (n, ...)."""
+    shape = [len(cells)]
+    while is_tensor(cells):
+        shape.append(cells.type.list_size)
+        cells = cells.flatten()
+    array = cells.to_numpy(zero_copy_only=False).reshape(shape)
+    return array.astype(str) if is_text(cells) else array
 
 
 def strings(values: Iterable[str | None]) -> pa.Array:
@@ -47,54 +116,49 @@ def strings(values: Iterable[str | None]) -> pa.Array:
 
 def to_values(cells: Cells) -> list[Any]:
     """The cells as Python values."""
-    if isinstance(cells, list):
-        return cells
-    return cells.tolist() if isinstance(cells, np.ndarray) else cells.to_pylist()
+    return cells.to_pylist()
 
 
 def is_text(cells: Cells) -> bool:
     """Whether every cell is a string."""
-    return isinstance(cells, pa.Array) and cells.type == TEXT
+    return bool(cells.type == TEXT)
 
 
 def is_numeric(cells: Cells) -> bool:
     """Whether the file itself says that every cell is a number."""
     tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
-    return isinstance(cells, pa.Array) and any(test(cells.type) for test in tests)
+    return any(test(cells.type) for test in tests)
 
 
-def is_nested(cells: Cells) -> bool:
-    """Whether any cell may be a list or an object. A tensor column isn't."""
-    if isinstance(cells, pa.Array):
-        return bool(pa.types.is_nested(cells.type))
-    return isinstance(cells, list) and any(isinstance(v, list | tuple | dict) for v in cells)
+def is_mixed(cells: Cells) -> bool:
+    """Whether each cell has a type of its own."""
+    return isinstance(cells.type, _MixedType)
 
 
 def is_tensor(cells: Cells) -> bool:
     """Whether the cells are arrays of one shape, as vectors and images are."""
-    return isinstance(cells, np.ndarray) and cells.ndim > 1
+    return pa.types.is_fixed_size_list(cells.type) and cells.type.value_field.name == "axis"
 
 
-def from_tensor(array: Array) -> Cells:
-    """An array (n, ...) as a column."""
-    return array
-
-
-def to_tensor(cells: Cells) -> Array:
-    """A tensor column as an array (n, ...)."""
-    return np.asarray(cells)
+def is_nested(cells: Cells) -> bool:
+    """Whether any cell is a list or an object. A tensor column has none."""
+    if is_mixed(cells):
+        return bool(matches(cells.storage.field("type"), "^(list|tuple|dict)$").any())
+    return pa.types.is_nested(cells.type) and not is_tensor(cells)
 
 
 def as_text(cells: Cells) -> pa.Array:
     """The cells as a CSV file would hold them. A gap is the empty string, and a list is JSON."""
-    if isinstance(cells, pa.Array) and pa.types.is_floating(cells.type):
+    if is_mixed(cells):
+        return cells.storage.field("text").fill_null("")
+    if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
         whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 1e18))
         digits = pc.if_else(whole, cells, None).cast(pa.int64(), safe=False).cast(TEXT)
         return pc.coalesce(digits, cells.cast(TEXT)).fill_null("")
-    if is_text(cells) or is_numeric(cells):
+    if is_text(cells) or is_numeric(cells) or pa.types.is_boolean(cells.type):
         return pc.cast(cells, TEXT).fill_null("")
-    return strings(map(text_of, to_values(cells)))
+    return strings(map(text_of, cells.to_pylist()))
 
 
 def text_of(value: Any) -> str:
@@ -154,20 +218,7 @@ def matches(text: pa.Array, pattern: str) -> Bools:
 
 def take(cells: Cells, rows: Array) -> Cells:
     """The cells at these positions."""
-    if isinstance(cells, list):
-        return [cells[row] for row in rows]
-    return cells[rows] if isinstance(cells, np.ndarray) else cells.take(rows)
-
-
-def concatenated(parts: list[Cells]) -> Cells:
-    """Chunks of one column, put together."""
-    if len(parts) == 1:
-        return parts[0]
-    if isinstance(parts[0], pa.Array):
-        return pa.concat_arrays(parts)
-    if isinstance(parts[0], np.ndarray):
-        return np.concatenate(parts)
-    return [value for part in parts for value in to_values(part)]
+    return cells.take(rows)
 
 
 def spread(cells: pa.Array, most: int = 1000) -> pa.Array:
@@ -183,11 +234,11 @@ def tidy(name: str) -> str:
 
 
 def folded(name: str) -> str:
-    """What is left of a name when case, spacing and Unicode form are set aside."""
+    """A name without its case, extra spaces and Unicode form, for comparing."""
     return unicodedata.normalize("NFKC", tidy(name)).casefold()
 
 
 @lru_cache(maxsize=2**16)
 def column_key(name: str) -> str:
-    """What two spellings of one column's name share."""
+    """A folded column name, in which `_` is a space."""
     return re.sub(r"(?<=[^_ ])[_ ]+", " ", folded(name))

@@ -8,25 +8,34 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruleout._io.arff import ARFF_START, read_arff
-from ruleout._io.cells import as_text, column_key, concatenated, flags, is_text
+from ruleout._io.cells import as_text, column_key, flags, is_mixed, is_text, strings
 from ruleout._io.delimited import HEAD_BYTES, delimited_chunks
+from ruleout._io.grid import no_sheets
 from ruleout._io.limits import MOST_CELL_BYTES
 from ruleout._io.npy import npy_chunks, read_npz
-from ruleout._io.parquet import ParquetTable, parquet_files
-from ruleout._io.pictures import pictures_table
+from ruleout._io.parquet import ParquetTable
 from ruleout._io.records import JSON_START, read_records
-from ruleout._io.sheets import no_sheets
-from ruleout._io.source import STANDARD_STREAM, Source, open_zip
-from ruleout._io.table import Table
+from ruleout._io.source import (
+    MODEL_START,
+    PARQUET_SUFFIXES,
+    PICTURE_SUFFIXES,
+    STANDARD_STREAM,
+    Source,
+    files_in,
+    open_zip,
+)
+from ruleout._io.table import Table, counted
 from ruleout._io.workbook import read_workbook, read_xls
+from ruleout._messages import listed, warn
 from ruleout.errors import InputError
 
 CHUNK_BYTES = 2**25
 _OTHER_FORMATS = {
-    rb'(?s).{8}\{"__metadata__":\{"ruleout"': (
+    MODEL_START: (
         "a ruleout model, and no table. Name the data here; a command that takes both takes the "
         "model first"
     ),
@@ -36,6 +45,8 @@ _OTHER_FORMATS = {
     rb"%PDF-|\x89PNG|\xff\xd8\xff": "a PDF or a picture, and no table. Name a CSV or xlsx file",
     rb"(?i)\s*<(?:!doctype|html|\?xml)": "a web page or XML, and no table. Export it as CSV",
 }
+# What often lies beside pictures, and is passed over without a word.
+_NOTES = (".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".xlsx", ".db", ".ini")
 # Given about how many bytes a chunk may have, a reader gives the chunks.
 _Reader = Callable[[int], Iterable[Table]]
 
@@ -63,8 +74,8 @@ class TableFile:
         most_bytes: float | None = None,
         encoding: str | None = None,
     ) -> None:
-        self._path, self._expect, self._sheet = Path(path), list(expect or ()), sheet
-        expected = None if expect is None else set(map(column_key, self._expect)) - {""}
+        self._path, self._sheet = Path(path), sheet
+        expected = None if expect is None else set(map(column_key, expect)) - {""}
         self._read: _Reader
         if str(path) != STANDARD_STREAM and self._path.is_dir():
             self._file, (self._read, size) = str(path), _folder_reader(self._path)
@@ -100,22 +111,50 @@ class TableFile:
 
 def joined(tables: Sequence[Table]) -> Table:
     """Chunks of one table, put together."""
+    if len(tables) == 1:
+        return tables[0]
     first = tables[0]
     lines = [table.numbers if table.lines is None else table.lines for table in tables]
     return replace(
         first,
-        columns={name: concatenated([t.columns[name] for t in tables]) for name in first.columns},
+        columns={n: pa.concat_arrays([t.columns[n] for t in tables]) for n in first.columns},
         numbers=np.concatenate([table.numbers for table in tables]),
         lines=None if first.lines is None else np.concatenate(lines),
     )
 
 
 def _folder_reader(folder: Path) -> tuple[_Reader, int]:
-    if files := parquet_files(folder):
-        parts = ParquetTable(folder, files)
-        return parts.chunks, parts.size
-    pictures = pictures_table(folder)
+    files = [file.relative_to(folder) for file in files_in(folder)]
+    # Spark keeps its own files under names that start with `_`.
+    visible = (file for file in files if not any(part.startswith("_") for part in file.parts))
+    if parts := sorted(file for file in visible if file.suffix.lower() in PARQUET_SUFFIXES):
+        table = ParquetTable(str(folder), {part: Source(folder / part) for part in parts})
+        return table.chunks, table.size
+    pictures = _pictures_table(folder, files)
     return lambda _: [pictures], 0
+
+
+def _pictures_table(folder: Path, files: list[Path]) -> Table:
+    """`image` is each picture's path from this folder, and `folder` that without its name."""
+    paths = [file for file in files if file.suffix.lower() in PICTURE_SUFFIXES]
+    known = (*PICTURE_SUFFIXES, *_NOTES, ".ruleout", "")
+    if skipped := [file for file in files if file.suffix.lower() not in known]:
+        lost = {file.parent for file in skipped} - {Path(), *(path.parent for path in paths)}
+        emptied = f"That leaves nothing in {listed(sorted(map(Path.as_posix, lost)))}. "
+        warn(
+            f"{folder}: what isn't in a format for pictures that ruleout reads is skipped: "
+            f"{listed([file.as_posix() for file in skipped], 3)}. {emptied if lost else ''}"
+            "Save any pictures among them as PNG or JPEG."
+        )
+    if not paths:
+        raise InputError(
+            f"{folder} is a folder with no .parquet file and no picture. Name a file in it."
+        )
+    columns = {
+        "image": strings(path.as_posix() for path in paths),
+        "folder": strings("/".join(path.parent.parts) for path in paths),
+    }
+    return Table(str(folder), "pictures", columns, counted(len(paths)), folder=folder)
 
 
 def _reader(
@@ -124,8 +163,8 @@ def _reader(
     """The reader for a file's content, and the bytes to split: 0 if it is always one chunk."""
     file, head = source.file, source.read(4096)
     if re.match(rb"PAR1[\x00-\x08\x15]", head):
-        parts = ParquetTable(source)
-        return parts.chunks, parts.size
+        table = ParquetTable(file, {Path(): source})
+        return table.chunks, table.size
     if head.startswith(b"\x93NUMPY"):
         return partial(npy_chunks, source), 0 if source.gzipped else source.size
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
@@ -163,7 +202,7 @@ def _read_archive(source: Source, expected: Collection[str] | None, sheet: str |
 
 def _check_cell_sizes(table: Table) -> None:
     for name, cells in table.columns.items():
-        if is_text(cells) or isinstance(cells, list):
+        if is_text(cells) or is_mixed(cells):
             large = flags(pc.greater(pc.binary_length(as_text(cells)), MOST_CELL_BYTES))
             if large.any():
                 raise InputError(

@@ -26,7 +26,7 @@ _EITHER_WAY = [
     r"(?P<first>\d\d?)\. ?(?P<next>\d\d?)\. ?(?P<year>\d{4})",
     r"(?P<first>\d\d)\.(?P<next>\d\d)\.(?P<year>\d\d)",
 ]
-_FORMS = [
+_DATE_FORMS = [
     r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
     *_EITHER_WAY,
     rf"{_DAY}[-/ ]?{_NAME}[-/, ]*{_YEAR}",
@@ -42,33 +42,35 @@ def read_dates(text: pa.Array, day_first: bool) -> Array:
     text = pc.ascii_lower(text)
     dates = np.full(len(text), _GAP)
     left = np.flatnonzero(matches(text, r"\d\d"))
-    for form in _FORMS:
+    for form in _DATE_FORMS:
         if not left.size:
             break
-        found = pc.extract_regex(text.take(left), _WEEKDAY + form + _TIME)
-        fits = flags(found.is_valid())
+        groups = pc.extract_regex(text.take(left), _WEEKDAY + form + _TIME)
+        fits = flags(groups.is_valid())
         if fits.any():
-            dates[left[fits]] = _moments(found.drop_null(), day_first)
+            dates[left[fits]] = _moments(groups.drop_null(), day_first)
             left = left[~fits]
     return dates
 
 
 def read_hours(text: pa.Array) -> Floats:
     """Each time of day, such as 13:30 or 1:30 PM, in hours since midnight; NaN where it is none."""
-    found = pc.extract_regex(pc.ascii_lower(text), _CLOCK)
-    hours, fits = np.full(len(text), np.nan), flags(found.is_valid())
+    groups = pc.extract_regex(pc.ascii_lower(text), _CLOCK)
+    hours, fits = np.full(len(text), np.nan), flags(groups.is_valid())
     if fits.any():
-        found = found.drop_null()
-        hours[fits] = _hour(found) + _number(found, "minute") / 60 + _number(found, "second") / 3600
+        groups = groups.drop_null()
+        hours[fits] = (
+            _hour(groups) + _field(groups, "minute") / 60 + _field(groups, "second") / 3600
+        )
     return hours
 
 
 def order_votes(text: pa.Array) -> dict[bool, int]:
     """Cells that show the day to come first (True) or second (False), such as 31/01/2024."""
-    found = pc.extract_regex(
+    groups = pc.extract_regex(
         text, r"^(?P<first>\d\d?)[-/.] ?(?P<next>\d\d?)[-/.] ?\d\d"
     ).drop_null()
-    first, second = _number(found, "first"), _number(found, "next")
+    first, second = _field(groups, "first"), _field(groups, "next")
     return {
         True: int(((first > 12) & (second <= 12)).sum()),
         False: int(((second > 12) & (first <= 12)).sum()),
@@ -85,36 +87,36 @@ def from_serials(numbers: Floats) -> Array:
     return dates
 
 
-def _number(found: pa.StructArray, name: str, default: float = 0) -> Floats:
-    if found.type.get_field_index(name) < 0:
-        return np.full(len(found), default, dtype=np.float64)
-    text = found.field(name)
+def _field(groups: pa.StructArray, name: str, default: float = 0) -> Floats:
+    if groups.type.get_field_index(name) < 0:
+        return np.full(len(groups), default, dtype=np.float64)
+    text = groups.field(name)
     return (
         pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64()).fill_null(default).to_numpy()
     )
 
 
-def _hour(found: pa.StructArray) -> Floats:
-    hour, half = _number(found, "hour"), found.field("half")
+def _hour(groups: pa.StructArray) -> Floats:
+    hour, half = _field(groups, "hour"), groups.field("half")
     return np.where(flags(pc.equal(half, "")), hour, hour % 12 + 12 * flags(pc.equal(half, "pm")))
 
 
-def _moments(found: pa.StructArray, day_first: bool) -> Array:
-    year, month, day = _number(found, "year"), _number(found, "month"), _number(found, "day", 1)
-    short = flags(pc.equal(pc.binary_length(found.field("year")), 2))
+def _moments(groups: pa.StructArray, day_first: bool) -> Array:
+    year, month, day = _field(groups, "year"), _field(groups, "month"), _field(groups, "day", 1)
+    short = flags(pc.equal(pc.binary_length(groups.field("year")), 2))
     year = year + short * np.where(year < 69, 2000, 1900)
-    if found.type.get_field_index("name") >= 0:
+    if groups.type.get_field_index("name") >= 0:
         month = (
-            pc.index_in(found.field("name"), pa.array(_MONTHS, pa.large_string())).to_numpy() + 1
+            pc.index_in(groups.field("name"), pa.array(_MONTHS, pa.large_string())).to_numpy() + 1
         )
-    elif found.type.get_field_index("first") >= 0:
-        first, second = _number(found, "first"), _number(found, "next")
+    elif groups.type.get_field_index("first") >= 0:
+        first, second = _field(groups, "first"), _field(groups, "next")
         leads = (first > 12) | (day_first & (second <= 12))
         day, month = np.where(leads, first, second), np.where(leads, second, first)
-    hour, minute, seconds = (_number(found, name) for name in ("hour", "minute", "second"))
+    hour, minute, seconds = (_field(groups, name) for name in ("hour", "minute", "second"))
     real = (hour <= 24) & (minute < 60) & (seconds < 61)
-    east = _number(found, "east")
-    minutes = 60 * (_hour(found) - east) + minute - np.copysign(_number(found, "past"), east)
+    east = _field(groups, "east")
+    minutes = 60 * (_hour(groups) - east) + minute - np.copysign(_field(groups, "past"), east)
     time = np.round((60 * minutes + seconds) * 1e6).astype("timedelta64[us]")
     return np.where(real, _days(year, month, day) + time, _GAP)
 

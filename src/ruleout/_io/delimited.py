@@ -15,7 +15,7 @@ from pyarrow import csv
 from ruleout._arrays import Ints
 from ruleout._io.cells import TEXT, strings
 from ruleout._io.formulas import unguarded
-from ruleout._io.grid import HEAD_ROWS, find_header, grid_table, hits, table_start
+from ruleout._io.grid import HEAD_ROWS, count_expected, find_header, grid_table, table_start
 from ruleout._io.limits import MOST_CELL_BYTES, MOST_COLUMNS, check_cells, check_columns
 from ruleout._io.source import Source
 from ruleout._io.table import Table, counted
@@ -127,7 +127,7 @@ def _read_rows(
     """Whole rows from below the header, and how many there were, if the quick parser counted."""
     regular = _parse_regular(body, layout)
     columns, numbers, lines = regular or _parse_irregular(file, body, layout, last)
-    cells = {str(at): unguarded(column) for at, column in enumerate(columns)}
+    cells = {str(n): unguarded(column) for n, column in enumerate(columns)}
     header = layout.header and unguarded(strings(layout.header)).to_pylist()
     table = Table(file, "csv", cells, numbers, lines, layout.separator)
     if b'"' in body:
@@ -146,10 +146,12 @@ def _layout(file: str, data: bytes, expected: Collection[str] | None) -> _Layout
     declared = _DECLARED.match(text)
     marks = declared[1] if declared and declared[1].isascii() else _SEPARATORS
     heads = {mark: list(itertools.islice(_records(text, mark), HEAD_ROWS + 1)) for mark in marks}
-    separator = max(heads, key=lambda mark: _fit(heads[mark], mark, expected or ()))
+    separator = max(heads, key=lambda mark: _separator_score(heads[mark], mark, expected or ()))
     head = heads[separator]
     check_columns(file, max(len(record.cells) for record in head))
-    rows = [[] if declared and at == 0 else record.cells for at, record in enumerate(head)]
+    rows = [record.cells for record in head]
+    if declared:
+        rows[0] = []
     start, named = table_start(file, rows, expected)
     start = max(start, bool(declared))
     header, first = rows[start] if named else None, start + named
@@ -168,21 +170,23 @@ def _layout(file: str, data: bytes, expected: Collection[str] | None) -> _Layout
     return _Layout(separator, header, width, offset, first + 1, head[first].line)
 
 
-def _fit(head: list[_Record], separator: str, expected: Collection[str]) -> tuple[float, ...]:
+def _separator_score(
+    head: list[_Record], separator: str, expected: Collection[str]
+) -> tuple[float, ...]:
     """How well a separator explains the first rows. Higher is better."""
     rows = [record.cells for record in head if any(record.cells)] or [[""]]
     width, count = Counter(map(len, rows)).most_common(1)[0]
-    found = max(hits(row, expected) for row in rows)
+    named = max(count_expected(row, expected) for row in rows)
     header = rows[find_header(rows, expected)[0]]
     if separator == " ":
         # Any sentence has spaces, so they separate only where every row agrees.
         even = max(map(len, rows)) > 1 and (count == len(rows) > 1 or _has_row_names(head))
-        return (found, 0.5, 0) if even else (-1, 0, 0)
+        return (named, 0.5, 0) if even else (-1, 0, 0)
     if len(header) == 1:
-        return found, 0.25, separator == ","
+        return named, 0.25, separator == ","
     # A mark that is only inside cells would need the header to be a title.
     throughout = header is rows[0] and all(1 < len(row) <= len(header) for row in rows)
-    return found, 1 + 2 * throughout + (len(header) == width), round(count / len(rows), 1)
+    return named, 1 + 2 * throughout + (len(header) == width), round(count / len(rows), 1)
 
 
 def _has_row_names(records: list[_Record]) -> bool:
@@ -207,31 +211,32 @@ def _records(text: str, separator: str) -> Iterator[_Record]:
     cell = re.compile(
         rf' *+"((?:[^"]++|"")*+)"{end}| *+"((?:[^"\\\r\n]++|\\.)*+)"{end}|([^{mark}\r\n]*+){end}'
     )
-    at, line = 0, 1
-    while at < len(text):
-        whole = _LINE.match(text, at)
+    offset, line = 0, 1
+    while offset < len(text):
+        whole = _LINE.match(text, offset)
         assert whole
         if '"' not in whole[1]:
             cells = whole[1].split(None if separator == " " else separator, MOST_COLUMNS)
-            yield _Record(cells or [""], line, at, stray_quote=False)
-            at, line = whole.end(), line + 1
+            yield _Record(cells or [""], line, offset, stray_quote=False)
+            offset, line = whole.end(), line + 1
             continue
-        start, cells, stray, ended = at, [], False, False
-        at += (len(whole[1]) - len(whole[1].lstrip(" "))) * (separator == " ")
+        start, cells, stray, ended = offset, [], False, False
+        if separator == " ":
+            offset += len(whole[1]) - len(whole[1].lstrip(" "))
         while not ended and len(cells) <= MOST_COLUMNS:
-            found = cell.match(text, at)
-            assert found
-            if found[1] is not None:
-                cells.append(found[1].replace('""', '"'))
-            elif found[3] is not None:
-                cells.append(found[3].replace('\\"', '"'))
+            match = cell.match(text, offset)
+            assert match
+            if match[1] is not None:
+                cells.append(match[1].replace('""', '"'))
+            elif match[3] is not None:
+                cells.append(match[3].replace('\\"', '"'))
             else:
-                cells.append(found[5])
-                stray |= found[5].startswith('"') and found[5].count('"') == 1
-            ending = found[2] or found[4] or found[6] or "\n"
-            at, ended = found.end(), ending[-1] in "\r\n"
+                cells.append(match[5])
+                stray |= match[5].startswith('"') and match[5].count('"') == 1
+            ending = match[2] or match[4] or match[6] or "\n"
+            offset, ended = match.end(), ending[-1] in "\r\n"
         yield _Record(cells, line, start, stray, text[start] == '"')
-        line += len(re.findall(_BREAK, text[start:at]))
+        line += len(re.findall(_BREAK, text[start:offset]))
 
 
 def _parse_regular(body: bytes, layout: _Layout) -> tuple[list[pa.Array], Ints, Ints | None] | None:
@@ -239,7 +244,7 @@ def _parse_regular(body: bytes, layout: _Layout) -> tuple[list[pa.Array], Ints, 
     quoted = b'"' in body
     if layout.separator == " " or (quoted and not _well_quoted(body, layout.separator)):
         return None
-    names = [str(at) for at in range(layout.width)]
+    names = list(map(str, range(layout.width)))
     try:
         table = csv.read_csv(
             pa.BufferReader(body),
@@ -271,7 +276,7 @@ def _well_quoted(body: bytes, separator: str) -> bool:
 def _parse_irregular(
     file: str, body: bytes, layout: _Layout, last: bool
 ) -> tuple[list[pa.Array], Ints, Ints]:
-    """The same for any file. Short rows are filled with gaps, and notes below the table go."""
+    """`_parse_regular` for any file. Short rows get gaps, and remarks below the table go."""
     rows: list[list[str]] = []
     width, numbers, lines, stray = layout.width, [], [], []
     for number, record in enumerate(_records(body.decode(), layout.separator), layout.row):
@@ -297,8 +302,8 @@ def _parse_irregular(
         end -= 1
     if end < len(rows):
         warn(f"{file}, {places.rows(range(end, len(rows)))}: a remark below the table is skipped.")
-    short = [at for at in range(end) if len(rows[at]) < width]
-    if layout.header and len(short) == end > 1 and len({len(rows[at]) for at in short}) == 1:
+    short = [row for row in range(end) if len(rows[row]) < width]
+    if layout.header and len(short) == end > 1 and len({len(rows[row]) for row in short}) == 1:
         if unfilled := [name for name in layout.header[len(rows[0]) :] if name.strip()]:
             warn(f"{file}: the rows end before {listed(unfilled)}, so those cells are gaps.")
     elif short:
@@ -308,9 +313,7 @@ def _parse_irregular(
         )
     if stray:
         warn(f"{file}, {places.rows(stray)}: a quote never closes, and is read as a character.")
-    columns = [
-        strings(row[at] if at < len(row) else "" for row in rows[:end]) for at in range(width)
-    ]
+    columns = [strings(row[n] if n < len(row) else "" for row in rows[:end]) for n in range(width)]
     return columns, places.numbers[:end], np.array(lines[:end], np.int64)
 
 
@@ -323,15 +326,15 @@ def _warn_of_swallowed_rows(table: Table, columns: list[pa.Array]) -> None:
     if table.lines is None or not len(table) or len(columns) < 2:
         return
     tall = np.flatnonzero(np.append(np.diff(table.lines) > np.diff(table.numbers), True))
-    found = sorted(
+    suspects = sorted(
         (int(table.lines[row]), len(re.findall(_BREAK, cell)))
-        for at, column in enumerate(columns)
+        for index, column in enumerate(columns)
         for row, cell in zip(tall, column.take(tall).to_pylist(), strict=True)
-        if _holds_rows(cell, at, len(columns), table.separator)
+        if _holds_rows(cell, index, len(columns), table.separator)
     )
-    if found:
-        line, breaks = found[0]
-        more = f" So it is in {len(found) - 1:,} more." if found[1:] else ""
+    if suspects:
+        line, breaks = suspects[0]
+        more = f" So it is in {len(suspects) - 1:,} more." if suspects[1:] else ""
         warn(
             f"{table.file}, line {line}: a quote opens here and closes on line {line + breaks}. "
             f"These {breaks + 1:,} lines look like rows, but are read as one.{more} If the quotes "
@@ -339,13 +342,13 @@ def _warn_of_swallowed_rows(table: Table, columns: list[pa.Array]) -> None:
         )
 
 
-def _holds_rows(cell: str, at: int, width: int, separator: str) -> bool:
-    """Whether the cell in column `at` is the rest of a row, whole rows, and the start of one."""
+def _holds_rows(cell: str, index: int, width: int, separator: str) -> bool:
+    """Whether the cell in column `index` is the rest of a row, whole rows, and the start of one."""
     if separator not in cell or ("\n" not in cell and "\r" not in cell):
         return False
     first, *between, last = re.split(_BREAK, cell)
     fits = [line.count(separator) == width - 1 for line in between if line.strip()]
-    ends_fit = (first.count(separator), last.count(separator)) == (width - 1 - at, at)
+    ends_fit = (first.count(separator), last.count(separator)) == (width - 1 - index, index)
     # Prose has a space after its commas, and a few lines of it may fit by chance.
     if separator == " " or cell.count(f"{separator} ") == cell.count(separator):
         return ends_fit and len(fits) >= 3 and all(fits)

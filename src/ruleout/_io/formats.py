@@ -8,19 +8,20 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruleout._arrays import Array, Bools, Floats
-from ruleout._io import dates, numbers
+from ruleout._arrays import Array, Floats
 from ruleout._io.cells import (
     Cells,
     as_text,
     bare_numbers,
     flags,
+    is_mixed,
     is_numeric,
     is_text,
     matches,
@@ -28,8 +29,17 @@ from ruleout._io.cells import (
     strings,
     trimmed,
 )
+from ruleout._io.dates import from_serials, order_votes, read_dates, read_hours
 from ruleout._io.limits import LARGEST_NUMBER
 from ruleout._io.model_records import stored
+from ruleout._io.numbers import (
+    decimal_votes,
+    plain_numbers,
+    plain_votes,
+    read_numbers,
+    take_apart,
+    to_floats,
+)
 from ruleout._io.table import Table
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
@@ -70,8 +80,8 @@ class ColumnFormat:
 
 
 @dataclass(frozen=True)
-class _Votes:
-    """What a sample of a column shows."""
+class _Survey:
+    """What a sample of a column shows: its format, and votes for decimal marks and date orders."""
 
     format: ColumnFormat
     marks: dict[str, int] = field(default_factory=dict)
@@ -81,31 +91,31 @@ class _Votes:
 def parse_columns(
     table: Table, known: Mapping[str, ColumnFormat | None]
 ) -> dict[str, tuple[Array, ColumnFormat]]:
-    """The named columns as floats, moments, or strings and None. A format of None is worked out."""
-    spans = {name: _seconds(table.columns[name], format) for name, format in known.items()}
-    table = replace(table, columns=table.columns | spans)
+    """The named columns as floats, moments, or strings and None. A format of None is inferred."""
+    table = replace(table, columns={n: _seconds(table.columns[n], f) for n, f in known.items()})
     surveys = {name: _survey(table, name, format) for name, format in known.items()}
-    mark = _agreed(survey.marks for survey in surveys.values())
-    day_first = _agreed(survey.orders for survey in surveys.values())
-    typed = {}
-    for name, survey in surveys.items():
-        format = survey.format
-        if format.type != "words":
-            if format.type == "number":
-                values, format, text = _numbers(table, name, survey, mark)
-            else:
-                values, format, text = _dates(table, name, format, day_first)
-            if text is None or _accept_strays(table, name, text, values, format, known[name]):
-                _refuse_infinity(table, name, values)
-                if known[name] is None and format.type == "number" and not format.unit:
-                    _warn_of_day_counts(table, name, values)
-                typed[name] = values, format
-                continue
-        typed[name] = words(table, name), ColumnFormat("words")
-    return typed
+    mark = _unanimous(survey.marks for survey in surveys.values())
+    day_first = _unanimous(survey.orders for survey in surveys.values())
+
+    def parse(name: str, survey: _Survey) -> tuple[Array, ColumnFormat]:
+        if survey.format.type == "words":
+            return _words(table, name), survey.format
+        if survey.format.type == "number":
+            values, format = _numbers(table, name, survey, mark)
+        else:
+            values, format = _dates(table, name, survey.format, day_first)
+        if not _accept_strays(table, name, values, format, known[name]):
+            return _words(table, name), ColumnFormat("words")
+        if format.type == "number":
+            _refuse_infinity(table, name, values)
+            if known[name] is None and not format.unit:
+                _warn_of_day_counts(table, name, values)
+        return values, format
+
+    return {name: parse(name, survey) for name, survey in surveys.items()}
 
 
-def words(table: Table, name: str) -> Array:
+def _words(table: Table, name: str) -> Array:
     """A column as strings in one Unicode form, with None for a gap."""
     text = _without_gaps(table.text(name), GAPS)
     if not flags(pc.string_is_ascii(text)).all():
@@ -119,18 +129,18 @@ def words(table: Table, name: str) -> Array:
 
 def _seconds(cells: Cells, format: ColumnFormat | None) -> Cells:
     """Durations as numbers, unless a model took them for words or for times of day."""
-    if format and (format.type != "number" or format.unit):
+    if not pa.types.is_duration(cells.type) or (
+        format and (format.type != "number" or format.unit)
+    ):
         return cells
-    if isinstance(cells, pa.Array) and pa.types.is_duration(cells.type):
-        return pa.array(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
-    return cells
+    return pa.array(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
 
 
-def _without_gaps(text: pa.Array, gaps: Iterable[str]) -> pa.Array:
+def _without_gaps(text: pa.Array, gaps: Iterable[str] = GAPS_AMONG_NUMBERS) -> pa.Array:
     return pc.if_else(pc.is_in(pc.ascii_lower(text), strings(gaps)), None, text)
 
 
-def _agreed(votes: Iterable[Mapping[_Choice, int]]) -> _Choice | None:
+def _unanimous(votes: Iterable[Mapping[_Choice, int]]) -> _Choice | None:
     """The one choice that has any votes."""
     chosen = {choice for column in votes for choice, count in column.items() if count}
     return chosen.pop() if len(chosen) == 1 else None
@@ -140,36 +150,37 @@ def _winner(votes: Mapping[_Choice, int]) -> _Choice | None:
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
-def _survey(table: Table, name: str, format: ColumnFormat | None) -> _Votes:
+def _survey(table: Table, name: str, format: ColumnFormat | None) -> _Survey:
+    """Infer a column's type from a sample, unless `format` gives it."""
     if format and format.type == "words":
-        return _Votes(format)
+        return _Survey(format)
     if is_numeric(table.columns[name]):
-        return _Votes(format or ColumnFormat("number", unit=""))
-    cells = spread(as_text(table.columns[name]))
-    sample = _without_gaps(trimmed(cells), GAPS_AMONG_NUMBERS).drop_null()
+        return _Survey(format or ColumnFormat("number", unit=""))
+    sample = _without_gaps(trimmed(as_text(spread(table.columns[name])))).drop_null()
     if len(sample) < min(len(table) // 10, 100):
-        sample = spread(_without_gaps(table.text(name), GAPS_AMONG_NUMBERS).drop_null())
+        sample = spread(_without_gaps(table.text(name)).drop_null())
     if not len(sample) or (format is None and _are_codes(sample)):
-        return _Votes(format or ColumnFormat("words"))
-    if format is None and matches(sample, _TRUTH).all():
-        return _Votes(ColumnFormat("number", unit=""))
-    if format is None or format.type == "number":
-        if (marks := numbers.plain_votes(sample)) is not None:
-            format = format or ColumnFormat("number")
-            return _Votes(replace(format, unit=format.unit or ""), marks=marks)
-        if (format is None or format.unit is None) and np.isfinite(
-            dates.read_hours(sample)
-        ).mean() >= 0.5:
-            return _Votes(replace(format or ColumnFormat("number"), unit=_CLOCK))
-        written = numbers.take_apart(sample)
-        unit = Counter(written.unit.drop_null().to_pylist() or [""]).most_common(1)[0][0]
-        if format or np.isfinite(numbers.values(written, ".", unit)).mean() >= 0.5:
-            format = format or ColumnFormat("number")
-            format = replace(format, unit=unit) if format.unit is None else format
-            return _Votes(format, marks=numbers.decimal_votes(written))
-    if format or np.isnat(dates.read_dates(sample, day_first=True)).mean() <= 0.5:
-        return _Votes(format or ColumnFormat("date"), orders=dates.order_votes(sample))
-    return _Votes(ColumnFormat("words"))
+        return _Survey(format or ColumnFormat("words"))
+    if (format is None or format.type == "number") and (survey := _survey_numbers(sample, format)):
+        return survey
+    if format or np.isnat(read_dates(sample, day_first=True)).mean() <= 0.5:
+        return _Survey(format or ColumnFormat("date"), orders=order_votes(sample))
+    return _Survey(ColumnFormat("words"))
+
+
+def _survey_numbers(sample: pa.Array, known: ColumnFormat | None) -> _Survey | None:
+    """None where the type isn't known, and most cells are no numbers."""
+    format, marks = known or ColumnFormat("number"), plain_votes(sample)
+    if marks is not None or matches(sample, _TRUTH).all():
+        return _Survey(replace(format, unit=format.unit or ""), marks or {})
+    if format.unit is None and np.isfinite(read_hours(sample)).mean() >= 0.5:
+        return _Survey(replace(format, unit=_CLOCK))
+    written = take_apart(sample)
+    unit = Counter(written.unit.drop_null().to_pylist() or [""]).most_common(1)[0][0]
+    if not known and np.isfinite(to_floats(written, ".", unit)).mean() < 0.5:
+        return None
+    format = replace(format, unit=unit) if format.unit is None else format
+    return _Survey(format, decimal_votes(written))
 
 
 def _are_codes(sample: pa.Array) -> bool:
@@ -179,37 +190,32 @@ def _are_codes(sample: pa.Array) -> bool:
 
 
 def _numbers(
-    table: Table, name: str, survey: _Votes, files_mark: str | None
-) -> tuple[Floats, ColumnFormat, pa.Array | None]:
-    cells, format = table.columns[name], survey.format
-    if is_numeric(cells):
-        assert isinstance(cells, pa.Array)
-        return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), format, None
-    if format.unit == _CLOCK:
-        text = _without_gaps(table.text(name), GAPS_AMONG_NUMBERS)
-        return dates.read_hours(text), format, text
-    own_mark = _winner(survey.marks)
+    table: Table, name: str, survey: _Survey, files_mark: str | None
+) -> tuple[Floats, ColumnFormat]:
+    """The numbers, with NaN for a gap or a stray. The quicker ways are tried first."""
+    cells, format, own_mark = table.columns[name], survey.format, _winner(survey.marks)
+    if is_numeric(cells) or pa.types.is_boolean(cells.type):
+        return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), format
     if own_mark == "." and is_text(cells) and (bare := bare_numbers(cells)) is not None:
-        return bare.to_numpy(zero_copy_only=False), replace(format, decimal="."), None
-    text = _without_gaps(table.text(name), GAPS_AMONG_NUMBERS)
-    if own_mark and (values := numbers.plain_numbers(text, own_mark)) is not None:
-        return values, replace(format, decimal=own_mark), None
-    if not own_mark and not matches(text, "[.,]").any():
-        values = numbers.plain_numbers(text)
-        if values is not None:
-            return values, format, None
-    written = numbers.take_apart(text)
-    mark = _winner(numbers.decimal_votes(written)) or files_mark
+        return bare.to_numpy(zero_copy_only=False), replace(format, decimal=".")
+    text = _without_gaps(table.text(name))
+    if format.unit == _CLOCK:
+        return read_hours(text), format
+    settled = own_mark or not matches(text, "[.,]").any()
+    if settled and (values := plain_numbers(text, own_mark or ".")) is not None:
+        return values, replace(format, decimal=own_mark or format.decimal)
+    written = take_apart(text)
+    mark = _winner(decimal_votes(written)) or files_mark
     mark = mark or _likely_mark(table, name, written.digits, format)
-    values = numbers.values(written, mark, format.unit or "")
+    values = to_floats(written, mark, format.unit or "")
     values[matches(text, r"(?i)^[-+]?(?:inf|infinity|∞)$")] = np.inf
     values[matches(text, "(?i)^true$")], values[matches(text, "(?i)^false$")] = 1, 0
-    if isinstance(cells, list):
-        # A sheet's or JSON's own numbers are never in doubt, whatever text stands among them.
-        own = [at for at, cell in enumerate(cells) if isinstance(cell, float)]
-        values[own] = [cells[at] for at in own]
+    # A sheet's or JSON's own numbers are never in doubt, whatever text stands among them.
+    for row, cell in enumerate(cells.to_pylist() if is_mixed(cells) else ()):
+        if isinstance(cell, float | Decimal):
+            values[row] = cell
     grouped = bool(matches(written.digits, r"\." if mark == "," else ",").any())
-    return values, replace(format, decimal=mark, grouped=grouped), text
+    return values, replace(format, decimal=mark, grouped=grouped)
 
 
 def _likely_mark(table: Table, name: str, digits: pa.Array, format: ColumnFormat) -> str:
@@ -231,9 +237,9 @@ def _likely_mark(table: Table, name: str, digits: pa.Array, format: ColumnFormat
 
 def _dates(
     table: Table, name: str, format: ColumnFormat, files_order: bool | None
-) -> tuple[Array, ColumnFormat, pa.Array]:
-    text = _without_gaps(table.text(name), GAPS_AMONG_NUMBERS)
-    choices = (_winner(dates.order_votes(text)), files_order, format.day_first)
+) -> tuple[Array, ColumnFormat]:
+    text = _without_gaps(table.text(name))
+    choices = (_winner(order_votes(text)), files_order, format.day_first)
     day_first = next((choice for choice in choices if choice is not None), None)
     if day_first is None and (doubtful := matches(text, r"^\d\d?[-/.] ?\d\d?[-/.]")).any():
         row = int(np.argmax(doubtful))
@@ -243,11 +249,10 @@ def _dates(
             f"{'day' if day_first else 'month'} first. If that is wrong, save the dates in the "
             "form 2024-01-31."
         )
-    values = dates.read_dates(text, bool(day_first))
+    values = read_dates(text, bool(day_first))
     if (left := np.flatnonzero(np.isnat(values) & flags(text.is_valid()))).size:
-        serials = numbers.values(numbers.take_apart(text.take(left)), ".", "")
-        values[left] = dates.from_serials(serials)
-    return values, replace(format, day_first=day_first), text
+        values[left] = from_serials(read_numbers(text.take(left)))
+    return values, replace(format, day_first=day_first)
 
 
 def _warn_of_day_counts(table: Table, name: str, values: Floats) -> None:
@@ -256,7 +261,7 @@ def _warn_of_day_counts(table: Table, name: str, values: Floats) -> None:
     if ((values < first) | (values > last)).any() or len(np.unique(values)) < 10:
         return
     row = int(np.nanargmin(values))
-    day = dates.from_serials(values[[row]])[0].astype("datetime64[D]")
+    day = from_serials(values[[row]])[0].astype("datetime64[D]")
     warn(
         f"{table.at(row, name)}: {values[row]:g} may be a spreadsheet's count of days for {day}, "
         "and so may the whole column. It is read as numbers. If they are dates, format them so."
@@ -264,25 +269,24 @@ def _warn_of_day_counts(table: Table, name: str, values: Floats) -> None:
 
 
 def _accept_strays(
-    table: Table,
-    name: str,
-    text: pa.Array,
-    values: Array,
-    format: ColumnFormat,
-    known: ColumnFormat | None,
+    table: Table, name: str, values: Array, format: ColumnFormat, known: ColumnFormat | None
 ) -> bool:
     """Whether the cells that aren't of the column's type are few enough to pass as gaps.
 
     If so, `format` learns them. A column whose type is `known` can't fall back to words.
     """
-    read: Bools = ~np.isnan(values)
-    stray = ~read & flags(text.is_valid()) & ~flags(pc.is_in(text, strings(format.strays)))
-    if not stray.any():
+    read = ~np.isnan(values)
+    if read.all() or is_numeric(table.columns[name]):
         return True
-    rows, found = np.flatnonzero(stray), pc.unique(text.filter(stray))
+    unread = np.flatnonzero(~read)
+    text = _without_gaps(trimmed(as_text(table.columns[name].take(unread))))
+    is_stray = flags(text.is_valid()) & ~flags(pc.is_in(text, strings(format.strays)))
+    if not is_stray.any():
+        return True
+    rows, strays = unread[is_stray], pc.unique(text.filter(is_stray)).to_pylist()
     levels = len(np.unique(values[read]))
     few = len(rows) <= _STRAY_SHARE * read.sum() or (len(rows) == 1 and read.sum() > 1)
-    if known is None and not ((few and levels > len(found)) or (len(found) <= 5 and levels >= 20)):
+    if not (known or (few and levels > len(strays)) or (len(strays) <= 5 and levels >= 20)):
         return False
     if known and not few:
         advice = ""
@@ -292,20 +296,20 @@ def _accept_strays(
                 f'start anew with kinds={{{shown(name)}: "category"}}, or "text".'
             )
         raise InputError(
-            f"{table.at(rows[0], name)}: {shown(text[rows[0]].as_py())} isn't a {format.type}"
+            f"{table.at(rows[0], name)}: {shown(strays[0])} isn't a {format.type}"
             f"{f' in {format.unit}' if format.unit else ''}, as that column needs. Correct it, or "
             f"leave the cell empty.{advice}"
         )
     warn(
         f"{table.file}, {table.rows(rows, 5)}, column {shown(name)}: what isn't a {format.type} is "
-        f"read as a gap: {listed(found[:100].to_pylist(), 3)}."
+        f"read as a gap: {listed(strays[:100], 3)}."
     )
-    format.strays.extend(word for word in found[:20].to_pylist() if len(word) < 50)
+    format.strays.extend(word for word in strays[:20] if len(word) < 50)
     return True
 
 
 def _refuse_infinity(table: Table, name: str, values: Array) -> None:
-    if values.dtype.kind == "f" and (endless := np.abs(values) > LARGEST_NUMBER).any():
+    if (endless := np.abs(values) > LARGEST_NUMBER).any():
         raise InputError(
             f"{table.at(int(np.argmax(endless)), name)}: the number is infinite, or past the "
             f"limit of {LARGEST_NUMBER:g}. Correct it, or leave the cell empty."

@@ -1,16 +1,17 @@
-"""Find the table in a grid of cells, such as a sheet or a CSV file, among titles and totals."""
+"""Find the table in a file: which sheet, which header, and which rows are titles or totals."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow.compute as pc
 
 from ruleout._arrays import Bools, Ints
-from ruleout._io.cells import Cells, as_text, column_key, flags, take, text_of, to_values, trimmed
+from ruleout._io.cells import Cells, as_text, column_key, flags, trimmed
 from ruleout._io.table import Table, distinct_names
-from ruleout._messages import warn
+from ruleout._messages import did_you_mean, listed, shown, warn
+from ruleout.errors import InputError
 
 HEAD_ROWS = 60
 _NUMBER = re.compile(r"[-+−(]?[$€£]?\s?[.,]?\d[\d.,\s]*(?:[eE][-+]?\d+)?\s?[%$€£)]?")
@@ -18,7 +19,40 @@ _TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?|summe|gesamt", re.IGNORECASE)
 _UNIT = re.compile(r"[(\[].{0,20}[)\]]|units?", re.IGNORECASE)
 
 
-def hits(row: Sequence[str], expected: Collection[str]) -> int:
+def choose_sheet(
+    file: str, names: Sequence[str], sheet: str | None, score: Callable[[str], int | None]
+) -> str:
+    """The one that `sheet` names or numbers, or else the first with the highest score.
+
+    A sheet that is hidden or empty scores None.
+    """
+    if sheet is not None:
+        by_key = {str(number): name for number, name in enumerate(names, 1)}
+        by_key |= {column_key(name): name for name in names}
+        if column_key(sheet) not in by_key:
+            raise InputError(
+                f"{file} has no sheet {shown(sheet)}.{did_you_mean(sheet, names)} Its sheets are "
+                f"{listed(names)}."
+            )
+        return by_key[column_key(sheet)]
+    if len(names) == 1:
+        return names[0]
+    scores = {name: fit for name in names if (fit := score(name)) is not None}
+    chosen = max(scores, key=scores.__getitem__, default=names[0])
+    if len(scores) > 1:
+        warn(
+            f"{file} has the sheets {listed(scores)}; {shown(chosen)} is read. "
+            "--sheet picks another."
+        )
+    return chosen
+
+
+def no_sheets(file: str) -> InputError:
+    """The error for `--sheet` on a file that is one table."""
+    return InputError(f"{file} holds one table, and no sheets. Leave out --sheet.")
+
+
+def count_expected(row: Sequence[str], expected: Collection[str]) -> int:
     """How many of the expected names, given as column keys, a row holds."""
     return len({column_key(cell) for cell in row if len(cell) < 1000}.intersection(expected))
 
@@ -29,20 +63,20 @@ def find_header(head: Sequence[Sequence[str]], expected: Collection[str]) -> tup
     It is the first row about as full as the others, among those with most of the expected names.
     """
     filled = [sum(bool(cell.strip()) for cell in row) for row in head]
-    scores = [hits(row, expected) for row in head]
+    scores = [count_expected(row, expected) for row in head]
     usual = np.median([count for count in filled if count] or [0])
-    full = next((at for at, count in enumerate(filled) if count >= usual), 0)
-    for at in range(full + 1, len(head)):
-        if scores[at] and _is_data(head[at], head[full:], expected):
-            scores[at] = 0
+    full = next((row for row, count in enumerate(filled) if count >= usual), 0)
+    for row in range(full + 1, len(head)):
+        if scores[row] and _is_data(head[row], head[full:], expected):
+            scores[row] = 0
     best = max(scores, default=0)
-    rows = [at for at, count in enumerate(filled) if count and scores[at] == best]
+    rows = [row for row, count in enumerate(filled) if count and scores[row] == best]
     if not rows:
         return 0, True
-    start = next((at for at in rows if filled[at] > usual / 2), rows[0])
+    start = next((row for row in rows if filled[row] > usual / 2), rows[0])
     cells = [cell.strip() for cell in head[start] if cell.strip()]
     numbers = list(filter(_is_number, cells))
-    counts_up = numbers == [str(at) for at in range(len(numbers))]
+    counts_up = numbers == list(map(str, range(len(numbers))))
     numbered = counts_up and (numbers == cells or len(numbers) > 2)
     return start, bool(best) or numbered or len(numbers) <= len(cells) / 2
 
@@ -59,9 +93,9 @@ def table_start(
 
 def _is_data(row: Sequence[str], table: Sequence[Sequence[str]], expected: Collection[str]) -> bool:
     """Whether a row has an expected name by chance, as when an option names a class by mistake."""
-    if hits(row, expected) > 1:
+    if count_expected(row, expected) > 1:
         return False
-    others = [other for other in table if other != row and hits(other, expected)]
+    others = [other for other in table if other != row and count_expected(other, expected)]
     return bool(others) or sum(_is_number(cell) for cell in row) > sum(map(_is_number, table[0]))
 
 
@@ -79,9 +113,9 @@ def grid_table(
     """
     cells = list(body.columns.values())
     titles = [*(header or []), *[""] * len(cells)][: len(cells)]
-    kept = [at for at, title in enumerate(titles) if title.strip() or not _blank(cells[at]).all()]
     names = distinct_names(body.file, titles)
-    table = replace(body, columns={names[at]: cells[at] for at in kept}, named=header is not None)
+    kept = [n for n, title in enumerate(titles) if title.strip() or not _equals(cells[n], "").all()]
+    table = replace(body, columns={names[n]: cells[n] for n in kept}, named=header is not None)
     table = _without(table, _rows_equal_to(table, [""] * len(kept)))
     if span is None:
         span = range(body.numbers[0], table.numbers[-1] + 1) if len(table) else range(0)
@@ -89,7 +123,7 @@ def grid_table(
         empty = np.setdiff1d(np.arange(span.start, span.stop), table.numbers)
         table = replace(table, empty_rows=tuple(empty.tolist()))
     if header is not None and len(kept) > 1:
-        again = _rows_equal_to(table, [titles[at].strip() for at in kept])
+        again = _rows_equal_to(table, [titles[n].strip() for n in kept])
         table = _without(table, again, "the header again")
         if first and len(table) > 2 and _starts_with_units(table):
             table = _without(table, np.array([0]), "units")
@@ -102,16 +136,15 @@ def _is_number(cell: str) -> bool:
     return len(cell) < 50 and _NUMBER.fullmatch(cell) is not None
 
 
-def _blank(cells: Cells) -> Bools:
-    return flags(pc.equal(trimmed(as_text(cells)), ""))
+def _equals(cells: Cells, text: str) -> Bools:
+    return flags(pc.equal(trimmed(as_text(cells)), text))
 
 
 def _rows_equal_to(table: Table, values: Sequence[str]) -> Ints:
     rows = np.arange(len(table))
     for cells, value in zip(table.columns.values(), values, strict=True):
         if rows.size:
-            chosen = cells if len(rows) == len(table) else take(cells, rows)
-            rows = rows[flags(pc.equal(trimmed(as_text(chosen)), value))]
+            rows = rows[_equals(cells if len(rows) == len(table) else cells.take(rows), value)]
     return rows
 
 
@@ -123,17 +156,14 @@ def _without(table: Table, rows: Ints, what: str = "") -> Table:
     return table.take(np.delete(np.arange(len(table)), rows))
 
 
-def _some_rows(table: Table, rows: Ints) -> list[list[str]]:
+def _texts(table: Table, rows: slice) -> list[list[str]]:
     """These rows of each column, as text."""
-    return [
-        [text_of(value).strip() for value in to_values(take(cells, rows))]
-        for cells in table.columns.values()
-    ]
+    return [trimmed(as_text(cells[rows])).to_pylist() for cells in table.columns.values()]
 
 
 def _starts_with_units(table: Table) -> bool:
     """Whether the first row has only words such as `kg` above numbers, or words in brackets."""
-    units, columns = 0, _some_rows(table, np.arange(min(len(table), 20)))
+    units, columns = 0, _texts(table, slice(20))
     if not "".join(cells[0] for cells in columns).strip("-"):  # Dashes for no unit, or a rule.
         return True
     for first, *rest in columns:
@@ -147,10 +177,10 @@ def _starts_with_units(table: Table) -> bool:
 
 def _ends_with_totals(table: Table) -> bool:
     """Whether the last row has the word "Total", which no other row has, and then only numbers."""
-    last = _some_rows(table, np.array([len(table) - 1]))
+    last = _texts(table, slice(-1, None))
     filled = [(name, cell) for name, (cell,) in zip(table.columns, last, strict=True) if cell]
     if len(filled) < 2 or not _TOTAL.fullmatch(filled[0][1]):
         return False
     name, word = filled[0]
-    once = flags(pc.equal(table.text(name), word)).sum() == 1
+    once = _equals(table.columns[name], word).sum() == 1
     return once and all(_is_number(cell) for _, cell in filled[1:])

@@ -1,6 +1,9 @@
 """The limits on what a file may hold. docs/files.md lists them."""
 
+import re
+import zipfile
 from collections.abc import Iterable
+from xml.parsers import expat
 
 from ruleout.errors import InputError
 
@@ -12,6 +15,13 @@ MOST_NAME_CHARACTERS = 300
 LARGEST_NUMBER = 1e30
 ALWAYS_UNPACKED_BYTES = 256 * 2**20
 MOST_UNPACKING_RATIO = 100
+_FILLED_CELL = re.compile(
+    rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]+)(\d{1,12})["'][^<>]*(?<!/)>"""
+)
+_SHARED_CELL = re.compile(rb"""\bt=["']s["'][^<>]*>\s*<(?:\w+:)?v>(\d{1,12})<""")
+_CELLS = ("table:table-cell", "table:covered-table-cell")
+# A merged cell's first row, the row after its last, and its first column, all counted from 0.
+Merge = tuple[int, int, int]
 
 
 def check_columns(file: str, count: int) -> None:
@@ -47,3 +57,75 @@ def check_cells(file: str, rows: int, columns: int, size: int) -> None:
             f"{file} spans {rows:,} rows and {columns:,} columns, past the limit for a file of its "
             "size. Delete the stray cells that lie far outside the table."
         )
+
+
+def check_xlsx(file: str, archive: zipfile.ZipFile, size: int) -> None:
+    """Refuse an xlsx file before its parser lays out every cell, and copies each shared text."""
+    parts = [name for name in archive.namelist() if name.lower().endswith(".xml")]
+    shared = b"".join(archive.read(name) for name in parts if "sharedstrings" in name.lower())
+    lengths = [len(entry) for entry in re.split(rb"</(?:\w+:)?si>", shared)]
+    for name in parts:
+        xml, rows, letters = archive.read(name), 0, set()
+        for cell in _FILLED_CELL.finditer(xml):
+            rows = max(rows, int(cell[2]))
+            letters.add(cell[1].upper())
+        last = max(letters, key=lambda column: (len(column), column), default=b"")[:8]
+        columns = sum((letter - 64) * 26**n for n, letter in enumerate(reversed(last)))
+        check_cells(file, rows, columns, size)
+        used = (int(cell[1]) for cell in _SHARED_CELL.finditer(xml))
+        check_unpacked(file, sum(lengths[index] for index in used if index < len(lengths)), size)
+
+
+def check_ods(file: str, archive: zipfile.ZipFile, size: int) -> dict[str, list[Merge]]:
+    """Refuse an ods file before its parser copies the rows, cells and spaces that repeat.
+
+    Gives each sheet's merged cells, which the parser doesn't.
+    """
+    extent, parser = _Extent(file, size), expat.ParserCreate()
+    parser.StartElementHandler, parser.CharacterDataHandler = extent.element, extent.text
+    with archive.open("content.xml") as content:
+        parser.ParseFile(content)
+    return extent.merges
+
+
+class _Extent:
+    """How far the filled cells of an ods file reach. All sheets count, as all are laid out."""
+
+    def __init__(self, file: str, size: int) -> None:
+        self._file, self._size = file, size
+        self._rows = self._columns = self._height = self._width = self._characters = 0
+        self._down = self._across = 1
+        self._sheet, self._top = "", 0
+        self.merges: dict[str, list[Merge]] = {}
+
+    def element(self, name: str, attributes: dict[str, str]) -> None:
+        def repeats(key: str) -> int:
+            return max(1, int(attributes.get(key, 1)))
+
+        if name == "table:table":
+            self._rows = self._top = self._height
+            self._sheet = attributes.get("table:name", "")
+        elif name == "table:table-row":
+            self._down = repeats("table:number-rows-repeated")
+            self._rows, self._columns = self._rows + self._down, 0
+        elif name in _CELLS:
+            if (tall := repeats("table:number-rows-spanned")) > 1:
+                row = self._rows - self._top - 1
+                self.merges.setdefault(self._sheet, []).append((row, row + tall, self._columns))
+            self._across = repeats("table:number-columns-repeated")
+            self._columns += self._across
+            values = [v for k, v in attributes.items() if k.startswith("office:") or "formula" in k]
+            if values:
+                self._height, self._width = self._rows, max(self._width, self._columns)
+                check_cells(self._file, self._height, self._width, self._size)
+                self._count(sum(map(len, values)))
+        elif name == "text:s":
+            self._count(repeats("text:c"))
+
+    def text(self, text: str) -> None:
+        if not text.isspace() or self._rows == self._height:
+            self._count(len(text))
+
+    def _count(self, characters: int) -> None:
+        self._characters += characters * self._down * self._across
+        check_unpacked(self._file, self._characters, self._size)

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-import pyarrow as pa
 from numpy.lib import format as npy
 
 from ruleout._arrays import Array
-from ruleout._io.cells import Cells, strings
+from ruleout._io.cells import Cells, from_tensor
 from ruleout._io.limits import check_columns
 from ruleout._io.source import Source, reading
 from ruleout._io.table import Table, counted, distinct_names
@@ -36,7 +35,7 @@ def npy_chunks(source: Source, size: int) -> Iterator[Table]:
             continue
         check_columns(file, rows.shape[1] if rows.ndim == 2 else 1)
         parts = enumerate(rows.T if rows.ndim == 2 else [rows], 1)
-        yield _table(file, {f"column_{at}": part for at, part in parts}, start, named=False)
+        yield _table(file, {f"column_{n}": part for n, part in parts}, start, named=False)
 
 
 def read_npz(file: str, archive: zipfile.ZipFile) -> Table:
@@ -97,15 +96,7 @@ def array_cells(file: str, array: Array) -> Cells:
         array = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
         if array.nbytes and array.view(np.uint32).max() > sys.maxunicode:
             raise InputError(f"{file} holds text that isn't Unicode. Save or download it again.")
-    if array.ndim > 1:
-        return array
-    if array.dtype.kind == "U":
-        return strings(array.tolist())
-    if array.dtype.kind == "M":
-        return pa.array(array.astype("datetime64[us]"))
-    if array.dtype.kind == "f" and array.dtype.itemsize != 4:
-        array = array.astype(np.float64)
-    return pa.array(array.astype(array.dtype.newbyteorder("=")))
+    return from_tensor(array)
 
 
 def _table(file: str, arrays: dict[str, Array], start: int = 0, named: bool = True) -> Table:

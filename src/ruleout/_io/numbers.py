@@ -17,7 +17,7 @@ _PARTS = (
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<power>[eE][-+]?\d+)?(?P<minus>-)?"
     rf" ?(?:(?P<percent>%)|{_MONEY}|(?P<unit>[{_LETTERS}][{_LETTERS}/23]{{0,7}}))?(?P<close>\))?$"
 )
-_FORMS = {
+_NUMBER_FORMS = {
     ".": r"^(?:\d*|[1-9]\d{0,2}(?:[,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?$",
     ",": r"^(?:\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d*)?$",
 }
@@ -52,8 +52,8 @@ def take_apart(text: pa.Array) -> Written:
     if not flags(pc.string_is_ascii(text)).all():
         text = pc.utf8_normalize(text, "NFKC")
         text = pc.replace_substring(pc.replace_substring_regex(text, "[−–]", "-"), "’", "'")
-    found = pc.extract_regex(text, _PARTS)
-    part = dict(zip([field.name for field in found.type], found.flatten(), strict=True))
+    groups = pc.extract_regex(text, _PARTS)
+    part = dict(zip([field.name for field in groups.type], groups.flatten(), strict=True))
     bracket = pc.or_(pc.equal(part["open"], "("), pc.equal(part["inner"], "("))
     balanced = pc.equal(bracket, pc.equal(part["close"], ")"))
     negative = bracket
@@ -65,7 +65,7 @@ def take_apart(text: pa.Array) -> Written:
 
 def decimal_votes(written: Written) -> dict[str, int]:
     """For each decimal mark, the cells that can be read with it alone. `1,234` counts for none."""
-    point, comma = (matches(written.digits, _FORMS[mark]) for mark in ".,")
+    point, comma = (matches(written.digits, _NUMBER_FORMS[mark]) for mark in ".,")
     return {".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())}
 
 
@@ -79,14 +79,14 @@ def plain_votes(text: pa.Array) -> dict[str, int] | None:
     return {".": len(pointed), ",": 0}
 
 
-def values(written: Written, decimal: str, unit: str) -> Floats:
+def to_floats(written: Written, decimal: str, unit: str) -> Floats:
     """The numbers, with NaN for a cell that is none or has another unit. 25% is 0.25."""
-    fits = matches(written.digits, _FORMS[decimal])
-    digits = _bare(written.digits, decimal)
+    fits = matches(written.digits, _NUMBER_FORMS[decimal])
+    digits = _strip_marks(written.digits, decimal)
     # A cell that only the other mark explains has just one reading, as when files were joined.
     other = "." if decimal == "," else ","
-    if (strays := ~fits & matches(written.digits, _FORMS[other])).any():
-        digits = pc.if_else(strays, _bare(written.digits, other), digits)
+    if (strays := ~fits & matches(written.digits, _NUMBER_FORMS[other])).any():
+        digits = pc.if_else(strays, _strip_marks(written.digits, other), digits)
     usable = (fits | strays) & flags(
         pc.is_in(written.unit, pa.array(["", unit], written.unit.type))
     )
@@ -100,11 +100,11 @@ def values(written: Written, decimal: str, unit: str) -> Floats:
 
 
 def read_numbers(text: pa.Array) -> Floats:
-    """`values` of cells with a decimal point and no unit."""
-    return values(take_apart(text), ".", "")
+    """`to_floats` of cells with a decimal point and no unit."""
+    return to_floats(take_apart(text), ".", "")
 
 
-def _bare(digits: pa.Array, decimal: str) -> pa.Array:
+def _strip_marks(digits: pa.Array, decimal: str) -> pa.Array:
     return pc.replace_substring(
         pc.replace_substring_regex(digits, rf"[^\d{decimal}]", ""), ",", "."
     )

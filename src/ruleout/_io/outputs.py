@@ -7,8 +7,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from ruleout._io.pictures import PICTURE_SUFFIXES, files_in
-from ruleout._io.source import MODEL_START, PARQUET_SUFFIXES, STANDARD_STREAM
+from ruleout._io.source import (
+    MODEL_START,
+    PARQUET_SUFFIXES,
+    PICTURE_SUFFIXES,
+    STANDARD_STREAM,
+    files_in,
+)
 from ruleout.errors import InputError
 
 # Answers are a table that is added to, and never replaced.

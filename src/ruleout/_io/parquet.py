@@ -1,6 +1,6 @@
 """Read a Parquet file, or a folder of them. Columns keep their types."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,6 @@ from ruleout._messages import listed
 from ruleout.errors import InputError
 
 _ALLOWANCE = 4  # Honest Parquet files pack far better than text does.
-_SUFFIXES = (".parquet", ".pq", ".parq")
 _FAILURES = (pa.ArrowException, OSError, ValueError, OverflowError)
 
 
@@ -29,13 +28,14 @@ class _Part:
         self.source, self.keys = source, keys
         with reading(source.file, "Parquet", *_FAILURES):
             with self._opened() as reader:
-                about, self.schema = reader.metadata, reader.schema_arrow
-            check_columns(source.file, about.num_columns)
-            self._rows = about.num_rows
-            stored = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
-            self.size = max(stored, 8 * about.num_rows * about.num_columns)
+                metadata, self.schema = reader.metadata, reader.schema_arrow
+            check_columns(source.file, metadata.num_columns)
+            self._rows = metadata.num_rows
+            groups = map(metadata.row_group, range(metadata.num_row_groups))
+            stored = sum(group.total_byte_size for group in groups)
+            self.size = max(stored, 8 * metadata.num_rows * metadata.num_columns)
             check_unpacked(source.file, self.size // _ALLOWANCE, source.size)
-            leaves = map(about.schema.column, range(about.num_columns))
+            leaves = map(metadata.schema.column, range(metadata.num_columns))
             # Text stays in a dictionary until its size is known.
             self._text = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
 
@@ -68,12 +68,12 @@ class _Part:
 
 
 class ParquetTable:
-    """A file, or a folder and its files. `size` is about how many bytes its rows take in memory."""
+    """Files by their paths within a folder. `size` is about the bytes of their rows in memory."""
 
-    def __init__(self, source: Source | Path, files: Sequence[Path] = ()) -> None:
-        self._file = source.file if isinstance(source, Source) else str(source)
-        self._parts = [_Part(source, {})] if isinstance(source, Source) else _parts(source, files)
-        self._schema = _common_schema(self._file, self._parts) if self._parts[1:] else None
+    def __init__(self, file: str, sources: Mapping[Path, Source]) -> None:
+        self._file = file
+        self._parts = [_Part(source, _partition_keys(path)) for path, source in sources.items()]
+        self._schema = _common_schema(file, self._parts) if self._parts[1:] else None
         self.size = sum(part.size for part in self._parts)
 
     def chunks(self, size: int) -> Iterator[Table]:
@@ -92,24 +92,10 @@ class ParquetTable:
                     first += len(rows)
 
 
-def parquet_files(folder: Path) -> list[Path]:
-    """Those in a folder and below it, but for hidden ones."""
-    from pyarrow import dataset
-
-    # With a schema given, Arrow lists the files and opens none.
-    files = dataset.dataset(folder, pa.schema([])).files
-    return [file for file in map(Path, files) if file.suffix.lower() in _SUFFIXES]
-
-
-def _parts(folder: Path, files: Sequence[Path]) -> list[_Part]:
-    """The files in the order of their names. Folders like `year=2024` are columns of text."""
-    from pyarrow import dataset
-
-    within = {file: file.relative_to(folder) for file in sorted(files)}
-    names = [unquote(p.split("=")[0]) for f in within.values() for p in f.parent.parts if "=" in p]
-    hive = dataset.HivePartitioning(pa.schema(dict.fromkeys(names, pa.string())))
-    keys = (dataset.get_partition_keys(hive.parse(file.as_posix())) for file in within.values())
-    return [_Part(Source(file), own) for file, own in zip(within, keys, strict=True)]
+def _partition_keys(path: Path) -> dict[str, str | None]:
+    """Folders like `year=2024` are columns of text."""
+    pairs = (map(unquote, name.split("=", 1)) for name in path.parent.parts if "=" in name)
+    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
 
 
 def _common_schema(folder: str, parts: list[_Part]) -> pa.Schema:

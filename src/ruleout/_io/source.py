@@ -1,7 +1,8 @@
-"""A file's bytes and its text, unpacked if it is gzipped."""
+"""A file's bytes and its text, unpacked if it is gzipped; and a folder's files."""
 
 import gzip
 import io
+import os
 import sys
 import zipfile
 import zlib
@@ -20,6 +21,7 @@ from ruleout.errors import InputError
 STANDARD_STREAM = "-"
 MODEL_START = rb'(?s).{8}\{"__metadata__":\{"ruleout"'
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 _BLOCK = 2**20
 # With every encoding to choose from, chardet misreads short Windows-1252 files.
 _ENCODINGS = [
@@ -99,17 +101,30 @@ class Source:
         if self._encoding:
             return self._encoding
         with self.open() as stream:
-            telling = (b for b in iter(lambda: stream.read(_BLOCK), b"") if not b.isascii())
-            sample = next(telling, None) or self.read(_BLOCK)
-        found = chardet.detect(
+            blocks = iter(lambda: stream.read(_BLOCK), b"")
+            sample = next((one for one in blocks if not one.isascii()), None) or self.read(_BLOCK)
+        guess = chardet.detect(
             sample, max_bytes=_BLOCK, include_encodings=_ENCODINGS, compat_names=False
-        )
-        if found["encoding"] and not found["encoding"].startswith("utf") and not sample.isascii():
+        )["encoding"]
+        if guess and not guess.startswith("utf") and not sample.isascii():
             warn(
-                f"{self.file} isn't UTF-8, and is read as {found['encoding']}. If letters look "
-                "wrong, name its encoding with --encoding."
+                f"{self.file} isn't UTF-8, and is read as {guess}. If letters look wrong, name its "
+                "encoding with --encoding."
             )
-        return found["encoding"] or "cp1252"  # chardet takes a few control characters for no text.
+        return guess or "cp1252"  # chardet takes a few control characters for no text.
+
+
+def files_in(folder: Path) -> list[Path]:
+    """The files in a folder and below it, in order of their paths. Hidden ones are passed over."""
+    files, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:  # A link may lead back up.
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        files += [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
+    return files
 
 
 def open_zip(source: Source) -> zipfile.ZipFile:
@@ -125,7 +140,7 @@ def open_zip(source: Source) -> zipfile.ZipFile:
 
 @contextmanager
 def reading(file: str, format: str, *failures: type[BaseException]) -> Iterator[None]:
-    """Blame the file for these failures of its format's library."""
+    """Turn these failures of a format's library into an error that the file is damaged."""
     try:
         yield
     except (InputError, MemoryError, PermissionError, KeyboardInterrupt, SystemExit):

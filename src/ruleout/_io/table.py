@@ -1,5 +1,6 @@
 """`Table`: a file's cells before they are typed, and where each row stands in the file."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ruleout._arrays import Ints
-from ruleout._io.cells import Cells, as_text, column_key, take, tidy, trimmed
+from ruleout._io.cells import Cells, as_text, column_key, tidy, trimmed
 from ruleout._messages import did_you_mean, listed, shown, warn
 from ruleout.errors import InputError
 
@@ -50,7 +51,7 @@ class Table:
         """The rows at these positions. They keep their numbers."""
         return replace(
             self,
-            columns={name: take(cells, rows) for name, cells in self.columns.items()},
+            columns={name: cells.take(rows) for name, cells in self.columns.items()},
             numbers=self.numbers[rows],
             lines=None if self.lines is None else self.lines[rows],
         )
@@ -63,26 +64,25 @@ class Table:
         """The column of this name, whatever its case and spacing; None if there isn't just one."""
         if name in self.columns:
             return name
-        found = self._by_key.get(column_key(name), [])
-        return found[0] if len(found) == 1 else None
+        return self._by_key.get(column_key(name))
 
     def column(self, name: str, flag: str) -> str:
         """The column that an option names."""
-        if (found := self.find(name)) is None:
+        if (column := self.find(name)) is None:
             raise InputError(
                 f"{self.file} has no column {shown(name)}, which {flag} names."
                 f"{did_you_mean(name, self.columns)} Its columns are {listed(self.columns, 30)}."
             )
-        return found
+        return column
 
     def rows(self, positions: Sequence[int] | Ints, most: int = 10) -> str:
         """Rows as the user finds them, such as "rows 4, 9 and 12 more"."""
         word = "line" if self.format == "jsonl" else "row"
         places = np.asarray(positions, np.int64)  # One row may have made several lines.
         positions = places[np.sort(np.unique(self.numbers[places], return_index=True)[1])]
-        told = ", ".join(self._number(row) for row in positions[:most])
+        numbers = ", ".join(self._number(row) for row in positions[:most])
         more = f" and {len(positions) - most:,} more" if len(positions) > most else ""
-        return f"{word}{'s' * (len(positions) > 1)} {told}{more}"
+        return f"{word}{'s' if len(positions) > 1 else ''} {numbers}{more}"
 
     def at(self, row: int, column: str) -> str:
         """A cell's place, to open a message."""
@@ -94,11 +94,9 @@ class Table:
         return f"{self.numbers[row]} (line {self.lines[row]})"
 
     @cached_property
-    def _by_key(self) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        for name in self.columns:
-            names.setdefault(column_key(name), []).append(name)
-        return names
+    def _by_key(self) -> dict[str, str]:
+        counts = Counter(map(column_key, self.columns))
+        return {column_key(name): name for name in self.columns if counts[column_key(name)] == 1}
 
 
 def counted(n_rows: int, first: int = 1) -> Ints:
@@ -108,7 +106,7 @@ def counted(n_rows: int, first: int = 1) -> Ints:
 
 def distinct_names(file: str, header: Iterable[str]) -> list[str]:
     """A name for each column: `column_3` where it has none, and `size_2` for a second `size`."""
-    given = [tidy(name) or f"column_{at}" for at, name in enumerate(header, 1)]
+    given = [tidy(name) or f"column_{number}" for number, name in enumerate(header, 1)]
     taken, repeats, names, renamed = set(given), dict.fromkeys(given, 0), [], []
     for name in given:
         repeats[name] += 1

@@ -4,18 +4,16 @@ import datetime
 import io
 import math
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable
 from itertools import islice
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import pyarrow as pa
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from ruleout._io.cells import Cells, from_values, text_of, to_values
-from ruleout._io.grid import HEAD_ROWS, grid_table, hits, table_start
-from ruleout._io.limits import check_cells, check_text
-from ruleout._io.sheet_sizes import Merge, check_ods, check_xlsx
-from ruleout._io.sheets import choose_sheet
+from ruleout._io.cells import from_values, text_of
+from ruleout._io.grid import HEAD_ROWS, choose_sheet, count_expected, grid_table, table_start
+from ruleout._io.limits import Merge, check_cells, check_ods, check_text, check_xlsx
 from ruleout._io.source import Source, reading
 from ruleout._io.table import Table, counted
 from ruleout._messages import shown, warn
@@ -33,12 +31,12 @@ def read_workbook(
     # A panic in the parser is no Exception.
     with reading(file, "ods" if is_ods else "xlsx", BaseException):
         check_xlsx(file, archive, source.size)
-        of_ods = check_ods(file, archive, source.size) if is_ods else {}
+        ods_merges = check_ods(file, archive, source.size) if is_ods else {}
         book = CalamineWorkbook.from_filelike(io.BytesIO(source.read()))
         visible = {
-            about.name
-            for about in book.sheets_metadata
-            if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
+            info.name
+            for info in book.sheets_metadata
+            if info.typ == SheetTypeEnum.WorkSheet and info.visible == SheetVisibleEnum.Visible
         }
 
         def score(name: str) -> int | None:
@@ -49,8 +47,10 @@ def read_workbook(
         name = choose_sheet(file, book.sheet_names, sheet, score)
         page = book.get_sheet_by_name(name)
         rows = page.to_python(skip_empty_area=False)
-        merges = [(top, end + 1, at) for (top, at), (end, _) in page.merged_cell_ranges or ()]
-    return _table(source, rows, of_ods.get(name, merges), expected)
+        merges = [
+            (top, end + 1, column) for (top, column), (end, _) in page.merged_cell_ranges or ()
+        ]
+    return _table(source, rows, ods_merges.get(name, merges), expected)
 
 
 def read_xls(source: Source, sheet: str | None, expected: Collection[str] | None) -> Table:
@@ -89,13 +89,16 @@ def read_xls(source: Source, sheet: str | None, expected: Collection[str] | None
             formatting_info=True,  # Merged cells come only with this.
         )
         rows = grid(name := choose_sheet(file, book.sheet_names(), sheet, score))
-        merges = [(top, stop, at) for top, stop, at, _ in book.sheet_by_name(name).merged_cells]
+        merges = [
+            (top, stop, column) for top, stop, column, _ in book.sheet_by_name(name).merged_cells
+        ]
     return _table(source, rows, merges, expected)
 
 
 def _score(head: _Grid, expected: Collection[str] | None) -> int | None:
     return max(
-        (hits([text_of(cell) for cell in row], expected or ()) for row in head), default=None
+        (count_expected([text_of(cell) for cell in row], expected or ()) for row in head),
+        default=None,
     )
 
 
@@ -107,10 +110,8 @@ def _table(
     start, named = table_start(file, head, expected)
     _fill_down(source, rows, [merge for merge in merges if merge[0] >= start + named])
     body = rows[start + named :]
-    columns = {
-        str(at): from_values([_as_typed(row[at]) for row in body])
-        for at in range(len(rows[0]) if rows else 0)
-    }
+    transposed = zip(*body, strict=True)
+    columns = {str(n): from_values([*map(_as_typed, cells)]) for n, cells in enumerate(transposed)}
     table = Table(file, "xlsx", columns, counted(len(body), start + named + 1))
     return grid_table(table, head[start] if named and head else None)
 
@@ -118,11 +119,11 @@ def _table(
 def _fill_down(source: Source, rows: _Grid, merges: list[Merge]) -> None:
     """A cell that is merged over several rows holds its value for each, though one stores it."""
     done: dict[int, int] = {}  # A damaged file's merges may overlap.
-    for top, stop, at in sorted(merges):
-        if done.get(at, 0) <= top < min(stop, len(rows)) - 1 and at < len(rows[top]):
-            done[at] = stop
+    for top, stop, column in sorted(merges):
+        if done.get(column, 0) <= top < min(stop, len(rows)) - 1 and column < len(rows[top]):
+            done[column] = stop
             for row in rows[top + 1 : stop]:
-                row[at] = rows[top][at] if row[at] == "" else row[at]
+                row[column] = rows[top][column] if row[column] == "" else row[column]
     if done:
         check_text(source.file, rows, source.size)
         warn(
@@ -137,14 +138,18 @@ def _as_typed(cell: Any) -> Any:
     return None if cell == "" else cell
 
 
-def write_workbook(path: Path, file: str, columns: Mapping[str, Cells]) -> None:
+def write_workbook(stream: IO[bytes], file: str, chunks: Iterable[pa.Table]) -> None:
     """Write one sheet, in which text is never a formula or a link."""
-    values = [to_values(cells) for cells in columns.values()]
-    if len(values) > _MOST_COLUMNS or len(values[0]) > _MOST_ROWS:
-        raise InputError(
-            f"{file} can't hold this table: a sheet ends at {_MOST_ROWS:,} rows and "
-            f"{_MOST_COLUMNS:,} columns. Write a .csv or .parquet file."
-        )
+    columns: dict[str, list[Any]] = {}
+    n_rows = 0
+    for chunk in chunks:
+        if chunk.num_columns > _MOST_COLUMNS or (n_rows := n_rows + len(chunk)) > _MOST_ROWS:
+            raise InputError(
+                f"{file} can't hold this table: a sheet ends at {_MOST_ROWS:,} rows and "
+                f"{_MOST_COLUMNS:,} columns. Write a .csv or .parquet file."
+            )
+        for name, cells in chunk.to_pydict().items():
+            columns.setdefault(name, []).extend(cells)
     import xlsxwriter
 
     packed = io.BytesIO()
@@ -153,7 +158,7 @@ def write_workbook(path: Path, file: str, columns: Mapping[str, Cells]) -> None:
     moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
     sheet = book.add_worksheet()
     sheet.freeze_panes(1, 0)
-    for column, (name, cells) in enumerate(zip(columns, values, strict=True)):
+    for column, (name, cells) in enumerate(columns.items()):
         for row, cell in enumerate([name, *cells]):
             if isinstance(cell, bool):
                 sheet.write_boolean(row, column, cell)
@@ -174,7 +179,7 @@ def write_workbook(path: Path, file: str, columns: Mapping[str, Cells]) -> None:
             elif text:
                 sheet.write_string(row, column, text)
     book.close()
-    path.write_bytes(packed.getbuffer())
+    stream.write(packed.getbuffer())
 
 
 def _fits_a_number(cell: Any) -> bool:

@@ -1,12 +1,14 @@
 """Write a table in the format that the file's name asks for."""
 
 import gzip
+import json
+import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,23 +21,21 @@ from ruleout._io.cells import (
     Cells,
     as_text,
     bare_numbers,
-    concatenated,
     flags,
+    is_mixed,
+    is_text,
     matches,
     strings,
-    to_values,
+    text_of,
 )
 from ruleout._io.formulas import guarded
 from ruleout._io.outputs import output_format
-from ruleout._io.records import write_records
 from ruleout._io.source import STANDARD_STREAM
 from ruleout._io.spool import Spool
 from ruleout._io.table import Table
 from ruleout._io.workbook import write_workbook
 
-_BLOCK_ROWS = 2**16
-_NUMBERS = (pa.int64(), pa.float64())
-Columns: TypeAlias = Mapping[str, Cells]
+_CSV_ROWS_AT_ONCE = 2**16
 
 
 def write_table(
@@ -50,113 +50,114 @@ def write_table(
     `more` holds any further chunks of the table. `separator` is that of a CSV file.
     """
     format = output_format(path, table.separator)
-    chunks: Iterator[Columns] = (chunk.columns for chunk in chain([table], more))
+    chunks: Iterator[pa.Table] = (pa.table(chunk.columns) for chunk in chain([table], more))
     if format not in ("csv", "tsv") and table.format == "csv":
-        chunks = _typed_alike(chunks)
-    if str(path) == STANDARD_STREAM:
-        _write_text(sys.stdout.buffer, chunks, format, raw, separator)
-        sys.stdout.buffer.flush()
-        return
-    with atomic_write(path) as temporary:
+        chunks = _with_numbers(chunks)
+    with ExitStack() as stack:
+        if str(path) == STANDARD_STREAM:
+            stream: Any = sys.stdout.buffer
+            stack.callback(stream.flush)
+        else:
+            stream = stack.enter_context(stack.enter_context(atomic_write(path)).open("wb"))
+        if str(path).lower().endswith(".gz"):
+            stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream, 0))
         if format == "xlsx":
-            write_workbook(temporary, str(path), _one_sheet(chunks))
-            return
-        with temporary.open("wb") as file:
-            if format == "parquet":
-                _write_parquet(file, chunks)
-                return
-            packed = str(path).lower().endswith(".gz")
-            opened: Any = gzip.GzipFile("", "wb", 6, file, 0) if packed else nullcontext(file)
-            with opened as stream:
-                _write_text(stream, chunks, format, raw, separator)
+            write_workbook(stream, str(path), chunks)
+        elif format == "parquet":
+            _write_parquet(stream, chunks)
+        elif format in ("json", "jsonl"):
+            _write_json(stream, chunks, array=format == "json")
+        else:
+            _write_csv(stream, chunks, "\t" if format == "tsv" else separator, raw)
 
 
-def _one_sheet(chunks: Iterator[Columns]) -> Columns:
-    """The chunks as one. It stops once they are too many for a sheet, which its writer refuses."""
-    parts: list[Columns] = []
-    for chunk in chunks:
-        parts.append(chunk)
-        if sum(len(next(iter(part.values()))) for part in parts) > 2**20:
-            break
-    return {name: concatenated([part[name] for part in parts]) for name in parts[0]}
+def _columns(table: pa.Table) -> dict[str, Cells]:
+    return {name: table[name].combine_chunks() for name in table.column_names}
 
 
-def _write_parquet(file: IO[bytes], chunks: Iterator[Columns]) -> None:
-    tables = (pa.table({name: _arrow(cells) for name, cells in c.items()}) for c in chunks)
-    first = next(tables)
-    with parquet.ParquetWriter(file, first.schema) as writer:
-        for table in chain([first], tables):
+def _with_numbers(chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Make numbers of the text columns that allow it. The last chunk may decide, so all wait."""
+    head = list(islice(chunks, 2))
+    tables = Spool(map(_without_mixed, chain(head, chunks))) if head[1:] else head
+    types = {
+        name: [pa.int64(), pa.float64()] for name, c in _columns(head[0]).items() if is_text(c)
+    }
+    for columns in map(_columns, tables):
+        for name, possible in types.items():
+            possible[:] = [one for one in possible if _casts_exactly(columns[name], one)]
+    for columns in map(_columns, tables):
+        for name, possible in types.items():
+            columns[name] = _with_gaps(columns[name]).cast([*possible, TEXT][0])
+        yield pa.table(columns)
+
+
+def _with_gaps(text: Cells) -> Cells:
+    return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def _casts_exactly(text: Cells, number_type: pa.DataType) -> bool:
+    """Whether the numbers would be written back the same, which `01` and `1,5` wouldn't."""
+    try:
+        numbers = _with_gaps(text).cast(number_type)
+    except pa.ArrowInvalid:
+        return False
+    plain = pc.replace_substring_regex(text, r"\.0$", "")
+    return not flags(pc.not_equal(as_text(numbers), plain)).any()
+
+
+def _without_mixed(table: pa.Table) -> pa.Table:
+    return pa.table({n: _one_type(c) if is_mixed(c) else c for n, c in _columns(table).items()})
+
+
+def _one_type(mixed: Cells) -> Cells:
+    """Text, where Arrow would change some values to fit one type. Parquet has no empty object."""
+    values = mixed.to_pylist()
+    types = set(map(type, values)) - {type(None)}
+    if len(types) == 1 or types == {int, float}:
+        with suppress(pa.ArrowException, OverflowError):
+            if "struct<>" not in str((cells := pa.array(values)).type):
+                return cells
+    return as_text(mixed)
+
+
+def _write_parquet(stream: IO[bytes], chunks: Iterator[pa.Table]) -> None:
+    first = _without_mixed(next(chunks))
+    with parquet.ParquetWriter(stream, first.schema) as writer:
+        for table in chain([first], map(_without_mixed, chunks)):
             writer.write_table(table.cast(first.schema))
 
 
-def _typed_alike(chunks: Iterator[Columns]) -> Iterator[Columns]:
-    """`_typed`, where a column's last chunk may change its type, so that the others must wait."""
-    head = list(islice(chunks, 2))
-    if len(head) == 1:
-        yield {name: _typed(cells) for name, cells in head[0].items()}
-        return
-    arrays = (
-        {
-            name: cells if isinstance(cells, pa.Array) else as_text(cells)
-            for name, cells in c.items()
-        }
-        for c in chain(head, chunks)
-    )
-    spool = Spool(map(pa.table, arrays))
-    kinds = {name: list(_NUMBERS) for name in head[0]}
-    for table in spool:
-        for name, column in zip(kinds, table.columns, strict=True):
-            cells = column.combine_chunks()
-            kinds[name] = [kind for kind in kinds[name] if _typed(cells, [kind]).type == kind]  # type: ignore[union-attr]
-    for table in spool:
-        yield {name: _typed(table[name].combine_chunks(), kinds[name]) for name in kinds}
-
-
-def _typed(cells: Cells, kinds: Iterable[pa.DataType] = _NUMBERS) -> Cells:
-    """Text as numbers, where the whole column would be written back the same: not `01` or `1,5`."""
-    if not isinstance(cells, pa.Array) or cells.type != TEXT:
-        return cells
-    cells = pc.if_else(pc.equal(cells, ""), None, cells)
-    for kind in kinds:
+def _write_json(stream: IO[bytes], chunks: Iterator[pa.Table], array: bool) -> None:
+    """Write an object a line, inside one array if asked."""
+    encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=text_of).encode
+    start, between, end = ("[\n", ",\n", "\n]\n") if array else ("", "\n", "\n")
+    stream.write(start.encode())
+    for row, record in enumerate(chain.from_iterable(chunk.to_pylist() for chunk in chunks)):
         try:
-            numbers = cells.cast(kind)
-        except pa.ArrowInvalid:
-            continue
-        plain = pc.replace_substring_regex(cells, r"\.0$", "")
-        if not flags(pc.not_equal(as_text(numbers), plain)).any():
-            return numbers
-    return cells
+            line = encode(record)
+        except ValueError:
+            line = encode(_finite(record))
+        stream.write((between + line if row else line).encode())
+    stream.write(end.encode())
 
 
-def _arrow(cells: Cells) -> pa.Array:
-    if isinstance(cells, pa.Array):
-        return cells
-    values = to_values(cells)
-    types = set(map(type, values)) - {type(None)}
-    # Arrow would make one type of mixed cells, and change some; Parquet has no empty object.
-    if len(types) == 1 or types == {int, float}:
-        try:
-            array = pa.array(values)
-        except (pa.ArrowException, OverflowError, UnicodeError):
-            return as_text(cells)
-        if "struct<>" not in str(array.type):
-            return array
-    return as_text(cells)
+def _finite(value: Any) -> Any:
+    """JSON has no NaN and no infinity: the one becomes null, and the other text."""
+    if isinstance(value, dict):
+        return {key: _finite(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(part) for part in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return text_of(value) or None
+    return value
 
 
-def _write_text(
-    stream: IO[bytes], chunks: Iterator[Columns], format: str, raw: bool, separator: str
-) -> None:
-    if format in ("json", "jsonl"):
-        write_records(stream, chunks, array=format == "json")
-        return
-    separator = "\t" if format == "tsv" else separator
-    for at, columns in enumerate(chunks):
-        if at == 0:
-            stream.write(_lines([strings([name]) for name in columns], separator, raw))
-        for start in range(0, len(next(iter(columns.values()))), _BLOCK_ROWS):
-            block = [as_text(cells[start : start + _BLOCK_ROWS]) for cells in columns.values()]
-            stream.write(_lines(block, separator, raw))
+def _write_csv(stream: IO[bytes], chunks: Iterator[pa.Table], separator: str, raw: bool) -> None:
+    for index, chunk in enumerate(chunks):
+        if index == 0:
+            stream.write(_lines([strings([name]) for name in chunk.column_names], separator, raw))
+        for block in chunk.to_batches(_CSV_ROWS_AT_ONCE):
+            stream.write(_lines(list(map(as_text, block.columns)), separator, raw))
 
 
 def _lines(columns: list[pa.Array], separator: str, raw: bool) -> bytes:
