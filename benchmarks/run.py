@@ -3,11 +3,12 @@
     python benchmarks/run.py --data DIR                    # the gate
     python benchmarks/run.py --data DIR crowd letter       # suites or cases; `all` is every suite
     python benchmarks/run.py --data DIR --commit c88a877   # the code of another commit
+    python benchmarks/run.py crowd                         # only compare what is stored
     python benchmarks/run.py --page                        # only write the page
 
 What the same code has already measured is skipped, so a stopped run goes on where it was. Exits 1
 if a case fails or a target is missed. Needs the `encoders` and `onnx` extras; `--peers` also needs
-`pip install crowd-kit snorkel cleanlab mapie`.
+`pip install crowd-kit snorkel cleanlab`.
 """
 
 import argparse
@@ -25,13 +26,13 @@ from pathlib import Path
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import numpy as np
-from suites import data, gate, results
+from suites import cost, data, estimates, gate, learning, report, results
 from suites.suite import Peer
 
 import ruleout
 
 ROOT = Path(__file__).parents[1]
-SUITES = [*gate.SUITES]
+SUITES = [*gate.SUITES, *learning.SUITES, *estimates.SUITES, *cost.SUITES]
 # Release 0.2.0, commit c88a877, calls itself 0.1.0. It is known by the hash of its source.
 VERSIONS = {"ed2c6b2c62fb": "0.2.0"}
 
@@ -64,12 +65,16 @@ def hash_source():
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
 
+def load_libraries():
+    """Fit something tiny, so that imports are no part of a timed fit."""
+    for model in (ruleout.RuleOutClassifier("mlp", epochs=1), ruleout.RuleOutClassifier("trees")):
+        model.fit(np.eye(90, 3), np.arange(90) % 3)
+
+
 def run(cases, version, source, seeds, with_peers):
     """Measure what isn't measured yet. Return whether all went well."""
     passed = True
-    # Imports are no part of a fit's time.
-    for model in (ruleout.RuleOutClassifier("mlp", epochs=1), ruleout.RuleOutClassifier("trees")):
-        model.fit(np.eye(90, 3), np.arange(90) % 3)
+    load_libraries()
     for suite, case in cases:
         for seed in range(seeds or suite.cases[case].seeds):
             for method, measure in suite.cases[case].methods(seed).items():
@@ -120,6 +125,10 @@ def main():
         os.environ["RULEOUT_BENCHMARK_DATA"] = str(arguments.data)
         with warnings.catch_warnings(action="ignore"):
             passed = run(cases, version, source, arguments.seeds, arguments.peers)
+    if arguments.page:
+        (ROOT / "docs" / "results.md").write_text(report.page(SUITES), encoding="utf-8")
+    if arguments.data or not arguments.page:
+        passed &= report.compare(cases, version, source)
     return int(not passed)
 
 

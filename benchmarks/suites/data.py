@@ -101,6 +101,19 @@ def banking77(intents=None):
     return Split(*parts)
 
 
+@cache
+def numeric_rows(name):
+    """A table's rows and classes, or the vectors of Banking77's 12 commonest intents."""
+    if name != "banking77" and name not in TABLES:
+        return table_rows(name)
+    x, truth, x_test, truth_test = banking77() if name == "banking77" else table(name)
+    x, truth = pd.concat([x, x_test]), np.append(truth, truth_test)
+    if name != "banking77":
+        return x, truth
+    kept = np.isin(truth, pd.Series(truth).value_counts().index[:12])
+    return vectors(x["text"][kept].tolist()), truth[kept]
+
+
 def newsgroups():
     """All posts, whole, with a tenth held out at random, as in Feng et al."""
     with tarfile.open(next((folder() / "20news").glob("*.tar.gz"))) as archive:

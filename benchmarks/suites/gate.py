@@ -8,7 +8,18 @@ from sklearn.decomposition import PCA
 
 import ruleout
 from suites import data, peers
-from suites.suite import Case, Peer, Suite, calibration_gap, fit_and_test, percent, timed
+from suites.suite import (
+    Case,
+    Peer,
+    Suite,
+    at_least,
+    calibration_gap,
+    fit_and_test,
+    of,
+    percent,
+    time_share,
+    timed,
+)
 
 CROWDS = ["weather", "polarity", "entities", "products", "faces", "birds", "web", "relevance"]
 VOTE_COLUMNS = ["task", "worker", "label"]
@@ -49,15 +60,8 @@ def crowd(name, seed):
     }
 
 
-def crowd_targets(figures):
-    ours, majority = (figures.xs(name, level="method") for name in ("ruleout", "majority vote"))
-    ours = ours.loc[CROWDS]
-    return {
-        "84.5 on average, without relevance": ours["cleaned"].drop("relevance").mean() >= 84.5,
-        "62 on relevance": ours["cleaned"]["relevance"] >= 62,
-        "none over 2 points below majority vote": (ours - majority)["cleaned"].min() >= -2,
-        "confidence within 8 points of accuracy": ours["cleaned_gap"].mean() <= 8,
-    }
+def keeps_up_with_majority(now, old):
+    return (of(now, "cleaned", CROWDS) - of(old, "cleaned", CROWDS, "majority vote")).min() >= -2
 
 
 CROWD = Suite(
@@ -66,7 +70,8 @@ CROWD = Suite(
     """`clean` on eight public sets of crowd workers' votes, without features, as Li, Rubinstein and
     Cohn collected them. They have 1,720 to 98,453 votes. Dawid–Skene, MACE and GLAD are crowd-kit
     1.4.2's. To save time, MACE gets one start in place of ten, and GLAD ten rounds in place of a
-    hundred. Majority vote's confidence is the winner's share of the votes.""",
+    hundred. Majority vote's confidence is the winner's share of the votes. EBCC, as its authors
+    published it, averages 83.7 on the sets other than `relevance`.""",
     {name: Case(f"`{name}`", partial(crowd, name)) for name in CROWDS},
     {
         "cleaned": "Labels right, %",
@@ -74,7 +79,14 @@ CROWD = Suite(
         "cleaning_seconds": "CPU seconds",
     },
     across=True,
-    targets=crowd_targets,
+    accuracies=("cleaned",),
+    targets={
+        "84.5 on average, without relevance": at_least(84.5, "cleaned", CROWDS[:-1]),
+        "62 on relevance": at_least(62, "cleaned", ["relevance"]),
+        "none over 2 points below majority vote": keeps_up_with_majority,
+        "a calibration gap of 8": lambda now, old: of(now, "cleaned_gap", CROWDS).mean() <= 8,
+        "15,567 votes in a second": lambda now, old: of(now, "cleaning_seconds", "web") < 1,
+    },
 )
 
 
@@ -131,15 +143,6 @@ def votes_with_features(name, seed):
     return methods
 
 
-def votes_targets(figures):
-    ours = figures.xs("ruleout", level="method").round(1)
-    return {
-        "80.3 of music's labels right": ours["cleaned"]["music"] >= 80.3,
-        "67.8 on trec's test rows": ours["test"]["trec"] >= 67.8,
-        "57.0 of chemprot's labels right": ours["cleaned"]["chemprot"] >= 57.0,
-    }
-
-
 VOTES = Suite(
     "votes",
     "Votes and rules",
@@ -158,7 +161,13 @@ VOTES = Suite(
         "cleaning_seconds": "CPU seconds to clean",
         "test": "Test accuracy, %",
     },
-    targets=votes_targets,
+    accuracies=("cleaned", "test"),
+    targets={
+        "80.3 of music's labels right": at_least(80.3, "cleaned", ["music"]),
+        "67.8 on trec's test rows": at_least(67.8, "test", ["trec"]),
+        "57.0 of chemprot's labels right": at_least(57, "cleaned", ["chemprot"]),
+        "music cleaned in a fifth of the time": time_share(1 / 5, ["music"], "cleaning_seconds"),
+    },
 )
 
 
@@ -173,11 +182,6 @@ def model_labelled(size, seed):
     return {"ruleout": ours}
 
 
-def model_labelled_targets(figures):
-    test = figures.xs("ruleout", level="method")["test"]
-    return {"74 with three labels": test["acl-3"] >= 74, "78 with nine": test["acl-9"] >= 78}
-
-
 FIT_FIGURES = {"test": "Test accuracy, %", "gap": "Calibration gap", "seconds": "CPU seconds"}
 MODEL_LABELLED = Suite(
     "acl",
@@ -187,10 +191,14 @@ MODEL_LABELLED = Suite(
     encoder's vectors, and there are 2,000 test pictures.""",
     {
         f"acl-{size}": Case(title, partial(model_labelled, size))
-        for size, title in {1: "one label a row", 3: "three", 9: "nine"}.items()
+        for size, title in {1: "one label a row", 3: "three labels", 9: "nine labels"}.items()
     },
     FIT_FIGURES,
-    targets=model_labelled_targets,
+    accuracies=("test",),
+    targets={
+        "74 with three labels": at_least(74, "test", ["acl-3"]),
+        "78 with nine": at_least(78, "test", ["acl-9"]),
+    },
 )
 
 
@@ -225,16 +233,20 @@ def nearest_name(rows, seed):
     return ruleout.labels(suggested=suggested, answer=suggested == rows.truth, classes=classes)
 
 
-def agents(rows, seed):
+def agents_log(truth, rng):
     """Eight agents answer suggestions on two fifths of the rows, and one is careless."""
-    rng, classes, n = np.random.default_rng(seed), np.unique(rows.truth), len(rows.truth)
+    n = len(truth)
     asked = np.flatnonzero(rng.random(n) < 0.4)
     item = np.repeat(asked, rng.integers(1, 4, len(asked)))
-    suggested = np.where(rng.random(n) < 0.6, rows.truth, rng.choice(classes, n))[item]
+    suggested = np.where(rng.random(n) < 0.6, truth, rng.choice(np.unique(truth), n))[item]
     by, rates = rng.integers(8, size=len(item)), np.append(rng.uniform(0.02, 0.08, 7), 0.42)
-    answer = (suggested == rows.truth[item]) ^ (rng.random(len(item)) < rates[by])
-    log = {"suggested": suggested, "answer": answer, "by": by, "item": item}
-    return ruleout.labels(**log, n_items=n, classes=classes)
+    answer = (suggested == truth[item]) ^ (rng.random(len(item)) < rates[by])
+    return {"suggested": suggested, "answer": answer, "by": by, "item": item}
+
+
+def agents(rows, seed):
+    log = agents_log(rows.truth, np.random.default_rng(seed))
+    return ruleout.labels(**log, n_items=len(rows.truth), classes=np.unique(rows.truth))
 
 
 def fashion_components():
@@ -277,10 +289,16 @@ def true_labels(rows, y, seed):
 
 
 def papers_method(loss, model):
-    def fit(rows, y, seed):
-        return fit_and_test(rows, y, seed, model, loss)
+    return {f"`{loss}` loss, `{model}`": partial(fit_and_test, model=model, loss=loss)}
 
-    return {f"`{loss}` loss, `{model}`": fit}
+
+def near_best_family(now, old):
+    """Whether no table takes over twice as long as the most accurate family does alone."""
+    for case in TABLES:
+        alone = now.loc[case].loc[list(FAMILIES)]
+        if of(now, "seconds", case) > 2 * alone["seconds"][alone["test"].idxmax()]:
+            return False
+    return True
 
 
 def table(name, n=None):
@@ -288,7 +306,12 @@ def table(name, n=None):
 
 
 TRUE = {"true labels": true_labels}
-TREES = TRUE | {"true labels, scikit-learn's boosted trees": boosted_trees}
+FAMILIES = {
+    f"`{family}` alone": partial(fit_and_test, model=family)
+    for family in ("linear", "kernel", "mlp", "trees")
+}
+ON_TABLES = FAMILIES | TRUE | {"true labels, scikit-learn's boosted trees": boosted_trees}
+TABLES = ["hpc_data", "dry_bean", "letter"]
 LOG_MLP = papers_method("log", "mlp")
 SIMULATED = Suite(
     "simulated",
@@ -300,15 +323,17 @@ SIMULATED = Suite(
     and some of the four most like it. Banking77's suggestion is the class whose name is nearest to
     the text.""",
     {
-        "hpc_data": simulated("`hpc_data`", table("hpc_data"), beside=TREES),
-        "dry_bean": simulated("`dry_bean`", table("dry_bean"), beside=TREES | LOG_MLP),
-        "letter": simulated("`letter`, 5 labels a row", table("letter"), beside=TREES, size=5),
+        "hpc_data": simulated("`hpc_data`", table("hpc_data"), beside=ON_TABLES),
+        "dry_bean": simulated("`dry_bean`", table("dry_bean"), beside=ON_TABLES | LOG_MLP),
+        "letter": simulated("`letter`, 5 labels a row", table("letter"), beside=ON_TABLES, size=5),
         "wrong": simulated("`dry_bean`, 5,000 rows, 5% wrong", table("dry_bean", 5000), some_wrong),
         "agents": simulated("`texture`, answers by eight agents", table("texture"), agents),
         "one_of": simulated(
             "`letter`, 3,000 shortlists", table("letter", 3000), shortlists, as_mask=False
         ),
-        "mask": simulated("the same, as a mask", table("letter", 3000), shortlists, as_mask=True),
+        "mask": simulated(
+            "`letter`, 3,000 shortlists as a mask", table("letter", 3000), shortlists, as_mask=True
+        ),
         "fashion-5000": simulated(
             "Fashion-MNIST, 5,000 rows, 3 labels a row",
             lambda: data.pictures("fashion-mnist").head(5000),
@@ -319,6 +344,15 @@ SIMULATED = Suite(
         ),
     },
     FIT_FIGURES,
+    accuracies=("test",),
+    targets={
+        "tables in a third of the time": time_share(1 / 3, [*TABLES, "wrong", "agents", "one_of"]),
+        "tables in twice the best family's time": near_best_family,
+        "Banking77 in half the time": time_share(1 / 2, ["banking77"]),
+        "a mask as good as one_of": lambda now, old: (
+            of(now, "test", "mask") >= of(now, "test", "one_of") - 0.7
+        ),
+    },
 )
 BIASED_FIGURES = {
     "test": "Test accuracy, %",
@@ -334,6 +368,7 @@ BIASED = Suite(
     under the best renaming.""",
     {f"gao-{n}": simulated(f"set {n}", fashion_components, selection=f"set{n}") for n in (1, 2)},
     BIASED_FIGURES,
+    accuracies=("test", "renamed"),
 )
 
 SUITES = [CROWD, VOTES, MODEL_LABELLED, SIMULATED, BIASED]

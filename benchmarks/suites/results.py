@@ -46,7 +46,11 @@ def latest(suite, until=None):
         for row in read(suite, version).to_dict("records")
     ]
     rows = pd.DataFrame(rows) if rows else pd.DataFrame(columns=[*FACTS, "version"])
-    return rows[rows["version"] == rows.groupby(KEY)["version"].transform("last")]
+    rows = rows[rows["version"] == rows.groupby(KEY)["version"].transform("last")]
+    # In the order of the cases, with ruleout before its peers.
+    rows = rows.sort_values("method", key=lambda methods: methods != "ruleout", kind="stable")
+    places = {case: place for place, case in enumerate(suite.cases)}
+    return rows.sort_values("case", key=lambda cases: cases.map(places), kind="stable")
 
 
 def average(suite, rows):

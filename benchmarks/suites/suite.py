@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -43,7 +43,9 @@ class Suite:
         figures: The heading of each figure that the page shows.
         across: Whether each figure gets a table of its own, with a column for each case.
         average: How the seeds' figures are combined.
-        targets: Tells whether each target is met, given the figures by case and method.
+        accuracies: The figures that a change must not lower.
+        targets: Each tells whether it is met, given the figures by case and method of the code
+            that is measured, and those of version 0.2.0.
     """
 
     name: str
@@ -53,7 +55,24 @@ class Suite:
     figures: dict[str, str]
     across: bool = False
     average: str = "mean"
-    targets: Callable[[pd.DataFrame], dict[str, bool]] = lambda figures: {}
+    accuracies: tuple[str, ...] = ()
+    targets: dict[str, Callable[[pd.DataFrame, pd.DataFrame], bool]] = field(default_factory=dict)
+
+
+def of(figures, figure, cases=None, method="ruleout"):
+    """One method's figure in these cases. Raises KeyError if one of them wasn't measured."""
+    values = figures[figure].xs(method, level="method").dropna()
+    return values if cases is None else values[cases]
+
+
+def time_share(most, cases, figure="seconds"):
+    """The target that the cases together take at most that share of version 0.2.0's time."""
+    return lambda now, old: of(now, figure, cases).sum() <= most * of(old, figure, cases).sum()
+
+
+def at_least(least, figure, cases):
+    """The target that the cases' mean reaches a figure, to one decimal."""
+    return lambda now, old: round(of(now, figure, cases).mean(), 1) >= least
 
 
 def timed(function, *arguments, **options):
@@ -74,12 +93,12 @@ def calibration_gap(confidence, right):
     return 100 * np.mean([abs(confidence[rows].mean() - right[rows].mean()) for rows in bins])
 
 
-def fit_and_test(data, y, seed, *model, **options):
+def fit_and_test(data, y, seed, **options):
     """Fit on the rows of `data` with the labels `y`, and score on its test rows.
 
     `renamed` is the accuracy under the best one-to-one renaming of the predicted classes.
     """
-    classifier = ruleout.RuleOutClassifier(*model, random_state=seed, **options)
+    classifier = ruleout.RuleOutClassifier(random_state=seed, **options)
     _, seconds = timed(classifier.fit, data.x, y)
     proba = classifier.predict_proba(data.x_test)
     predictions = classifier.classes_[proba.argmax(axis=1)]

@@ -1,0 +1,321 @@
+"""Whether intervals, shortlists and familiarity keep their promises."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from sklearn.cluster import KMeans
+
+import ruleout
+from suites import data
+from suites.suite import Case, Suite, percent
+
+
+def printed_estimates(name, n, seed):
+    """A linear model on n rows, with one simulated label each. The other rows give the truth."""
+    x, truth = data.numeric_rows(name)
+    x_test, truth_test, x, truth = data.split(x, truth, n, seed)
+    drawn = ruleout.simulate(truth, random_state=seed)
+
+    def accuracy(model):
+        return np.mean(model.predict(x_test) == truth_test)
+
+    def fit(wrong=0.0, blank=0.0):
+        chances = np.random.default_rng([1, seed]).random((2, n))
+        named = np.where(chances[0] < wrong, truth, drawn.classes[np.asarray(drawn).argmax(axis=1)])
+        y = ruleout.labels(np.where(chances[1] < blank, None, named), classes=drawn.classes)
+        model = ruleout.RuleOutClassifier("linear", random_state=seed, holdout=0.2).fit(x, y)
+        estimate, real = model.estimate_, accuracy(model)
+        return {
+            "holds": percent(estimate.low <= real <= estimate.high),
+            "width": 100 * (estimate.high - estimate.low),
+            "miss": np.nan if estimate.value is None else 100 * abs(estimate.value - real),
+        }
+
+    def forecast():
+        plan = ruleout.plan(x[: n // 4], drawn[: n // 4], model="linear", random_state=seed)
+        doubled = plan.forecasts.iloc[0]
+        real = accuracy(ruleout.RuleOutClassifier("linear").fit(x[: n // 2], drawn[: n // 2]))
+        holds = doubled.low <= real <= doubled.high
+        return {"holds": percent(holds), "miss": 100 * abs(doubled.accuracy - real)}
+
+    methods = {f"{wrong:.0%} wrong": partial(fit, wrong) for wrong in (0, 0.01, 0.03, 0.05, 0.1)}
+    if seed < 20:
+        methods |= {"half unlabelled": partial(fit, blank=0.5), "`plan`": forecast}
+    return methods
+
+
+SIZES = {"dry_bean": 5000, "hpc_data": 3000, "texture": 4000, "banking77": 1800}
+INTERVALS = Suite(
+    "intervals",
+    "The accuracy that fit prints",
+    """How often the 95% interval holds a linear model's real accuracy, with one simulated label a
+    row, some of them wrong. It trains on 5,000 rows of `dry_bean`, 3,000 of `hpc_data`, 4,000 of
+    `texture`, and 1,800 embedded queries of 12 Banking77 intents. `plan` forecasts from a quarter
+    of the labels to half of them.""",
+    {
+        f"intervals-{name}": Case(f"`{name}`", partial(printed_estimates, name, n), 50)
+        for name, n in SIZES.items()
+    },
+    {"holds": "Interval holds, %", "width": "Width, points", "miss": "Mean miss, points"},
+    across=True,
+    targets={
+        "90% hold, with or without wrong labels": lambda now, old: (
+            now["holds"].filter(like="wrong").min() >= 90
+        )
+    },
+)
+
+
+def only(values, where):
+    return np.where(where, values.astype(object), None)
+
+
+def one_label(truth, predictions, k, seed):
+    return ruleout.simulate(truth, random_state=seed, classes=range(k)), "auto"
+
+
+def random_sizes(truth, predictions, k, seed):
+    return ruleout.simulate(truth, "random", random_state=seed, classes=range(k)), "auto"
+
+
+def known_matrix(truth, predictions, k, seed):
+    matrix = ruleout.selection_matrix("set2")
+    return ruleout.simulate(truth, selection=matrix, random_state=seed, classes=range(k)), matrix
+
+
+def a_tenth_true(truth, predictions, k, seed):
+    drawn, _ = one_label(truth, predictions, k, seed)
+    known = only(truth, np.arange(len(truth)) % 10 == 0)
+    return ruleout.labels(np.asarray(drawn), is_=known), "auto"
+
+
+def fewer_on_hard_rows(truth, predictions, k, seed):
+    few, many = (ruleout.simulate(truth, s, random_state=seed, classes=range(k)) for s in (1, 5))
+    return np.where((predictions == truth)[:, None], many, few), "auto"
+
+
+def answers_on_hard_rows(truth, predictions, k, seed):
+    drawn, _ = one_label(truth, predictions, k, seed)
+    asked = (predictions != truth) & (np.arange(len(truth)) % 5 == 0)
+    answers = {"suggested": only(predictions, asked), "answer": only(truth < 0, asked)}
+    return ruleout.labels(np.asarray(drawn), **answers), "auto"
+
+
+def guess(truth, k, accuracy, rng):
+    wrong = (truth + rng.integers(1, k, len(truth))) % k
+    return np.where(rng.random(len(truth)) < accuracy, truth, wrong)
+
+
+def estimate_once(label, n, k, accuracy, trial):
+    """Yield each figure's name, intervals and true value. The classes are equally likely."""
+    rng = np.random.default_rng([trial, n, k])
+    truth = rng.integers(k, size=n)
+    predictions = guess(truth, k, accuracy, rng)
+    y, selection = label(truth, predictions, k, trial)
+    estimate = ruleout.estimate_accuracy(y, predictions, selection)
+    yield "accuracy", estimate.low, estimate.high, accuracy
+    if k != 10 or trial % 5:
+        return
+    other = np.where(rng.random(n) < 0.1, guess(truth, k, 0.5, rng), predictions)
+    difference = ruleout.estimate_difference(y, predictions, other, selection)
+    yield "difference", difference.low, difference.high, 0.1 * (accuracy - 0.5)
+    if label is answers_on_hard_rows:
+        return
+    cells = np.where(np.eye(k, dtype=bool), accuracy, (1 - accuracy) / (k - 1)).ravel() / k
+    by_class = ruleout.estimate_classes(y, predictions, selection)
+    real = {"share": 1 / k, "recall": accuracy, "precision": accuracy, "confusion": cells}
+    for name, value in real.items():
+        table = getattr(by_class, name)
+        yield name, table["low"].to_numpy(), table["high"].to_numpy(), value
+
+
+def coverage(label, n, k, accuracy, trials):
+    rows = pd.DataFrame(
+        {
+            "name": name,
+            "holds": percent((low <= real) & (real <= high)),
+            "width": np.mean(high - low),
+        }
+        for trial in trials
+        for name, low, high, real in estimate_once(label, n, k, accuracy, trial)
+    )
+    means = rows.groupby("name").mean()
+    holds = means["holds"]
+    return {
+        "holds": holds["accuracy"],
+        "width": 100 * means["width"]["accuracy"],
+        "difference": holds.get("difference", np.nan),
+        "by_class": holds.drop(["accuracy", "difference"], errors="ignore").min(),
+    }
+
+
+def estimator_case(label, settings):
+    def methods(seed):
+        trials = range(1000 * seed, 1000 * (seed + 1))
+        return {
+            f"{n:,} rows, {k} classes, {100 * accuracy:g}% right": partial(
+                coverage, label, n, k, accuracy, trials
+            )
+            for n, k, accuracy in settings
+        }
+
+    return Case(label.__name__.replace("_", " "), methods)
+
+
+CORNERS = [(n, 10, accuracy) for n in (60, 5000) for accuracy in (0.85, 0.995)]
+SETTINGS = {
+    one_label: [
+        *((n, 10, accuracy) for n in (60, 500, 5000) for accuracy in (0.5, 0.85, 0.995)),
+        (60, 2, 0.85),
+        (5000, 100, 0.85),
+    ],
+    random_sizes: CORNERS,
+    known_matrix: CORNERS,
+    a_tenth_true: CORNERS,
+    fewer_on_hard_rows: [(5000, 10, 0.85)],
+    answers_on_hard_rows: [(5000, 10, 0.85)],
+}
+HOLDS = ["holds", "difference", "by_class"]
+ESTIMATORS = Suite(
+    "estimators",
+    "The estimators alone",
+    """The 95% intervals on simulated predictions of a set accuracy. A seed is 1,000 trials, or 200
+    for the last two columns. The known matrix is Gao and Zhang's set 2. "By class" is the least
+    among share, recall, precision and confusions.""",
+    {label.__name__: estimator_case(label, settings) for label, settings in SETTINGS.items()},
+    {
+        "holds": "Interval holds, %",
+        "width": "Width, points",
+        "difference": "Holds for two models' difference, %",
+        "by_class": "Holds by class, %",
+    },
+    targets={"93% hold": lambda now, old: now[HOLDS].min(axis=None) >= 93},
+)
+
+
+def true(truth, seed):
+    return ruleout.labels(is_=truth, classes=range(truth.max() + 1))
+
+
+def ruled_out(truth, seed):
+    return ruleout.simulate(truth, 2, "uniform", seed)
+
+
+def a_fifth_true(truth, seed):
+    known, mask = np.arange(len(truth)) % 5 == 0, np.asarray(ruled_out(truth, seed))
+    classes = range(truth.max() + 1)
+    return ruleout.labels(mask & ~known[:, None], is_=only(truth, known), classes=classes)
+
+
+def shortlists(name, n, family, kinds, seed):
+    def measure(label, holdout):
+        x, truth = data.table(name)[:2] if name in data.TABLES else data.table_rows(name)
+        x_test, truth_test, x, truth = data.split(
+            x, np.unique(truth, return_inverse=True)[1], n, seed
+        )
+        model = ruleout.RuleOutClassifier(family, holdout=holdout, random_state=seed)
+        model.fit(x, label(truth, seed))
+        figures = {}
+        for level in (90, 95):
+            sets = model.predict_sets(x_test, level / 100)
+            figures[f"coverage{level}"] = percent(sets[np.arange(len(sets)), truth_test])
+            figures[f"size{level}"] = sets.sum(axis=1).mean()
+        return figures
+
+    return {
+        f"{title}, {how}": partial(measure, label, holdout)
+        for title, label in kinds.items()
+        for how, holdout in {"held out": 0.2, "out of fold": 0}.items()
+    }
+
+
+KINDS = {"true": true, "2 ruled out": ruled_out, "a fifth true": a_fifth_true}
+SHORTLISTS = Suite(
+    "shortlists",
+    "Shortlists",
+    """How often `predict --coverage` lists the true class, with simulated labels. The models are
+    linear, on 2,000 rows or 1,000 digits, unless stated. They are calibrated on held-out rows, or
+    with `holdout=0` on out-of-fold predictions.""",
+    {
+        **{
+            f"shortlists-{name}": Case(
+                f"`{name}`", partial(shortlists, name, n, "linear", KINDS), 50
+            )
+            for name, n in {"dry_bean": 2000, "hpc_data": 2000, "digits": 1000}.items()
+        },
+        "shortlists-auto": Case(
+            "`hpc_data`, the default on 300 rows",
+            partial(shortlists, "hpc_data", 300, "auto", {"true": true}),
+            50,
+        ),
+    },
+    {"coverage90": "Coverage at 90%", "coverage95": "At 95%", "size95": "Classes at 95%"},
+    targets={
+        "90% covered": lambda now, old: now["coverage90"].min() >= 90,
+        "95% covered": lambda now, old: now["coverage95"].min() >= 95,
+    },
+)
+
+
+def flag_strangers(name, encoder, seed):
+    if name == "banking77":
+        # The score was designed on the intents at odd places in the alphabet.
+        x, truth = data.banking77(np.unique(data.banking77().truth)[::2])[:2]
+        x = x["text"].to_numpy(object)
+    else:
+        x, truth = data.table_rows(name) if name == "digits" else data.pictures(name).head(3000)[:2]
+    x, rng = np.asarray(x), np.random.default_rng(seed)
+    classes = rng.permutation(np.unique(truth))[:12]
+    strangers = x[np.isin(truth, classes[:2])]
+    known = rng.permutation(np.flatnonzero(np.isin(truth, classes[2:])))
+    test, train = np.split(known, [len(known) // 4])
+    model = ruleout.RuleOutClassifier("linear", encoder=encoder, random_state=seed)
+    model.fit(x[train], ruleout.simulate(truth[train], 3, "uniform", seed))
+
+    def vectors(rows):
+        return rows.reshape(len(rows), -1) if encoder == "none" else data.vectors(rows.tolist())
+
+    scores = {
+        "familiarity": model.familiarity,
+        "confidence": lambda rows: model.predict_proba(rows).max(axis=1),
+    }
+    if name != "banking77" or encoder != "none":
+        centres = KMeans(128, random_state=seed).fit(vectors(x[train]))
+        scores["kmeans"] = lambda rows: -centres.transform(vectors(rows)).min(axis=1)
+    figures = {
+        name: percent(score(strangers) < np.quantile(score(x[test]), 0.1))
+        for name, score in scores.items()
+    }
+    return figures | {"known": percent(model.familiarity(x[test]) < 0.1)}
+
+
+def familiarity_case(name, encoders, seeds):
+    def methods(seed):
+        return {how: partial(flag_strangers, name, one, seed) for how, one in encoders.items()}
+
+    return Case(f"`{name}`", methods, seeds)
+
+
+FAMILIARITY = Suite(
+    "familiarity",
+    "Familiarity",
+    """Two random classes are kept from a linear model. The figures are the shares of their rows
+    that are flagged, at a threshold that flags a tenth of the known rows. `banking77` has 12
+    intents, which are often close in meaning.""",
+    {
+        "familiarity-digits": familiarity_case("digits", {"numbers": "none"}, 12),
+        "familiarity-banking77": familiarity_case(
+            "banking77", {"MiniLM": data.TEXT_ENCODER, "no encoder": "none"}, 12
+        ),
+        "familiarity-kmnist": familiarity_case("kmnist", {"pixels": "none"}, 6),
+    },
+    {
+        "familiarity": "Strangers flagged, %",
+        "kmeans": "By 128 k-means centres, %",
+        "confidence": "By confidence, %",
+        "known": "Known rows below 0.1, %",
+    },
+)
+
+SUITES = [INTERVALS, ESTIMATORS, SHORTLISTS, FAMILIARITY]
