@@ -10,7 +10,7 @@ import pytest
 
 from ruleout import papers
 from ruleout.errors import InputError
-from ruleout.papers import _downloads, _sources
+from ruleout.papers import _downloads
 from ruleout.papers._downloads import Download, fetch
 
 BODY = b"".join(b"%d %d\n" % (row, row % 7) for row in range(200))
@@ -86,7 +86,7 @@ def test_a_mirror_stands_in_for_a_host_that_is_down(server, cache):
         fetch(mirrored)
     server.faults = [503] * 3
     assert fetch(mirrored).read_bytes() == BODY
-    assert all(file.mirrors for file in _sources.SOURCES["kmnist"])
+    assert all(file.mirrors for file in _downloads.SOURCES["kmnist"])
 
 
 def test_a_damaged_file_in_the_cache_is_replaced(server):
@@ -101,7 +101,7 @@ def test_a_gzip_file_is_verified_by_its_content(server):
 
 
 def test_a_data_set_loads_from_its_download(server, monkeypatch):
-    monkeypatch.setitem(_sources.SOURCES, "control", (server.download,))
+    monkeypatch.setitem(_downloads.SOURCES, "control", (server.download,))
     server.faults = ["cut"]
     data = papers.load_dataset("control")
     assert data.x[199].tolist() == [199, 199 % 7]
@@ -112,5 +112,5 @@ def test_a_data_set_loads_from_its_download(server, monkeypatch):
     "name", ["mnist", "fashion-mnist", "kmnist", "yeast", "dermatology", "control"]
 )
 def test_the_checksums_are_those_of_the_real_files(data_folder, name):
-    for download in _sources.SOURCES[name]:
+    for download in _downloads.SOURCES[name]:
         assert _downloads.is_intact(data_folder / download.path, download)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ruleout import papers
+from ruleout import losses, papers
 from ruleout.papers import _tables
 from ruleout.papers._experiments import CELL, FENG, TABLES, Settings
 from ruleout.papers._results import Finished, pick
@@ -34,12 +34,12 @@ def test_picking(last, pick_by, run, epochs):
     assert (found[0].run, found[1]) == (run, epochs)
 
 
-def test_the_experiments_cover_exactly_the_published_cells():
+def test_the_tables_have_the_papers_cells_and_trials():
+    gao, feng = [3 * 2 * 6, 3 * 2 * 3 * 5], [8 * 17, 8 * 17, 14 * 17 + 8]
+    assert [len(set(table.cells)) for table in TABLES.values()] == gao + feng
     for name, part in papers.published().groupby("table"):
-        assert sorted(TABLES[name].cells) == sorted(part[CELL].itertuples(index=False, name=None))
         assert set(part.trials) == {TABLES[name].protocol.trials}
-    main = TABLES["feng2020-main"].cells
-    assert (len({cell.dataset for cell in main}), len(main)) == (9, 14 * 17 + 8)
+    assert set(papers.published().loss) <= set(losses.names())
 
 
 def test_the_grids():
@@ -69,11 +69,11 @@ def test_far_means_past_two_points_and_two_deviations():
     assert _tables.is_far(table).tolist() == [False, True, False, True, False]
 
 
-def test_a_cell_that_was_not_run_says_so():
+def test_a_far_cell_is_bold_beside_the_published_one():
     experiment = TABLES["gao2021-table1"].narrowed({"dataset": "mnist", "loss": "pc"})
-    ours = pd.DataFrame(experiment.cells[:1]).assign(mean=70.0, std=1.0, trials=2)
+    ours = pd.DataFrame(experiment.cells).assign(mean=[70.0, 84.0], std=1.0, trials=[2, 1])
     text = _tables.comparison(_tables.beside_published(experiment, ours))
-    assert "| linear | **70.00** ± 1.00 (82.31) |\n| mlp | not run (84.04) |" in text
+    assert "| linear | **70.00** ± 1.00 (82.31) |\n| mlp | 84.00 (84.04) |" in text
 
 
 def test_fengs_protocol_reports_the_mean_of_the_last_ten_epochs(blobs):

@@ -186,7 +186,7 @@ def test_a_diverged_cell_is_marked(blobs):
     with pytest.warns(UserWarning, match="'broken' diverged"):
         results = papers.sweep(blobs, [broken, "log"], trials=2, epochs=2)
     assert ["diverged in 2 trials" in note for note in results.table["note"]] == [True, False]
-    assert "diverged" in repr(results)
+    assert "diverged in 2 trials** (broken)" in repr(results)
 
 
 def test_a_diverged_setting_is_not_picked(blobs):

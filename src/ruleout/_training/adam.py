@@ -1,6 +1,7 @@
 """Adam with a learning rate and a weight decay for each run of a stack."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 
 import torch
@@ -15,7 +16,10 @@ class Adam:
     ) -> None:
         """`settings` holds each run's rate and decay. The decay is L2 unless `decoupled`."""
         # The kernels themselves: `torch.optim`'s checks take longer than a small model's update.
-        self._step = torch._fused_adamw_ if decoupled else torch._fused_adam_
+        kernel = torch._fused_adamw_ if decoupled else torch._fused_adam_
+        self._step = partial(
+            kernel, beta1=0.9, beta2=0.999, eps=1e-8, amsgrad=False, maximize=False
+        )
         self._groups = []
         start = 0
         for (rate, decay), members in groupby(settings):
@@ -39,18 +43,5 @@ class Adam:
         """Update the parameters in place, with every rate multiplied by `scale`."""
         for runs, rate, decay, views, (means, squares, steps) in self._groups:
             torch._foreach_add_(steps, 1)
-            self._step(
-                views,
-                gradients if runs is None else [gradient[runs] for gradient in gradients],
-                means,
-                squares,
-                [],
-                steps,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=rate * scale,
-                weight_decay=decay,
-                eps=1e-8,
-                maximize=False,
-            )
+            own = gradients if runs is None else [gradient[runs] for gradient in gradients]
+            self._step(views, own, means, squares, [], steps, lr=rate * scale, weight_decay=decay)

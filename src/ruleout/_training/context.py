@@ -1,4 +1,4 @@
-"""What surrounds every trainer of one fit: the other workers, and the checkpoints."""
+"""The workers and the checkpoints that all trainers of one fit share."""
 
 import os
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ def current() -> Context:
 
 @contextmanager
 def inside(context: Context) -> Iterator[None]:
-    """Make it the current one for a while."""
+    """Make this the current context within the block."""
     token = _CURRENT.set(context)
     try:
         yield

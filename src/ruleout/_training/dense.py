@@ -1,4 +1,4 @@
-"""Linear models and MLPs, stacked so that all runs share one matrix product a step."""
+"""Linear models and MLPs, stacked so that all runs share one matrix _product a step."""
 
 import math
 from collections.abc import Sequence
@@ -9,15 +9,26 @@ import torch
 from torch import Tensor
 
 from ruleout._arrays import Floats
-from ruleout._training.matmul import product
 from ruleout._training.stack import Share
+
+# On AMD processors with AVX-512, torch's BLAS leaves the wide units idle and oneDNN is over twice
+# as fast. With AVX2, and on Intel's, BLAS leads. The choice never rests on a timing, so that a seed
+# gives the same result each time.
+_LEAST_WORK = 2**20
+_PROCESSOR = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+_ONEDNN = (
+    torch.backends.mkldnn.is_available()
+    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    and "Intel" not in _PROCESSOR.get("cpu_name", "")
+)
 
 
 class DenseStack:
     """One d-K or d-H-K network with ReLU for each seed, initialised as `nn.Linear` is.
 
     The gradients are written out, as autograd would cost more than the small products do.
-    Dropout and input noise are the same for every run, so a run's company never changes it.
+    Dropout and input noise are the same for every run, so the other runs never affect one.
     """
 
     def __init__(
@@ -31,9 +42,9 @@ class DenseStack:
         noise: float = 0.0,
     ) -> None:
         widths = [n_inputs, n_classes] if hidden is None else [n_inputs, hidden, n_classes]
-        each = [_initial(widths, seed) for seed in seeds]
+        per_run = [_initial_weights(widths, seed) for seed in seeds]
         self.runs = len(seeds)
-        self.parameters = [torch.stack(parts).to(device) for parts in zip(*each, strict=True)]
+        self.parameters = [torch.stack(parts).to(device) for parts in zip(*per_run, strict=True)]
         self.buffers: list[Tensor] = []
         self._dropout, self._noise = dropout, noise
         self._pools: dict[tuple[str, int], Tensor] = {}
@@ -56,7 +67,7 @@ class DenseStack:
             second = [gradient @ self._hidden.mT, gradient.sum(-1, keepdim=True)]
             gradient = self.parameters[2].mT @ (gradient / (1 - self._dropout))
             gradient = torch.ops.aten.threshold_backward(gradient, self._hidden, 0)
-        weights = product(gradient.flatten(end_dim=1).contiguous(), self._x.T)
+        weights = _product(gradient.flatten(end_dim=1).contiguous(), self._x.T)
         return [weights.view_as(self.parameters[0]), gradient.sum(-1, keepdim=True), *second]
 
     def logits(self, x: Tensor) -> Tensor:
@@ -75,13 +86,13 @@ class DenseStack:
 
     def _first_layer(self, x: Tensor) -> Tensor:
         weights, bias = self.parameters[:2]
-        return product(weights.flatten(end_dim=1), x).view(*bias.shape[:2], len(x)).add_(bias)
+        return _product(weights.flatten(end_dim=1), x).view(*bias.shape[:2], len(x)).add_(bias)
 
     def _second_layer(self, hidden: Tensor) -> Tensor:
         return torch.baddbmm(self.parameters[3], self.parameters[2], hidden)
 
     def _random(self, kind: str, shape: tuple[int, int], like: Tensor) -> Tensor:
-        """A window on numbers drawn once: drawing anew would cost more than the step itself."""
+        """A random slice of numbers drawn once: drawing anew would cost more than the step."""
         size, spare = math.prod(shape), 2**16
         if (kind, size) not in self._pools:
             generator = torch.Generator().manual_seed(size)
@@ -95,10 +106,17 @@ class DenseStack:
         return self._pools[kind, size][start : start + size].view(shape)
 
 
-def _initial(widths: list[int], seed: int) -> list[Tensor]:
+def _initial_weights(widths: list[int], seed: int) -> list[Tensor]:
     generator = torch.Generator().manual_seed(seed)
     return [
         (2 * torch.rand(outputs, columns, generator=generator) - 1) / math.sqrt(inputs)
         for inputs, outputs in pairwise(widths)
         for columns in (inputs, 1)
     ]
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b.T, outside autograd."""
+    if _ONEDNN and a.is_cpu and a.dtype == torch.float32 and a.numel() * len(b) >= _LEAST_WORK:
+        return torch.ops.mkldnn._linear_pointwise(a, b, None, "none", [], "")
+    return a @ b.T

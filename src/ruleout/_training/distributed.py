@@ -30,7 +30,7 @@ class Workers:
             if cuda:
                 local = int(os.environ.get("LOCAL_RANK", 0))
                 torch.cuda.set_device(local % torch.cuda.device_count())
-            with _lost_worker_named():
+            with _report_lost_worker():
                 store, rank, size = next(rendezvous("env://", timeout=PATIENCE))
                 # torchrun's store outlives a restart, with the dead workers' addresses in it.
                 attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
@@ -56,7 +56,7 @@ class Workers:
         """Each tensor summed over the workers, in one exchange."""
         flat = torch.cat([tensor.flatten() for tensor in tensors])
         flat = flat if flat.is_cuda else flat.to(self._home)
-        with _lost_worker_named():
+        with _report_lost_worker():
             dist.all_reduce(flat)
         parts = flat.split([tensor.numel() for tensor in tensors])
         return [
@@ -65,9 +65,9 @@ class Workers:
         ]
 
     def from_first(self, content: bytes) -> bytes:
-        """What the first worker passed."""
+        """Broadcast the first worker's bytes."""
         length = torch.tensor(len(content), device=self._home)
-        with _lost_worker_named():
+        with _report_lost_worker():
             dist.broadcast(length, 0)
             if not (size := int(length)):
                 return b""
@@ -88,7 +88,7 @@ class Workers:
 
 
 @contextmanager
-def _lost_worker_named() -> Iterator[None]:
+def _report_lost_worker() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, TimeoutError) as error:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from itertools import groupby
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -36,7 +36,7 @@ class Objective(ABC):
         """Each run's loss (R,), from logits (R, K, B) for the examples at those positions."""
 
     def before_epoch(self, epoch: int, epochs: int) -> None:  # noqa: B027
-        """Change as the training goes on."""
+        """A hook for objectives that change from epoch to epoch."""
 
 
 class Masks:
@@ -61,13 +61,35 @@ class Masks:
         return torch.from_numpy(cells.view(np.uint8)).to(self._device)
 
 
+class _Group(NamedTuple):
+    """Neighbouring runs with one loss. `masks` indexes their labels; `Batch` describes the rest."""
+
+    loss: Loss | OwnLoss
+    masks: slice | Tensor
+    shares: Tensor
+    largest: int
+    label_weights: Tensor | None
+
+    def __call__(self, z: Tensor, all_masks: Tensor, examples: Tensor) -> Tensor:
+        masks = all_masks[self.masks]
+        if not isinstance(self.loss, Loss):
+            runs = zip(z, masks, strict=True)
+            return torch.stack([self.loss(run.T, mask.T.bool()) for run, mask in runs])
+        if self.label_weights is None:
+            return self.loss.on_batch(z, Batch(masks, self.shares, self.largest))
+        weights = self.label_weights[..., examples]
+        values = self.loss.on_batch(z, Batch(masks, self.shares, self.largest, weights))
+        self.label_weights[..., examples] = weights
+        return values
+
+
 class LossObjective(Objective):
     """A loss and labels for each run. Neighbours with the same loss object share one call.
 
     A loss is a `Loss`, or any function of logits (n, K) and a boolean mask (n, K).
 
     Attributes:
-        fixed: Whether a call is sure to do all its work on the device. A user's function may not.
+        fixed: Whether a call does all its work on the device, so that a CUDA graph can hold it.
     """
 
     def __init__(
@@ -77,7 +99,7 @@ class LossObjective(Objective):
         device: torch.device | None = None,
         recurring: bool = True,
     ) -> None:
-        """Unless the examples are `recurring`, nothing is remembered of them."""
+        """`proden` keeps weights for each example only if the examples are `recurring`."""
         super().__init__()
         distinct = list({id(y): y for y in labels}.values())
         position = {id(y): index for index, y in enumerate(distinct)}
@@ -96,35 +118,31 @@ class LossObjective(Objective):
             if isinstance(loss, Loss):
                 loss.check_classes(len(labels[0].classes))
                 loss = loss.to(device)
-            kept = None
+            weights = None
             if recurring and isinstance(loss, Loss) and loss.name == "proden":
-                left = np.stack([~np.asarray(distinct[index]).T for index in own])
-                kept = torch.tensor(left / left.sum(1, keepdims=True)).to(device, torch.float32)
-                self.buffers.append(kept)
-            self._groups.append((loss, pick, shares[own].to(device), largest, kept))
+                candidates = np.stack([~np.asarray(distinct[index]).T for index in own])
+                weights = torch.tensor(candidates / candidates.sum(1, keepdims=True)).to(
+                    device, torch.float32
+                )
+                self.buffers.append(weights)
+            self._groups.append(_Group(loss, pick, shares[own].to(device), largest, weights))
             self._counts.append(len(own))
 
     def __call__(self, z: Tensor, examples: Tensor) -> Tensor:
         masks = self.masks[examples]
         parts = z.split(self._counts) if len(self._counts) > 1 else [z]
-        values = []
-        for part, (loss, pick, shares, largest, kept) in zip(parts, self._groups, strict=True):
-            if isinstance(loss, Loss):
-                rows = None if kept is None else kept[..., examples]
-                values.append(loss.on_batch(part, Batch(masks[pick], shares, largest, rows)))
-                if kept is not None and rows is not None:
-                    kept[..., examples] = rows
-            else:
-                runs = zip(part, masks[pick], strict=True)
-                values.append(torch.stack([loss(run.T, mask.T.bool()) for run, mask in runs]))
+        values = [
+            group(part, masks, examples) for part, group in zip(parts, self._groups, strict=True)
+        ]
         return torch.cat(values) if len(values) > 1 else values[0]
 
     def scores(self, z: Tensor) -> Tensor:
         """Scores (R, K, n) whose largest is each run's prediction."""
-        parts = zip(z.split(self._counts), self._groups, strict=True)
-        return torch.cat(
-            [g[0].batch_scores(part) if isinstance(g[0], Loss) else part for part, g in parts]
-        )
+        parts = list(z.split(self._counts))
+        for index, group in enumerate(self._groups):
+            if isinstance(group.loss, Loss):
+                parts[index] = group.loss.batch_scores(parts[index])
+        return torch.cat(parts)
 
 
 def label_shares(y: Labels) -> Floats:

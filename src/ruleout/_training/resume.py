@@ -1,4 +1,4 @@
-"""Checkpoints. A fit that is run again repeats its steps, and finds here what they had reached."""
+"""Checkpoints. A fit that is run again repeats its steps, and loads each one's saved state."""
 
 import hashlib
 import tempfile
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ruleout._training.distributed import Workers
 
 SECONDS_BETWEEN = 30.0
-_ENDING = ".checkpoint"
+_SUFFIX = ".checkpoint"
 
 
 class Checkpoints:
@@ -33,45 +33,45 @@ class Checkpoints:
     ) -> None:
         """`fingerprint` describes the data and the options. A short fit never calls it."""
         self._folder, self._fingerprint, self._workers = folder, fingerprint, workers
-        self._keeps = workers is None or workers.rank == 0
+        self._is_writer = workers is None or workers.rank == 0
         self._started = self._written = time.monotonic()
-        self._asked: Counter[str] = Counter()
+        self._key_counts: Counter[str] = Counter()
         self.resumed = False
 
     def warn_of_others(self) -> None:
-        """Tell of a folder that holds only another fit's files."""
-        if self._keeps and any(self._folder.glob(f"*{_ENDING}")) and not self._files():
+        """Warn if the folder holds only another fit's files."""
+        if self._is_writer and any(self._folder.glob(f"*{_SUFFIX}")) and not self._files():
             warn(
                 f"{self._folder} holds checkpoints of other data or options, so this fit starts "
                 "afresh. Delete them if that fit isn't needed."
             )
 
     def key(self, step: bytes) -> str:
-        """A name for the step that this describes. A step that recurs gets a new one each time."""
-        self._asked[digest := _digest(step)] += 1
-        return _digest(f"{digest} {self._asked[digest]}".encode())
+        """A name for a step, from its description. A step that recurs gets a new one each time."""
+        self._key_counts[digest := _digest(step)] += 1
+        return _digest(f"{digest} {self._key_counts[digest]}".encode())
 
     def load(self, key: str) -> Any:
         """What was saved under the key, or None."""
-        found = None
-        if self._keeps and self._folder.is_dir() and self._path(key).is_file():
+        state = None
+        if self._is_writer and self._folder.is_dir() and self._path(key).is_file():
             try:
-                found = read_model(self._path(key))
+                state = read_model(self._path(key))
             except ModelFileError:
                 warn(f"{self._path(key)} is damaged, so that part of the fit starts afresh.")
         if self._workers is not None:
-            sent = self._workers.from_first(b"" if found is None else self._path(key).read_bytes())
-            if sent and found is None:
+            sent = self._workers.from_first(b"" if state is None else self._path(key).read_bytes())
+            if sent and state is None:
                 with tempfile.TemporaryDirectory() as folder:
                     (copy := Path(folder, key)).write_bytes(sent)
-                    found = read_model(copy)
-        self.resumed |= found is not None
-        return found
+                    state = read_model(copy)
+        self.resumed |= state is not None
+        return state
 
     def save(self, key: str, state: Callable[[], Any], finished: bool) -> None:
         """Write the state if it is time to. A finished step is kept once the fit is a long one."""
         since = self._started if finished else self._written
-        if not self._keeps or time.monotonic() - since < SECONDS_BETWEEN:
+        if not self._is_writer or time.monotonic() - since < SECONDS_BETWEEN:
             return
         try:
             write_model(self._path(key), state())
@@ -84,21 +84,21 @@ class Checkpoints:
 
     def clear(self) -> None:
         """Remove this fit's files, and the folder if nothing else is in it."""
-        if self._keeps and self._folder.is_dir() and (files := self._files()):
+        if self._is_writer and self._folder.is_dir() and (files := self._files()):
             with suppress(OSError):
                 for file in files:
                     file.unlink()
                 self._folder.rmdir()
 
     @cached_property
-    def _fit(self) -> str:
+    def _prefix(self) -> str:
         return _digest(self._fingerprint().encode(errors="replace"))
 
     def _path(self, key: str) -> Path:
-        return self._folder / f"{self._fit}-{key}{_ENDING}"
+        return self._folder / f"{self._prefix}-{key}{_SUFFIX}"
 
     def _files(self) -> list[Path]:
-        return list(self._folder.glob(f"*{self._fit}-*{_ENDING}"))
+        return list(self._folder.glob(f"*{self._prefix}-*{_SUFFIX}"))
 
 
 def _digest(content: bytes) -> str:

@@ -70,12 +70,14 @@ class ModuleStack:
         return self._last.detach()
 
     def backward(self, gradient: Tensor) -> list[Tensor]:
-        found = torch.autograd.grad(self._last, self.parameters, gradient, materialize_grads=True)
+        gradients = torch.autograd.grad(
+            self._last, self.parameters, gradient, materialize_grads=True
+        )
         self._last = torch.empty(0)  # A graph that lives on would tie the next to its CUDA stream.
         # Fused Adam walks a parameter and its gradient in memory order, so strides must agree.
         return [
             grad if grad.stride() == p.stride() else torch.empty_like(p).copy_(grad)
-            for p, grad in zip(self.parameters, found, strict=True)
+            for p, grad in zip(self.parameters, gradients, strict=True)
         ]
 
     @torch.no_grad()
@@ -86,10 +88,10 @@ class ModuleStack:
     def features(self, x: Tensor) -> tuple[Floats, Floats]:
         """What the last linear layer takes in (n, d), and the logits (K, n)."""
         head = [part for part in self.module.modules() if isinstance(part, nn.Linear)][-1]
-        taken: list[Tensor] = []
-        with head.register_forward_pre_hook(lambda _, given: taken.append(given[0].cpu())):
+        inputs: list[Tensor] = []
+        with head.register_forward_pre_hook(lambda _, given: inputs.append(given[0].cpu())):
             z = self.logits(x)[0]
-        return torch.cat(taken).float().numpy(), z.cpu().numpy()
+        return torch.cat(inputs).float().numpy(), z.cpu().numpy()
 
     def _call(self, x: Tensor) -> Tensor:
         if self._mixed:

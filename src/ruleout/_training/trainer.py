@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -17,13 +18,15 @@ from ruleout._progress import progress
 from ruleout._training.adam import Adam
 from ruleout._training.context import current
 from ruleout._training.objective import Objective
-from ruleout._training.replay import Replay
 from ruleout._training.resume import Checkpoints
 from ruleout._training.stack import Inputs, Stack
 from ruleout.errors import TrainingError
 
 if TYPE_CHECKING:
     from ruleout._training.distributed import Workers
+
+# Libraries set themselves up in their first calls, which a CUDA graph can't hold.
+_WARM_UP_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,42 @@ class Schedule:
     seconds: float | None = None
 
 
+class Replay:
+    """Records `step` as a CUDA graph, which starts its hundreds of small kernels in one call.
+
+    The step's work may depend on the length of its arguments and on tensors that change in buffer,
+    and on nothing else. What a call returns is overwritten by the next.
+    """
+
+    def __init__(self, step: Callable[..., Tensor], device: torch.device) -> None:
+        self._step, self._stream = step, torch.cuda.Stream(device)
+        self._calls: Counter[int] = Counter()
+        self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
+
+    def __call__(self, *arguments: Tensor) -> Tensor:
+        size = len(arguments[0])
+        self._calls[size] += 1
+        if self._calls[size] <= _WARM_UP_STEPS:
+            return self._warm_up(arguments)
+        if size not in self._graphs:
+            graph, inputs = torch.cuda.CUDAGraph(), [argument.clone() for argument in arguments]
+            with torch.cuda.graph(graph, stream=self._stream):
+                self._graphs[size] = graph, inputs, self._step(*inputs)
+        graph, inputs, result = self._graphs[size]
+        for buffer, argument in zip(inputs, arguments, strict=True):
+            buffer.copy_(argument)
+        graph.replay()
+        return result
+
+    def _warm_up(self, arguments: tuple[Tensor, ...]) -> Tensor:
+        main_stream = torch.cuda.current_stream(self._stream.device)
+        self._stream.wait_stream(main_stream)
+        with torch.cuda.stream(self._stream):
+            result = self._step(*arguments)
+        main_stream.wait_stream(self._stream)
+        return result
+
+
 @dataclass(frozen=True)
 class Piece:
     """The examples of one epoch.
@@ -56,7 +95,7 @@ class Piece:
     Attributes:
         x: The inputs; or, given `rows`, a function that makes those of some sorted rows.
         rows: The row of `x` for each of the objective's examples; by default, every row.
-        replay: Takes the steps instead, given a batch's rows and its examples.
+        replay: Runs each step as a CUDA graph, given a batch's rows and its examples.
     """
 
     objective: Objective
@@ -90,7 +129,7 @@ class Trainer:
         self.notes: dict[str, Any] = {}
         self._workers, self._checkpoints = current().workers, current().checkpoints
         if self._workers is not None:
-            self._start_alike(self._workers)
+            self._broadcast_weights(self._workers)
         if self._checkpoints is not None:
             self._resume(self._checkpoints)
 
@@ -112,8 +151,8 @@ class Trainer:
                 changing rate and no workers. On CUDA, one step is then recorded and replayed.
         """
 
-        def step(some: Tensor, examples: Tensor) -> Tensor:
-            return self._step(self.objective, x[some], examples, None, 1.0)
+        def step(index: Tensor, examples: Tensor) -> Tensor:
+            return self._step(self.objective, x[index], examples, None, 1.0)
 
         replay = Replay(step, self._device) if fixed and self._device.type == "cuda" else None
         return self.pieces(lambda _: Piece(self.objective, x, rows, replay), title)
@@ -140,33 +179,27 @@ class Trainer:
                 if self._checkpoints is not None:
                     self._checkpoints.save(self._key, self._state, self._finished())
 
-    def restore(self, tensors: list[Array], curve: Floats) -> None:
-        """Go on from these weights and moments, after epochs that had these losses."""
-        put([*self._weights(), *self.moments], tensors)
-        self._curve = list(curve)
-        self._epoch = self.resumed = len(curve)
-
     def _one_epoch(self, piece: Piece, advance: Callable[[float], None]) -> Tensor:
         rows = np.arange(piece.x.shape[0]) if piece.rows is None else piece.rows  # type: ignore[union-attr]
         order = torch.randperm(len(rows))
         sizes = _batch_sizes(len(rows), self.schedule.batch_size)
         shares = [self._workers.share(size) if self._workers else None for size in sizes]
         own = [b[share or slice(None)] for b, share in zip(order.split(sizes), shares, strict=True)]
-        x, at = piece.x, rows[torch.cat(own).numpy()]
+        x, own_rows = piece.x, rows[torch.cat(own).numpy()]
         if callable(x):
-            needed, at = np.unique(at, return_inverse=True)
+            needed, own_rows = np.unique(own_rows, return_inverse=True)
             x = x(needed)
-        places = torch.as_tensor(at, dtype=torch.int64).to(self._device)
+        row_index = torch.as_tensor(own_rows, dtype=torch.int64).to(self._device)
         batches = order.to(self._device).split(sizes)
         total = torch.zeros(self.stack.runs, device=self._device)
-        for step, some in enumerate(places.split([len(part) for part in own])):
+        for step, index in enumerate(row_index.split([len(part) for part in own])):
             done = (self._epoch + (step + 0.5) / len(sizes)) / self.schedule.epochs
             done = max(done, self._time_spent())
-            scale = _cycle(done) if self.schedule.one_cycle else 1.0
+            scale = _one_cycle_scale(done) if self.schedule.one_cycle else 1.0
             if piece.replay is not None:
-                total += piece.replay(some, batches[step])
+                total += piece.replay(index, batches[step])
             else:
-                inputs = x.index_select(0, some) if isinstance(x, Tensor) else x[some.numpy()]
+                inputs = x.index_select(0, index) if isinstance(x, Tensor) else x[index.numpy()]
                 total += self._step(piece.objective, inputs, batches[step], shares[step], scale)
             advance(1 / len(sizes))
             if done >= 1:
@@ -183,13 +216,15 @@ class Trainer:
         if workers and share:
             z = workers.total([pad(z, (share.start, len(examples) - share.stop))])[0]
         losses = objective(z.requires_grad_(), examples)
-        gradient, *own = torch.autograd.grad(losses.sum(), [z, *objective.parameters])
+        gradient, *objective_gradients = torch.autograd.grad(
+            losses.sum(), [z, *objective.parameters]
+        )
         if workers:
             gradient = gradient[..., share] if share else gradient / workers.size
         gradients = self.stack.backward(gradient)
         self._adam.step(workers.total(gradients) if workers else gradients, scale)
-        if own:
-            self._objective_adam.step([part.contiguous() for part in own], scale)
+        if objective_gradients:
+            self._objective_adam.step([part.contiguous() for part in objective_gradients], scale)
         return losses.detach()
 
     def _finished(self) -> bool:
@@ -199,8 +234,8 @@ class Trainer:
         stack, objective = self.stack, self.objective
         return [*stack.parameters, *stack.buffers, *objective.parameters, *objective.buffers]
 
-    def _start_alike(self, workers: "Workers") -> None:
-        """A module of the user's may have been drawn at random in each process."""
+    def _broadcast_weights(self, workers: "Workers") -> None:
+        """Give every worker the first one's weights: a user's module may start at random."""
         weights = [tensor.detach() for tensor in self._weights() if tensor.is_floating_point()]
         workers.agree(f"{self.schedule} {[w.shape for w in weights]}", "the models that they chose")
         put(weights, workers.total([w * 0 if workers.rank else w for w in weights]))
@@ -209,8 +244,9 @@ class Trainer:
         start = b"".join(array.tobytes() for array in copies(self._weights()))
         self._key = checkpoints.key(repr(replace(self.schedule, seconds=None)).encode() + start)
         if (saved := checkpoints.load(self._key)) is not None:
-            self.restore(saved["tensors"], saved["curve"])
-            self.notes = saved["notes"]
+            put([*self._weights(), *self.moments], saved["tensors"])
+            self._curve, self.notes = list(saved["curve"]), saved["notes"]
+            self._epoch = self.resumed = len(self._curve)
             self._started -= saved["spent"] * max(self.schedule.seconds or 0, 0.05)
 
     def _state(self) -> dict[str, Any]:
@@ -252,7 +288,7 @@ def _batch_sizes(examples: int, size: int) -> list[int]:
     return sizes
 
 
-def _cycle(done: float, warm_up: float = 0.15) -> float:
+def _one_cycle_scale(done: float, warm_up: float = 0.15) -> float:
     if done < warm_up:
         return done / warm_up
     return (1 + math.cos(math.pi * min((done - warm_up) / (1 - warm_up), 1))) / 2

@@ -1,7 +1,5 @@
 """Losses for a set Ȳ of s complementary labels, or for the partial label that it leaves."""
 
-from functools import partial
-
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
@@ -36,31 +34,6 @@ def unbiased(z: Tensor, batch: Batch, *, base: _bases.Base = _bases.cce) -> Tens
     """Σ_{y∉Ȳ} L(y) − ((K−1−s)/s) Σ_{y∈Ȳ} L(y), for a base loss L. Feng et al. 2020."""
     weights = 1 - batch.mask * ((batch.n_classes - 1) / batch.sizes.clamp(min=1)).unsqueeze(-2)
     return batch.row_mean((base(z) * weights).sum(-2))
-
-
-def cce(z: Tensor, batch: Batch) -> Tensor:
-    """The unbiased risk of cross-entropy."""
-    return unbiased(z, batch, base=_bases.cce)
-
-
-def mae(z: Tensor, batch: Batch) -> Tensor:
-    """The unbiased risk of the mean absolute error."""
-    return unbiased(z, batch, base=_bases.mae)
-
-
-def mse(z: Tensor, batch: Batch) -> Tensor:
-    """The unbiased risk of the mean squared error."""
-    return unbiased(z, batch, base=_bases.mse)
-
-
-def gce(z: Tensor, batch: Batch, *, q: float = 0.7) -> Tensor:
-    """The unbiased risk of generalised cross-entropy."""
-    return unbiased(z, batch, base=partial(_bases.gce, q=q))
-
-
-def phuber(z: Tensor, batch: Batch, *, tau: float = 10.0) -> Tensor:
-    """The unbiased risk of partially Huberised cross-entropy."""
-    return unbiased(z, batch, base=partial(_bases.phuber, tau=tau))
 
 
 def exp(z: Tensor, batch: Batch) -> Tensor:
@@ -119,3 +92,6 @@ def consistency(weak: Tensor, strong: Tensor, mask: Tensor) -> Tensor:
     """The mean KL divergence from logits (K, B), on their candidates, to those of (views, K, B)."""
     target = on_candidates(weak, mask)
     return (target.xlogy(target) - target * strong.log_softmax(-2)).sum(-2).mean()
+
+
+LOSSES = (unbiased, exp, log, clpl, scarce, proden, pocr, likelihood)

@@ -111,3 +111,6 @@ def cpe_scores(z: Tensor, *, Q: Option = None) -> Tensor:
         gaps = (q - 1 / (z.shape[-2] - 1)).abs()
         return gaps - q - gaps.sum(-2, keepdim=True)
     return -torch.cdist(Q.to(z), q.transpose(-1, -2), p=1)
+
+
+LOSSES = (l_uw, l_w, forward, pc, ova, free, nn, ga, scl_nl, scl_exp, op, cpe)

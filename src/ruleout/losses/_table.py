@@ -17,36 +17,10 @@ from ruleout.losses import _later, _one_label
 from ruleout.losses._bases import BASES, own_base
 from ruleout.losses._batch import Batch
 
-_SETS: dict[str, Callable[..., Tensor]] = {
-    "cce": _later.cce,
-    "mae": _later.mae,
-    "mse": _later.mse,
-    "gce": _later.gce,
-    "phuber": _later.phuber,
-    "unbiased": _later.unbiased,
-    "exp": _later.exp,
-    "log": _later.log,
-    "clpl": _later.clpl,
-    "scarce": _later.scarce,
-    "proden": _later.proden,
-    "pocr": _later.pocr,
-    "likelihood": _later.likelihood,
+# A base loss's name stands for its unbiased risk.
+_FUNCTIONS: dict[str, Callable[..., Tensor]] = BASES | {
+    function.__name__.replace("_", "-"): function for function in _later.LOSSES + _one_label.LOSSES
 }
-_ONE_LABEL: dict[str, Callable[..., Tensor]] = {
-    "l-uw": _one_label.l_uw,
-    "l-w": _one_label.l_w,
-    "forward": _one_label.forward,
-    "pc": _one_label.pc,
-    "ova": _one_label.ova,
-    "free": _one_label.free,
-    "nn": _one_label.nn,
-    "ga": _one_label.ga,
-    "scl-nl": _one_label.scl_nl,
-    "scl-exp": _one_label.scl_exp,
-    "op": _one_label.op,
-    "cpe": _one_label.cpe,
-}
-_FUNCTIONS = _SETS | _ONE_LABEL
 _RANGES = {
     "lam": ("0 or more", lambda value: value >= 0),
     "q": ("above 0 and at most 1", lambda value: 0 < value <= 1),
@@ -68,7 +42,7 @@ def option_names(name: str) -> list[str]:
 
 
 def _parameters(name: str) -> list[str]:
-    return list(inspect.signature(_FUNCTIONS[name]).parameters)[2:]
+    return [p for p in inspect.signature(_FUNCTIONS[name]).parameters if p not in ("z", "batch")]
 
 
 class Loss:
@@ -131,6 +105,8 @@ class Loss:
 
     def on_batch(self, z: Tensor, batch: Batch) -> Tensor:
         """Each run's loss, from class-first logits (..., K, B). Nothing is checked."""
+        if self.name in BASES:
+            return _later.unbiased(z, batch, base=partial(BASES[self.name], **self._arguments))
         return _FUNCTIONS[self.name](z, batch, **self._arguments)
 
     def batch_scores(self, z: Tensor) -> Tensor:
@@ -189,7 +165,7 @@ def get(name: str, *, decompose: str = "after", **options: Any) -> Loss:
                 f"It takes: {', '.join([*known, 'decompose'])}."
             )
     given = {key: _check_option(key, value) for key, value in options.items() if value is not None}
-    return Loss(name, decompose if name in _ONE_LABEL else None, given)
+    return Loss(name, decompose if _FUNCTIONS[name] in _one_label.LOSSES else None, given)
 
 
 def _check_option(name: str, value: Any) -> Any:

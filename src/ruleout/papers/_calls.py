@@ -7,12 +7,12 @@ from typing import Any
 from ruleout import losses as named_losses
 from ruleout._messages import check_choice, shown
 from ruleout.errors import InputError
+from ruleout.papers._bounds import run_bounds
 from ruleout.papers._dataset import Dataset
 from ruleout.papers._experiments import EXPERIMENTS, PROTOCOLS, Experiment, Plot, Settings, cells
 from ruleout.papers._results import Results
 from ruleout.papers._runs import MODELS, AnyLoss, label_process
 from ruleout.papers._sweep import run_experiment
-from ruleout.papers._trend import run_trend
 
 Names = str | Iterable[str]
 
@@ -53,7 +53,7 @@ def reproduce(
     )
     experiment = replace(experiment, protocol=given.apply(experiment.protocol))
     if table == "bounds":
-        return run_trend(experiment, given)
+        return run_bounds(experiment, given)
     return run_experiment(experiment, given, {}, {})
 
 
@@ -87,8 +87,8 @@ def sweep(
         >>> from sklearn.datasets import load_iris
         >>> X, truth = load_iris(return_X_y=True)
         >>> iris = papers.Dataset("iris", X[::2], truth[::2], X[1::2], truth[1::2])
-        >>> found = papers.sweep(iris, ["log", "l-w"], epochs=2, trials=1)
-        >>> sorted(found.trials["loss"])
+        >>> results = papers.sweep(iris, ["log", "l-w"], epochs=2, trials=1)
+        >>> sorted(results.trials["loss"])
         ['l-w', 'log']
     """
     check_choice("protocol", protocol, PROTOCOLS)
@@ -129,10 +129,10 @@ def _by_name(what: str, given: Any, kind: type) -> dict[str, Any]:
         raise InputError(f"Give at least one {what}.")
     for index, (name, one) in enumerate(named):
         if one is None or not fits(one):
-            hint = " Wrap your own rows in ruleout.papers.Dataset." * (kind is Dataset)
+            hint = " Wrap your own rows in ruleout.papers.Dataset." if kind is Dataset else ""
             raise InputError(f"{shown(one)} is no {what}.{hint}")
         if name in dict(named[:index]):
-            hint = ", or name them in a dict" * (what == "loss")
+            hint = ", or name them in a dict" if what == "loss" else ""
             raise InputError(f"The {what} {shown(name)} comes twice. Drop one{hint}.")
     return dict(named)
 

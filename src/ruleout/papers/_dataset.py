@@ -1,9 +1,8 @@
 """A data set with true labels, and its split into training, validation and test rows."""
 
 import zlib
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,11 +41,11 @@ class Dataset:
         if (x_test is None) != (y_test is None):
             raise InputError(f"{name}: give both x_test and y_test, or neither.")
         self.name, self.standardize, self.partial = name, standardize, partial
-        self.x, self.y = self._checked(x, y, "")
+        self.x, self.y = self._check(x, y, "")
         self.x_test: Floats | None = None
         self.y_test: Array | None = None
         if x_test is not None:
-            self.x_test, self.y_test = self._checked(x_test, y_test, "_test")
+            self.x_test, self.y_test = self._check(x_test, y_test, "_test")
         if len(self.x) < _FEWEST_ROWS:
             raise InputError(
                 f"{name} has {len(self.x)} rows, and splitting them needs {_FEWEST_ROWS} or more."
@@ -63,7 +62,7 @@ class Dataset:
     def __repr__(self) -> str:
         return f"<Dataset {self.name}: {len(self.x):,} rows, {len(self.classes)} classes>"
 
-    def _checked(self, x: Any, y: Any, suffix: str) -> tuple[Floats, Array]:
+    def _check(self, x: Any, y: Any, suffix: str) -> tuple[Floats, Array]:
         try:
             x = np.ascontiguousarray(x.toarray() if hasattr(x, "toarray") else x, dtype=np.float32)
         except (TypeError, ValueError) as error:
@@ -84,23 +83,21 @@ class Dataset:
         return x, y.astype(str) if y.dtype == object else y
 
     @cached_property
-    def _fingerprint(self) -> str:
-        """Changes with any value, so that stored runs never pass for runs on other data."""
+    def fingerprint(self) -> str:
+        """A checksum of the data, which is part of each stored run's name."""
         parts = [part for part in (self.x, self.y, self.x_test, self.y_test) if part is not None]
         sums = [zlib.crc32(np.ascontiguousarray(part).view(np.uint8).data) for part in parts]
         return f"{self.x.shape} {self.standardize} {sums}"
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """Some rows' features, and their true classes as numbers from 0."""
 
     x: Floats
     y: Ints
 
 
-@dataclass(frozen=True)
-class Split:
+class Split(NamedTuple):
     """A trial's rows. Validation rows are a tenth of those that aren't test rows."""
 
     train: Part

@@ -89,8 +89,17 @@ def cells(
     return tuple(Cell(data, model, kind, *method) for data, model, kind, method in combinations)
 
 
-def _whole(*losses: str) -> list[tuple[str, str]]:
-    return [(loss, "") for loss in losses]
+def published() -> pd.DataFrame:
+    """The papers' tables, a row a cell: test accuracy in percent."""
+    with resources.files("ruleout.papers").joinpath("published.csv").open("rb") as file:
+        return pd.read_csv(file, keep_default_na=False)
+
+
+def _table(name: str, title: str, protocol: Protocol, *plots: Plot) -> Experiment:
+    """A paper's table, with the cells that the paper published."""
+    rows = published().query("table == @name")[CELL].to_numpy()
+    proposed = ("l-uw", "l-w") if name.startswith("gao") else ()
+    return Experiment(name, title, tuple(map(Cell._make, rows)), protocol, plots, proposed)
 
 
 FULL_GRID = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
@@ -100,70 +109,37 @@ FENG = Protocol(
 )
 PROTOCOLS = {"gao2021": GAO, "feng2020": FENG}
 
-_DIGITS = ("mnist", "fashion-mnist", "kmnist")
-_LINEAR_DATA = (*_DIGITS, "20news", "yeast", "texture", "dermatology", "control")
-_SIZES = [f"size={size}" for size in range(1, 9)]
 _UNBIASED = ("mae", "mse", "gce", "phuber", "cce")
-_FENG_METHODS = _whole("exp", "log", *_UNBIASED) + [
-    (loss, way) for way in ("before", "after") for loss in ("ga", "nn", "free", "pc", "forward")
-]
-
-_TABLE1 = Experiment(
+_TABLE1 = _table(
     "gao2021-table1",
     "Gao and Zhang 2021, Table 1: one uniform label",
-    cells(
-        _DIGITS, ["linear", "mlp"], ["uniform"], _whole("pc", "forward", "ga", "nn", "l-uw", "l-w")
-    ),
     GAO,
-    (Plot("gao2021-figure1", "test_accuracy"), Plot("gao2021-figure2", "train_loss")),
-    proposed=("l-uw", "l-w"),
+    Plot("gao2021-figure1", "test_accuracy"),
+    Plot("gao2021-figure2", "train_loss"),
 )
-_TABLE4 = Experiment(
+_TABLE4 = _table(
     "gao2021-table4",
     "Gao and Zhang 2021, Table 4: one biased label",
-    cells(
-        _DIGITS,
-        ["linear", "mlp"],
-        ["set1", "set2", "set3"],
-        _whole("pc", "forward", "ga", "l-uw", "l-w"),
-    ),
     replace(GAO, trials=5),
-    (
-        Plot("gao2021-figure3", "test_accuracy", "linear"),
-        Plot("gao2021-figure4", "test_accuracy", "mlp"),
-        Plot("gao2021-biased-risk-linear", "train_loss", "linear"),
-        Plot("gao2021-biased-risk-mlp", "train_loss", "mlp"),
-    ),
-    proposed=("l-uw", "l-w"),
+    Plot("gao2021-figure3", "test_accuracy", "linear"),
+    Plot("gao2021-figure4", "test_accuracy", "mlp"),
+    Plot("gao2021-biased-risk-linear", "train_loss", "linear"),
+    Plot("gao2021-biased-risk-mlp", "train_loss", "mlp"),
 )
-_TABLE6 = Experiment(
-    "feng2020-table6",
-    "Feng et al. 2020, Table 6: sets of a fixed size, linear model",
-    cells(["kmnist"], ["linear"], _SIZES, _FENG_METHODS),
-    FENG,
-)
-_TABLE7 = Experiment(
-    "feng2020-table7",
-    "Feng et al. 2020, Table 7: sets of a fixed size, MLP",
-    cells(["kmnist"], ["mlp"], _SIZES, _FENG_METHODS),
-    FENG,
-)
-_MAIN = Experiment(
+_TABLE6 = _table("feng2020-table6", "Feng et al. 2020, Table 6: sets of a fixed size, linear", FENG)
+_TABLE7 = _table("feng2020-table7", "Feng et al. 2020, Table 7: sets of a fixed size, MLP", FENG)
+_MAIN = _table(
     "feng2020-main",
     "Feng et al. 2020, main tables: sets of random size",
-    cells(_LINEAR_DATA, ["linear"], ["size=random"], [*_FENG_METHODS, ("clpl", "")])
-    + cells([*_DIGITS, "20news"], ["mlp"], ["size=random"], _FENG_METHODS)
-    + cells(["cifar10"], ["resnet32", "densenet22"], ["size=random"], _FENG_METHODS),
     FENG,
-    (
-        Plot("feng2020-figure1", "test_accuracy", losses=_UNBIASED),
-        Plot("feng2020-figure2", "train_accuracy", losses=_UNBIASED),
-    ),
+    Plot("feng2020-figure1", "test_accuracy", losses=_UNBIASED),
+    Plot("feng2020-figure2", "train_accuracy", losses=_UNBIASED),
 )
+_LINEAR_DATA = [c.dataset for c in _MAIN.cells if c.model == "linear" and c.loss == "mae"]
 BOUNDS = Experiment(
     "bounds",
     "The risk of linear `mae` by rows and set size, beside both papers' error bounds",
-    cells(_LINEAR_DATA, ["linear"], ["size=1", "size=2", "size=4", "size=8"], _whole("mae")),
+    cells(_LINEAR_DATA, ["linear"], ["size=1", "size=2", "size=4", "size=8"], [("mae", "")]),
     Protocol((1e-3,), (1e-5,), epochs=50, trials=3, last=1),
 )
 
@@ -180,16 +156,10 @@ EXPERIMENTS = {
     "gao2021-figure4": _TABLE4.narrowed({"model": ["mlp"]}),
     "gao2021-biased-risk": _TABLE4,
     "feng2020-figure2": _MAIN.narrowed(
-        {"dataset": [*_DIGITS, "20news", "cifar10"], "loss": _UNBIASED}
+        {"dataset": ["mnist", "fashion-mnist", "kmnist", "20news", "cifar10"], "loss": _UNBIASED}
     ),
     "bounds": BOUNDS,
 }
-
-
-def published() -> pd.DataFrame:
-    """The papers' tables, a row a cell: test accuracy in percent."""
-    with resources.files("ruleout.papers").joinpath("published.csv").open("rb") as file:
-        return pd.read_csv(file, keep_default_na=False)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ruleout._io.atomic import atomic_write
-from ruleout.papers._bounds import MAE_MOST
 from ruleout.papers._experiments import CELL, Plot
 from ruleout.papers._tables import methods
 
@@ -44,7 +43,7 @@ def draw(curves: pd.DataFrame, table: pd.DataFrame, plot: Plot, path: Path) -> b
         model, labels, dataset = place
         trials = part["trial"].nunique()
         note = "".join(f"\n{note}" for note in part["note"].unique() if note)
-        title = f"{dataset}, {model}, {labels}, {trials} trial{'s' * (trials > 1)}{note}"
+        title = f"{dataset}, {model}, {labels}, {trials} trial{'s' if trials > 1 else ''}{note}"
         panel.set_title(title, fontsize=9, parse_math=False)
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     figure.supxlabel("epoch", fontsize=10)
@@ -61,7 +60,7 @@ def draw(curves: pd.DataFrame, table: pd.DataFrame, plot: Plot, path: Path) -> b
     return True
 
 
-def draw_trend(table: pd.DataFrame, path: Path) -> None:
+def draw_bounds(table: pd.DataFrame, path: Path) -> None:
     """For each data set, the measured risk and the bounds by rows: a line for each set size."""
     figure, axes = _panel_grid(2 * table["dataset"].nunique(), 2)
     for number, (name, part) in enumerate(table.groupby("dataset", sort=False)):
@@ -71,7 +70,7 @@ def draw_trend(table: pd.DataFrame, path: Path) -> None:
             bounds.plot(line["rows"], line["feng2020_bound"], "o-", ms=3)
         single = part[part["size"] == 1]
         bounds.plot(single["rows"], single["gao2021_bound"], "k--", label="Gao and Zhang, size 1")
-        bounds.axhline(MAE_MOST, color="grey", ls=":", label="largest possible risk")
+        bounds.axhline(2, color="grey", ls=":", label="largest possible risk")
         bounds.set_yscale("log")
         for panel, title in ((risks, f"{name}: test risk"), (bounds, "bounds; Feng et al. solid")):
             panel.set_xscale("log")
@@ -97,7 +96,6 @@ def _panel_grid(count: int, most_across: int) -> tuple[Figure, list[Axes]]:
 
 
 def _save(figure: Figure, path: Path) -> None:
-    """Write the figure as a PNG file."""
     with atomic_write(path) as temporary:
         figure.savefig(temporary, dpi=_DOTS_AN_INCH)
 

@@ -19,8 +19,7 @@ from ruleout._io.atomic import atomic_write
 from ruleout._messages import check_choice, did_you_mean
 from ruleout.errors import InputError
 from ruleout.papers._dataset import Dataset
-from ruleout.papers._downloads import fetch
-from ruleout.papers._sources import SOURCES, TEXTURE_OPENML_ID
+from ruleout.papers._downloads import SOURCES, TEXTURE_OPENML_ID, fetch
 
 _CIFAR_MEAN = np.array([0.4914, 0.4822, 0.4465], dtype=np.float32)
 _CIFAR_SPREAD = np.array([0.247, 0.243, 0.261], dtype=np.float32)
@@ -59,22 +58,21 @@ def files_of(name: str, folder: str | os.PathLike[str] | None) -> list[Path]:
         raise InputError(
             f"The data folder {folder} doesn't exist. Name another, or none to download the data."
         )
-    return [
-        _found(Path(folder), path) for path in [r.path for r in downloads] or ["uci/texture.dat"]
-    ]
+    paths = [download.path for download in downloads] or ["uci/texture.dat"]
+    return [_find_file(Path(folder), path) for path in paths]
 
 
-def _found(folder: Path, path: str) -> Path:
+def _find_file(folder: Path, path: str) -> Path:
     for choice in (path, _ALTERNATIVES.get(path, path)):
         if (folder / choice).is_file():
             return folder / choice
-    near = did_you_mean(path, (str(found.relative_to(folder)) for found in folder.glob("*/*")))
+    near = did_you_mean(path, (str(file.relative_to(folder)) for file in folder.glob("*/*")))
     raise InputError(
         f"{folder / path} is missing. Put it there, or name no data folder to download it.{near}"
     )
 
 
-def _idx(path: Path) -> Array:
+def _read_idx(path: Path) -> Array:
     raw = gzip.decompress(path.read_bytes())
     if raw[:3] != b"\0\0\x08":
         raise ValueError(f"{path.name} is no IDX file of bytes")
@@ -82,13 +80,13 @@ def _idx(path: Path) -> Array:
     return np.frombuffer(raw, np.uint8, offset=4 + 4 * raw[3]).reshape(shape)
 
 
-def _unit(pixels: Array) -> Floats:
+def _scale_pixels(pixels: Array) -> Floats:
     return np.divide(pixels, 255, dtype=np.float32, order="C")
 
 
 def _digits(name: str, *paths: Path) -> Dataset:
-    x, y, x_test, y_test = map(_idx, paths)
-    return Dataset(name, _unit(x), y, _unit(x_test), y_test)
+    x, y, x_test, y_test = map(_read_idx, paths)
+    return Dataset(name, _scale_pixels(x), y, _scale_pixels(x_test), y_test)
 
 
 def _members(path: Path, pattern: str) -> Iterator[tuple[str, bytes]]:
@@ -106,7 +104,7 @@ def _cifar(name: str, path: Path) -> Dataset:
     def read(kind: str) -> tuple[Floats, Array]:
         raw = b"".join(content for member, content in batches if kind in Path(member).name)
         records = np.frombuffer(raw, np.uint8).reshape(-1, 1 + 3 * 32 * 32)
-        images = _unit(records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1))
+        images = _scale_pixels(records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1))
         images -= _CIFAR_MEAN
         images /= _CIFAR_SPREAD
         return images, records[:, 0].copy()
@@ -121,19 +119,20 @@ def read_posts(path: Path) -> tuple[list[bytes], list[str]]:
 
 
 def _news(name: str, path: Path) -> Dataset:
-    """Tf-idf of all posts, cut to 1,000 dimensions. The slow reduction is kept in the cache."""
+    """The features of all posts. They are slow to compute, and so cached."""
     posts, groups = read_posts(path)
     digest = hashlib.sha256(b"\0".join(posts)).hexdigest()
-    kept = cache_folder() / "20news" / f"features-v1-{digest[:16]}.npy"
+    cached = cache_folder() / "20news" / f"features-v1-{digest[:16]}.npy"
     with suppress(OSError, ValueError, EOFError):
-        return Dataset(name, np.load(kept, allow_pickle=False), groups)
+        return Dataset(name, np.load(cached, allow_pickle=False), groups)
     features = reduce_texts([text.decode("latin-1") for text in posts])
-    with suppress(OSError), atomic_write(kept) as temporary:  # The cache may be read-only.
+    with suppress(OSError), atomic_write(cached) as temporary:  # The cache may be read-only.
         np.save(temporary, features)
     return Dataset(name, features, groups)
 
 
 def reduce_texts(texts: list[str]) -> Floats:
+    """Tf-idf, cut to 1,000 dimensions by SVD."""
     from sklearn.decomposition import TruncatedSVD
     from sklearn.feature_extraction.text import TfidfVectorizer
 

@@ -1,10 +1,13 @@
-"""One training run, and which runs train together."""
+"""A training run: what identifies it, which runs train together, and how they are stored."""
 
 import hashlib
+import json
 import math
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,30 +15,33 @@ import torch
 from torch import Tensor
 
 from ruleout._arrays import Floats, Ints
+from ruleout._io.atomic import atomic_write
 from ruleout._labels.labels import Labels
 from ruleout._labels.selection import GAO_SHARES
 from ruleout._labels.simulation import simulate
 from ruleout._messages import shown
 from ruleout.errors import InputError
-from ruleout.losses import Loss
 from ruleout.papers._dataset import Dataset
 
 AnyLoss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 Curves: TypeAlias = dict[str, Floats]
 
-MODELS = ("linear", "mlp", "resnet32", "densenet22")
+NETWORKS = ("resnet32", "densenet22")
+MODELS = ("linear", "mlp", *NETWORKS)
 HIDDEN = 500
 _MEASURES = ("train_loss", "validation_accuracy", "validation_estimate", "test_accuracy")
 # Past these sizes a stack leaves the processor's cache, and gains nothing.
 _MOST_WEIGHTS = {"linear": 2**19, "mlp": 2**21}
 _MOST_RUNS = 256
-# A GPU gains from stacks so many times larger, which take under 3 GB there.
+# On a GPU the limits are this many times larger. Such a stack takes under 3 GB.
 _CUDA_WEIGHTS, _CUDA_RUNS = 24, 4
+# Part of every stored run's name, and so fixed: it is the release that began this format.
+_FORMAT = {"format": 1, "ruleout": "0.1.0"}
 
 
 @dataclass(frozen=True)
 class Run:
-    """All that decides a run's result.
+    """All that decides a run's result. A stored run is named by these fields, so they are fixed.
 
     Attributes:
         data_print, loss_print: Fingerprints of the data, and of a loss that the caller gave.
@@ -91,7 +97,7 @@ def label_process(labels: Any) -> tuple[int | str, str]:
     return size[1] if size[1] == "random" else int(size[1]), "uniform"
 
 
-def loss_print(name: str, loss: AnyLoss, n_classes: int) -> str:
+def loss_fingerprint(name: str, loss: AnyLoss, n_classes: int) -> str:
     """A fingerprint of what a loss does: its values and gradients on a few fixed batches.
 
     Unlike its name or its source, this follows constants that it reads from elsewhere.
@@ -119,12 +125,7 @@ def loss_print(name: str, loss: AnyLoss, n_classes: int) -> str:
     return digest.hexdigest()[:24]
 
 
-def is_before(loss: AnyLoss, labels: str) -> bool:
-    """Whether the training set is expanded. With one label a row, both ways are one algorithm."""
-    return isinstance(loss, Loss) and loss.decompose == "before" and label_process(labels)[0] != 1
-
-
-def stacks(
+def group_into_stacks(
     runs: Iterable[Run], data: Dataset, workers: int = 1, cuda: bool = False
 ) -> list[list[Run]]:
     """Group one data set's runs into stacks: runs that see the same rows in the same order."""
@@ -134,17 +135,63 @@ def stacks(
         expansion = (run.labels, run.labels == "size=random" and run.trial) if run.before else None
         shared = (run.model, run.split_seed(data), run.rows, expansion, run.extras)
         groups.setdefault((*shared, run.seed, run.epochs, run.batch_size), []).append(run)
-    found = []
+    stacks = []
     for group in groups.values():
         # Neighbours with one loss share a call to it, and those with one setting an Adam step.
         group.sort(key=lambda run: (run.loss, run.learning_rate, run.weight_decay))
         count = max(len(group) / _most_runs(group[0].model, data, cuda), workers / len(groups))
         parts = np.array_split(np.arange(len(group)), min(math.ceil(count), len(group)))
-        found += [[group[index] for index in part] for part in parts]
-    return found
+        stacks += [[group[index] for index in part] for part in parts]
+    return stacks
 
 
 def _most_runs(model: str, data: Dataset, cuda: bool) -> int:
     weights = data.x[0].size * (HIDDEN if model == "mlp" else len(data.classes))
     most_weights = _MOST_WEIGHTS.get(model, 0) * (_CUDA_WEIGHTS if cuda else 1)
     return max(1, min(_MOST_RUNS * (_CUDA_RUNS if cuda else 1), most_weights // weights))
+
+
+class Store:
+    """Finished runs' curves, in a file each under `out`/runs. Without `out`, none are kept."""
+
+    def __init__(self, out: str | PathLike[str] | None) -> None:
+        self._folder = None if out is None else Path(out, "runs")
+        try:
+            if self._folder is not None:
+                self._folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Can't write to {out}: {error.strerror}. Name a folder for the results."
+            ) from error
+
+    def get(self, run: Run) -> Curves | None:
+        """The run's curves. None if it hasn't finished, or if its file is damaged."""
+        if self._folder is None:
+            return None
+        try:
+            stored = json.loads((self._folder / f"{_name([run])}.json").read_bytes())
+            curves = {name: np.array(stored["curves"][name], float) for name in run.measures}
+            whole = all(curve.shape == (run.epochs,) for curve in curves.values())
+            return curves if whole and stored["settings"] == _settings(run) else None
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def put(self, run: Run, curves: Curves) -> None:
+        """Keep a finished run."""
+        if self._folder is not None:
+            values = {name: curve.tolist() for name, curve in curves.items()}
+            with atomic_write(self._folder / f"{_name([run])}.json") as path:
+                path.write_text(json.dumps({"settings": _settings(run), "curves": values}))
+
+    def checkpoints(self, stack: Sequence[Run]) -> Path | None:
+        """The folder for this stack's checkpoints."""
+        return None if self._folder is None else self._folder / _name(stack)
+
+
+def _settings(run: Run) -> dict[str, Any]:
+    return json.loads(json.dumps(_FORMAT | asdict(run)))
+
+
+def _name(runs: Sequence[Run]) -> str:
+    text = json.dumps([_settings(run) for run in runs], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -2,29 +2,25 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
 from torch import Tensor
 
+from ruleout import __version__
 from ruleout._devices import pick_device, seeded
 from ruleout._labels.labels import Labels
 from ruleout._training.context import Context, inside
 from ruleout._training.dense import DenseStack
-from ruleout._training.networks.densenet import densenet22
-from ruleout._training.networks.resnet import resnet32
+from ruleout._training.networks.table import build
 from ruleout._training.objective import LossObjective, decomposed
 from ruleout._training.resume import Checkpoints
 from ruleout._training.stack import ModuleStack, Stack
 from ruleout._training.trainer import Schedule, Trainer
 from ruleout.papers._dataset import Dataset, Part, Split, split
-from ruleout.papers._runs import HIDDEN, AnyLoss, Curves, Run
+from ruleout.papers._runs import HIDDEN, NETWORKS, AnyLoss, Curves, Run
 
-NETWORKS = {"resnet32": resnet32, "densenet22": densenet22}
 _BLOCK = 1024
 # Batch orders come from torch's global generator, which a cluster worker's threads share.
 _ONE_AT_A_TIME = threading.Lock()
@@ -39,29 +35,28 @@ def train_stack(
     advance: Callable[[float], None] = lambda epochs: None,
 ) -> list[Curves]:
     """Each run's curves. With the folder `checkpoints`, a stopped stack goes on from there."""
-    kept = Checkpoints(checkpoints, lambda: checkpoints.name) if checkpoints else None
-    with _ONE_AT_A_TIME, inside(Context(checkpoints=kept)):
-        job = _Job(data, runs, losses, pick_device(device))
-        if checkpoints and (first := checkpoints.with_suffix(".safetensors")).is_file():
-            job.migrate(first)
-        return job.train(advance)
+    saver = Checkpoints(checkpoints, lambda: __version__) if checkpoints else None
+    with _ONE_AT_A_TIME, inside(Context(checkpoints=saver)):
+        return _Job(data, runs, losses, pick_device(device)).train(advance)
 
 
 class _Job:
+    """A stack's data, models and trainer."""
+
     def __init__(
         self, data: Dataset, runs: Sequence[Run], losses: Sequence[AnyLoss], device: torch.device
     ) -> None:
         first, k = runs[0], len(data.classes)
         self.run, self.device = first, device
         self.parts = split(data, first.split_seed(data), first.rows)
-        labels, validation = _labels(runs, self.parts, k)
+        labels, validation = _draw_labels(runs, self.parts, k)
         self.ruled_out = torch.from_numpy(np.stack([np.asarray(y) for y in validation])).to(device)
         self.rows = None
         if first.before:
             expanded = {id(y): decomposed(y) for y in {id(y): y for y in labels}.values()}
             self.rows, labels = expanded[id(labels[0])][0], [expanded[id(y)][1] for y in labels]
-        self.x = {name: self._inputs(part) for name, part in vars(self.parts).items()}
-        self.stack = _models(runs, self.x["train"].shape[1], k, device)
+        self.x = {name: self._inputs(part) for name, part in self.parts._asdict().items()}
+        self.stack = _build_models(runs, list(self.x["train"].shape[1:]), k, device)
         self.objective = LossObjective(losses, labels, device)
         schedule = Schedule(
             first.epochs,
@@ -78,19 +73,11 @@ class _Job:
         epochs = self.trainer.epochs(self.x["train"], self.rows, fixed=self.objective.fixed)
         for epoch, losses in enumerate(epochs):
             if epoch >= self.trainer.resumed:
-                found = {"train_loss": torch.from_numpy(losses), **self._measure()}
-                self.curves[..., epoch] = np.transpose([found[m].cpu() for m in self.run.measures])
+                measures = {"train_loss": torch.from_numpy(losses), **self._measure()}
+                for index, name in enumerate(self.run.measures):
+                    self.curves[:, index, epoch] = measures[name].cpu().numpy()
             advance(1)
         return [dict(zip(self.run.measures, run.round(7), strict=True)) for run in self.curves]
-
-    def migrate(self, path: Path) -> None:
-        """Take up a checkpoint of the first format: the epoch, the curves, and numbered tensors."""
-        with suppress(SafetensorError):
-            saved = load_file(path)
-            epoch, curves = int(saved.pop("epoch")), saved.pop("0")
-            if epoch > self.trainer.resumed:
-                self.curves[:], tensors = curves, [saved[at] for at in sorted(saved, key=int)]
-                self.trainer.restore(tensors, curves[:, 0, :epoch].T)
 
     def _inputs(self, part: Part) -> Tensor:
         x = torch.as_tensor(part.x if part.x.flags.writeable else part.x.copy(), device=self.device)
@@ -100,24 +87,24 @@ class _Job:
 
     def _measure(self) -> dict[str, Tensor]:
         """Each run's scores. The estimate assumes uniform labels, as the losses do."""
-        predicted = self._predicted("validation")
+        predicted = self._predict("validation")
         refuted = self.ruled_out.gather(2, predicted[..., None]).sum((1, 2))
         expected = self.ruled_out.sum((1, 2)) / (self.ruled_out.shape[2] - 1)
-        found = {
+        measures = {
             "validation_accuracy": self._accuracy("validation", predicted),
             "validation_estimate": 1 - refuted / expected,
-            "test_accuracy": self._accuracy("test", self._predicted("test")),
+            "test_accuracy": self._accuracy("test", self._predict("test")),
         }
         if "train_accuracy" in self.run.extras:
-            found["train_accuracy"] = self._accuracy("train", self._predicted("train"))
+            measures["train_accuracy"] = self._accuracy("train", self._predict("train"))
         if "test_mae" in self.run.extras:
             p = self.stack.logits(self.x["test"]).softmax(1)
-            found["test_mae"] = 2 - 2 * p[:, self.parts.test.y, np.arange(p.shape[2])].mean(1)
+            measures["test_mae"] = 2 - 2 * p[:, self.parts.test.y, np.arange(p.shape[2])].mean(1)
         if "weight_norm" in self.run.extras:
-            found["weight_norm"] = torch.cat(self.stack.parameters, dim=2).norm(dim=2).amax(1)
-        return found
+            measures["weight_norm"] = torch.cat(self.stack.parameters, dim=2).norm(dim=2).amax(1)
+        return measures
 
-    def _predicted(self, part: str) -> Tensor:
+    def _predict(self, part: str) -> Tensor:
         blocks = self.x[part].split(_BLOCK)
         return torch.cat([self.objective.scores(self.stack.logits(x)).max(1)[1] for x in blocks], 1)
 
@@ -126,7 +113,7 @@ class _Job:
         return (predicted == truth).sum(1).cpu().double() / len(truth)
 
 
-def _labels(runs: Sequence[Run], parts: Split, k: int) -> tuple[list[Labels], list[Labels]]:
+def _draw_labels(runs: Sequence[Run], parts: Split, k: int) -> tuple[list[Labels], list[Labels]]:
     """Each run's training labels and validation labels. A trial's runs share them."""
     truth, n = np.append(parts.train.y, parts.validation.y), len(parts.train.y)
     drawn = {}
@@ -137,10 +124,9 @@ def _labels(runs: Sequence[Run], parts: Split, k: int) -> tuple[list[Labels], li
     return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
 
-def _models(runs: Sequence[Run], inputs: int, k: int, device: torch.device) -> Stack:
+def _build_models(runs: Sequence[Run], shape: list[int], k: int, device: torch.device) -> Stack:
     model, seeds = runs[0].model, [run.seed_of("weights") for run in runs]
     if model not in NETWORKS:
-        return DenseStack(inputs, k, seeds, HIDDEN if model == "mlp" else None, device)
+        return DenseStack(shape[0], k, seeds, HIDDEN if model == "mlp" else None, device)
     with seeded(seeds[0]):
-        network = NETWORKS[model](inputs, k)
-    return ModuleStack(network.to(memory_format=torch.channels_last), k, device)  # type: ignore[call-overload]
+        return ModuleStack(build(model, shape, k), k, device)

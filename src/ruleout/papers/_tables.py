@@ -18,15 +18,15 @@ LEGEND = (
 
 
 def beside_published(experiment: Experiment, ours: pd.DataFrame) -> pd.DataFrame:
-    """A row for each cell of the experiment. `mean` is NaN for a cell that `ours` lacks."""
-    theirs = published().query("table == @experiment.table")
-    theirs = theirs[[*CELL, "mean", "std"]].rename(columns={"mean": "published_mean"})
-    theirs = theirs.rename(columns={"std": "published_std"})
-    table = pd.DataFrame(experiment.cells).merge(ours, how="left", on=CELL)
-    table.insert(0, "table", experiment.table)
-    after_trials = table.columns.tolist().index("trials") + 1
-    columns = [*table.columns[:after_trials], "published_mean", "published_std"]
-    return table.merge(theirs, how="left", on=CELL)[[*columns, *table.columns[after_trials:]]]
+    """Our cells in the experiment's order, with the published mean and deviation of each."""
+    theirs = published().query("table == @experiment.table").set_index(CELL)[["mean", "std"]]
+    table = (
+        pd.DataFrame(experiment.cells).merge(ours).join(theirs.add_prefix("published_"), on=CELL)
+    )
+    first = ["table", *CELL, "mean", "std", "trials", "published_mean", "published_std"]
+    return table.assign(table=experiment.table)[
+        [*first, *table.columns.difference(first, sort=False)]
+    ]
 
 
 def is_far(table: pd.DataFrame) -> "pd.Series[bool]":
@@ -41,25 +41,13 @@ def wins(table: pd.DataFrame, proposed: Sequence[str]) -> pd.DataFrame:
     The published counts are taken over the same cells as ours, so a part of a table compares
     with that part.
     """
-    table = table.dropna(subset="mean").assign(method=methods)
-    ours, theirs = (
-        table.pivot(index=_PLACE, columns="method", values=values)
-        for values in ("mean", "published_mean")
-    )
-    names = table["method"].unique()
-    rows = []
-    for loss in (name for name in names if name in proposed):
-        for baseline in (name for name in names if name not in proposed):
-            both = ours[[loss, baseline]].notna().all(axis=1)
-            row: list[Any] = [loss, baseline]
-            for means in (ours[both], theirs[both]):
-                row += [
-                    (means[loss] > means[baseline]).sum(),
-                    (means[loss] <= means[baseline]).sum(),
-                ]
-            rows.append(row)
-    columns = ["loss", "baseline", "wins", "losses", "published_wins", "published_losses"]
-    return pd.DataFrame(rows, columns=columns)
+    ours = table[table["loss"].isin(proposed)]
+    pairs = ours.merge(table.drop(ours.index), on=_PLACE, suffixes=("", "_baseline"))
+    counts = pairs[["loss"]].assign(baseline=pairs["loss_baseline"])
+    for prefix in ("", "published_"):
+        won = pairs[f"{prefix}mean"] > pairs[f"{prefix}mean_baseline"]
+        counts[f"{prefix}wins"], counts[f"{prefix}losses"] = won, ~won
+    return counts.groupby(["loss", "baseline"], sort=False, as_index=False).sum()
 
 
 def methods(table: pd.DataFrame) -> "pd.Series[str]":
@@ -81,17 +69,11 @@ def escaped(text: str) -> str:
     )
 
 
-def comparison(table: pd.DataFrame, spread: bool = False) -> str:
-    """The table as the papers lay it out. `spread` shows the least and the best trial.
-
-    Where the table has a column `marked`, those cells get a dagger.
-    """
-    table = table.assign(method=methods(table).map(escaped), far=is_far(table))
-    table["text"] = [_cell_text(row, spread) for row in table.itertuples()]
-    table["place"] = _places(table)
-    down, across = "place", "method"
-    if table["method"].nunique() > 8:
-        down, across = across, down
+def comparison(table: pd.DataFrame, texts: Sequence[str] | None = None) -> str:
+    """The table as the papers lay it out. `texts` stand in for `cell_texts`."""
+    table = table.assign(method=methods(table).map(escaped), place=_places(table))
+    table["text"] = texts or cell_texts(table)
+    down, across = ("method", "place") if table["method"].nunique() > 8 else ("place", "method")
     grid = table.pivot(index=down, columns=across, values="text")
     grid = grid.loc[table[down].unique(), table[across].unique()].fillna("")
     return markdown(["", *grid.columns], grid.itertuples())
@@ -102,15 +84,16 @@ def _places(table: pd.DataFrame) -> list[str]:
     return [escaped(", ".join(values)) for values in table[varying].itertuples(index=False)]
 
 
-def _cell_text(row: Any, spread: bool) -> str:
-    text = "not run" if np.isnan(row.mean) else f"{row.mean:.2f}"
-    if row.far:
-        text = f"**{text}**"
-    if getattr(row, "marked", False):
-        text += "†"
-    if row.trials > 1:
-        text += f", {row.least:.0f}–{row.most:.0f}" if spread else f" ± {row.std:.2f}"
-    return text if np.isnan(row.published_mean) else f"{text} ({row.published_mean:.2f})"
+def cell_texts(table: pd.DataFrame) -> list[str]:
+    """Each cell as `LEGEND` describes it."""
+    texts = []
+    row: Any
+    for row in table.assign(far=is_far(table)).itertuples():
+        text = f"**{row.mean:.2f}**" if row.far else f"{row.mean:.2f}"
+        if row.trials > 1:
+            text += f" ± {row.std:.2f}"
+        texts.append(text if np.isnan(row.published_mean) else f"{text} ({row.published_mean:.2f})")
+    return texts
 
 
 def wins_text(counts: pd.DataFrame) -> str:

@@ -20,15 +20,15 @@ from ruleout.papers._stack import train_stack
 _CONNECT_SECONDS = 15
 
 
-class StackOfRuns(NamedTuple):
-    """A stack to train."""
+class Task(NamedTuple):
+    """A stack to train, with each run's loss."""
 
     runs: list[Run]
     losses: list[AnyLoss]
     checkpoints: Path | None
 
 
-Done: TypeAlias = Iterator[tuple[StackOfRuns, list[Curves]]]
+Done: TypeAlias = Iterator[tuple[Task, list[Curves]]]
 Advance: TypeAlias = Callable[[float], None]
 
 
@@ -36,7 +36,7 @@ class Workers(NamedTuple):
     """`train` yields stacks as they finish, and reports progress in epochs of one run."""
 
     size: int
-    train: Callable[[Dataset, Sequence[StackOfRuns], Advance], Done]
+    train: Callable[[Dataset, Sequence[Task], Advance], Done]
     cuda: bool = False
 
 
@@ -46,7 +46,7 @@ def workers(settings: Settings) -> Iterator[Workers]:
     if settings.scheduler is None:
         cuda = pick_device(settings.device).type == "cuda"
         jobs = settings.jobs or 1
-        train = partial(_in_processes, jobs) if jobs > 1 else _here
+        train = partial(_in_processes, jobs) if jobs > 1 else _in_this_process
         yield Workers(jobs, partial(train, settings.device), cuda)
         return
     distributed = import_extra("distributed", "dask", "A sweep on a cluster")
@@ -63,14 +63,14 @@ def workers(settings: Settings) -> Iterator[Workers]:
         yield Workers(max(1, len(client.nthreads())), partial(_on_cluster, client, settings.device))
 
 
-def _here(device: str, data: Dataset, tasks: Sequence[StackOfRuns], advance: Advance) -> Done:
+def _in_this_process(device: str, data: Dataset, tasks: Sequence[Task], advance: Advance) -> Done:
     for task in tasks:
         step = partial(lambda runs, epochs: advance(runs * epochs), len(task.runs))
         yield task, train_stack(data, task.runs, task.losses, device, task.checkpoints, step)
 
 
 def _in_processes(
-    jobs: int, device: str, data: Dataset, tasks: Sequence[StackOfRuns], advance: Advance
+    jobs: int, device: str, data: Dataset, tasks: Sequence[Task], advance: Advance
 ) -> Done:
     from joblib import Parallel, delayed
 
@@ -82,7 +82,7 @@ def _in_processes(
 
 
 def _child(
-    parent: int, device: str, data: Dataset, number: int, task: StackOfRuns
+    parent: int, device: str, data: Dataset, number: int, task: Task
 ) -> tuple[int, list[Curves]]:
     def leave_if_orphaned(epochs: float) -> None:
         if os.name == "posix" and os.getppid() != parent != os.getpid():
@@ -93,7 +93,7 @@ def _child(
 
 
 def _on_cluster(
-    client: Any, device: str, data: Dataset, tasks: Sequence[StackOfRuns], advance: Advance
+    client: Any, device: str, data: Dataset, tasks: Sequence[Task], advance: Advance
 ) -> Done:
     import distributed
 
@@ -101,7 +101,7 @@ def _on_cluster(
         # Scattered data dies with its worker. As a task, it is sent again by the scheduler.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            held = client.submit(_same, data, pure=False)
+            held = client.submit(_identity, data, pure=False)
         futures = {
             client.submit(train_stack, held, task.runs, task.losses, device, pure=False): task
             for task in tasks
@@ -124,5 +124,5 @@ def _on_cluster(
         ) from error
 
 
-def _same(data: Dataset) -> Dataset:
+def _identity(data: Dataset) -> Dataset:
     return data
