@@ -1,188 +1,229 @@
-"""Make docs/paper-results.md from the results that the other scripts here left.
+"""Write the tables and pictures of docs/paper-results.md from what `papers_run.py` measured.
 
-python benchmarks/papers_page.py
+    python benchmarks/papers_page.py
+
+It fills the page between each `<!-- NAME -->` and the next `<!-- end -->`.
 """
 
-import argparse
+import itertools
 import json
+import re
 from pathlib import Path
 
 import pandas as pd
-from papers_causes import causes, reruns
-from papers_claims import claims
-from papers_run import RESULTS, SWEEPS, hours, read_trials, remaining
+from papers_run import OTHER_ARITHMETIC, RESULTS, column_protocol, grid_size, read_trials
 
-from ruleout.papers import _figures, _tables
-from ruleout.papers._experiments import BOUNDS, CELL, TABLES
-from ruleout.papers._results import grid_text, method_text, write_text
-from ruleout.papers._trend import trend_text
+from ruleout.papers import _bounds, _figures, _results
+from ruleout.papers._experiments import CELL, TABLES
+from ruleout.papers._results import grid_text, is_far, markdown
 
 PAGE = Path(__file__).parents[1] / "docs" / "paper-results.md"
-PICTURES = PAGE.parent / "pictures"
 
-INTRODUCTION = """# Results beside the papers
+UNBIASED = ["mae", "mse", "gce", "phuber", "cce"]
+DECOMPOSED = ["ga", "nn", "free", "pc", "forward"]
+FENG, GAO = "table.str.startswith('feng')", "table.str.startswith('gao')"
 
-Both papers' tables, from [`ruleout reproduce`](reproduce.md)'s experiments on a CPU with seed 0.
-All ruled-out labels are simulated from the data sets' true labels."""
+
+def beat(better, worse):
+    return "loss", list(itertools.product(better, worse))
+
+
+def descending(*labels):
+    return "labels", list(itertools.pairwise(labels))
+
+
+# A claim has its cells, the field that it varies, and pairs of values whose first should lead.
+CLAIMS = {
+    "EXP and LOG beat the unbiased risks": (FENG, *beat(["exp", "log"], UNBIASED)),
+    "Bounded losses beat the unbounded CCE": (FENG, *beat(UNBIASED[:-1], ["cce"])),
+    "Whole sets beat decomposition": (
+        f"{FENG} and labels != 'size=1'",
+        *beat(["exp", "log", *UNBIASED], DECOMPOSED),
+    ),
+    "Accuracy rises with set size": (FENG, *descending(*(f"size={8 - s}" for s in range(8)))),
+    "L-W and L-UW beat PC, GA and NN": (GAO, *beat(["l-w", "l-uw"], ["pc", "ga", "nn"])),
+    "L-W and L-UW beat Forward": (GAO, *beat(["l-w", "l-uw"], ["forward"])),
+    "L-W beats L-UW": (GAO, *beat(["l-w"], ["l-uw"])),
+    "Accuracy falls with bias": (GAO, *descending("uniform", "set3", "set2", "set1")),
+}
+
+# The first query that a far cell matches gives its cause.
+CAUSES = {
+    "dataset == 'yeast' and loss == 'ga' and gap < 0": (
+        "`ga` on Yeast",
+        "`ga` ascends whenever a class's estimated risk is negative. With the labels' shares as "
+        "counted, a rare class's mostly is, and Yeast has one of 5 rows. With equal shares, "
+        "`ga before` gets 21.8 ± 2.3.",
+    ),
+    "dataset in ('yeast', 'dermatology') and -7 < gap < 0": (
+        "Yeast and Dermatology, low",
+        "They have 149 and 37 test rows, and the paper gives no splits. With true labels, logistic "
+        "regression scores 55.6 and 97.3 on ours.",
+    ),
+    "table == 'feng2020-table7' and loss == 'exp' and gap < 0": (
+        "`exp` in Table 7",
+        "A run can stall. At size 4, two trials of three stay near 80, and one reaches 85.5. "
+        "Neither more decay nor a higher rate frees them.",
+    ),
+    "unfair": (
+        "Other low cells with ‡",
+        "Many losses overfit on a narrow grid. At size 1, Table 7's `gce` gets 17 at rate 0.001 "
+        "and 63 at 0.00001, and the full grid closes half to three quarters of Table 6's gaps.",
+    ),
+    "dataset == '20news' and gap > 0": (
+        "20 Newsgroups, high",
+        "The paper doesn't say how it made its features. Ours read whole posts; without their "
+        "headers, linear `log` is within a point of the paper's.",
+    ),
+    "labels == 'set2'": (
+        "Table 4, set 2",
+        "The paper's `forward` on Fashion has the same figures for sets 1 and 2, so its set 2 may "
+        "not be the matrix that it describes. No matrix that we tried comes near.",
+    ),
+    "table == 'gao2021-table1' and loss in ('ga', 'nn')": (
+        "`ga` and `nn` in Table 1",
+        "We count the labels' shares, as these losses are defined. With equal shares, the cells "
+        "come within 0.4 points.",
+    ),
+    "labels == 'set3' and loss != 'ga'": (
+        "Table 4, set 3",
+        "The matrices aren't published. If all classes share one split of the wrong classes, "
+        "linear `forward` and `l-w` on Fashion come within 4 points.",
+    ),
+    "table == 'feng2020-table6' and loss == 'ga' and gap > 0": (
+        "`ga after` in Table 6, high",
+        "The paper's is within 0.05 of its `ga before` at every size, as if both were one run.",
+    ),
+}
 
 
 def table_of(experiment, trials):
-    """A row a cell, from the trials of its longest runs."""
-    trials = trials[trials["epochs"] == trials.groupby(CELL)["epochs"].transform("max")]
+    """A row for each cell that has run, as the paper's validation labels pick.
+
+    A `narrow` cell searched fewer settings than its column is due. It is `unfair` to its method if
+    it is also far below the paper's.
+    """
+    by_truth = experiment.protocol.pick_by == "truth"
+    accuracy = "accuracy" if by_truth else "accuracy_by_ruled_out"
     ours = trials.groupby(CELL, as_index=False).agg(
-        mean=("accuracy", "mean"),
-        std=("accuracy", "std"),
-        trials=("accuracy", "size"),
-        least=("accuracy", "min"),
-        most=("accuracy", "max"),
-        by_ruled_out=("accuracy_by_ruled_out", "mean"),
-        **{name: (name, "first") for name in ("epochs", "grid", "note")},
+        mean=(accuracy, "mean"),
+        std=(accuracy, "std"),
+        trials=(accuracy, "size"),
+        **{name: (name, "first") for name in ("grid", "device", "note")},
     )
-    table = _tables.beside_published(experiment, ours.round(2).assign(picked_by="truth"))
-    return table.assign(marked=table["note"].fillna("") != "")
+    table = _results.beside_published(experiment, ours.round(2))
+    due = [
+        grid_size(grid_text(column_protocol(experiment.table, *column)))
+        for column in table[["dataset", "model"]].to_numpy()
+    ]
+    table["gap"] = table["mean"] - table["published_mean"]
+    table["narrow"] = table["grid"].map(grid_size) < due
+    table["unfair"] = table["narrow"] & is_far(table) & (table["gap"] < 0)
+    return table
 
 
-def whole(table):
-    """The cells that ran for the paper's epochs, on all of the data."""
-    return table[table["mean"].notna() & ~table["marked"]]
+def pairs_of(cells, field, values):
+    """A row for each two cells that differ in the field alone, and have one pair of its values."""
+    varied = {"loss", "decompose"} if field == "loss" else {field}
+    pairs = cells.merge(cells, on=[name for name in CELL if name not in varied])
+    return pairs.merge(pd.DataFrame(values, columns=[f"{field}_x", f"{field}_y"]))
 
 
-def coverage(tables, trials):
+def verdict(pairs):
+    """Pairs with an unfair cell are open. A verdict stands only if they can't change it."""
+    is_open = pairs["unfair_x"] | pairs["unfair_y"]
+    won = ((pairs["mean_x"] > pairs["mean_y"]) & ~is_open).sum()
+    worst, best = (
+        "yes" if count >= 0.75 * len(pairs) else "partly" if count >= 0.5 * len(pairs) else "no"
+        for count in (won, won + is_open.sum())
+    )
+    text = f"**{worst if worst == best else 'undecided'}**: {won} of {len(pairs)}"
+    return f"{text}, {is_open.sum()} open" if is_open.any() else text
+
+
+def claims(cells):
+    rows = []
+    for claim, (query, field, values) in CLAIMS.items():
+        pairs = pairs_of(cells.query(query), field, values)
+        verdicts = [verdict(pairs[pairs["model"] == model]) for model in ("linear", "mlp")]
+        lead = (pairs["mean_x"] - pairs["mean_y"]).median()
+        theirs = (pairs["published_mean_x"] > pairs["published_mean_y"]).sum()
+        rows.append([claim, *verdicts, f"{lead:+.1f}", f"{theirs} of {len(pairs)}"])
+    return markdown(["claim", "linear", "MLP", "median lead", "in the paper"], rows)
+
+
+def causes(cells):
+    rows, far = [], cells[is_far(cells)]
+    for query, (name, cause) in CAUSES.items():
+        if len(matched := far.query(query)):
+            rows.append([name, len(matched), cause])
+            far = far.drop(matched.index)
+    above = (far["gap"] > 0).sum()
+    rows.append(["Others", len(far), f"Not traced. {above} of them are above the paper's."])
+    return markdown(["cells", "far", "cause"], rows)
+
+
+def coverage(tables):
     rows = []
     for name, table in tables.items():
-        done = whole(table)
-        near = (~_tables.is_far(done)).sum() if done["published_mean"].notna().any() else ""
-        counts = [len(done), near, table["marked"].sum(), table["mean"].isna().sum()]
-        rows.append([f"`{name}`", len(table), *counts])
-    header = ["table", "cells", "run for all epochs", "of those, not bold", "short", "not run"]
-    rounded = len(trials[trials["device"] == "cpu-bfloat16"].drop_duplicates(CELL))
-    return [
-        "## What has run",
-        _tables.markdown(header, rows),
-        left_to_run(),
-        f"{_tables.LEGEND} A cell without a deviation or a range has one trial. † marks a short "
-        "run or partial data. Such a cell shows that the method trains, and is no test of the "
-        f"published figure. In {rounded} cells the products with the first layer were in "
-        "bfloat16, to save time; `benchmarks/results/papers/trials.csv` tells which.",
-    ]
-
-
-def left_to_run():
-    """The cells that are left, and their cost at the speed that was measured."""
-    total = networks = 0
-    for experiment in (remaining(sweep, RESULTS) for sweep in SWEEPS.values()):
-        if (cost := hours(experiment)) is None:
-            networks += len(experiment.cells)
-        else:
-            total += cost
-    return (
-        "`python benchmarks/papers_run.py` runs every cell that is left, with one trial, and goes "
-        "on where it stopped. `--list` shows each sweep and its cost. At "
-        f"[the speed below](#speed), the linear and MLP cells need about {total:.0f} hours of one "
-        f"core. The {networks} cells on CIFAR-10 come last. They need [a GPU](scale.md#gpus), and "
-        "haven't been timed on one. `python benchmarks/papers_page.py` then makes this page anew."
-    )
+        far = table.loc[is_far(table), "gap"]
+        counts = [len(table) - len(far), (far > 0).sum(), (far < 0).sum()]
+        rows.append([f"`{name}`", *counts, len(TABLES[name].cells) - len(table)])
+    return markdown(["table", "near", "far above", "far below", "not run"], rows)
 
 
 def section(experiment, table):
-    parts = [f"## {experiment.title}"]
-    if table["mean"].isna().all():
-        return [*parts, "Not run."]
-    parts.append(method_text(table, experiment.protocol))
-    biased = experiment.table == "gao2021-table4"
-    if biased:
-        parts.append(
-            "Each trial draws its own selection matrix. With several trials, a cell gives the "
-            "mean, and then the range from the worst trial to the best."
-        )
-    methods = _tables.methods(table)
-    ran = methods.isin(methods[table["mean"].notna()])
-    # Of the main tables, a row that wasn't run shows in the list of best figures.
-    begun = table.groupby(["dataset", "model"])["mean"].transform("count") > 0
-    shown = table[ran & (begun | table["published_mean"].notna())]
-    parts.append(_tables.comparison(shown, spread=biased))
-    if not ran.all():
-        parts.append(f"Not run: {', '.join(f'`{name}`' for name in methods[~ran].unique())}.")
-    if experiment.table == "feng2020-main":
-        parts += ["Of the main paper, only each row's best figure is at hand:"]
-        parts.append(_tables.best_text(table))
-    if len(wins := _tables.wins(whole(table), experiment.proposed)):
-        parts.append("Wins/losses over the cells run in full; in brackets, the paper's on those:")
-        parts.append(_tables.wins_text(wins))
-    if experiment.table == "gao2021-table1" and len(done := whole(table)):
-        change = done["by_ruled_out"] - done["mean"]
-        parts.append(
-            f"Picking the epoch by ruled-out labels instead changes these {len(done)} cells by "
-            f"{change.mean():+.2f} points on average, from {change.min():+.2f} to "
-            f"{change.max():+.2f}."
-        )
-    return parts + pictures(experiment, table)
-
-
-def pictures(experiment, table):
-    curves = pd.read_parquet(RESULTS / "curves.parquet").merge(whole(table)[[*CELL, "epochs"]])
-    return [
-        f"![{plot.name}: {plot.measure.replace('_', ' ')} by epoch](pictures/{plot.name}.png)"
-        for plot in experiment.plots
-        if _figures.draw(curves, table, plot, PICTURES / f"{plot.name}.png")
-    ]
+    """The grids that ran, the cells, the win counts and the figures."""
+    parts = []
+    if experiment.table.startswith("feng"):
+        lines = []
+        for (model, grid), cells in table.groupby(["model", "grid"], sort=False):
+            datasets = ", ".join(cells["dataset"].unique())
+            lines.append(f"- {len(cells)} {model} cell(s) on {datasets}: {grid}")
+        parts.append("\n".join(lines))
+    marks = table["narrow"].map({True: "‡", False: ""})
+    marks += table["device"].isin(OTHER_ARITHMETIC).map({True: "†", False: ""})
+    notes = table["note"].map(lambda note: note and f", {note}")
+    parts.append(_results.comparison(table, list(_results.cell_texts(table) + marks + notes)))
+    if len(wins := _results.count_wins(table, experiment.proposed)):
+        parts += ["Wins/losses, with the paper's in brackets:", _results.wins_text(wins)]
+    curves = pd.read_parquet(RESULTS / "curves.parquet").merge(table[CELL])
+    curves = curves[curves["epochs"] == experiment.protocol.epochs]
+    for plot in experiment.plots:
+        if _figures.draw(curves, table, plot, PAGE.parent / "pictures" / f"{plot.name}.png"):
+            parts.append(f"![{plot.measure.replace('_', ' ')} by epoch](pictures/{plot.name}.png)")
+    return "\n\n".join(parts)
 
 
 def bounds():
-    if not (RESULTS / "bounds.csv").exists():
-        return ["## Error bounds", "Not run."]
-    table, protocol = pd.read_csv(RESULTS / "bounds.csv"), BOUNDS.protocol
-    _figures.draw_trend(table, PICTURES / "bounds.png")
-    return [
-        "## Error bounds",
-        f"`ruleout reproduce bounds`: linear `mae`, means of {protocol.trials} trials after "
-        f"{protocol.epochs} epochs at {grid_text(protocol)}. Fewer rows also mean fewer steps.",
-        trend_text(table),
-        "![Test risk and the bounds, by rows](pictures/bounds.png)",
-    ]
+    table = pd.read_csv(RESULTS / "bounds.csv")
+    _figures.draw_bounds(table, PAGE.parent / "pictures" / "bounds.png")
+    return (
+        f"![Test risk and the bounds, by rows](pictures/bounds.png)\n\n{_bounds.bounds_text(table)}"
+    )
 
 
 def speed():
-    if not (RESULTS / "speed.json").exists():
-        return ["## Speed", "Not measured."]
     record = json.loads((RESULTS / "speed.json").read_text())
-    rows = [
-        [
-            name,
-            case["epochs"],
-            *(f"{case[f'{what}_seconds']:,.0f}" for what in ("command", "plain", "products")),
-            f"{case['speedup']:.2f}×",
-            f"{case['target']:g}×, {'met' if case['met'] else 'missed'}",
-            f"{case['limit']:.1f}×",
-            case["peak_gb"],
-        ]
-        for name, case in record["cases"].items()
-    ]
-    header = ["", "epochs", "command (s)", "plain loop (s)", "products (s)", "speed-up", "target"]
-    return [
-        "## Speed",
-        f"`python benchmarks/sweep_speed.py`: Fashion-MNIST at batch 256, in {record['clock']} on "
-        f"{record['threads']} thread(s) of an {record['processor']}, torch {record['torch']}. The "
-        "command is timed whole, with its start-up and figures. The plain loop (DataLoader, Adam) "
-        "is timed over four epochs and multiplied, without its start-up. The limit is the "
-        "speed-up if nothing but the first layer's matrix products took time.",
-        _tables.markdown([*header, "limit", "peak (GB)"], rows),
-        "The rest of the command's time is start-up, Adam, gathering each batch's rows, and the "
-        "losses. Their gradients come from autograd, so that each loss is written once and your "
-        "own trains the same way.",
-    ]
+    cases = pd.DataFrame(record["cases"].values(), index=list(record["cases"]))
+    header = ["", "epochs", "command (s)", "plain loop (s)", "speed-up", "peak (GB)"]
+    machine = f"{record['threads']} thread(s) of an {record['processor']}, torch {record['torch']}."
+    return f"{markdown(header, cases.itertuples())}\n\n{machine}"
 
 
 def main():
-    argparse.ArgumentParser(description=__doc__.splitlines()[0]).parse_args()
-    trials = read_trials(RESULTS)
+    trials = read_trials()
     tables = {name: table_of(experiment, trials) for name, experiment in TABLES.items()}
-    done = whole(pd.concat(tables.values(), ignore_index=True))
-    write_text("\n\n".join(reruns(done)) + "\n", RESULTS / "reruns.md")
-    parts = [INTRODUCTION, *claims(done), *causes(done), *coverage(tables, trials)]
-    for name, table in tables.items():
-        parts += section(TABLES[name], table)
-    write_text("\n\n".join([*parts, *bounds(), *speed()]) + "\n", PAGE)
+    cells = pd.concat(tables.values(), ignore_index=True)
+    blocks = {name: section(TABLES[name], table) for name, table in tables.items()}
+    blocks |= {"claims": claims(cells), "causes": causes(cells), "coverage": coverage(tables)}
+    blocks |= {"bounds": bounds(), "speed": speed()}
+    page = re.sub(
+        r"(?s)<!-- ([\w-]+) -->.*?<!-- end -->",
+        lambda match: f"<!-- {match[1]} -->\n\n{blocks[match[1]]}\n\n<!-- end -->",
+        PAGE.read_text(encoding="utf-8"),
+    )
+    PAGE.write_text(page, encoding="utf-8")
 
 
 if __name__ == "__main__":

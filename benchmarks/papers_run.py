@@ -195,8 +195,8 @@ def list_sweeps(arguments):
             print(f"{name}: {cells} cell(s), {runs} runs")
 
 
-def equal_shares(*names):
-    return {name: losses.get(name, shares=np.full(10, 0.1)) for name in names}
+def equal_shares(*names, decompose="after"):
+    return {name: losses.get(name, decompose=decompose, shares=np.full(10, 0.1)) for name in names}
 
 
 def news_without_headers(folder):
@@ -233,6 +233,7 @@ def all_reruns():
     table7["learning_rates"] = 1e-3
     overfit = {"labels": "size=1", "loss": ["mse", "gce", "ga", "nn", "pc"]}
     main = feng | {"labels": "size=random"}
+    yeast = {"dataset": "yeast", "trials": 5, "pick_by": "ruled-out"}
     return {
         "table1-linear-equal-shares": table1 | {"dataset": PICTURE_SETS, "trials": 10},
         "table1-mlp-equal-shares": table1 | {"dataset": "kmnist", "model": "mlp", "trials": 1},
@@ -245,6 +246,7 @@ def all_reruns():
         "table7-high-rate": table7 | {"learning_rates": 1e-2},
         "table7-other-trials": table7 | {"seed": 1, "trials": 2},
         "table7-low-rate": table7 | overfit | {"learning_rates": 1e-5},
+        "yeast-equal-shares": main | yeast | {"loss": equal_shares("ga", decompose="before")},
         "news-no-headers": main | {"dataset": news_without_headers, "loss": "log", "trials": 3},
     }
 

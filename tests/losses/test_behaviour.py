@@ -106,3 +106,13 @@ def test_a_loss_takes_on_only_the_options_that_it_lacks():
     assert [given(z, mask), given._with(Q=other)(z, mask)] == pytest.approx([expected[0]] * 2)
     assert plain._with(Q=None)(z, mask) == plain(z, mask) != given(z, mask)
     assert given.decompose == "before"
+
+
+def test_a_fit_gives_its_selection_matrix_to_the_free_risk():
+    """Read as uniform, labels that always rule out the next class can't tell two classes apart."""
+    truth = np.arange(600) % 3
+    x = np.eye(3)[truth] + 0.1 * np.random.default_rng(0).normal(size=(600, 3))
+    q = np.roll(np.eye(3), 1, axis=1)
+    model = ruleout.RuleOutClassifier("linear", loss="free", selection=q)
+    model.fit(x, ruleout.simulate(truth, selection=q))
+    assert model.predict_proba(x)[np.arange(600), truth].mean() > 0.9

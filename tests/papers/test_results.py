@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ruleout import losses, papers
-from ruleout.papers import _tables
+from ruleout.papers import _results
 from ruleout.papers._experiments import CELL, FENG, TABLES, Settings
 from ruleout.papers._results import Finished, pick
 
@@ -57,7 +57,7 @@ def test_the_grids():
 )
 def test_counting_the_published_means_gives_the_published_counts(name, wins, cells):
     ours = papers.published().query("table == @name")[[*CELL, "mean", "std", "trials"]]
-    counts = _tables.wins(_tables.beside_published(TABLES[name], ours), ["l-uw", "l-w"])
+    counts = _results.count_wins(_results.beside_published(TABLES[name], ours), ["l-uw", "l-w"])
     assert counts.wins.tolist() == counts.published_wins.tolist() == wins
     assert set(counts.wins + counts.losses) == {cells}
 
@@ -66,13 +66,13 @@ def test_far_means_past_two_points_and_two_deviations():
     table = pd.DataFrame(
         {"mean": [52, 47.9, 55, 57, np.nan], "published_mean": 50, "published_std": [0, 0, 3, 3, 0]}
     )
-    assert _tables.is_far(table).tolist() == [False, True, False, True, False]
+    assert _results.is_far(table).tolist() == [False, True, False, True, False]
 
 
 def test_a_far_cell_is_bold_beside_the_published_one():
     experiment = TABLES["gao2021-table1"].narrowed({"dataset": "mnist", "loss": "pc"})
     ours = pd.DataFrame(experiment.cells).assign(mean=[70.0, 84.0], std=1.0, trials=[2, 1])
-    text = _tables.comparison(_tables.beside_published(experiment, ours))
+    text = _results.comparison(_results.beside_published(experiment, ours))
     assert "| linear | **70.00** ± 1.00 (82.31) |\n| mlp | 84.00 (84.04) |" in text
 
 

@@ -15,10 +15,9 @@ from ruleout.errors import InputError
 from ruleout.papers._dataset import Dataset, split
 from ruleout.papers._experiments import Cell, Experiment, Settings
 from ruleout.papers._loaders import load_dataset
-from ruleout.papers._results import Finished, Results, pick, protocol_text, write_tables
+from ruleout.papers._results import Finished, Results, markdown, pick, protocol_text, write_tables
 from ruleout.papers._runs import Run, Store, label_process
 from ruleout.papers._sweep import plan, train
-from ruleout.papers._tables import markdown
 from ruleout.papers._workers import workers
 
 # The gradient of 2 − 2 p_y at the logits is at most 2 √2 p_y (1 − p_y) long.

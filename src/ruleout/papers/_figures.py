@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ruleout._io.atomic import atomic_write
 from ruleout.papers._experiments import CELL, Plot
-from ruleout.papers._tables import methods
+from ruleout.papers._results import methods
 
 _AXES = {
     "test_accuracy": "test accuracy (%)",
@@ -19,7 +19,6 @@ _AXES = {
     "train_loss": "empirical risk",
 }
 _PANEL_INCHES = (3.6, 2.6)
-_DOTS_AN_INCH = 120
 
 
 def draw(curves: pd.DataFrame, table: pd.DataFrame, plot: Plot, path: Path) -> bool:
@@ -32,15 +31,12 @@ def draw(curves: pd.DataFrame, table: pd.DataFrame, plot: Plot, path: Path) -> b
         return False
     curves = curves.assign(method=methods).merge(table[[*CELL, "note"]], on=CELL)
     order = list(curves["method"].unique())
-    panels = curves.groupby(["model", "labels", "dataset"], sort=False)
-    places = sorted(place for place, _ in panels)
-    figure, axes = _panel_grid(len(places), 4 if curves["dataset"].nunique() > 3 else 3)
+    panels = curves.groupby(["model", "labels", "dataset"])
+    figure, axes = _panel_grid(len(panels), 4 if curves["dataset"].nunique() > 3 else 3)
     lines = {}
-    for place, panel in zip(places, axes, strict=True):
-        part = panels.get_group(place)
+    for ((model, labels, dataset), part), panel in zip(panels, axes, strict=True):
         for method, curve in part.groupby("method", sort=False):
             lines[method] = _line(panel, curve, plot.measure, order.index(str(method)))
-        model, labels, dataset = place
         trials = part["trial"].nunique()
         note = "".join(f"\n{note}" for note in part["note"].unique() if note)
         title = f"{dataset}, {model}, {labels}, {trials} trial{'s' if trials > 1 else ''}{note}"
@@ -97,7 +93,7 @@ def _panel_grid(count: int, most_across: int) -> tuple[Figure, list[Axes]]:
 
 def _save(figure: Figure, path: Path) -> None:
     with atomic_write(path) as temporary:
-        figure.savefig(temporary, dpi=_DOTS_AN_INCH)
+        figure.savefig(temporary, dpi=120)
 
 
 def _line(panel: Axes, curve: pd.DataFrame, measure: str, number: int) -> Line2D:

@@ -13,17 +13,25 @@ import pyarrow as pa
 from ruleout._io.atomic import atomic_write
 from ruleout._io.formulas import guarded
 from ruleout._messages import listed, warn
-from ruleout.papers._experiments import published, CELL, PICKERS, PROTOCOLS, Cell, Experiment, Protocol
+from ruleout.papers._experiments import (
+    CELL,
+    PICKERS,
+    PROTOCOLS,
+    Cell,
+    Experiment,
+    Protocol,
+    published,
+)
 from ruleout.papers._runs import Curves, Run
 
 _PERCENT = ("test_accuracy", "train_accuracy", *PICKERS.values())
 _TRIAL = [*CELL, "trial", "learning_rate", "weight_decay", "epoch", "validation", "accuracy"]
 _PLACE = ["dataset", "model", "labels"]
 _FAR_POINTS = 2.0
-_OWN_LEGEND = "Test accuracy in percent, as mean ± standard deviation over trials."
-LEGEND = (
-    f"{_OWN_LEGEND} The published figure is in brackets. Bold marks a mean more than 2 points, and more "
-    "than two published standard deviations, away from it."
+_LEGEND = "Test accuracy in percent, as mean ± standard deviation over trials."
+_COMPARISON_LEGEND = (
+    f"{_LEGEND} The published figure is in brackets. Bold marks a mean more than 2 points, and "
+    "more than two published standard deviations, away from it."
 )
 
 
@@ -98,7 +106,7 @@ def summarize(
         )
     table = beside_published(experiment, table)
     wins = count_wins(table, experiment.proposed)
-    legend = LEGEND if table["published_mean"].notna().any() else _OWN_LEGEND
+    legend = _COMPARISON_LEGEND if table["published_mean"].notna().any() else _LEGEND
     parts = [f"# {experiment.title}", protocol_text(protocol), *_note_lines(table), legend]
     parts.append(comparison(table))
     if len(wins):
@@ -217,7 +225,7 @@ def comparison(table: pd.DataFrame, texts: Sequence[str] | None = None) -> str:
 
 
 def cell_texts(table: pd.DataFrame) -> list[str]:
-    """Each cell as `LEGEND` describes it."""
+    """Each cell's mean and deviation, and the published mean."""
     texts = []
     row: Any
     for row in table.assign(far=is_far(table)).itertuples():
@@ -230,11 +238,9 @@ def cell_texts(table: pd.DataFrame) -> list[str]:
 
 def wins_text(counts: pd.DataFrame) -> str:
     """Wins/losses of each proposed loss, with the published counts in brackets."""
-    text = counts["wins"].astype(str) + "/" + counts["losses"].astype(str)
-    theirs = counts["published_wins"].astype(str) + "/" + counts["published_losses"].astype(str)
-    grid = counts.assign(text=text + " (" + theirs + ")").pivot(
-        index="loss", columns="baseline", values="text"
-    )
+    form = "{wins}/{losses} ({published_wins}/{published_losses})"
+    counts = counts.assign(text=counts.apply(form.format_map, axis=1))
+    grid = counts.pivot(index="loss", columns="baseline", values="text")
     grid = grid[counts["baseline"].unique()]
     return markdown(["", *grid.columns], grid.itertuples())
 

@@ -21,6 +21,7 @@ from ruleout._labels.selection import GAO_SHARES
 from ruleout._labels.simulation import simulate
 from ruleout._messages import shown
 from ruleout.errors import InputError
+from ruleout.losses import Loss
 from ruleout.papers._dataset import Dataset
 
 AnyLoss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
@@ -103,7 +104,7 @@ def loss_fingerprint(name: str, loss: AnyLoss, n_classes: int) -> str:
     Unlike its name or its source, this follows constants that it reads from elsewhere.
     """
     generator = torch.Generator().manual_seed(0)
-    digest = hashlib.sha256(repr(getattr(loss, "_options", "")).encode())
+    digest = hashlib.sha256(repr(loss._options if isinstance(loss, Loss) else "").encode())
     truth = np.arange(256) % n_classes
     for scale, size in ((0.1, 1), (3.0, 1), (30.0, 1), (3.0, "random")):
         z = (scale * torch.randn(len(truth), n_classes, generator=generator)).requires_grad_()

@@ -49,12 +49,13 @@ class _Job:
         first, k = runs[0], len(data.classes)
         self.run, self.device = first, device
         self.parts = split(data, first.split_seed(data), first.rows)
-        labels, validation = _draw_labels(runs, self.parts, k)
+        labels, validation = zip(*_draw_labels(runs, self.parts, k), strict=True)
         self.ruled_out = torch.from_numpy(np.stack([np.asarray(y) for y in validation])).to(device)
         self.rows = None
         if first.before:
             expanded = {id(y): decomposed(y) for y in {id(y): y for y in labels}.values()}
-            self.rows, labels = expanded[id(labels[0])][0], [expanded[id(y)][1] for y in labels]
+            self.rows = expanded[id(labels[0])][0]
+            labels = tuple(expanded[id(y)][1] for y in labels)
         self.x = {name: self._inputs(part) for name, part in self.parts._asdict().items()}
         self.stack = _build_models(runs, list(self.x["train"].shape[1:]), k, device)
         self.objective = LossObjective(losses, labels, device)
@@ -113,15 +114,14 @@ class _Job:
         return (predicted == truth).sum(1).cpu().double() / len(truth)
 
 
-def _draw_labels(runs: Sequence[Run], parts: Split, k: int) -> tuple[list[Labels], list[Labels]]:
+def _draw_labels(runs: Sequence[Run], parts: Split, k: int) -> list[tuple[Labels, Labels]]:
     """Each run's training labels and validation labels. A trial's runs share them."""
     truth, n = np.append(parts.train.y, parts.validation.y), len(parts.train.y)
     drawn = {}
     for key, run in {(run.labels, run.trial): run for run in runs}.items():
         labels = run.draw_labels(truth, k)
         drawn[key] = labels[:n], labels[n:]
-    pairs = [drawn[run.labels, run.trial] for run in runs]
-    return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    return [drawn[run.labels, run.trial] for run in runs]
 
 
 def _build_models(runs: Sequence[Run], shape: list[int], k: int, device: torch.device) -> Stack:

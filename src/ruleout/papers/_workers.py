@@ -101,7 +101,7 @@ def _on_cluster(
         # Scattered data dies with its worker. As a task, it is sent again by the scheduler.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            held = client.submit(_identity, data, pure=False)
+            held = client.submit(lambda data: data, data, pure=False)
         futures = {
             client.submit(train_stack, held, task.runs, task.losses, device, pure=False): task
             for task in tasks
@@ -122,7 +122,3 @@ def _on_cluster(
             f"The cluster gave up on a stack: {error} Check the scheduler and the workers' "
             "memory, then start the sweep again; finished runs are kept."
         ) from error
-
-
-def _identity(data: Dataset) -> Dataset:
-    return data
