@@ -97,4 +97,4 @@ def test_a_link_is_followed_and_a_private_file_stays_private(tmp_path):
     assert link.is_symlink()
     assert (real.read_text(), stat.S_IMODE(real.stat().st_mode)) == ("a\nx\n", 0o600)
     with pytest.raises(InputError, match="would overwrite the input"):
-        check_output(link, [real])
+        check_output(link, [real], kind="table")

@@ -51,7 +51,7 @@ def check_output(
     inputs: Iterable[_AnyPath | None] = (),
     flag: str | None = None,
     *,
-    kind: OutputKind | None = None,
+    kind: OutputKind,
 ) -> None:
     """Refuse an output that would destroy an input or a file of another kind, or can't be written.
 
@@ -61,10 +61,9 @@ def check_output(
         flag: The command's option that names it. With one, the name must also suit the kind.
         kind: What is written.
     """
-    target, written = Path(path), "table" if kind == "answers" else kind
-    label = f"{flag} {path}" if flag else str(path)
+    target, label = Path(path), f"{flag} {path}" if flag else str(path)
     if str(path) == STANDARD_STREAM:
-        if flag and kind not in ("table", None):
+        if flag and kind != "table":
             raise InputError(f"Only a table can go to standard output. Give {flag} a file's name.")
         return
     if target.is_dir():
@@ -74,8 +73,7 @@ def check_output(
             raise InputError(f"{label} would overwrite the input {given}. Name another file.")
         if Path(given).is_dir():
             _check_outside(target, Path(given), label, replaces=kind != "answers")
-    if written:
-        _check_kind(target, written, label, by_name=flag is not None)
+    _check_kind(target, "table" if kind == "answers" else kind, label, by_name=flag is not None)
     if kind == "table":
         output_format(path)
     nearest = next(folder for folder in target.absolute().parents if folder.exists())
@@ -94,11 +92,6 @@ def output_format(path: _AnyPath, separator: str = ",") -> str:
             ".xlsx, .parquet, .jsonl or .json."
         )
     return format
-
-
-def names_a_table(path: str | Path) -> bool:
-    """Whether a file's name ends as a table's does."""
-    return _KIND_BY_SUFFIX.get(_suffix(path)) == "table"
 
 
 def _suffix(path: _AnyPath) -> str:
