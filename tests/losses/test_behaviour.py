@@ -103,7 +103,7 @@ def test_a_loss_takes_on_only_the_options_that_it_lacks():
     plain = losses.get("forward", decompose="before")
     given = plain._with(Q=matrix, lam=2)
     expected = -np.log(z.softmax(1).numpy() @ matrix[:, 3])
-    assert [given(z, mask), given._with(Q=other)(z, mask)] == pytest.approx([expected[0]] * 2)
+    assert given(z, mask) == given._with(Q=other)(z, mask) == pytest.approx(expected[0])
     assert plain._with(Q=None)(z, mask) == plain(z, mask) != given(z, mask)
     assert given.decompose == "before"
 

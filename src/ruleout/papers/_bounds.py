@@ -143,14 +143,13 @@ def _picked(
     finished: Mapping[tuple[Cell, int], Sequence[Finished]], data: Dataset, pick_by: str
 ) -> Iterator[pd.DataFrame]:
     """Each trial's curves, with what the bounds need to know of the data."""
-    longest: dict[int, float] = {}
+    input_norms: dict[int, float] = {}
     for (cell, trial), candidates in finished.items():
         (run, curves), _ = pick(candidates, 1, pick_by)
-        if (seed := run.split_seed(data)) not in longest:
-            x = split(data, seed).train.x
-            x = x.reshape(len(x), -1)
+        if (seed := run.split_seed(data)) not in input_norms:
+            x = split(data, seed).train.x.reshape(-1, data.x[0].size)
             # The bias is a weight on an input that is always 1.
-            longest[seed] = float(np.sqrt(np.einsum("ij,ij->i", x, x).max() + 1))
+            input_norms[seed] = float(np.sqrt(np.einsum("ij,ij->i", x, x).max() + 1))
         yield pd.DataFrame(
             {
                 "dataset": data.name,
@@ -162,7 +161,7 @@ def _picked(
                 "test_accuracy": 100 * curves["test_accuracy"],
                 "classes": len(data.classes),
                 "weight_norm": curves["weight_norm"],
-                "input_norm": longest[seed],
+                "input_norm": input_norms[seed],
             }
         )
 
