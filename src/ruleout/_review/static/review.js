@@ -158,22 +158,22 @@ function act(action, key) {
 }
 
 function disarm() {
-  clearTimeout(armed?.timer);
-  armed?.button.classList.remove("armed");
+  if (armed) armed.onfinish = null;
+  armed?.cancel();
   armed = null;
 }
 
 // A key answers only if it stands alone, since the first letter of a class's name may be a key too.
+// Its button is outlined during the wait.
 function arm(action) {
-  const [button, turn] = [byId(action), state?.turn];
-  if (button.disabled || sending) return;
-  button.classList.add("armed");
-  const timer = setTimeout(() => {
-    disarm();
+  if (byId(action).disabled || sending) return;
+  const [turn, outline] = [state.turn, "3px solid var(--blue)"];
+  armed = byId(action).animate({ outline: [outline, outline] }, UNREAD_MS);
+  armed.onfinish = () => {
+    armed = null;
     if (turn === state.turn) act(action);
     else notify("That wasn't saved: the question had just changed. This is the current one.");
-  }, UNREAD_MS);
-  armed = { button, timer };
+  };
 }
 
 function onKey(event, action) {
