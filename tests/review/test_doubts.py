@@ -36,7 +36,7 @@ def check(review):
     return review.stop()
 
 
-@pytest.mark.parametrize("options", ["", "--name Ann --skip-contradictions"])
+@pytest.mark.parametrize("options", ["", "--name Ann --label-errors 0 --skip-contradictions"])
 def test_clean_keeps_a_confirmed_label_and_takes_a_correction(live, table, column, options):
     before = ruleout.clean(ruleout.read(table, is_="team")).items
     assert before["label"][[3, 55]].tolist() == ["a", "c"]
@@ -45,6 +45,15 @@ def test_clean_keeps_a_confirmed_label_and_takes_a_correction(live, table, colum
     assert main(["clean", *flags, "clean.csv", "--model", "linear"]) == 0
     after = pd.read_csv("clean.csv").loc[[3, 55]]
     assert (after["label"].tolist(), after["doubt"].tolist()) == (["c", "c"], [0, 0])
+
+
+def test_a_new_question_on_a_checked_row_is_not_final(sit, table, tmp_path, column):
+    path, model, out = (str(tmp_path / name) for name in ("checks.csv", "m.ruleout", "q.csv"))
+    sit(table, path, mode="doubts", is_="team").begin([(3, 2)]).press("no")
+    ruleout.RuleOutClassifier("linear").fit(ruleout.read(table, is_="team")).save(model)
+    options = ["--suggested", "suggested", "--answer", "answer", "--all-rows", "--out", out]
+    assert main(["ask", model, path, *options]) == 0
+    assert (column("answer", "q.csv"), column("final", "q.csv")) == (["", "no"], ["false", "true"])
 
 
 def test_answers_that_are_not_final_are_weighed(live, printed):

@@ -87,15 +87,14 @@ def rows_learned(model: Any) -> int:
 def _choose_to_teach(
     data: Dataset, strategy: QueryStrategy, n: int, rng: np.random.Generator
 ) -> tuple[Ints, Ints]:
-    table, skipped = data._scan.table, data.skipped
-    if not (strategy.unsettled & ~skipped).any():
+    if not (strategy.unsettled & ~data.skipped).any():
         raise InputError(
-            f"{table.file} leaves nothing to ask: every row's class is known or was skipped. "
-            "Give rows without labels."
+            f"{data._source.first.file} leaves nothing to ask: every row's class is known or was "
+            "skipped. Give rows without labels."
         )
     reserved = _reserved(data)
-    first = strategy.best(n, rng, ~skipped & ~reserved)
-    rest = strategy.best(n - len(first[0]), rng, ~skipped & reserved)
+    first = strategy.best(n, rng, ~data.skipped & ~reserved)
+    rest = strategy.best(n - len(first[0]), rng, ~data.skipped & reserved)
     return np.concatenate([first[0], rest[0]]), np.concatenate([first[1], rest[1]])
 
 

@@ -60,10 +60,10 @@ def ask(
     from ruleout._data.dataset import opened
     from ruleout._data.labels import used_columns
     from ruleout._data.option_files import has_column
-    from ruleout._data.vendors import OUR_ID
+    from ruleout._data.vendors import OUR_ID, our_columns
     from ruleout._io.write import write_table
     from ruleout._messages import warn
-    from ruleout._report.words import counted
+    from ruleout._report.words import plural
 
     check_table_output(out, [model, data, encoder, *labels.files], json)
     _spare_answers(out, labels.answer)
@@ -95,11 +95,13 @@ def ask(
         answer: [""] * count,
         marked: [str(audit).lower()] * count,
     }
+    if final := our_columns(table.columns).get("final"):  # A new question doesn't inherit that.
+        filled[final] = ["false"] * count
     questions = sheets.question_sheet(table, chosen["row"].to_numpy(), filled, answer, all_rows)
     questions = sheets.moved(questions, kinds, Path(out).parent)
     write_table(out, questions, raw, separator=sheets.separator_for(questions, kinds))
-    fields = {"questions": count, "audit": audit, "columns": list(filled)}
-    report_written(out, counted(count, "question"), fields, json)
+    fields = {"questions": count, "audit": audit, "columns": [suggested, answer, marked]}
+    report_written(out, plural(count, "question"), fields, json)
     if out == "-":
         return
 

@@ -85,7 +85,7 @@ def review(
     from ruleout._active.sheet import command_line
     from ruleout._data.dataset import opened
     from ruleout._io.outputs import check_output
-    from ruleout._report.words import counted
+    from ruleout._report.words import plural
     from ruleout._review import modes
     from ruleout._review.answers_file import AnswersFile
     from ruleout._review.learner import ActiveLearner
@@ -132,8 +132,8 @@ def review(
         server.serve(session, ActiveLearner(pool.X, pool.kinds, encoder, seed), listening)
     if path.exists():
         skips = sum(answer.verdict == "skip" for answer in file.answers.given)
-        ending = f" and {counted(skips, 'skip')}." if skips else "."
-        say(f"{answers} holds {counted(len(file.log) - skips, 'answer')}{ending}", *session.notes())
+        ending = f" and {plural(skips, 'skip')}." if skips else "."
+        say(f"{answers} holds {plural(len(file.log) - skips, 'answer')}{ending}", *session.notes())
         if mode == "audit":
             say(chosen.status())
     sentence, *command = next_step()
@@ -187,8 +187,8 @@ def _fit_step(
         return f"{sentence}, run:", str(file.path), flags | ours | _column_options(file, "id")
     flags["labels"] += (str(file.path),)
     flags["skip_unreadable"] |= pool.may_have_unreadable()
-    if mode.has_corrections():  # These options would refuse them, or set their rows aside.
-        flags["skip_contradictions"] = False
+    if mode.has_corrections():  # Only final ones survive --skip-contradictions.
+        flags["skip_contradictions"] &= all(answer.final for answer in mode.answers.given)
         if as_share(labels.label_errors) == 0:
             del flags["label_errors"]
     if has_labels:

@@ -14,7 +14,7 @@ _MOST_NAMED = 3
 _LEAST_GAIN = 0.01
 
 
-def counted(n: int, noun: str) -> str:
+def plural(n: int, noun: str) -> str:
     """Such as "1 row" or "1,200 rows"."""
     return f"1 {noun}" if n == 1 else f"{n:,} {noun}s"
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from ruleout._active.sheet import moved, separator_for
 from ruleout._data.logs import row_number, rows_with
-from ruleout._data.vendors import OUR_ID
+from ruleout._data.vendors import OUR_COLUMNS, OUR_ID
 from ruleout._io.atomic import atomic_write
 from ruleout._io.cells import strings, trimmed
 from ruleout._io.formulas import guarded, unguarded
@@ -39,8 +39,7 @@ class AnswersFile:
     def __init__(self, path: Path, pool: Pool, by: str = "") -> None:
         """Read the answers so far, and write nothing. `by` is who answers now."""
         self.path, self.by, self.answers = path, by, Answers(len(pool.names))
-        roles = (*_ANSWER_COLUMNS, *_PROPOSAL_COLUMNS, "by", OUR_ID)
-        self.names = {role: _free_name(role, pool.table.columns) for role in roles}
+        self.names = {role: _free_name(role, pool.table.columns) for role in OUR_COLUMNS}
         self.log = CsvLog(path, pool.keys, separator_for(pool.table, pool.kinds))
         self._pool, self._table = pool, moved(pool.table, pool.kinds, path.parent)
         self._ids: dict[int, str] = {}

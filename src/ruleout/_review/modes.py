@@ -14,7 +14,7 @@ from ruleout._labels.labels import Labels, gather
 from ruleout._labels.simulation import _sizes
 from ruleout._metrics.accuracy import Estimate, measure
 from ruleout._report.doubts import checked_rows
-from ruleout._report.words import counted, statement
+from ruleout._report.words import plural, statement
 from ruleout._review.answers import Answer, Answers, Kind, Question, to_statements
 from ruleout._review.learner import Plan, Work
 from ruleout._review.pool import Pool
@@ -157,7 +157,7 @@ class Learn(Mode):
             return "There is no model yet, so the suggestions are guesses."
         labelled = min(int(self.pool.labelled.sum()), MOST_ROWS)
         sources = {"labelled row": labelled, "answer": self._answers_learned}
-        if learned := " and ".join(counted(n, noun) for noun, n in sources.items() if n):
+        if learned := " and ".join(plural(n, noun) for noun, n in sources.items() if n):
             return f"The model has learned from {learned}."
         return "The model starts from the names of the classes."
 
@@ -175,16 +175,13 @@ class Learn(Mode):
         return filter(is_left, usual if any(map(is_left, usual)) else reserved)
 
     def _guess(self) -> Question | None:
-        def rows() -> Iterator[int]:
-            # Staying with a row finds its class in half the questions that moving on would take.
-            asked = self.answers.by_row
-            yield from (row for row in self._unsettled() if len(asked.get(row, ())) < MOST_GUESSES)
-            yield from self._unsettled()
-
-        if (row := next(filter(self.pool.is_readable, rows()), None)) is None:
-            return None
-        rng = np.random.default_rng([self.seed, row, len(self.answers.given)])
-        return Question("learn", row, (int(rng.choice(sorted(self.candidates(row)))),))
+        # Staying with a row finds its class in half the questions that moving on would take.
+        for most_guesses in (MOST_GUESSES, np.inf):
+            for row in filter(self.pool.is_readable, self._unsettled()):
+                if len(self.answers.by_row.get(row, ())) < most_guesses:
+                    rng = np.random.default_rng([self.seed, row, len(self.answers.given)])
+                    return Question("learn", row, (int(rng.choice(sorted(self.candidates(row)))),))
+        return None
 
 
 @dataclass
@@ -229,7 +226,7 @@ class Doubts(Mode):
         if not (likely := {row for row, doubt in self._doubt.items() if doubt > 0.5}):
             return "No label is likely wrong. The most doubted come first."
         left = len(likely - self._finished(self._doubt))
-        return f"A label is likely wrong on {counted(len(likely), 'row')}: {left:,} left to check."
+        return f"A label is likely wrong on {plural(len(likely), 'row')}: {left:,} left to check."
 
     def details(self, row: int) -> dict[str, Any]:
         return {"label": statement(self.pool.y, row), "doubt": self._doubt.get(row)}
@@ -309,10 +306,10 @@ class Audit(Mode):
             return "The model is frozen, and the rows are drawn at random."
         sentences, rows = [str(estimate)], list(self._audited())
         if left := len(rows) - len(self._finished(rows)):
-            count = counted(left, "row")
+            count = plural(left, "row")
             sentences.append(f"Earlier answers were about another model: {count} to ask anew.")
         if self._trained_on:
-            count = counted(self._trained_on, "row")
+            count = plural(self._trained_on, "row")
             sentences.append(f"The model was trained on {count} of these, which may flatter it.")
         reached = int(np.argmax(self.pool.order == rows[-1])) - len(self.pool.unreadable)
         # Past the reserve, the rows that are left out are the hard ones that were asked about.
