@@ -30,7 +30,7 @@ _CONFIDENCE_SPREAD = 0.025
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan:
-    """What `ruleout.plan` estimate. It prints as the command does.
+    """What `ruleout.plan` found. It prints as the command does.
 
     Attributes:
         curve: By the number of labelled rows, `labels`: the `accuracy` and its interval from `low`

@@ -6,10 +6,10 @@ import numpy as np
 
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._fit.job import TrainingSet
-from ruleout._labels.estimation import fit_label_model
+from ruleout._labels.estimation import fit_label_model, has_repeated_draws
 from ruleout._labels.label_model import LabelModel
 from ruleout._labels.labels import Labels
-from ruleout._labels.selection import checked_matrix
+from ruleout._labels.selection import checked_matrix, selection_matrix
 from ruleout._labels.statements import Source
 from ruleout._labels.uniformity import is_predictable
 from ruleout._learners.protocol import Deadline
@@ -66,13 +66,15 @@ def _choose_selection(
     from ruleout._fit.transition import search_matrix
 
     matrix, beats_uniform, names_in_doubt = search_matrix(data, x, deadline)
-    if selection == "learn":
-        notes = ["A selection matrix was learned with the model."]
-    elif beats_uniform:
+    if not beats_uniform and has_repeated_draws(drawn):
+        # The classes of a plain model are about right, so EM counts the matrix from there.
+        matrix, names_in_doubt = selection_matrix("uniform", k), False
+    elif not beats_uniform and selection == "auto":
+        return _unknown("No selection matrix explained them better")
+    notes = ["A selection matrix was learned with the model."]
+    if selection == "auto":
         notes = [f"{_NOT_UNIFORM}, so a selection matrix was learned with the model."]
         warn(notes[0])
-    else:
-        return _unknown("No selection matrix explained them better")
     size = float(drawn.statements.sizes.mean())
     if matrix.max(axis=1).mean() * size > (1 + size / (k - 1)) / 2:
         warn(

@@ -40,6 +40,9 @@ _PRIOR_LABELS = 15.0
 # In units of the uniform chance 1/(K−1): a naming must rule out true classes this much less often
 # than any other does. A true label counts as half of that.
 _CLEAR_LEAD = 0.3
+# An item's several draws share its quirks. Classes that follow those gain up to this share of all
+# that the features explain.
+_GAIN_FROM_QUIRKS = 0.06
 
 
 class _JointLikelihood(Likelihood):
@@ -81,7 +84,8 @@ def search_matrix(data: TrainingSet, x: Array, deadline: Deadline) -> tuple[Floa
     """The best matrix, whether it beats uniform selection, and whether its rows may be swapped."""
     y, options = data.y.where(~data.y.statements.is_vote), data.options
     is_drawn = y.statements.source == Source.COMPLEMENTARY
-    draws = y.statements.sum_by_item(is_drawn * y.statements.count, len(y)).toarray()
+    counts, n_draws = y.statements.draws(len(y))
+    draws = counts.toarray()
     uniform = selection_matrix("uniform", len(y.classes))
     others = Evidence(y.where(~is_drawn), LabelModel("given", uniform))
     folds = make_folds(y.shape, data.groups, options.seed, single=True)
@@ -98,7 +102,11 @@ def search_matrix(data: TrainingSet, x: Array, deadline: Deadline) -> tuple[Floa
     best, seen = int(costs[:-1].argmin()), problem.seen[0] > 0
     # Any matrix that is fitted explains biased labels better. It must earn its other classifier.
     rival = log_likelihoods(p[-1], _matrix_under(p[-1][:, seen], draws[seen]))
-    beats_uniform = bool((fits[best] - rival)[problem.validation].sum() > 0)
+    blind = log_likelihoods(p[-1], np.tile(draws.sum(0) / draws.sum(), (len(uniform), 1)))
+    gain, explained = ((fits[best] - other)[problem.validation].sum() for other in (rival, blind))
+    beats_uniform = bool(
+        gain > _GAIN_FROM_QUIRKS * explained * (1 - 1 / n_draws[n_draws > 0].mean())
+    )
     true_counts = (~np.asarray(y[y.is_from(Source.TRUE)])).sum(axis=0)
     order, in_doubt = match_clusters_to_classes(matrices[best], p[best], p[-1], draws, true_counts)
     return matrices[best][order], beats_uniform, in_doubt

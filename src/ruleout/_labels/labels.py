@@ -116,7 +116,7 @@ class Labels:
         A weak label tells a sure model the square root of what it tells one that knows nothing.
         This lies between the two.
         """
-        sample = self[:: len(self) * len(self.classes) // 2**22 + 1]
+        sample = self[:: len(self) * len(self.classes) // 2**19 + 1]
         return len(self) * float(np.mean(information(1e-9 + ~np.asarray(sample).T) ** 0.75))
 
     def is_from(self, *sources: Source) -> Bools:

@@ -187,6 +187,11 @@ class Statements:
         values = np.asarray(weights, dtype=np.float32), np.arange(len(self)), starts
         return sparse.csr_array(values, shape=(n_items, len(self))) @ self.listed
 
+    def draws(self, n_items: int) -> tuple[sparse.csr_array, Floats]:
+        """How often each class was drawn as an item's complementary label, and in how many draws."""
+        counts = self.count * (self.source == Source.COMPLEMENTARY)
+        return self.sum_by_item(counts, n_items), np.bincount(self.item, counts, n_items)
+
     def suggested(self, n_items: int) -> sparse.csr_array:
         """For each item and class, whether someone was asked about it."""
         return self.sum_by_item(self.is_answer, n_items) > 0
