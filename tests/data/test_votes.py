@@ -98,16 +98,17 @@ def test_otherwise_is_the_class_where_no_rule_fires():
     frame = ITEMS.assign(rule=np.where(TRUTH == 0, "spam", ""))
     y = ruleout.read(frame, votes="rule", otherwise="ham").y
     assert y.classes[y.mask.argmin(axis=1)].tolist() == ["spam", "ham", "ham"] * 10
+    assert ruleout.read(frame.assign(q="ham"), votes="rule,q", otherwise="HAM").y.shape == (30, 2)
     with pytest.raises(InputError, match="--otherwise is 'hm'"):
         ruleout.read(frame, votes="rule", otherwise="hm", classes=["ham", "spam"])
 
 
-def test_scores_and_ranks_are_read_as_their_arrays_are():
+def test_scores_and_ranks_are_parts_of_a_vote():
     scores = RNG.dirichlet(np.ones(3), 30)
     objects = [dict(zip(NAMES.tolist(), row, strict=True)) for row in scores.tolist()]
     for cells in (objects, [*map(json.dumps, objects)], [*map(repr, objects)]):
         data = ruleout.read(ITEMS.assign(model=cells), votes="model")
-        np.testing.assert_allclose(tally(data), scores, rtol=1e-5)
+        np.testing.assert_allclose(tally(data), scores / scores.max(axis=1)[:, None], rtol=1e-5)
     lists = NAMES[np.argsort(-scores)[:, :2]].tolist()
     data = ruleout.read(ITEMS.assign(model=[*map(";".join, lists)]), ranked="model")
     np.testing.assert_array_equal(np.argsort(-tally(data)), np.argsort(-scores))
@@ -116,9 +117,9 @@ def test_scores_and_ranks_are_read_as_their_arrays_are():
 
 
 def test_a_column_of_scores_may_also_hold_plain_votes():
-    cells = ['{"a": 3, "b": 1, "c": 0}', "b", "-1"]
+    cells = ['{"a": 4, "b": 1, "c": 0}', "b", "-1"]
     data = ruleout.read(ITEMS[:3].assign(model=cells), votes="model")
-    assert tally(data).tolist() == [[0.75, 0.25, 0], [0, 1, 0], [0, 0, 0]]
+    assert tally(data).tolist() == [[1, 0.25, 0], [0, 1, 0], [0, 0, 0]]
 
 
 def test_an_answer_key_beside_votes_is_left_out():
@@ -143,6 +144,14 @@ def test_a_reviews_final_answers_are_trusted():
     assert (lines.item[lines.trusted].tolist(), data.y.mask[0].argmin()) == ([0], 2)
     alone = ruleout.read(answers, suggested="suggested", answer="answer", id="key", classes=NAMES)
     assert (list(alone.X), alone.y.statements.trusted.tolist()) == (["size"], [True, False, False])
+
+
+def test_a_column_named_like_a_kind_of_label():
+    frame = ITEMS.assign(answer=NAMES[TRUTH])
+    assert {*ruleout.read(frame, is_="answer").y.statements.annotator} == {
+        "answer in the DataFrame"
+    }
+    assert ruleout.read(frame, is_="answer", trusted="answer").y.statements.trusted.all()
 
 
 def test_a_tables_own_column_final_trusts_nothing():

@@ -106,10 +106,10 @@ def choose_features(
     cells, variations = one_row_each(flat, items)
     per_line = _per_line_columns(variations, items, labels)
     for name in [name for name in flat.columns if name not in kept]:
-        if name in per_line:
-            leave_out(name, _PER_LINE)
-        elif places is not None and _counts_rows(flat, name, places):
+        if places is not None and _counts_rows(flat, name, places):
             leave_out(name, _ROW_NUMBERS)
+        elif name in per_line:
+            leave_out(name, _PER_LINE)
     cells = cells.only(name for name in cells.columns if name not in left_out)
     if (array := image_array(cells)) is not None:
         others = [name for name in cells.columns if name != array]

@@ -110,8 +110,8 @@ def as_html(sections: dict[str, list[str]]) -> str:
 def _labellers(y: Labels) -> dict[str, int]:
     """How many statements each named labeller made."""
     statements = y.statements
-    votes = statements.has_annotator * statements.count  # A model's scores add up to one vote.
-    counts = np.bincount(statements.annotator.codes, votes).round().astype(int).tolist()
+    votes = statements.has_annotator & (statements.count >= 1)  # Of scores, only the best class.
+    counts = np.bincount(statements.annotator.codes, votes).astype(int).tolist()
     return {name: n for name, n in zip(statements.annotator.categories, counts, strict=False) if n}
 
 

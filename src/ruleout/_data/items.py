@@ -80,7 +80,7 @@ def read_ids(table: Table, column: str) -> pa.Array:
     text, cells = table.text(column), table.columns[column]
     rounded = matches(text, r"^-?\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)$")
     long = matches(text, r"^-?[1-9]\d{15,}$")
-    if long.any() and isinstance(cells, pa.Array) and pa.types.is_floating(cells.type):
+    if long.any() and pa.types.is_floating(cells.type):
         rounded |= flags(pc.greater(pc.abs(cells), 2.0**53))
     # A spreadsheet keeps 15 digits, and writes zeros for the rest.
     numbers = pc.unique(text.filter(long))

@@ -100,7 +100,7 @@ class LabelColumn:
                 return counted(values, names, first).mentions
             codes, rows = np.nonzero([_ticks(table, name) for name in self.names])
             return Mentions(first, len(table), rows, codes, names)
-        if not is_tensor(table.columns[first]):
+        if self.kind.voters or not is_tensor(table.columns[first]):
             return None
         if (mask := to_tensor(table.columns[first])).ndim != 2 or not np.isin(mask, (0, 1)).all():
             return None

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ruleout._arrays import Array, Bools, Ints
-from ruleout._data.class_names import as_classes, in_order, match_spellings, plain_name
+from ruleout._data.class_names import as_classes, class_key, in_order, match_spellings, plain_name
 from ruleout._data.label_columns import (
     YES,
     LabelColumn,
@@ -67,15 +67,12 @@ def read_labels(
     With `may_be_blank`, and classes that are known, there may be no label at all. With
     `open_ended`, true labels may name classes that the model doesn't know.
     """
-    table, given = logs[0].table, None if model_classes is None else [*map(str, model_classes)]
-    if given is None and options.classes is not None:
-        given = read_classes(options.classes)
-    may_be_blank = may_be_blank and given is not None
-    by_log = []
+    table, by_log = logs[0].table, []
     for log in logs:
         with _suggesting(log.table, log.options):
             by_log.append(label_columns(log.table, log.options))
     columns = [column for own in by_log for column in own]
+    may_be_blank = may_be_blank and (model_classes is not None or options.classes is not None)
     if not columns and not may_be_blank:
         raise InputError(
             "Name the column that holds the labels, with --not, --is, --one-of, --votes, --counts, "
@@ -83,19 +80,10 @@ def read_labels(
             f"{suggestion(table)}"
         )
 
-    groups = read_groups(options.classes) if options.classes else {}
-    reading = read_mentions(columns, given, groups, open_ended and options.names == [*options.is_])
-    names = reading.classes if given else _with_implied_classes(columns, reading, options)
+    reading = _read_columns(columns, options, model_classes, open_ended)
+    names = reading.classes
     if not may_be_blank:
         _check_classes(columns, names, reading.mentions)
-    if given is None:
-        _warn_of_misreadings(columns, reading, options)
-    elif strangers := names[len(given) :]:
-        rows = [one.rows[np.isin(one.names, strangers)[one.codes]] for one in reading.mentions]
-        warn(
-            f"{table.file}, {table.rows(np.concatenate(rows), 5)}: the model doesn't know "
-            f"{listed(strangers)}, so its predictions there count as wrong."
-        )
     known = [] if model_classes is None else [*model_classes, *names[len(model_classes) :]]
     classes = class_array(known or as_classes(names))
     members = {name: [one] for name, one in zip(names, classes.tolist(), strict=True)}
@@ -134,19 +122,32 @@ def read_labels(
     return TableLabels(y, set_aside, skipped[:-1])
 
 
-def _with_implied_classes(
-    columns: list[LabelColumn], reading: Reading, options: LabelOptions
-) -> list[str]:
-    """Add the class of `--otherwise`; or `not x`, where the labels only say yes and no to `x`."""
+def _read_columns(
+    columns: list[LabelColumn], options: LabelOptions, model_classes: Array | None, open_ended: bool
+) -> Reading:
+    """Read them over the model's classes, or those of `--classes`, or those that they imply."""
+    given = None if model_classes is None else [*map(str, model_classes)]
+    if given is None and options.classes is not None:
+        given = read_classes(options.classes)
+    groups = read_groups(options.classes) if options.classes else {}
+    reading = read_mentions(columns, given, groups, open_ended and options.names == [*options.is_])
     names = reading.classes
-    if options.otherwise is not None:
-        if match_spellings(columns[0].table.file, [options.otherwise], names):
-            return names
-        return in_order([*names, plain_name(options.otherwise)])
+    if given is not None:
+        if strangers := names[len(given) :]:
+            rows = [one.rows[np.isin(one.names, strangers)[one.codes]] for one in reading.mentions]
+            warn(
+                f"{columns[0].table.file}, {columns[0].table.rows(np.concatenate(rows), 5)}: the "
+                f"model doesn't know {listed(strangers)}, so its predictions there count as wrong."
+            )
+        return reading
+    _warn_of_misreadings(columns, reading, options)
     denied = any(one.split()[1].rows.size for one in reading.mentions)
-    if len(names) == 1 and (denied or any(c.options.answer for c in columns)):
-        return in_order([*names, f"not {names[0]}"])
-    return names
+    if otherwise := plain_name(options.otherwise or ""):
+        if class_key(otherwise) not in map(class_key, names):
+            names = [*names, otherwise]
+    elif len(names) == 1 and (denied or any(column.options.answer for column in columns)):
+        names = [*names, f"not {names[0]}"]  # The labels say yes or no to one class.
+    return reading._replace(classes=in_order(names))
 
 
 def _statements(
@@ -177,7 +178,7 @@ def _statements(
             is_annotator = several or (kind.voters and once)
         else:
             is_annotator = (several and kind.voters) or name in trusted
-        if name in SOURCE_NAMES:
+        if name in SOURCE_NAMES and name not in trusted:
             name = f"{name} votes" if kind.voters else f"{name} in {Path(table.file).name}"
         for one in kind.statements(column, mentions):
             annotator = name if is_annotator else None
@@ -308,10 +309,11 @@ def warn_of_weak_labels(file: str, y: Labels) -> None:
             "A class that is never ruled out tends to be predicted too often, and one that is "
             "never a candidate won't be predicted; a few true labels for it would help."
         )
-    if y.worth < 2 * n_classes or y.sizes.sum() / (n_classes - 1) < _FEWEST_A_CLASS * n_classes:
+    worth = y.worth
+    if worth < 2 * n_classes or y.sizes.sum() / (n_classes - 1) < _FEWEST_A_CLASS * n_classes:
         warn(
             f"{file} has too few labels for {n_classes:,} classes: those of its {labelled:,} "
-            f"labelled row{'s' * (labelled > 1)} tell about as much as {y.worth:,.0f} true labels "
+            f"labelled row{'s' * (labelled > 1)} tell about as much as {worth:,.0f} true labels "
             "would. Expect a weak model. `ruleout plan` shows which labels to add."
         )
     answered = y.is_from(Source.ANSWER, Source.AUDIT)

@@ -109,7 +109,7 @@ def _without_ids(objects: list[Any]) -> list[Any]:
     return [next(iter(one.values())) if one else None for one in objects]
 
 
-def _nested_values(cells: Any) -> list[Any]:
+def _nested_values(cells: Cells) -> list[Any]:
     """The cells as Python values, if they may be objects or lists; else nothing."""
     if not is_text(cells):
         return to_values(cells) if is_nested(cells) else []

@@ -134,7 +134,7 @@ def scan(source: TableSource, wanted: Callable[[Table], Collection[str]]) -> Sca
     lots, places, start, bar = np.empty(0), np.empty(0, dtype=np.int64), 0, 1.0
     for chunk in chain(opening, chunks):
         narrow.append(chunk.only(filter(wanted(chunk).__contains__, chunk.columns)))
-        size = sum(getattr(cells, "nbytes", 0) for cells in chunk.columns.values()) / len(chunk)
+        size = sum(cells.nbytes for cells in chunk.columns.values()) / len(chunk)
         most = int(np.clip(_SAMPLE_BYTES / max(size, 1), 100, _SAMPLE_ROWS))
         drawn = rng.random(len(chunk))
         new = np.flatnonzero(drawn < bar)
