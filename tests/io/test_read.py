@@ -183,3 +183,9 @@ def test_encodings_that_are_guessed(read, encoding, texts):
     data = "".join(f"{text},a\n" for text in ["text", *texts]).encode(encoding)
     with pytest.warns(RuleOutWarning, match="isn't UTF-8"):
         assert read(data, ["text"])["text"] == texts
+
+
+def test_a_pattern_shows_the_header_below_notes(read):
+    text = "made by,the router\nmodel_a,model_b\ncat,dog\nfox,dog\n"
+    with pytest.warns(RuleOutWarning, match="starts at row 2"):
+        assert read(text, ["model_*"]) == {"model_a": ["cat", "fox"], "model_b": ["dog", "dog"]}

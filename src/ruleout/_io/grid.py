@@ -1,5 +1,6 @@
 """Find the table in a file: which sheet, which header, and which rows are titles or totals."""
 
+import fnmatch
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -53,8 +54,10 @@ def no_sheets(file: str) -> InputError:
 
 
 def count_expected(row: Sequence[str], expected: Collection[str]) -> int:
-    """How many of the expected names, given as column keys, a row holds."""
-    return len({column_key(cell) for cell in row if len(cell) < 1000}.intersection(expected))
+    """How many of the expected names or patterns, given as column keys, a row holds."""
+    keys = {column_key(cell) for cell in row if len(cell) < 1000}
+    patterns = (name for name in expected if "*" in name and name.strip("*"))
+    return len(keys.intersection(expected)) + sum(any(fnmatch.filter(keys, p)) for p in patterns)
 
 
 def find_header(head: Sequence[Sequence[str]], expected: Collection[str]) -> tuple[int, bool]:
