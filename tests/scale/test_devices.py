@@ -1,6 +1,7 @@
 """Training away from the host. Most of these tests skip without a GPU."""
 
 import os
+import pickle
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ from torch.utils._pytree import tree_leaves
 
 import ruleout
 from ruleout import RuleOutClassifier, losses, papers
-from ruleout._features.encoders import Encoder
+from ruleout._devices import pick_device, seeded
 from ruleout._labels.evidence import Evidence
 from ruleout._learners.objectives import objective_for
 from ruleout._learners.protocol import Options, Problem
@@ -65,6 +66,38 @@ def test_no_step_waits_on_the_host(device, loss):
     assert counts[0] == counts[1] > 0
 
 
+def test_a_gpu_whose_driver_is_too_old_is_left_alone(monkeypatch):
+    def fail(*_):
+        raise RuntimeError("The NVIDIA driver on your system is too old")
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "get_rng_state", fail)
+    before = torch.get_rng_state()
+    with seeded(3):
+        assert torch.rand(1) == torch.rand(1, generator=torch.Generator().manual_seed(3))
+    assert torch.equal(torch.get_rng_state(), before)
+    assert pick_device().type != "cuda"
+
+
+def test_predicting_on_a_device_leaves_the_network_on_the_host(pictures, monkeypatch):
+    """The device "meta" stands in for a GPU."""
+    x, _, y = (part[:30] for part in pictures)
+    model = RuleOutClassifier("cnn", "log", epochs=1, encoder="none", device="cpu").fit(x, y)
+    expected, used = model.predict_proba(x), set()
+
+    def logits(stack, rows):
+        used.update(weights.device.type for weights in stack.module.parameters())
+        return torch.zeros(1, 3, len(rows))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("ruleout._devices.pick_device", lambda name: torch.device("meta"))
+        patch.setattr(ModuleStack, "logits", logits)
+        model.predict_proba(x)
+    assert used == {"meta"}
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(x), expected)
+
+
 @gpu
 @pytest.mark.parametrize("model", ["mlp", "cnn", "resnet32", "densenet22"])
 @pytest.mark.parametrize("memory", [2, 1e-6])
@@ -110,7 +143,8 @@ def test_an_encoder_gives_the_cpus_vectors(tmp_path):
     sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
     library.BertModel(library.BertConfig(vocab_size=7, **sizes)).save_pretrained(tmp_path)
     (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\ncard\nloan")
-    each = [Encoder(str(tmp_path), name)(["card", "loan loan"]) for name in ("cpu", "cuda")]
+    load = pytest.importorskip("ruleout._features.encoders").load_encoder
+    each = [load(str(tmp_path), name)(["card", "loan loan"]) for name in ("cpu", "cuda")]
     np.testing.assert_allclose(*each, atol=0.02)
 
 

@@ -20,7 +20,6 @@ from torch import nn
 import ruleout
 from ruleout import RuleOutClassifier
 from ruleout._features.columns import Columns
-from ruleout._features.embedded import Embedded
 from ruleout._features.images import Pixels
 from ruleout._features.words import Tfidf
 from ruleout.errors import InputError
@@ -37,6 +36,8 @@ def exported(command):
         assert list(told["inputs"]) == list(inputs)
         if "dates" in inputs:  # Older ones lack a cosine in double precision, as the manual says.
             pytest.importorskip("onnxruntime", "1.29")
+        if pytest.importorskip("onnx").load("model.onnx").ir_version > 11:
+            pytest.importorskip("onnxruntime", "1.24")
         types = {"float": np.float32, "double": np.float64, "string": object}
         assert told["inputs"].get("numbers", {"type": "double"})["type"] == "double"
         session = runtime.InferenceSession("model.onnx", providers=["CPUExecutionProvider"])
@@ -157,19 +158,16 @@ def test_large_close_numbers_keep_their_digits(exported):
     exported(fit(x, ruleout.labels(is_=truth), "linear"), x, numbers=x)
 
 
-@pytest.mark.parametrize(("n_levels", "ir_version"), [(12, 10), (60, 12)])
-def test_runtimes_that_misread_splits_of_many_levels_must_refuse_them(
-    exported, n_levels, ir_version
-):
-    """ONNX Runtime 1.23 reads files up to version 11."""
+def test_runtimes_that_misread_splits_by_categories_must_refuse_them(exported):
+    """ONNX Runtime 1.23 reads files up to version 11, and 1.21 up to version 10."""
     onnx, rng = pytest.importorskip("onnx"), np.random.default_rng(0)
-    if ir_version > 11:
-        pytest.importorskip("onnxruntime", "1.24")
-    codes = rng.integers(n_levels, size=1500)
-    X = pd.DataFrame({"shop": pd.Categorical([f"s{code}" for code in codes])})
-    y = ruleout.labels(is_=rng.integers(2, size=n_levels)[codes])
-    exported(fit(X, y, "trees", kinds={"shop": "category"}), X, categories=X)
-    assert onnx.load("model.onnx").ir_version == ir_version
+    codes = rng.integers(40, size=(900, 1))
+    y = ruleout.labels(is_=rng.integers(2, size=40)[codes[:, 0]])
+    exported(fit(codes, y, "trees"), codes, numbers=codes)
+    assert onnx.load("model.onnx").ir_version == 10
+    X = pd.DataFrame({"shop": pd.Categorical([f"s{code}" for code in codes[:, 0]])})
+    exported(fit(X, y, "trees"), X, categories=X)
+    assert onnx.load("model.onnx").ir_version == 12
 
 
 def test_export_replaces_only_an_onnx_file(table, tmp_path):
@@ -264,9 +262,7 @@ def test_the_manual_makes_the_embeddings_that_the_graph_takes(exported, tmp_path
 
     frame = pd.DataFrame({"size": np.arange(60.0), "a": rows, "b": rows[::-1]})
     model.fit(frame, y)
-    a, b = (
-        Embedded.of(model._model.members[0].view.blocks[1], frame[c], Columns([])) for c in "ab"
-    )
+    a, b = (names["encoder"].encode(list(frame[c]), normalize_embeddings=True) for c in "ab")
     exported(model, frame, text_embeddings_2=b, text_embeddings=a, numbers=frame[["size"]])
 
 

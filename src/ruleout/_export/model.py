@@ -18,7 +18,6 @@ from ruleout._learners.predictors import Kernel, Layers, NearestRow, Network, Pr
 from ruleout._messages import import_extra
 from ruleout._model import Model
 
-_MOST_COPIED_LEAVES = 10**6
 _AT_MOST, _MEMBER = 0, 6  # TreeEnsemble's kinds of split.
 _TYPES = dict.fromkeys(["nodes_splits", "leaf_weights", "membership_values"], "f8")
 _TYPES["nodes_modes"] = "u1"
@@ -98,7 +97,6 @@ def _trees(graph: Graph, trees: Trees, x: str) -> str:
     """One TreeEnsemble operator, in float64 as LightGBM computes."""
     bias, share = trees.bias.astype(np.float64), 1 / len(trees.boosters)
     lists: dict[str, list[Any]] = defaultdict(list)
-    leaves = 0
     for booster in trees.boosters:
         for index, tree in enumerate(booster.dump_model()["tree_info"]):
             root, target = tree["tree_structure"], index % len(bias)
@@ -106,19 +104,16 @@ def _trees(graph: Graph, trees: Trees, x: str) -> str:
                 bias[target] += share * root["leaf_value"]
             else:
                 lists["tree_roots"].append(_add_node(lists, root, target, share))
-                leaves += _count_copied_leaves(root)
     if not lists:  # No tree splits, so each row gets the bias.
         rows = graph.op("Concat", graph.op("Shape", x, end=1), ints([1]), axis=0)
         return graph.op("Expand", floats(bias), rows)
-    # ONNX Runtime 1.21 to 1.23 copy a branch for each level that leads to it, which can hang, and
-    # may misread levels past the 29th. Version 12 of the file format makes them refuse the graph.
-    safe = leaves <= _MOST_COPIED_LEAVES and not any(c >= 30 for c in lists["membership_values"])
-    graph.ir_version = max(graph.ir_version, 10 if safe else 12)
+    # Before 1.24, ONNX Runtime can hang or go wrong on splits by categories, even of 20 levels.
+    # Version 12 of the file format makes it refuse the graph instead.
+    graph.ir_version = max(graph.ir_version, 12 if "membership_values" in lists else 10)
     graph.opsets["ai.onnx.ml"] = 5
     attributes = {
         name: numpy_helper.from_array(np.array(values, _TYPES[name])) if name in _TYPES else values
         for name, values in lists.items()
-        if values
     }
     sums = graph.op("TreeEnsemble", x, domain="ai.onnx.ml", n_targets=len(bias), **attributes)
     return graph.op("Add", graph.cast(sums), floats(bias))
@@ -147,11 +142,3 @@ def _add_node(lists: dict[str, list[Any]], node: dict[str, Any], target: int, sh
     lists["nodes_splits"].append(threshold)
     lists["nodes_missing_value_tracks_true"].append(int(gap_goes_left))
     return len(lists["nodes_modes"]) - 1
-
-
-def _count_copied_leaves(node: dict[str, Any]) -> int:
-    """How many leaves a tree has if each split by several levels is written as one a level."""
-    if "leaf_value" in node:
-        return 1
-    left, right = (_count_copied_leaves(node[side]) for side in ("left_child", "right_child"))
-    return len(str(node["threshold"]).split("||")) * left + right

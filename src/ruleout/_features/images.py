@@ -3,7 +3,8 @@
 import math
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -31,34 +32,34 @@ def open_image(
 
     `ranges` are as in `Pixels`. Without one, an image of more than 8 bits goes by its own values.
     """
-    if isinstance(found := _decoded(path, side), Image.Image):
-        return found
-    black, white = (ranges or {}).get(found.dtype.kind) or _range(_ends(found))
-    levels = np.nan_to_num(found.astype(np.float64) - black).clip(0, white - black)
+    if isinstance(decoded := _decode(path, side), Image.Image):
+        return decoded
+    black, white = (ranges or {}).get(decoded.dtype.kind) or _black_and_white(_min_and_max(decoded))
+    levels = np.nan_to_num(decoded.astype(np.float64) - black).clip(0, white - black)
     return Image.fromarray((levels / ((white - black) / 255) + 1e-9).astype(np.uint8))
 
 
-def _ends(values: Array) -> list[float]:
+def _min_and_max(values: Array) -> list[float]:
     finite = values[np.isfinite(values)]
     return [float(finite.min(initial=0)), float(finite.max(initial=0))]
 
 
-def _range(values: list[float]) -> list[float]:
-    """Black and white: of a usual depth, if the values fill a quarter of it, or else their ends."""
+def _black_and_white(values: list[float]) -> list[float]:
+    """Black and white: those of a usual bit depth, if the values reach a quarter of it."""
     low, high = min(values), max(values)
     usual = [float(white) for white in _WHITES if low == 0 and white / 4 < high <= white]
     return [low, usual[0] if usual else high if high > low else low + 1]
 
 
-def _ranges(paths: Array) -> dict[str, list[float]]:
+def _measure_ranges(paths: Array) -> dict[str, list[float]]:
     ends: dict[str, list[float]] = {}
     for path in paths:
-        if not isinstance(found := _decoded(path, _LONGEST_SIDE), Image.Image):
-            ends.setdefault(found.dtype.kind, []).extend(_ends(found))
-    return {kind: _range(values) for kind, values in ends.items()}
+        if not isinstance(decoded := _decode(path, _LONGEST_SIDE), Image.Image):
+            ends.setdefault(decoded.dtype.kind, []).extend(_min_and_max(decoded))
+    return {kind: _black_and_white(values) for kind, values in ends.items()}
 
 
-def _decoded(path: str, side: int) -> Image.Image | Array:
+def _decode(path: str, side: int) -> Image.Image | Array:
     """An image of 8 bits, or the whole numbers or floats of a deeper grey one."""
     if not path:
         raise InputError("A row has no image path. Fill it in, or leave the row out.")
@@ -92,7 +93,12 @@ def _decoded(path: str, side: int) -> Image.Image | Array:
         raise InputError(f"Can't read the image {path}: {cause}. Correct the path.") from error
 
 
-@stored("pixels")
+def _migrate(fields: dict[str, Any], version: int) -> None:
+    if version < 3:
+        fields.setdefault("ranges", {"i": [0, 65535], "f": [0, 255]})
+
+
+@stored("pixels", _migrate)
 @dataclass(frozen=True)
 class Pixels:
     """Images as floats (n, C, H, W) of `shape`, with values from `low` to `high` mapped to 0–1.
@@ -105,7 +111,7 @@ class Pixels:
     shape: list[int]
     low: float
     high: float
-    ranges: dict[str, list[float]] = field(default_factory=lambda: {"i": [0, 65535], "f": [0, 255]})
+    ranges: dict[str, list[float]]
 
     @classmethod
     def fit(cls, columns: Columns, column: int | None) -> "Pixels":
@@ -116,8 +122,8 @@ class Pixels:
             width, height = np.median([image.size for image in sample], axis=0)
             channels = 3 if any(image.mode == "RGB" for image in sample) else 1
             low, high = 0.0, 255.0
-            if _ranges(paths[[image.mode == "L" for image in sample]]):
-                ranges = _ranges(images[:: len(images) // 2000 + 1])
+            if _measure_ranges(paths[[image.mode == "L" for image in sample]]):
+                ranges = _measure_ranges(images[:: len(images) // 2000 + 1])
         else:
             height, width, channels = images.shape[1:]
             low, high = float(images.min()), float(images.max())
@@ -140,7 +146,7 @@ class Pixels:
             out = np.empty((len(images), height, width, channels), dtype=np.float32)
             with progress("Reading images", len(images), columns.verbose) as advance:
                 for row, image in enumerate(images):
-                    out[row] = self._resized(image)
+                    out[row] = self._resize(image)
                     advance(1)
         out -= self.low
         out /= self.high - self.low
@@ -161,20 +167,20 @@ class Pixels:
             )
 
     def picture(self, image: Array | str, side: int) -> Image.Image:
-        """One image of the column in RGB, `side` pixels each way."""
+        """One image in RGB. A large JPEG is decoded at no less than `side`."""
         if isinstance(image, str):
-            found = open_image(image, side, self.ranges)
+            decoded = open_image(image, side, self.ranges)
         else:
             unit = (image.astype(np.float32) - self.low) / (self.high - self.low)
             levels = (255 * unit).round().clip(0, 255).astype(np.uint8)
-            found = Image.fromarray(levels[..., :3] if levels.shape[2] > 2 else levels[..., 0])
-        return found.convert("RGB").resize((side, side), Image.Resampling.BICUBIC)
+            decoded = Image.fromarray(levels[..., :3] if levels.shape[2] > 2 else levels[..., 0])
+        return decoded.convert("RGB")
 
-    def _resized(self, image: Array | str) -> Array:
+    def _resize(self, image: Array | str) -> Array:
         channels, height, width = self.shape
         if isinstance(image, str):
-            found = open_image(image, max(height, width), self.ranges)
-            planes = list(found.convert("RGB" if channels > 1 else "L").split())
+            decoded = open_image(image, max(height, width), self.ranges)
+            planes = list(decoded.convert("RGB" if channels > 1 else "L").split())
         else:
             planes = [Image.fromarray(plane) for plane in np.moveaxis(image.astype("f4"), 2, 0)]
         small = (plane.resize((width, height), Image.Resampling.BILINEAR) for plane in planes)
@@ -203,8 +209,8 @@ def looks_like_images(columns: Columns) -> bool:
     x -= x.mean(axis=0)
     side = math.isqrt(x.shape[1])
 
-    def likeness(lag: int) -> float:
+    def correlation(lag: int) -> float:
         return float((x[:, lag:] * x[:, :-lag]).mean() / max((x * x).mean(), 1e-300))
 
-    # In a smooth series, unlike a picture, likeness would only fall with the lag.
-    return min(likeness(1), likeness(side)) > max(0.3, likeness(side // 2) + 0.2)
+    # In a smooth series, unlike a picture, correlation would only fall with the lag.
+    return min(correlation(1), correlation(side)) > max(0.3, correlation(side // 2) + 0.2)
