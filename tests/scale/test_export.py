@@ -249,7 +249,7 @@ def test_the_manual_makes_the_embeddings_that_the_graph_takes(exported, tmp_path
     monkeypatch.setattr("ruleout._features.encoders.half_precision", lambda device: False)
     root = Path(__file__).parents[2]
     words = ["i", "lost", "my", "card", "why", "is", "the", "loan", "rate", "so", "high"]
-    make = runpy.run_path(root / "tests" / "classifier" / "test_encoders.py")["text_encoder"]
+    make = runpy.run_path(f"{root}/tests/classifier/test_encoders.py")["text_encoder"]
     rows = [" ".join(one) for one in np.random.default_rng(0).choice(words, (60, 5))]
     y = ruleout.labels(is_=["card" if "card" in row else "loan" for row in rows])
     model = RuleOutClassifier("kernel", encoder=make(tmp_path / "encoder", words)).fit(rows, y)

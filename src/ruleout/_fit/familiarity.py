@@ -142,7 +142,7 @@ def _find_near_copies(x: Matrix) -> Bools:
     return np.tril(2 * x @ x.T - norms >= norms[:, None] - near, -1).any(axis=1)
 
 
-def _kmeans(x: Matrix, seed: int) -> tuple[Floats, Ints]:
+def _kmeans(x: Any, seed: int) -> tuple[Floats, Ints]:
     """The centres, and each row's cluster. Clusters of too few rows dissolve, smallest first."""
     from sklearn.cluster import KMeans
 
