@@ -78,7 +78,7 @@ def log_statements(
 
 
 def as_scores(scored: Mentions, by: str | None) -> StatementColumn:
-    """A vote for each line's best class by `counts`, and a part of one for each other class."""
+    """One vote a line, shared among its classes in proportion to their `counts`."""
     scores = scored.counts
     assert scores is not None
     if (bad := np.flatnonzero(~(np.isfinite(scores) & (scores >= 0)))).size:
@@ -86,11 +86,14 @@ def as_scores(scored: Mentions, by: str | None) -> StatementColumn:
             f"Row {scored.rows[bad[0]]} of {scored.argument} has the score {scores[bad[0]]:g}. "
             "Scores must be 0 or more, such as probabilities. Turn logits into those first."
         )
-    best = np.zeros(scored.n_rows)
-    np.maximum.at(best, scored.rows, scores)
     order = np.lexsort([-scores, scored.rows])
-    shares = replace(scored, counts=scores / best[scored.rows].clip(1e-300))
-    return StatementColumn(shares.only(order[scores[order] > 0]), Source.SCORE, True, by)
+    ranked = scored.only(order := order[scores[order] > 0])
+    shares = scores[order] / np.bincount(scored.rows, scores)[ranked.rows]
+    # The best class comes twice: as a whole vote, and as what its share lacks of one.
+    is_best = np.diff(ranked.rows, prepend=-1) > 0
+    lines = np.repeat(np.arange(len(order)), 1 + is_best)
+    counts = np.where(np.diff(lines, append=-1) == 0, 1, (shares - is_best)[lines])
+    return StatementColumn(replace(ranked.only(lines), counts=counts), Source.SCORE, True, by)
 
 
 def as_ranking(ranked: Mentions, by: str | None) -> StatementColumn:

@@ -100,7 +100,12 @@ class _EM:
         several = np.bincount(y.statements.item, y.statements.count, len(y)) > 1
         others = np.setdiff1d(np.flatnonzero(several | (count_votes(y) > 0)), rows)
         items = np.append(rows, others[:: len(others) * k // _MOST_CELLS + 1])
-        self._y = y = y[items]
+        y = y[items]
+        # A model that gives scores is rated by its best classes. Its runners-up say more of its
+        # habits than a confusion matrix would.
+        is_score = y.statements.source == Source.SCORE
+        scorers = np.unique(model.positions(y.statements)[is_score])
+        self._y = y = y.where(~is_score)
         self._statements = statements = y.statements
         self._annotator = model.positions(statements)
 
@@ -110,8 +115,7 @@ class _EM:
         self._features = np.stack([padded, statements.suggested(len(y)).T.toarray()])
         self._scale = scale
 
-        is_scored = statements.source == Source.SCORE
-        self._counts = statements.count * (model.is_fallible(y) & ~is_scored)
+        self._counts = statements.count * model.is_fallible(y)
         if weights is not None:
             self._counts *= weights[items][statements.item]
         self._is_rule = self._sum(statements.source == Source.RULE) > 0
@@ -123,7 +127,7 @@ class _EM:
         self._checks = self._counts * self._is_checked[statements.item]
         self.n_checked = self._sum(self._checks)
         self._votes = None
-        voters = self._has_habit & (self._sum(is_scored) == 0)[self._annotator]
+        voters = self._has_habit & ~np.isin(self._annotator, scorers)
         if voters.any() and len(model.annotators) * k * k <= _MOST_CELLS:
             self._votes = model.vote_counts(y, voters)
         self._update_guess_rates(np.full(k, 1 / k))

@@ -24,7 +24,7 @@ class Source(IntEnum):
     TRUE = 5  # One class, given as the true one.
     VOTE = 6  # A voter's "not a", which is no random draw.
     RULE = 7  # The output of an annotator that always says the same.
-    SCORE = 8  # A runner-up to a vote, with its score as a share of that vote's.
+    SCORE = 8  # Moves a share of a vote: from the voter's best class, or to a runner-up.
 
 
 # What users call each source.
@@ -54,7 +54,7 @@ class Statements:
         source: Its `Source`.
         annotator: Who made it. Where nobody is named, its column's or source's name stands in.
         has_annotator: Whether somebody is named.
-        count: How many times it was made. A share of a vote is less than 1.
+        count: How many times it was made. It may be a share of a vote.
         trusted: Whether it is known to be right.
         is_vote: Whether it is one of several opinions, which can't measure a model's accuracy.
     """
@@ -188,7 +188,7 @@ class Statements:
         return sparse.csr_array(values, shape=(n_items, len(self))) @ self.listed
 
     def draws(self, n_items: int) -> tuple[sparse.csr_array, Floats]:
-        """How often each class was drawn as an item's complementary label, and in how many draws."""
+        """For each item: how often each class was drawn as a label, and in how many draws."""
         counts = self.count * (self.source == Source.COMPLEMENTARY)
         return self.sum_by_item(counts, n_items), np.bincount(self.item, counts, n_items)
 
