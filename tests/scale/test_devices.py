@@ -15,7 +15,8 @@ import ruleout
 from ruleout import RuleOutClassifier, losses, papers
 from ruleout._devices import pick_device, seeded
 from ruleout._labels.evidence import Evidence
-from ruleout._learners.objectives import objective_for
+from ruleout._labels.label_model import LabelModel
+from ruleout._learners.named_losses import objective_for
 from ruleout._learners.protocol import Options, Problem
 from ruleout._training.dense import DenseStack
 from ruleout._training.networks.augment import Augment
@@ -48,7 +49,9 @@ def test_no_step_waits_on_the_host(device, loss):
     """A tensor on "meta" has no values, so reading one fails. Copies must not grow with steps."""
     device, y = torch.device(device), ruleout.simulate(np.arange(32) % 3, size="random")
     options = Options(loss="auto" if loss == "cnn" else loss)
-    problem = Problem(Evidence(y, ruleout.selection_matrix("uniform", 3)), options)
+    problem = Problem(
+        Evidence(y, LabelModel("given", ruleout.selection_matrix("uniform", 3))), options
+    )
     counts = []
     for batch_size in (32, 16):
         x = torch.zeros((32, 1, 4, 4) if loss == "cnn" else (32, 5), device=device)

@@ -18,13 +18,14 @@ from torch import Tensor
 from ruleout._arrays import Array, Floats
 from ruleout._devices import half_precision, pick_device, seeded
 from ruleout._messages import import_extra, shown
-from ruleout.errors import InputError, MissingExtraError
+from ruleout.errors import InputError, RuleOutError
 
 transformers = import_extra("transformers", "encoders", "A pretrained encoder")
 _MOST_TOKENS = 256  # Where the model's files name no limit for sentences.
 _FAULTS = (AttributeError, ImportError, LookupError, OSError, RuntimeError, TypeError, ValueError)
 _STATES = "last_hidden_state"
-_SETTINGS = ("modules.json", "sentence_bert_config.json", "config_sentence_transformers.json")
+_IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+_TIMM = "timm's models aren't supported. Name one made for transformers: microsoft/resnet-50."
 # The makers of E5 ask for this prompt in its description, and in none of its files.
 _E5, _E5_PROMPT = re.compile(r"(?i)\be5-(small|base|large)\b(?!-instruct)"), "query: "
 
@@ -65,6 +66,12 @@ class Encoder:
 
     def _embed(self, items: list[Any], prompt: str) -> Tensor:
         raise NotImplementedError
+
+    def _read_settings(self, file: str) -> Any:
+        """One of its JSON files, of the same revision as the weights; empty if it has none."""
+        with suppress(OSError):
+            return json.loads(_find_file(self._name, file, revision=self._folder.name).read_bytes())
+        return {}
 
     def _check_tokenizer(self) -> list[tuple[str, int]]:
         """Give it a token to pad with, and return its vocabulary."""
@@ -146,11 +153,9 @@ class TextEncoder(Encoder):
 
     def _fetch_modules(self) -> list[Any]:
         """Its modules, if it lists any. Offline, the library would skip a file not yet cached."""
-        for file in _SETTINGS:
-            with suppress(OSError):
-                _find_file(self._name, file, revision=self._folder.name)
-        path = self._folder / "modules.json"
-        modules = json.loads(path.read_bytes()) if path.is_file() else []
+        modules = self._read_settings("modules.json")
+        for file in ("sentence_bert_config.json", "config_sentence_transformers.json"):
+            self._read_settings(file)
         for module in modules:  # Without such a file, the library would unpickle a layer's weights.
             if not module["type"].endswith((".Transformer", ".Pooling", ".Normalize", ".Dropout")):
                 weights = f"{module['path']}/model.safetensors".lstrip("/")
@@ -182,21 +187,15 @@ class ImageEncoder(Encoder):
             self.logit_scale = model.logit_scale.exp().item()
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, **hub)
         if self._pooling:
-            self._colours = {
-                "image_mean": [0.485, 0.456, 0.406],
-                "image_std": [0.229, 0.224, 0.225],
-            }
-            with suppress(OSError):
-                self._colours |= transformers.ImageProcessingMixin.get_image_processor_dict(
-                    name, **hub
-                )[0]
+            colours = self._read_settings("preprocessor_config.json")
+            if self._tokenizer and not colours:
+                colours = self._read_settings("processor_config.json").get("image_processor", {})
+            self._colours = _IMAGENET | colours
             return model, None
         try:
             self._processor = transformers.AutoImageProcessor.from_pretrained(name, **hub)
         except OSError as error:
-            raise OSError(
-                "it has no preprocessor_config.json. Save its image processor too."
-            ) from error
+            raise OSError("it has no preprocessor_config.json; save its processor too.") from error
         for key in ("size", "crop_size") if halved else ():
             sizes = dict(getattr(self._processor, key, None) or {})
             setattr(self._processor, key, {edge: n // 2 for edge, n in sizes.items() if n} or None)
@@ -252,22 +251,21 @@ def load_encoder(name: str, device: str, pooling: tuple[str, ...] = ()) -> Encod
             hub = {"trust_remote_code": False, "local_files_only": offline}
             config = transformers.AutoConfig.from_pretrained(name, **hub)
             if config.model_type == "timm_wrapper":
-                raise ImportError("TimmWrapper")
+                raise _unusable(name, _TIMM)
             kinds = _kinds_of(transformers.MODEL_MAPPING[type(config)])
             if not kinds:
                 raise _unusable(name, "it reads neither texts nor images. Name one that does.")
             return (ImageEncoder if "image" in kinds else TextEncoder)(
                 name, place, pooling, offline
             )
-        except (InputError, MissingExtraError):
+        except RuleOutError:
             raise
         except (SafetensorError, *_FAULTS) as error:
             failure = error
     cause = str(failure).strip().partition("\n")[0]
-    advice = "Name a model on the Hugging Face hub, or a folder, with safetensors weights."
-    if "TimmWrapper" in cause:
-        cause, advice = "timm's models aren't supported.", "Try microsoft/resnet-50."
-    raise InputError(f"Can't load the encoder {shown(name, 200)}: {cause} {advice}") from failure
+    cause += " Name a model on the Hugging Face hub, or a folder, with safetensors weights."
+    cause = _TIMM if "TimmWrapper" in cause else cause
+    raise InputError(f"Can't load the encoder {shown(name, 200)}: {cause}") from failure
 
 
 def _kinds_of(model: Any) -> list[str]:
