@@ -36,7 +36,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import ruleout
 from ruleout import losses, papers
 from ruleout._devices import pick_device
-from ruleout._io.atomic import atomic_write
+from ruleout._io.outputs import atomic_write
 from ruleout._messages import check_choice
 from ruleout.errors import RuleOutError
 from ruleout.papers._experiments import CELL, FENG, FULL_GRID, TABLES, Settings

@@ -20,7 +20,7 @@ from ruleout._data.description import as_html, feature_lines
 from ruleout._evaluation import evaluate_fit, learn_new_errors
 from ruleout._export import export
 from ruleout._features.copies import likenesses
-from ruleout._features.schema import as_rows
+from ruleout._features.rows import as_rows
 from ruleout._fit.fit import fit
 from ruleout._fit.job import Job, rows_that_fit
 from ruleout._fitted import Fitted
@@ -331,12 +331,12 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         schema = None
         if isinstance(data := X, Dataset):
             if self.kinds or classes is not None:
-                data = replace(data, _kinds=self.kinds, _model_classes=classes)
-            y = data._labelled(self.encoder not in ("auto", "none")) if y is None else y
+                data = replace(data, given_kinds=self.kinds, model_classes=classes)
+            y = data.require_labels(self.encoder not in ("auto", "none")) if y is None else y
             X, schema, groups = (
                 data.X,
-                data._schema,
-                data._named_groups if groups is None else groups,
+                data.schema,
+                data.named_groups if groups is None else groups,
             )
         _check_labels_given(y)
         rows, labels = self._rows(X, schema, self.kinds), as_labels(y, classes)
@@ -355,7 +355,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         if y is None and isinstance(X, Dataset):
             check_is_fitted(self)
             X = self._view(X)
-            y = X._labelled(may_be_blank)
+            y = X.require_labels(may_be_blank)
         _check_labels_given(y)
         return X, y
 
@@ -430,7 +430,7 @@ def _check_streams(others: list[str]) -> None:
 
 
 def _are_images(X: Any) -> bool:
-    return X._schema.form == "images" if isinstance(X, Dataset) else as_rows(X).ndim > 2
+    return X.schema.form == "images" if isinstance(X, Dataset) else as_rows(X).ndim > 2
 
 
 def _group_numbers(groups: Any) -> Ints:

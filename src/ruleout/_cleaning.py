@@ -69,11 +69,11 @@ def clean(X: Any, y: Any = None, groups: Any = None, **parameters: Any) -> Clean
     """
     data = X if isinstance(X, Dataset) else None
     if X is None or (data is not None and not data.has_features):
-        labels = data._labelled() if data is not None and y is None else y
+        labels = data.require_labels() if data is not None and y is None else y
         labels, label_model, logits = _from_statements(labels, parameters)
     else:
         labels, label_model, logits = _with_classifier(X, y, groups, parameters)
-    if data is not None and (lost := len(data._items) - len(data)):
+    if data is not None and (lost := len(data.items) - len(data)):
         warn(
             f"--skip-contradictions leaves out the {lost:,} items that show most errors, so the "
             "error rates are too low. Clean without it."

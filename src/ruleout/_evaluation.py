@@ -12,10 +12,8 @@ from ruleout._arrays import Bools, Floats, Ints
 from ruleout._data.dataset import Dataset
 from ruleout._features.rows import Rows, spread_rows
 from ruleout._fitted import Fitted, Some
-from ruleout._io.atomic import atomic_write
-from ruleout._io.frames import frame_table
-from ruleout._io.outputs import check_output
-from ruleout._io.table import Table, counted
+from ruleout._io.outputs import atomic_write, check_output
+from ruleout._io.table import Table, counted, frame_table
 from ruleout._labels.build import as_labels
 from ruleout._labels.evidence import Evidence
 from ruleout._labels.label_model import LabelModel
@@ -31,10 +29,8 @@ from ruleout._metrics.classes import ClassEstimates
 from ruleout._metrics.figures import Figures, figures
 from ruleout._metrics.predictions import learn_errors
 from ruleout._metrics.sampling import MOST_ROWS, has_covariate_shift
-from ruleout._report.doubts import Doubts, doubts
-from ruleout._report.importances import FEWEST_ROWS, Importances
-from ruleout._report.keywords import Keywords
-from ruleout._report.thumbnails import thumbnails
+from ruleout._report.doubts import Doubts, doubts, thumbnails
+from ruleout._report.explanations import FEWEST_ROWS, Importances, Keywords
 from ruleout._report.words import figure_lines
 from ruleout.errors import InputError
 
@@ -76,7 +72,7 @@ def evaluate(
     file, warnings = "X", list[str]()
     if isinstance(X, Dataset) and y is None:
         X = model._view(X, open_ended=True)
-        y, file, warnings = X._labelled(), X._source.first.file, X.warnings
+        y, file, warnings = X.require_labels(), X.source.first.file, X.warnings
     elif y is None:
         raise InputError("Give the labels too: evaluate(model, X, y), or a Dataset that has them.")
     with recording(warnings):
@@ -141,8 +137,8 @@ def evaluate_fit(model: Fitted, X: Any, y: Any) -> "Evaluation":
     """Figures from the rows that a fit set aside, and doubts from out-of-fold predictions."""
     title, warnings = "Fitted on X", []
     if isinstance(X, Dataset):
-        y = X._labelled(may_be_blank=True) if y is None else y
-        title, warnings = f"Fitted on {X._source.first.file}", X.warnings
+        y = X.require_labels(may_be_blank=True) if y is None else y
+        title, warnings = f"Fitted on {X.source.first.file}", X.warnings
     y, found = with_trust(as_labels(y, model.classes_), trusted=model.trusted), None
     if model._measurement is not None and model._held_out is not None:
         found = figures(model._measurement, model._held_out[1].max(axis=1))
@@ -299,7 +295,7 @@ def _doubts(model: Fitted, X: Any, rows: Rows, y: Any, unseen: Some) -> Doubts:
     """Of a file that is too large to hold, only a sample's cells are at hand."""
     places: Ints = np.arange(len(y))
     if isinstance(X, Dataset):
-        cells, places = X._features.cells, X._sample[2]
+        cells, places = X.features.cells, X.sample.positions
     elif isinstance(X, pd.DataFrame):
         cells = frame_table(X)
     else:

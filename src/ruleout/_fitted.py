@@ -17,7 +17,7 @@ from ruleout._features.copies import likenesses
 from ruleout._features.familiarity import Familiar, Strangers
 from ruleout._features.rows import Rows
 from ruleout._features.schema import Schema
-from ruleout._features.unseen import warn_of_unseen
+from ruleout._features.tabular import warn_of_unseen
 from ruleout._labels.build import as_labels
 from ruleout._labels.evidence import among_candidates
 from ruleout._labels.labels import Labels
@@ -180,7 +180,7 @@ class Fitted:
 
     def _view(self, data: Dataset, open_ended: bool = False) -> Dataset:
         """The data as this model reads it: in its formats, over its classes, by its id."""
-        return data._under(self._model.schema, self.classes_, open_ended)
+        return data.as_read_by(self._model.schema, self.classes_, open_ended)
 
     def _rows(self, X: Any, schema: Schema | None, kinds: Any = None) -> Rows:
         encoder = None if self.encoder in ("auto", "none") else os.fspath(self.encoder)
@@ -189,7 +189,7 @@ class Fitted:
     def _later_rows(self, X: Any) -> Rows:
         schema = self._fitted_model().schema
         if isinstance(X, Dataset):
-            X = X._features_for(schema)
+            X = X.features_for(schema)
         elif isinstance(X, pd.DataFrame) and schema.named:
             X = parse_frame(X, schema)
         return self._rows(X, schema)

@@ -19,7 +19,7 @@ from ruleout._metrics.accuracy import Estimate
 from ruleout._metrics.coverage import Calibration
 from ruleout.errors import InputError
 
-_BLOCK_MODULES = ("combined", "embedded", "images", "raw", "tabular", "words")
+_BLOCK_MODULES = ("columns", "embedded", "images", "tabular", "words")
 
 
 def _migrate_model(fields: dict[str, Any], version: int) -> None:

@@ -11,8 +11,7 @@ from scipy import special
 
 from ruleout._fit.cross_fit import cross_fit_share, cross_predict
 from ruleout._fit.job import Job
-from ruleout._io.atomic import atomic_write
-from ruleout._io.outputs import check_output
+from ruleout._io.outputs import atomic_write, check_output
 from ruleout._labels.evidence import Evidence
 from ruleout._labels.information import expected_information, information
 from ruleout._learners.likelihood import fit_scale

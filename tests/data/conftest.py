@@ -27,11 +27,11 @@ def understand(tmp_path_factory):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             found = ruleout.read(path, **options)
-            found._labelled()
+            found.require_labels()
             told = description.fields(found)
         return SimpleNamespace(
             **{name: getattr(found, name) for name in ("X", "y", "groups")},
-            rows=found._rows,
+            rows=found.first_rows,
             kinds=told["features"],
             left_out=told["left_out"],
             set_aside=told["set_aside"],

@@ -201,7 +201,7 @@ def test_a_large_log_loses_its_void_lines_too(tmp_path):
     lines = [turk(n, f"text {n} here", CLASSES[n % 3], 1) for n in range(200)]
     (path := tmp_path / "batch").write_text(csv([*lines, turk(0, "", "spam", 2, "Rejected")]))
     data = ruleout.read(path, is_="Answer.category.label", id="HITId", memory=1e-5)
-    assert not data._scan.is_whole
+    assert not data.scan.is_whole
     assert data.y.classes.tolist() == CLASSES
     assert "row 202: 'AssignmentStatus' is 'rejected'" in data.warnings[0]
 
@@ -359,7 +359,7 @@ def test_any_path_into_any_cells(cells, flag, path, by):
     frame = pd.DataFrame([("a", None), ("b", None), *cells], columns=["said", "who"], dtype=object)
     try:
         data = ruleout.read(frame.assign(size=frame.index / 2), **{flag: path}, by=by)
-        outcome = len(data._labelled()) == len(data.X) == len(frame)
+        outcome = len(data.require_labels()) == len(data.X) == len(frame)
     except InputError as error:
         outcome = len(str(error)) < 3000
     assert outcome

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import ruleout
-from ruleout._features.growth import grown
+from ruleout._features.growth import grow_view
 from ruleout._features.rows import Rows
 from ruleout._features.tabular import Scaled
 from ruleout.errors import InputError, RuleOutWarning
@@ -88,7 +88,7 @@ def test_pooled_scales_are_those_of_all_rows_and_keep_the_old_features():
     x = RNG.uniform(5, 9, size=(120, 2))
     rows = Rows.of(x, None)
     first, later = rows.take(np.arange(40)), rows.take(np.arange(40, 120))
-    found = grown(old := Scaled.fit(first), later, 120)
+    found = grow_view(old := Scaled.fit(first), later, 120)
     np.testing.assert_allclose([found.view.mean, found.view.scale], [x.mean(0), x.std(0)])
     np.testing.assert_allclose(
         found.view(later) * found.factor + found.shift, old(later), atol=1e-5

@@ -19,7 +19,7 @@ from ruleout._io.cells import (
     text_of,
     to_tensor,
 )
-from ruleout._io.frames import frame_table
+from ruleout._io.table import frame_table
 
 MOMENT = pd.Timestamp("2024-01-31 12:00:00.000000001", tz="Asia/Tokyo")
 COLUMNS = [

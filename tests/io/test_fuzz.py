@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ruleout._data.dataset import opened
-from ruleout._data.option_files import read_classes, read_selection
+from ruleout._data.option_values import read_classes, read_selection
 from ruleout._data.options import ColumnOptions, LabelOptions
 from ruleout._io.read import read_table
 from ruleout._io.write import write_table
@@ -78,7 +78,7 @@ def outcome(tmp_path_factory):
             found = opened(
                 path, LabelOptions(not_=("not",)), columns or ColumnOptions(), None, None
             )
-            X, y = found.X, found._labelled()
+            X, y = found.X, found.require_labels()
         except InputError as error:
             return len(str(error)) < 3000
         return len(X) == len(y) > 0

@@ -20,7 +20,6 @@ from pyarrow import parquet
 
 import ruleout
 from ruleout._cli import main
-from ruleout._io.cells import to_values
 from ruleout._io.read import read_table
 from ruleout.errors import InputError, RuleOutWarning
 
@@ -86,7 +85,7 @@ def saved(tmp_path_factory):
 
 
 def columns(path, expect=(), sheet=None):
-    return {k: to_values(v) for k, v in read_table(path, expect, sheet).columns.items()}
+    return {k: v.to_pylist() for k, v in read_table(path, expect, sheet).columns.items()}
 
 
 def test_ods(saved):
@@ -107,7 +106,7 @@ def test_xls(saved):
 def test_arff(saved):
     data = ruleout.read(saved(ARFF), not_="not")
     assert data.y.classes.tolist() == ["oak", "red, pine"]
-    assert data._schema.kinds == {"leaf size": "number", "sown": "date", "bed": "category"}
+    assert data.schema.kinds == {"leaf size": "number", "sown": "date", "bed": "category"}
     np.testing.assert_array_equal(data.X["leaf size"], [1.5, np.nan])
     with pytest.raises(InputError, match="line 10: this isn't valid ARFF"):
         read_table(saved(ARFF + b"2,2024-01-01,1,50%"))

@@ -6,7 +6,6 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from ruleout._io.cells import to_values
 from ruleout._io.read import read_table
 from ruleout.errors import InputError, RuleOutWarning
 
@@ -16,7 +15,7 @@ def read(tmp_path):
     def read(data, expect=(), sheet=None):
         (tmp_path / "data").write_bytes(data.encode() if isinstance(data, str) else data)
         table = read_table(tmp_path / "data", expect, sheet)
-        return {name: to_values(cells) for name, cells in table.columns.items()}
+        return {name: cells.to_pylist() for name, cells in table.columns.items()}
 
     return read
 

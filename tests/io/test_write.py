@@ -9,9 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ruleout._io.atomic import atomic_write
 from ruleout._io.cells import as_text, strings
-from ruleout._io.outputs import check_output
+from ruleout._io.outputs import atomic_write, check_output
 from ruleout._io.read import read_table
 from ruleout._io.table import Table, counted
 from ruleout._io.write import write_table

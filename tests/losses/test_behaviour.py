@@ -101,10 +101,10 @@ def test_a_loss_takes_on_only_the_options_that_it_lacks():
     matrix, other = (ruleout.selection_matrix("set1", random_state=seed) for seed in (0, 1))
     z, mask = torch.arange(10.0)[None] / 3, np.eye(10, dtype=bool)[[3]]
     plain = losses.get("forward", decompose="before")
-    given = plain._with(Q=matrix, lam=2)
+    given = plain.with_defaults(Q=matrix, lam=2)
     expected = -np.log(z.softmax(1).numpy() @ matrix[:, 3])
-    assert given(z, mask) == given._with(Q=other)(z, mask) == pytest.approx(expected[0])
-    assert plain._with(Q=None)(z, mask) == plain(z, mask) != given(z, mask)
+    assert given(z, mask) == given.with_defaults(Q=other)(z, mask) == pytest.approx(expected[0])
+    assert plain.with_defaults(Q=None)(z, mask) == plain(z, mask) != given(z, mask)
     assert given.decompose == "before"
 
 

@@ -199,7 +199,7 @@ def test_a_reviews_file_needs_no_options(sit, table, tmp_path, truth):
     named = ruleout.read(table, labels=files, suggested="suggested", answer="answer", by="by")
     bare = ruleout.read(table, labels=files)
     assert "24 statements by 2: 'p', 'q'" in str(bare)
-    assert (bare._labelled().mask == named.y.mask).all()
+    assert (bare.require_labels().mask == named.y.mask).all()
 
 
 @pytest.mark.parametrize("mode", ["learn", "propose"])

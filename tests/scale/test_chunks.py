@@ -11,13 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ruleout
-from ruleout._io import chunks
-from ruleout._io.cells import bare_numbers, strings, to_values
-from ruleout._io.chunks import TableFile, joined
+from ruleout._io.cells import strings
 from ruleout._io.delimited import delimited_chunks
-from ruleout._io.read import read_table
+from ruleout._io.parsers import bare_numbers
+from ruleout._io.read import TableFile, concat_tables, read_table
 from ruleout._io.source import Source
-from ruleout._io.spool import Spool
+from ruleout._io.write import Spool
 from ruleout.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::ruleout.errors.RuleOutWarning")
@@ -25,7 +24,7 @@ CELLS = ["", "1.5", "é", '"a,b"', '"two\nlines"', '"say ""hi""\n""twice"""', '5
 
 
 def contents(table):
-    return {name: to_values(cells) for name, cells in table.columns.items()}, [
+    return {name: cells.to_pylist() for name, cells in table.columns.items()}, [
         table.rows([row]) for row in range(len(table))
     ]
 
@@ -42,7 +41,7 @@ def test_any_cut_falls_between_rows(tmp_path_factory, rows, ending, opening, siz
     path.write_bytes((opening + ending.join([*lines, "last,1,2", ""])).encode())
     with warnings.catch_warnings(action="ignore"):
         parts = list(delimited_chunks(Source(path), {"n", "a"}, size))
-        assert contents(joined(parts)) == contents(read_table(path, ["n", "a"]))
+        assert contents(concat_tables(parts)) == contents(read_table(path, ["n", "a"]))
 
 
 def test_units_and_totals_count_only_at_the_ends(tmp_path):
@@ -50,7 +49,7 @@ def test_units_and_totals_count_only_at_the_ends(tmp_path):
     (path := tmp_path / "rows.csv").write_text("\n".join(["name,size", *rows, "Total,12"]))
     parts = list(delimited_chunks(Source(path), set(), 200))
     assert len(parts) > 15
-    assert joined(parts).columns["name"].to_pylist() == [f"item{at}" for at in range(400)]
+    assert concat_tables(parts).columns["name"].to_pylist() == [f"item{at}" for at in range(400)]
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +88,7 @@ def test_a_large_sorted_file_is_fitted_and_predicted(command, monkeypatch, frame
     assert "passes over all the training rows" in " ".join(told["summary"])
     assert told["estimate"]["rows"] == 1200
     command(f"predict model {name} --proba --not wrong --out whole.csv")
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 50_000)
+    monkeypatch.setattr("ruleout._io.read.CHUNK_BYTES", 50_000)
     assert command(f"predict model {name} --proba --not wrong --out parts.csv --json").json[
         "rows"
     ] == len(frame)
@@ -113,7 +112,7 @@ def test_every_output_is_the_same_in_chunks(command, monkeypatch, frame, model, 
     rows = frame[0][["a", "b"]][:900].assign(p=[*"1" * 899, "1.5"], q=[*"1" * 899, "007"])
     rows.to_csv("rows.csv", index=False)
     command(f"predict {model} rows.csv --out whole.{out}")
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 4096)
+    monkeypatch.setattr("ruleout._io.read.CHUNK_BYTES", 4096)
     command(f"predict {model} rows.csv --out parts.{out}")
     whole, parts = (contents(read_table(f"{name}.{out}"))[0] for name in ("whole", "parts"))
     confidences = [np.array(table.pop("confidence"), float) for table in (whole, parts)]
@@ -129,7 +128,7 @@ def test_a_late_bad_row_is_named_and_the_old_output_stays(
     rows.loc[5000, "b"] = np.inf
     rows.to_csv("rows.csv", index=False)
     (tmp_path / "out.csv").write_text("old")
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 4096)
+    monkeypatch.setattr("ruleout._io.read.CHUNK_BYTES", 4096)
     assert "row 5002, column 'b'" in command(f"predict {model} rows.csv --out out.csv", 2).err
     assert {file.name for file in tmp_path.iterdir()} == {"rows.csv", "out.csv"}
     assert (tmp_path / "out.csv").read_text() == "old"
@@ -155,7 +154,7 @@ def test_npy_with_its_labels_beside_it(command, monkeypatch, pictures, images):
     np.save("y.npy", np.asarray(y).argmax(axis=1))
     options = "--model linear --selection uniform --memory 0.0002 --holdout 0 --out model"
     assert "A sample of 1,000" in command(f"fit x.npy --not y.npy {options}").out
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 20_000)
+    monkeypatch.setattr("ruleout._io.read.CHUNK_BYTES", 20_000)
     command("predict model x.npy --out out.csv")
     assert np.mean(pd.read_csv("out.csv")["prediction"] == truth) > 0.95
     np.save("short.npy", np.asarray(y).argmax(axis=1)[:700])

@@ -18,9 +18,9 @@ from ruleout._labels.evidence import Evidence
 from ruleout._labels.label_model import LabelModel
 from ruleout._learners.named_losses import objective_for
 from ruleout._learners.protocol import Options, Problem
+from ruleout._training.augment import Augment
 from ruleout._training.dense import DenseStack
-from ruleout._training.networks.augment import Augment
-from ruleout._training.networks.table import build
+from ruleout._training.networks import build
 from ruleout._training.objective import LossObjective
 from ruleout._training.stack import ModuleStack
 from ruleout._training.trainer import Piece, Schedule, Trainer

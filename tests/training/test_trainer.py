@@ -6,9 +6,9 @@ from torch import nn
 import ruleout
 from ruleout import losses
 from ruleout._devices import pick_device
+from ruleout._training.augment import moved
 from ruleout._training.dense import DenseStack
-from ruleout._training.networks.augment import moved
-from ruleout._training.networks.table import build
+from ruleout._training.networks import build
 from ruleout._training.objective import LossObjective, decomposed
 from ruleout._training.stack import ModuleStack
 from ruleout._training.trainer import Schedule, Trainer

@@ -56,7 +56,7 @@ def choose_questions(
     check_count("The number of questions", n)
     if isinstance(X, Dataset) and y is None:
         X = model._view(X)
-        y = X._labelled(may_be_blank=True)
+        y = X.require_labels(may_be_blank=True)
     p, rng = model.predict_proba(X), np.random.default_rng(random_state)
     if audit:
         rows = _choose_to_audit(model, X, n, rng)
@@ -72,7 +72,7 @@ def choose_questions(
             rows, columns = strategy.best(n, rng)
     return pd.DataFrame(
         {
-            "row": X._rows[rows] if isinstance(X, Dataset) else rows,
+            "row": X.first_rows[rows] if isinstance(X, Dataset) else rows,
             "suggested": model.classes_[columns],
             "probability": p[rows, columns],
         }
@@ -89,7 +89,7 @@ def _choose_to_teach(
 ) -> tuple[Ints, Ints]:
     if not (strategy.unsettled & ~data.skipped).any():
         raise InputError(
-            f"{data._source.first.file} leaves nothing to ask: every row's class is known or was "
+            f"{data.source.first.file} leaves nothing to ask: every row's class is known or was "
             "skipped. Give rows without labels."
         )
     reserved = _reserved(data)
@@ -100,7 +100,7 @@ def _choose_to_teach(
 
 def _choose_to_audit(model: Fitted, X: Any, n: int, rng: np.random.Generator) -> Ints:
     """Random rows that the model wasn't trained on, the reserved ones first."""
-    file, seen = X._source.first.file if isinstance(X, Dataset) else "X", model._trained_on(X)
+    file, seen = X.source.first.file if isinstance(X, Dataset) else "X", model._trained_on(X)
     rows = rng.permutation(len(seen))
     if seen.all():
         warn(f"The model was trained on every row of {file}, so this audit may flatter it.")
@@ -118,8 +118,8 @@ def _choose_to_audit(model: Fitted, X: Any, n: int, rng: np.random.Generator) ->
 
 
 def _reserved(data: Dataset) -> Bools:
-    pieces = [data.X] if data._scan.is_whole else data.X
-    return np.concatenate([row_lots(piece, data._schema.kinds) for piece in pieces]) < AUDIT_SHARE
+    pieces = [data.X] if data.scan.is_whole else data.X
+    return np.concatenate([row_lots(piece, data.schema.kinds) for piece in pieces]) < AUDIT_SHARE
 
 
 def row_lots(X: pd.DataFrame | Array, kinds: Mapping[str, str]) -> Floats:

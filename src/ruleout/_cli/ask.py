@@ -59,7 +59,7 @@ def ask(
     from ruleout._cli.tables import check_table_output, report_written
     from ruleout._data.dataset import opened
     from ruleout._data.labels import used_columns
-    from ruleout._data.option_files import has_column
+    from ruleout._data.option_values import has_column
     from ruleout._data.vendors import OUR_ID, our_columns
     from ruleout._io.write import write_table
     from ruleout._messages import warn
@@ -70,7 +70,12 @@ def ask(
     fitted = ruleout.load(model, encoder=encoder)
     dataset = fitted._view(opened(data, labels, ColumnOptions(id=id), sheet, encoding))
     chosen = ruleout.choose_questions(fitted, dataset, n=number, random_state=seed, audit=audit)
-    table, id, count, kinds = dataset._source.first, dataset._id, len(chosen), fitted.feature_kinds_
+    table, id, count, kinds = (
+        dataset.source.first,
+        dataset.id_column,
+        len(chosen),
+        fitted.feature_kinds_,
+    )
     used = {*sheets.feature_columns(table, kinds), *used_columns(table, labels)}
     own = labels.only(partial(has_column, table)) if labels.labels else labels
     # Logs are about the whole table, so the questions then join it as one more.
@@ -83,7 +88,9 @@ def ask(
         table = replace(table, columns={**table.columns, id: pa.array(table.numbers)})
     elif own.answer and not (all_rows or audit):
         warn(f"The earlier answers stay in {table.file} only. --all-rows carries them along.")
-    carried = (dataset._labelled(may_be_blank=True).sizes > 0).sum() if all_rows or joins else 0
+    carried = (
+        (dataset.require_labels(may_be_blank=True).sizes > 0).sum() if all_rows or joins else 0
+    )
     if not audit and carried < rows_learned(fitted):
         warn(
             f"{model} learned from {rows_learned(fitted):,} labelled rows, and {out} carries "
@@ -108,7 +115,7 @@ def ask(
     words = ["evaluate", model, out] if audit else ["fit", data if joins else out]
     flags: dict[str, Any] = {"suggested": suggested, "answer": answer, "id": id}
     if not audit:
-        joined = {"labels": (*labels.labels, out), "id": dataset._id}
+        joined = {"labels": (*labels.labels, out), "id": dataset.id_column}
         flags = asdict(labels) | (joined if joins else flags)
         flags["group"] = group = table.find(fitted._model.schema.group or "")
         flags["drop"] = [name for name in table.columns if name not in {*used, *filled, id, group}]

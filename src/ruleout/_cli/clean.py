@@ -46,7 +46,7 @@ def clean(
     from ruleout._data import description
     from ruleout._data.dataset import opened
     from ruleout._io.cells import from_values
-    from ruleout._io.frames import frame_table
+    from ruleout._io.table import frame_table
     from ruleout._io.write import write_table
 
     inputs = [data, encoder, *labels.files]
@@ -56,7 +56,7 @@ def clean(
     if labellers is not None:
         check_table_output(labellers, [out, *inputs], json, "--labellers")
     dataset = opened(data, labels, columns, sheet, encoding, memory)
-    disagreements = int(dataset._labelled().contradicted.sum())
+    disagreements = int(dataset.require_labels().contradicted.sum())
     if speaks := not json and "-" not in (out, labellers):
         say(description.as_text(description.sections(dataset, most=10)), "")
     how = {"model": model, "encoder": encoder, "time_limit": time_limit, "memory": memory}

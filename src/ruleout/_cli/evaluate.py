@@ -46,7 +46,7 @@ def evaluate(
 
     import ruleout
     from ruleout._data.dataset import opened
-    from ruleout._data.option_files import read_selection
+    from ruleout._data.option_values import read_selection
     from ruleout._io.outputs import check_output
 
     if report is not None:

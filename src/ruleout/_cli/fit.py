@@ -66,7 +66,7 @@ def check(
     from ruleout._data.dataset import opened
 
     dataset = opened(data, labels, columns, sheet, encoding, options.MEMORY)
-    dataset._labelled()
+    dataset.require_labels()
     if json:
         say_json(description.fields(dataset))
     else:
@@ -98,7 +98,7 @@ def fit(
     import ruleout
     from ruleout._data import description
     from ruleout._data.dataset import opened
-    from ruleout._data.option_files import read_selection
+    from ruleout._data.option_values import read_selection
     from ruleout._io.outputs import check_output
     from ruleout._training.context import launched_rank
 
@@ -107,7 +107,7 @@ def fit(
     if report is not None:
         check_output(report, [out, *inputs], "--report", kind="report")
     dataset = opened(data, labels, columns, sheet, encoding, training.memory)
-    classes = dataset._labelled(may_be_blank=training.encoder not in ("auto", "none")).classes
+    classes = dataset.require_labels(may_be_blank=training.encoder not in ("auto", "none")).classes
     selection = read_selection(training.selection, options.SELECTIONS, classes)
     follows = bool(launched_rank())  # Under torchrun, the first worker speaks and writes.
     understood = description.sections(dataset, most=10)

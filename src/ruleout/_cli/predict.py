@@ -57,7 +57,7 @@ def predict(
     from ruleout._data.dataset import opened
     from ruleout._features.familiarity import Strangers
     from ruleout._fitted import check_confidence, load_fitted
-    from ruleout._io.cells import from_values, take
+    from ruleout._io.cells import from_values
     from ruleout._io.write import write_table
 
     check_confidence(min_confidence)
@@ -88,7 +88,7 @@ def predict(
         unsure = confidence < min_confidence
         columns = np.where(unsure, len(classes), p.argmax(axis=1))
         added = {
-            "prediction": take(from_values([*classes, None]), columns),
+            "prediction": from_values([*classes, None]).take(columns),
             "confidence": pa.array(confidence),
         }
         if sets:
@@ -131,7 +131,7 @@ def _candidates(p: "Floats", sets: "Bools", classes: list[Any]) -> "Cells":
     import numpy as np
 
     from ruleout._data.label_cells import joined_cells
-    from ruleout._io.cells import strings, take
+    from ruleout._io.cells import strings
 
     rows, columns = np.nonzero(sets)
     ranked = columns[np.lexsort((-p[rows, columns], rows))].tolist()
@@ -139,7 +139,7 @@ def _candidates(p: "Floats", sets: "Bools", classes: list[Any]) -> "Cells":
     places: dict[tuple[int, ...], int] = {}
     codes = [places.setdefault(tuple(ranked[a:b]), len(places)) for a, b in pairwise([0, *ends])]
     cells = joined_cells([[names[column] for column in one] for one in places], names)
-    return take(strings(cells), np.array(codes))
+    return strings(cells).take(np.array(codes))
 
 
 def export(model: options.Model, /, *, onnx: str, json: options.Json = False) -> None:

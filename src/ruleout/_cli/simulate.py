@@ -38,7 +38,7 @@ def simulate(
     from ruleout._cli.tables import check_table_output, report_written, with_columns
     from ruleout._data.label_cells import joined_cells
     from ruleout._data.labels import read_truth
-    from ruleout._data.option_files import read_classes, read_selection
+    from ruleout._data.option_values import read_classes, read_selection
     from ruleout._data.source import TableSource
     from ruleout._io.cells import strings
     from ruleout._io.write import write_table

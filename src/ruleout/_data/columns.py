@@ -18,12 +18,12 @@ from ruleout._data.items import Items, Variation, key_name, one_row_each
 from ruleout._data.label_columns import ANSWER_WORDS
 from ruleout._data.labels import used_columns
 from ruleout._data.nested import flattened
-from ruleout._data.option_files import has_column, named_by
+from ruleout._data.option_values import has_column, named_by
 from ruleout._data.options import ColumnOptions, LabelOptions
 from ruleout._data.vendors import bookkeeping, own_status_columns, vendors_of
 from ruleout._features.images import open_image
-from ruleout._features.kinds import cell_kinds
-from ruleout._features.schema import Schema, as_rows
+from ruleout._features.rows import as_rows
+from ruleout._features.schema import Schema, infer_kinds
 from ruleout._io.cells import as_text, is_tensor, is_text, matches, text_of, to_tensor, trimmed
 from ruleout._io.table import Table
 from ruleout._labels.labels import MOST_DENSE_CLASSES, Labels
@@ -117,7 +117,7 @@ def choose_features(
         X = as_rows(to_tensor(cells.columns[array]))
         return Features(cells, X, replace(Schema.of(X), formats={}, array=array), left_out)
 
-    frame, kinds, formats = cell_kinds(cells, given)
+    frame, kinds, formats = infer_kinds(cells, given)
     voted, alone = y is not None and _has_votes(y, labels), len(kinds) == 1
     for position, (name, kind) in enumerate(kinds.items()):
         values = frame[name].to_numpy()

@@ -25,14 +25,13 @@ from ruleout._data.labels import (
     warn_of_weak_labels,
 )
 from ruleout._data.logs import Log, find_logs, review_columns
-from ruleout._data.option_files import root_of
+from ruleout._data.option_values import root_of
 from ruleout._data.options import ColumnOptions, LabelOptions, Names, from_keywords
 from ruleout._data.source import Scan, TableSource, on_disk, scan
 from ruleout._data.vendors import OUR_ID, status_columns, vendors_of, void_words
 from ruleout._features.copies import with_copies
 from ruleout._features.rows import Rows
 from ruleout._features.schema import Schema
-from ruleout._io.cells import take, to_values
 from ruleout._io.table import Table
 from ruleout._labels.labels import Labels
 from ruleout._messages import listed, recording, warn
@@ -133,7 +132,7 @@ def read(
     dataset = opened(data, options, columns, sheet, encoding, memory)
     # A bad file or label is refused now. A model may yet bring the classes that are missing.
     with suppress(TooFewClassesError):
-        _ = dataset.y if options.names or columns.id else dataset._source.first
+        _ = dataset.y if options.names or columns.id else dataset.source.first
     return dataset
 
 
@@ -174,13 +173,13 @@ class Dataset:
     in the number and date formats and over the classes that it was fitted with.
     """
 
-    _source: TableSource
-    _labels: LabelOptions = field(default_factory=LabelOptions)
-    _columns: ColumnOptions = field(default_factory=ColumnOptions)
+    source: TableSource
+    label_options: LabelOptions = field(default_factory=LabelOptions)
+    column_options: ColumnOptions = field(default_factory=ColumnOptions)
     # What a model lays down, in place of what the cells suggest.
-    _kinds: Mapping[Any, str] | None = None
+    given_kinds: Mapping[Any, str] | None = None
     _model_schema: Schema | None = None
-    _model_classes: Array | None = None
+    model_classes: Array | None = None
     _open_ended: bool = False
     _warnings: list[str] = field(default_factory=list, init=False)
 
@@ -188,11 +187,11 @@ class Dataset:
     def X(self) -> Any:
         """The features: a DataFrame, or an array of images. Those of a large file stay on disk."""
         if not self.has_features:
-            left_out = self._features.left_out
+            left_out = self.features.left_out
             why = f" Left out: {listed(left_out)}." if left_out else ""
-            file = self._scan.table.file
+            file = self.scan.table.file
             raise InputError(f"{file} has no column to learn from, besides the labels.{why}")
-        return self._features.X if self._scan.is_whole else self._parse_items(self._schema)
+        return self.features.X if self.scan.is_whole else self._parse_items(self.schema)
 
     @cached_property
     def y(self) -> Labels | None:
@@ -203,26 +202,28 @@ class Dataset:
     def groups(self) -> Ints | None:
         """A number for each item's group: by `group`, and by labelled items that are copies."""
         if not self.has_features:
-            return self._named_groups
+            return self.named_groups
         among = np.arange(len(self)) if self.y is None else np.flatnonzero(self.y.labelled)
-        return with_copies(Rows.of(self.X, self._schema), self._named_groups, among)
+        return with_copies(Rows.of(self.X, self.schema), self.named_groups, among)
 
     @property
     def ids(self) -> Array | None:
         """Each item's cell in the column `id`; None without one."""
-        if self._id is None:
+        if self.id_column is None:
             return None
-        cells = take(key_table(self._scan.table, self._id).columns[self._id], self._rows)
-        return np.array(to_values(cells), dtype=object)
+        cells = (
+            key_table(self.scan.table, self.id_column).columns[self.id_column].take(self.first_rows)
+        )
+        return np.array(cells.to_pylist(), dtype=object)
 
     @property
     def warnings(self) -> list[str]:
         """What looks wrong in the file, its labels and its features."""
-        _ = self.y, self._features  # The last steps of reading, which give the last warnings.
-        return list(dict.fromkeys([*self._source.warnings, *self._warnings]))
+        _ = self.y, self.features  # The last steps of reading, which give the last warnings.
+        return list(dict.fromkeys([*self.source.warnings, *self._warnings]))
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.first_rows)
 
     def __repr__(self) -> str:
         return as_text(sections(self))
@@ -234,60 +235,69 @@ class Dataset:
     # items, the items' labels, and their features. Each is taken once, when it is first needed.
 
     @cached_property
-    def _scan(self) -> Scan:
+    def scan(self) -> Scan:
         def wanted(chunk: Table) -> set[str]:
             keys = filter(None, [self._id_in(chunk), self._group_in(chunk)])
             marks = [name for names in vendors_of(chunk).values() for name in names]
             statuses = [*status_columns(chunk, void_words())]
-            kept = {*used_columns(chunk, self._labels), *(root_of(chunk, n) or n for n in keys)}
+            kept = {
+                *used_columns(chunk, self.label_options),
+                *(root_of(chunk, n) or n for n in keys),
+            }
             return {*kept, *statuses, *marks} if statuses else kept
 
         with recording(self._warnings):
-            return scan(self._source, wanted)
+            return scan(self.source, wanted)
 
     @cached_property
-    def _id(self) -> str | None:
-        return self._id_in(self._scan.table)
+    def id_column(self) -> str | None:
+        return self._id_in(self.scan.table)
 
     @cached_property
     def _row_ids(self) -> pa.Array:
         with recording(self._warnings):
-            return read_ids(self._scan.table, self._id or "")
+            return read_ids(self.scan.table, self.id_column or "")
 
     @cached_property
-    def _items(self) -> Items:
-        rows = np.arange(len(self._scan.table))
-        return Items(rows, rows) if self._id is None else group_rows(self._row_ids)
+    def items(self) -> Items:
+        rows = np.arange(len(self.scan.table))
+        return Items(rows, rows) if self.id_column is None else group_rows(self._row_ids)
 
     @cached_property
     def _has_labels(self) -> bool:
         """Whether columns of labels are named, or a log is a review's, which needs no names."""
-        return bool(self._labels.names) or any(
-            review_columns(TableSource(log).first, self._source.first, self._columns.id)
-            for log in self._labels.labels
+        return bool(self.label_options.names) or any(
+            review_columns(TableSource(log).first, self.source.first, self.column_options.id)
+            for log in self.label_options.labels
         )
 
     @cached_property
     def _logs(self) -> list[Log]:
-        table, items = self._scan.table, self._items
-        ids = None if self._id is None else (self._id, self._row_ids.take(items.first_rows))
+        table, items = self.scan.table, self.items
+        ids = (
+            None
+            if self.id_column is None
+            else (self.id_column, self._row_ids.take(items.first_rows))
+        )
         with recording(self._warnings):
-            return find_logs(self._source, table, items, ids, self._labels, self._columns.drop)
+            return find_logs(
+                self.source, table, items, ids, self.label_options, self.column_options.drop
+            )
 
     @cached_property
     def _statements(self) -> TableLabels | None:
         """The labels of all items, even of those that are set aside."""
-        options, classes = self._labels, self._model_classes
+        options, classes = self.label_options, self.model_classes
         if not self._has_labels and options.classes is None and classes is None:
             return None
-        logs, n_items = self._logs, len(self._items)
+        logs, n_items = self._logs, len(self.items)
         with recording(self._warnings):
             return read_labels(logs, options, n_items, classes, True, self._open_ended)
 
     @cached_property
     def _set_aside(self) -> Bools:
         """The items that `--skip-contradictions` and `--skip-unreadable` leave out."""
-        items, options = np.zeros(len(self._items), dtype=bool), self._labels
+        items, options = np.zeros(len(self.items), dtype=bool), self.label_options
         if options.skip_contradictions and self._statements:
             items |= self._statements.set_aside
         if options.skip_unreadable and self._statements:
@@ -295,54 +305,54 @@ class Dataset:
         return items
 
     @cached_property
-    def _rows(self) -> Ints:
+    def first_rows(self) -> Ints:
         """The first row in the table of each item that isn't set aside."""
-        return self._items.first_rows[~self._set_aside]
+        return self.items.first_rows[~self._set_aside]
 
     @cached_property
-    def _named_groups(self) -> Ints | None:
-        if (group := self._group_in(self._scan.table)) is None:
+    def named_groups(self) -> Ints | None:
+        if (group := self._group_in(self.scan.table)) is None:
             return None
-        cells = one_row_each(key_table(self._scan.table, group), self._items)[0]
+        cells = one_row_each(key_table(self.scan.table, group), self.items)[0]
         return group_rows(cells.text(group)).of_row[~self._set_aside]
 
     @cached_property
-    def _sample(self) -> Sample:
-        table, places = self._scan.sample, self._scan.places
-        if (aside := self._set_aside[self._items.of_row[places]]).any():
+    def sample(self) -> Sample:
+        table, places = self.scan.sample, self.scan.places
+        if (aside := self._set_aside[self.items.of_row[places]]).any():
             table, places = table.take(np.flatnonzero(~aside)), places[~aside]
-        codes, items = pd.factorize(self._items.of_row[places])
-        positions = np.searchsorted(self._rows, self._items.first_rows[items])
+        codes, items = pd.factorize(self.items.of_row[places])
+        positions = np.searchsorted(self.first_rows, self.items.first_rows[items])
         return Sample(
             table, Items(codes, np.unique(codes, return_index=True)[1]), positions, places
         )
 
     @cached_property
-    def _features(self) -> Features:
+    def features(self) -> Features:
         """Those of the sample."""
-        table, items, positions, places = self._sample
+        table, items, positions, places = self.sample
         if (schema := self._model_schema) is not None:
             cells = one_row_each(table, items)[0]
             with recording(self._warnings):
                 return Features(cells, self._parse(cells, schema), schema, {})
-        y, options = self.y, (self._labels, self._columns, self._kinds or {})
+        y, options = self.y, (self.label_options, self.column_options, self.given_kinds or {})
         with recording(self._warnings):
             own = None if y is None else y[positions]
             chosen = choose_features(
-                table, None if self._scan.is_whole else places, items, own, *options
+                table, None if self.scan.is_whole else places, items, own, *options
             )
             if y is not None and chosen.schema.kinds:
                 warn_of_weak_labels(table.file, y)
-        schema = replace(chosen.schema, id=self._id, group=self._group_in(table))
+        schema = replace(chosen.schema, id=self.id_column, group=self._group_in(table))
         return replace(chosen, schema=schema)
 
     @property
-    def _schema(self) -> Schema:
-        return self._model_schema or self._features.schema
+    def schema(self) -> Schema:
+        return self._model_schema or self.features.schema
 
     @property
     def has_features(self) -> bool:
-        return bool(self._schema.kinds)
+        return bool(self.schema.kinds)
 
     @property
     def skipped(self) -> Bools:
@@ -350,30 +360,32 @@ class Dataset:
         labels = self._statements
         return labels.skipped[~self._set_aside] if labels else np.zeros(len(self), dtype=bool)
 
-    def _labelled(self, may_be_blank: bool = False) -> Labels:
+    def require_labels(self, may_be_blank: bool = False) -> Labels:
         """`y`, or the error that says why there is no label."""
         if not (self._has_labels or may_be_blank):  # Refused before a large file is read.
-            first = [*(TableSource(log) for log in self._labels.labels), self._source][0].first
-            read_labels([Log(first, self._labels, np.empty(0, int))], self._labels, 0)
+            first = [*(TableSource(log) for log in self.label_options.labels), self.source][0].first
+            read_labels([Log(first, self.label_options, np.empty(0, int))], self.label_options, 0)
         if self.y is None or not (may_be_blank or self.y.sizes.any()):
-            read_labels(self._logs, self._labels, len(self._items), self._model_classes)
+            read_labels(self._logs, self.label_options, len(self.items), self.model_classes)
         assert self.y is not None
         return self.y
 
-    def _under(self, schema: Schema | None, classes: Array, open_ended: bool = False) -> "Dataset":
+    def as_read_by(
+        self, schema: Schema | None, classes: Array, open_ended: bool = False
+    ) -> "Dataset":
         """The same cells as a model reads them. With `open_ended`, labels may add classes."""
-        if classes is self._model_classes and self._open_ended >= open_ended:
+        if classes is self.model_classes and self._open_ended >= open_ended:
             return self
-        source = self._source.expecting([] if schema is None else expected_columns(schema))
+        source = self.source.expecting([] if schema is None else expected_columns(schema))
         fixed = None, schema and unshared(schema), classes, open_ended
-        return Dataset(source, self._labels, self._columns, *fixed)
+        return Dataset(source, self.label_options, self.column_options, *fixed)
 
-    def _features_for(self, schema: Schema) -> Any:
+    def features_for(self, schema: Schema) -> Any:
         """`X` as a model with this schema takes it. The items stay these."""
         if self._model_schema is not None and self._model_schema.kinds == schema.kinds:
             return self.X
-        source = self._source.expecting(expected_columns(schema))
-        reader = self if source is self._source else replace(self, _source=source)
+        source = self.source.expecting(expected_columns(schema))
+        reader = self if source is self.source else replace(self, source=source)
         return reader._parse_items(unshared(schema))
 
     def row_batches(self, most: int) -> Iterator[tuple[Table, Any, Labels | None]]:
@@ -381,10 +393,10 @@ class Dataset:
         y, done = None, 0
         if self._has_labels and (labels := self._statements):
             y = labels.y.where(~self._set_aside[labels.y.statements.item])
-        for chunk in self._source:
-            X = self._parse(chunk, self._schema)
+        for chunk in self.source:
+            X = self._parse(chunk, self.schema)
             for rows in np.array_split(np.arange(len(chunk)), -(-len(chunk) // most)):
-                own = None if y is None else y[self._items.of_row[done + rows]]
+                own = None if y is None else y[self.items.of_row[done + rows]]
                 whole = len(rows) == len(chunk)
                 yield chunk if whole else chunk.take(rows), X[rows[0] : rows[-1] + 1], own
             done += len(chunk)
@@ -392,36 +404,36 @@ class Dataset:
     def item_batches(self) -> Iterator[tuple[Table, slice]]:
         """Each item's first row as it was typed, a chunk at a time, and which items those are."""
         done = 0
-        for chunk in self._source:
-            start, end = np.searchsorted(self._rows, [done, done + len(chunk)])
+        for chunk in self.source:
+            start, end = np.searchsorted(self.first_rows, [done, done + len(chunk)])
             if end > start:
-                yield chunk.take(self._rows[start:end] - done), slice(start, end)
+                yield chunk.take(self.first_rows[start:end] - done), slice(start, end)
             done += len(chunk)
 
     def _parse_items(self, schema: Schema) -> Any:
         """All items' features, in memory or on disk."""
-        if self._scan.is_whole:
-            return self._parse(one_row_each(self._sample.table, self._sample.items)[0], schema)
-        rows = np.zeros(len(self._scan.table), dtype=bool)
-        rows[self._rows] = True
+        if self.scan.is_whole:
+            return self._parse(one_row_each(self.sample.table, self.sample.items)[0], schema)
+        rows = np.zeros(len(self.scan.table), dtype=bool)
+        rows[self.first_rows] = True
         with recording(self._warnings):
-            return on_disk(self._source, rows, partial(self._parse, schema=schema))
+            return on_disk(self.source, rows, partial(self._parse, schema=schema))
 
     def _parse(self, cells: Table, schema: Schema) -> pd.DataFrame | Array:
         # A model whose columns have no names takes all that the options leave.
-        named = [*self._columns.drop, self._columns.group, schema.id, OUR_ID]
-        spare = {*used_columns(cells, self._labels), self._id_in(cells)}
+        named = [*self.column_options.drop, self.column_options.group, schema.id, OUR_ID]
+        spare = {*used_columns(cells, self.label_options), self._id_in(cells)}
         spare |= {*map(cells.find, filter(None, named))}
         spare -= {*map(cells.find, schema.kinds)}
         return parse(cells.only(name for name in cells.columns if name not in spare), schema)
 
     def _find_unreadable(self) -> Bools:
         """The items with a picture that can't be read. All rows tell which columns hold those."""
-        every = replace(self, _labels=replace(self._labels, skip_unreadable=False))
+        every = replace(self, label_options=replace(self.label_options, skip_unreadable=False))
         with warnings.catch_warnings(action="ignore"):
-            schema = every._schema
-            rows = [unreadable(self._parse(chunk, schema), schema.kinds) for chunk in self._source]
-        table, of_row = self._scan.table, self._items.of_row
+            schema = every.schema
+            rows = [unreadable(self._parse(chunk, schema), schema.kinds) for chunk in self.source]
+        table, of_row = self.scan.table, self.items.of_row
         items = np.bincount(of_row, ~np.concatenate(rows)) == 0
         if items.all():
             raise InputError(f"No picture of {table.file} can be read. Correct their paths.")
@@ -433,11 +445,11 @@ class Dataset:
 
     def _id_in(self, table: Table) -> str | None:
         """The column `id`. For a model, by default, the one that it was fitted with."""
-        if self._columns.id is not None:
-            return key_name(table, self._columns.id, "--id")
+        if self.column_options.id is not None:
+            return key_name(table, self.column_options.id, "--id")
         names = [] if self._model_schema is None else [self._model_schema.id, OUR_ID]
         return next(filter(None, map(table.find, filter(None, names))), None)
 
     def _group_in(self, table: Table) -> str | None:
-        group = self._columns.group
+        group = self.column_options.group
         return None if group is None else key_name(table, group, "--group")

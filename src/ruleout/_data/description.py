@@ -32,31 +32,31 @@ def fields(data: "Dataset") -> dict[str, Any]:
         sources = np.where(y.labelled, y.source, "none")
         counts = {kind: int((sources == kind).sum()) for kind in _LABEL_KINDS}
     return {
-        "rows": len(data._scan.table),
+        "rows": len(data.scan.table),
         "items": len(data),
         "classes": [] if y is None else y.classes.tolist(),
         "labels": {kind: count for kind, count in counts.items() if count},
-        "set_aside": len(data._items) - len(data),
+        "set_aside": len(data.items) - len(data),
         "disagreements": 0 if y is None else int(y.contradicted.sum()),
         "labellers": {} if y is None else _labellers(y),
-        "features": data._schema.columns,
-        "left_out": data._features.left_out,
+        "features": data.schema.columns,
+        "left_out": data.features.left_out,
     }
 
 
 def sections(data: "Dataset", most: int = 30) -> dict[str, list[str]]:
     """The same for people: lines under titles, with at most so many names in each list."""
     facts = fields(data)
-    rows, classes = f"{facts['rows']:,} from {data._scan.table.file}", facts["classes"]
+    rows, classes = f"{facts['rows']:,} from {data.scan.table.file}", facts["classes"]
     if (items := facts["items"] + facts["set_aside"]) < facts["rows"]:
         rows += f", on {items:,} items"
-    if (groups := data.groups if data._scan.is_whole else data._named_groups) is not None:
+    if (groups := data.groups if data.scan.is_whole else data.named_groups) is not None:
         rows += f", in {len(set(groups.tolist())):,} groups"
     labels = [f"{count:,} {_LABEL_KINDS[kind]}" for kind, count in facts["labels"].items()]
     if facts["set_aside"]:
         causes = {
-            "they contradict": data._labels.skip_contradictions,
-            "a picture can't be read": data._labels.skip_unreadable,
+            "they contradict": data.label_options.skip_contradictions,
+            "a picture can't be read": data.label_options.skip_unreadable,
         }
         why = " or ".join(cause for cause, given in causes.items() if given)
         labels.append(f"{facts['set_aside']:,} set aside, as {why}")

@@ -7,11 +7,9 @@ import pandas as pd
 
 from ruleout._arrays import Array
 from ruleout._data.nested import flattened, with_blank_parts
-from ruleout._features.schema import Schema
-from ruleout._features.values import typed_frame
+from ruleout._features.schema import Schema, parse_table
 from ruleout._io.cells import is_tensor, to_tensor
-from ruleout._io.frames import frame_table
-from ruleout._io.table import Table
+from ruleout._io.table import Table, frame_table
 from ruleout._messages import did_you_mean, listed, shown, warn
 from ruleout.errors import InputError
 
@@ -36,7 +34,7 @@ def parse(table: Table, schema: Schema) -> pd.DataFrame | Array:
         return to_tensor(table.columns[table.find(schema.array or array) or array])
     sources = _find_features(table, list(kinds))
     table = replace(table, columns={name: table.columns[sources[name]] for name in kinds})
-    return typed_frame(table, kinds, schema.formats or {})[0]
+    return parse_table(table, kinds, schema.formats or {})[0]
 
 
 def parse_frame(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame | Array:

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from ruleout._arrays import Ints
 from ruleout._data.nested import explode
-from ruleout._data.option_files import root_of
-from ruleout._io.cells import flags, is_tensor, matches, strings, take
+from ruleout._data.option_values import root_of
+from ruleout._io.cells import flags, is_tensor, matches, strings
 from ruleout._io.formats import GAPS
 from ruleout._io.table import Table
 from ruleout._messages import listed, shown, warn
@@ -184,5 +184,5 @@ def one_row_each(table: Table, items: Items) -> tuple[Table, dict[str, Variation
             counts, n = np.bincount(codes[filled[first]]), len(first)
             chance = 1 - int(counts @ (counts - 1)) / max(n * (n - 1), 1)
             variations[name] = Variation(len(filled) - n, differing, chance)
-        columns[name] = take(cells, chosen)
+        columns[name] = cells.take(chosen)
     return replace(table.take(items.first_rows), columns=columns), variations

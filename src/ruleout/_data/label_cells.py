@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 from ruleout._data.class_names import MARKS, class_key
 from ruleout._data.vendors import VENDORS
 from ruleout._io.cells import text_of
-from ruleout._io.records import parsed_cell
+from ruleout._io.records import parse_cell
 
 # What an object holds: names, paths down a taxonomy, and scores by class.
 Entry: TypeAlias = str | tuple[str, ...] | dict[str, float]
@@ -50,7 +50,7 @@ def read_object(cell: str) -> list[Entry] | None:
     """
     if not _STRUCTURED.match(cell) or written_list(cell) is not None:
         return None
-    return _entries(parsed_cell(cell))
+    return _entries(parse_cell(cell))
 
 
 def _entries(value: Any) -> list[Entry]:

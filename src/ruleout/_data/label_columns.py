@@ -16,13 +16,13 @@ import pyarrow.compute as pc
 from ruleout._arrays import Bools
 from ruleout._data.class_names import class_key, classes_in_headings, plain_name
 from ruleout._data.label_cells import CELL_MARKS, without_pictures, written_list
-from ruleout._data.option_files import named_by
+from ruleout._data.option_values import named_by
 from ruleout._data.options import LabelOptions
 from ruleout._data.vendors import our_columns
 from ruleout._io.cells import flags, is_tensor, matches, strings, to_tensor, trimmed
 from ruleout._io.formats import GAPS
 from ruleout._io.limits import MOST_NAME_CHARACTERS
-from ruleout._io.numbers import read_numbers
+from ruleout._io.parsers import read_numbers
 from ruleout._io.table import Table
 from ruleout._labels.build import ANSWERS
 from ruleout._labels.classes import Mentions

@@ -21,7 +21,7 @@ from ruleout._data.label_columns import (
 )
 from ruleout._data.logs import Log
 from ruleout._data.mentions import Reading, read_mentions, rename
-from ruleout._data.option_files import has_column, named_by, read_classes, read_groups, root_of
+from ruleout._data.option_values import has_column, named_by, read_classes, read_groups, root_of
 from ruleout._data.options import LabelOptions, TruthOptions, as_share
 from ruleout._data.suggestions import suggestion
 from ruleout._io.table import Table

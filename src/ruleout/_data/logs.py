@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 from ruleout._arrays import Bools, Ints
 from ruleout._data.items import Items, join
 from ruleout._data.nested import explode, side_by_side
-from ruleout._data.option_files import has_column, named_by, root_of
+from ruleout._data.option_values import has_column, named_by, root_of
 from ruleout._data.options import LabelOptions
 from ruleout._data.source import TableSource
 from ruleout._data.vendors import (
@@ -33,7 +33,7 @@ from ruleout._data.vendors import (
     status_columns,
     void_words,
 )
-from ruleout._io.cells import flags, from_values, is_tensor, matches, strings, text_of, to_values
+from ruleout._io.cells import flags, from_values, is_tensor, matches, strings, text_of
 from ruleout._io.table import Table, counted
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
@@ -124,7 +124,7 @@ def _by_line(log: Table, id: str, options: LabelOptions) -> Table:
     lone = log.format.startswith("json") and len(log) == len(options.names) == 1
     if not lone or any(has_column(log, name) for name in (id, *options.names)):
         return log
-    labels = from_values([text_of(to_values(cells)[0]) for cells in log.columns.values()])
+    labels = from_values([text_of(cells.to_pylist()[0]) for cells in log.columns.values()])
     columns = {id: strings(log.columns), options.names[0]: labels}
     return replace(log, format="json", columns=columns, numbers=counted(len(log.columns)))
 

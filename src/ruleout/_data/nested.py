@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from ruleout._arrays import Array, Ints
 from ruleout._data.class_names import class_key
 from ruleout._data.label_cells import written_list
-from ruleout._data.option_files import root_of
+from ruleout._data.option_values import root_of
 from ruleout._data.vendors import VENDORS
 from ruleout._io.cells import (
     Cells,
@@ -23,16 +23,14 @@ from ruleout._io.cells import (
     is_nested,
     is_tensor,
     is_text,
-    spread,
+    sample_evenly,
     strings,
-    take,
     text_of,
     to_tensor,
-    to_values,
 )
 from ruleout._io.formats import GAPS
 from ruleout._io.limits import check_cells, check_columns
-from ruleout._io.records import parsed_cell
+from ruleout._io.records import parse_cell
 from ruleout._io.table import Table
 from ruleout._messages import did_you_mean, listed, shown, warn
 from ruleout.errors import InputError
@@ -112,14 +110,16 @@ def _without_ids(objects: list[Any]) -> list[Any]:
 def _nested_values(cells: Cells) -> list[Any]:
     """The cells as Python values, if they may be objects or lists; else nothing."""
     if not is_text(cells):
-        return to_values(cells) if is_nested(cells) else []
-    sample = [cell for cell in spread(cells, 20).to_pylist() if not _is_gap(cell)]
+        return cells.to_pylist() if is_nested(cells) else []
+    sample = [cell for cell in sample_evenly(cells, 20).to_pylist() if not _is_gap(cell)]
     if not sample:
-        sample = spread(cells.filter(pc.match_substring_regex(cells, r"^[\[{]")), 20).to_pylist()
+        sample = sample_evenly(
+            cells.filter(pc.match_substring_regex(cells, r"^[\[{]")), 20
+        ).to_pylist()
     if not sample or not all(map(_NESTED.fullmatch, sample)):
         return []
     try:
-        return [None if _is_gap(cell) else parsed_cell(cell) for cell in to_values(cells)]
+        return [None if _is_gap(cell) else parse_cell(cell) for cell in cells.to_pylist()]
     except ValueError:
         return []
 
@@ -155,7 +155,7 @@ def explode(table: Table, names: Sequence[str], void: Mapping[str, set[str]]) ->
     """
     roots = {name: root for name in names if (root := root_of(table, name))}
     paths = {name: [root, *name[len(root) + 1 :].split(".")] for name, root in roots.items()}
-    values = {root: to_values(table.columns[root]) for root in roots.values()}
+    values = {root: table.columns[root].to_pylist() for root in roots.values()}
     by_row, walk = [], _Walk(void)
     for row in range(len(table)):
         try:
@@ -181,7 +181,7 @@ def explode(table: Table, names: Sequence[str], void: Mapping[str, set[str]]) ->
                 "the questions differ, keep only the rows of one workflow."
             )
         if name not in roots:
-            columns[name] = take(table.columns[table.column(name, "a label option")], rows)
+            columns[name] = table.columns[table.column(name, "a label option")].take(rows)
         elif any(name in line for line in lines):
             columns[name] = from_values([text_of(line.get(name)) for line in lines])
         else:
@@ -216,7 +216,7 @@ def _lists(table: Table, name: str) -> list[list[Any]]:
         if not cell.startswith("["):
             return [cell] if cell else []
         try:
-            return written_list(cell, gaps=True) or list(parsed_cell(cell))
+            return written_list(cell, gaps=True) or list(parse_cell(cell))
         except ValueError as error:
             raise InputError(f"{table.at(row, name)}: the list can't be read ({error}).") from error
 
@@ -267,7 +267,7 @@ class _Walk:
                 return [dict.fromkeys(here, one) for one in value]
             return [here]
         if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
-            value = parsed_cell(value.lstrip())
+            value = parse_cell(value.lstrip())
         if isinstance(value, list):
             standing = [one for one in value if not is_void(one, self._void)]
             return [line for one in standing for line in self.lines(one, paths)] or [here]

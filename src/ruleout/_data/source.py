@@ -20,12 +20,11 @@ import pyarrow as pa
 
 from ruleout._arrays import Array, Bools, Ints
 from ruleout._features.rows import OnDisk
-from ruleout._io.chunks import TableFile, joined
-from ruleout._io.frames import frame_table
-from ruleout._io.npy import array_cells, load_array, mapped_array
+from ruleout._io.npy import array_cells, load_array, map_array
+from ruleout._io.read import TableFile, concat_tables
 from ruleout._io.source import Source
-from ruleout._io.spool import Spool
-from ruleout._io.table import Table
+from ruleout._io.table import Table, frame_table
+from ruleout._io.write import Spool
 from ruleout._messages import recording, shown
 from ruleout.errors import InputError
 
@@ -138,20 +137,20 @@ def scan(source: TableSource, wanted: Callable[[Table], Collection[str]]) -> Sca
         most = int(np.clip(_SAMPLE_BYTES / max(size, 1), 100, _SAMPLE_ROWS))
         drawn = rng.random(len(chunk))
         new = np.flatnonzero(drawn < bar)
-        sample = [joined([*sample, chunk.take(new)])]
+        sample = [concat_tables([*sample, chunk.take(new)])]
         lots, places = np.append(lots, drawn[new]), np.append(places, start + new)
         if len(lots) > most:
             bar = float(np.partition(lots, most)[most])
             stay = np.flatnonzero(lots < bar)
             sample, lots, places = [sample[0].take(stay)], lots[stay], places[stay]
         start += len(chunk)
-    return Scan(joined(narrow), sample[0], places)
+    return Scan(concat_tables(narrow), sample[0], places)
 
 
 def on_disk(source: TableSource, wanted: Bools, parse: Callable[[Table], Any]) -> OnDisk:
     """The second pass: the features of the `wanted` rows."""
     if source.first.format == "numpy" and isinstance(parse(source.first), np.ndarray):
-        return _Mapped(mapped_array(Path(source.data)), np.flatnonzero(wanted))
+        return _Mapped(map_array(Path(source.data)), np.flatnonzero(wanted))
     return _Spooled(Spool(_arrow(parse(chunk)) for chunk in _only(source, wanted)))
 
 

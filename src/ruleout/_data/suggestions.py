@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ruleout._data.nested import question_of
-from ruleout._data.option_files import named_by
+from ruleout._data.option_values import named_by
 from ruleout._data.vendors import VENDORS, bookkeeping, vendors_of
 from ruleout._io.cells import is_tensor, text_of
-from ruleout._io.records import parsed_cell
+from ruleout._io.records import parse_cell
 from ruleout._io.table import Table
 
 _ROWS, _COLUMNS = 300, 200
@@ -63,7 +63,7 @@ def _values(table: Table) -> dict[str, list[Any]]:
     for name, cells in table.columns.items():
         for cell in () if is_tensor(cells) else table.text(name).to_pylist():
             with suppress(ValueError):
-                cell = parsed_cell(cell) if cell[:1] in ("[", "{") else cell
+                cell = parse_cell(cell) if cell[:1] in ("[", "{") else cell
             for path, value in _leaves(name, cell):
                 leaves[path].append(value)
     for path in [path for path in leaves if path.endswith(".choices")]:

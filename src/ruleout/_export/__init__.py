@@ -3,8 +3,7 @@
 import os
 from typing import Any
 
-from ruleout._io.atomic import atomic_write
-from ruleout._io.outputs import check_output
+from ruleout._io.outputs import atomic_write, check_output
 from ruleout._messages import import_extra
 from ruleout._model import Model
 from ruleout.errors import InputError

@@ -11,12 +11,11 @@ from PIL import Image
 from ruleout._arrays import Floats
 from ruleout._export.graph import Graph, doubles, floats, ints
 from ruleout._export.texts import Texts
-from ruleout._features.columns import Block
-from ruleout._features.combined import Joined, Reduced, leaves, parts
+from ruleout._features.columns import Block, Joined, Reduced, leaves, parts
 from ruleout._features.embedded import Embedded
 from ruleout._features.images import Pixels
+from ruleout._features.schema import DATE_PARTS
 from ruleout._features.tabular import CLIP, Coded, Levels, OneHot, Scaled, Wide
-from ruleout._features.values import DATE_PARTS
 from ruleout._features.words import Tfidf
 from ruleout._io.formats import GAPS
 from ruleout._model import Model

@@ -13,8 +13,7 @@ import numpy as np
 
 from ruleout._arrays import Floats
 from ruleout._cache import cache_folder
-from ruleout._features.columns import Block, Columns
-from ruleout._features.combined import leaves
+from ruleout._features.columns import Block, Columns, leaves
 from ruleout._features.images import Pixels
 from ruleout._io.model_records import stored
 from ruleout._messages import shown, warn

@@ -8,8 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ruleout._arrays import Array, Floats, Ints
-from ruleout._features.columns import Block, Columns, Matrix
-from ruleout._features.combined import flat
+from ruleout._features.columns import Block, Columns, Matrix, flat
 from ruleout._features.rows import spread_rows
 from ruleout._features.tabular import OneHot
 from ruleout._features.words import Tfidf

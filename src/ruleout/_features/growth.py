@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ruleout._arrays import Floats, Ints
-from ruleout._features.columns import Block, Columns
-from ruleout._features.combined import Joined, Reduced, flat
+from ruleout._features.columns import Block, Columns, Joined, Reduced, flat
 from ruleout._features.tabular import ALL_LEVELS, DENSE_LEVELS, OneHot, Scaled
 from ruleout._features.words import Tfidf
 from ruleout._messages import warn
@@ -36,10 +35,10 @@ class Grown:
         return cls(view, source, np.ones(len(source)), np.zeros(len(source)))
 
 
-def grown(view: Block, columns: Columns, seen: int) -> Grown:
+def grow_view(view: Block, columns: Columns, seen: int) -> Grown:
     """Extend the view with these rows. `seen` counts all rows so far, with these."""
     if isinstance(view, Joined):
-        return _joined(view, [grown(block, columns, seen) for block in view.blocks])
+        return _joined(view, [grow_view(block, columns, seen) for block in view.blocks])
     if isinstance(view, OneHot):
         return _levels(view, columns)
     if isinstance(view, Tfidf):

@@ -11,9 +11,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ruleout._arrays import Ints
+from ruleout._arrays import Array, Ints
 from ruleout._features.columns import Columns
-from ruleout._features.schema import Schema, as_rows
+from ruleout._features.schema import (
+    Schema,
+)
+from ruleout._messages import shown
 from ruleout.errors import InputError
 
 _CELLS_AT_ONCE = 2**22
@@ -87,3 +90,54 @@ class Rows:
 def spread_rows(n: int, most: int) -> Ints:
     """At most so many of n positions, evenly spaced."""
     return np.arange(0, n, math.ceil(n / most))
+
+
+def as_rows(x: Any) -> Any:
+    """Any accepted `X` as a DataFrame, a sparse matrix, or an array of two to four axes."""
+    if hasattr(x, "to_pandas"):
+        x = x.to_pandas()
+    if isinstance(x, list) and x and all(isinstance(row, Mapping) for row in x):
+        x = pd.DataFrame(x)
+    if isinstance(x, pd.Series):
+        x = x.to_numpy() if x.name is None else x.to_frame()
+    if not isinstance(x, pd.DataFrame) and not sparse.issparse(x):
+        x = _array(x)
+    kinds = {*x.dtypes} if isinstance(x, pd.DataFrame) else {x.dtype}
+    if any(kind.kind == "c" for kind in kinds):
+        raise InputError("Complex data not supported: split X into real and imaginary columns.")
+    if x.shape[0] == 0:
+        raise InputError(f"X has no rows: found 0 sample(s) (shape={x.shape}).")
+    return x
+
+
+def _array(x: Any) -> Array:
+    if isinstance(x, str | bytes) or not (hasattr(x, "__len__") or hasattr(x, "__array__")):
+        raise InputError(f"X must have one entry a row, but is {shown(x)}. Put it in a list.")
+    try:
+        # Text stays objects: NumPy would pad every string to the longest.
+        first = x[0] if isinstance(x, list | tuple) and x else np.empty(0)
+        array = np.asarray(x, dtype=None if hasattr(first, "__array_interface__") else object)
+    except ValueError as error:
+        raise InputError(
+            "The rows of X differ in shape. Pass images of mixed sizes as paths."
+        ) from error
+    if array.ndim == 1:
+        if len(array) and (array.dtype.kind in "biuf" or _holds_numbers(array)):
+            raise InputError(
+                "X is a 1-D array of numbers, or its rows differ in length. Reshape your data: "
+                "X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
+            )
+        return array[:, None]
+    if array.ndim > 2 and array.dtype == object:
+        array = array.astype(np.float32)
+    if array.ndim not in (2, 3, 4) or (array.ndim > 2 and array.dtype.kind not in "biuf"):
+        raise InputError(
+            f"X has shape {array.shape}. Pass a table (n, d), texts (n,) or images (n, H, W[, C])."
+        )
+    return array
+
+
+def _holds_numbers(cells: Array) -> bool:
+    return all(isinstance(cell, int | float | list | tuple | np.generic) for cell in cells) and (
+        not isinstance(cells[0], str)
+    )

@@ -1,30 +1,36 @@
-"""`Schema`: the columns that a model takes, and the one way from any `X` to `Columns`."""
+"""`Schema`: the columns that a model takes. Files, DataFrames and arrays get their kinds here."""
 
 import copy
+import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
-from ruleout._arrays import Array
+from ruleout._arrays import Array, Floats
 from ruleout._features.columns import Columns
-from ruleout._features.kinds import cell_kinds
-from ruleout._features.values import as_categories, as_strings, date_features, typed_frame
-from ruleout._io.cells import is_nested, is_tensor
-from ruleout._io.formats import ColumnFormat
-from ruleout._io.frames import series_cells
+from ruleout._io.cells import is_nested, is_tensor, is_text, sample_evenly
+from ruleout._io.formats import ColumnFormat, parse_columns
 from ruleout._io.limits import LARGEST_NUMBER
 from ruleout._io.model_records import stored
-from ruleout._io.table import Table, counted
-from ruleout._messages import did_you_mean, listed, shown
+from ruleout._io.source import PICTURE_SUFFIXES
+from ruleout._io.table import Table, counted, series_cells
+from ruleout._messages import check_choice, did_you_mean, listed, shown
 from ruleout.errors import InputError
 
 _MOST_DENSE_COLUMNS = 512
 # The kinds of dtype that hold a kind of column's values, and need no parsing.
 _PARSED = {"number": "biuf", "date": "M"}
+KINDS = ("number", "category", "date", "text", "image")
+_IMAGE_NAME = re.compile(rf"(?i)(?!\w+://).*(?:{'|'.join(map(re.escape, PICTURE_SUFFIXES))})")
+_SAMPLE_WORDS = 2000
+DATE_PARTS = 8
 
 
 def _migrate(fields: dict[str, Any], version: int) -> None:
@@ -91,7 +97,7 @@ class Schema:
                     "the argument must be a string or a number. ruleout.read(X) spreads them over "
                     "columns."
                 )
-        _, inferred, formats = cell_kinds(table, given)
+        _, inferred, formats = infer_kinds(table, given)
         named = not all(isinstance(name, int | np.integer) for name in frame.columns)
         return cls("table", dict.fromkeys(names, "number") | inferred, named, [len(names)], formats)
 
@@ -108,7 +114,7 @@ class Schema:
             and (kind in _PARSED or self.formats is not None)
         }
         formats = copy.deepcopy(self.formats or {})  # Parsing adds stray words to them.
-        for name, values in typed_frame(_cells(frame[list(unparsed)]), unparsed, formats)[
+        for name, values in parse_table(_cells(frame[list(unparsed)]), unparsed, formats)[
             0
         ].items():
             frame[name] = values
@@ -181,57 +187,6 @@ class Schema:
         )
 
 
-def as_rows(x: Any) -> Any:
-    """Any accepted `X` as a DataFrame, a sparse matrix, or an array of two to four axes."""
-    if hasattr(x, "to_pandas"):
-        x = x.to_pandas()
-    if isinstance(x, list) and x and all(isinstance(row, Mapping) for row in x):
-        x = pd.DataFrame(x)
-    if isinstance(x, pd.Series):
-        x = x.to_numpy() if x.name is None else x.to_frame()
-    if not isinstance(x, pd.DataFrame) and not sparse.issparse(x):
-        x = _array(x)
-    kinds = {*x.dtypes} if isinstance(x, pd.DataFrame) else {x.dtype}
-    if any(kind.kind == "c" for kind in kinds):
-        raise InputError("Complex data not supported: split X into real and imaginary columns.")
-    if x.shape[0] == 0:
-        raise InputError(f"X has no rows: found 0 sample(s) (shape={x.shape}).")
-    return x
-
-
-def _array(x: Any) -> Array:
-    if isinstance(x, str | bytes) or not (hasattr(x, "__len__") or hasattr(x, "__array__")):
-        raise InputError(f"X must have one entry a row, but is {shown(x)}. Put it in a list.")
-    try:
-        # Text stays objects: NumPy would pad every string to the longest.
-        first = x[0] if isinstance(x, list | tuple) and x else np.empty(0)
-        array = np.asarray(x, dtype=None if hasattr(first, "__array_interface__") else object)
-    except ValueError as error:
-        raise InputError(
-            "The rows of X differ in shape. Pass images of mixed sizes as paths."
-        ) from error
-    if array.ndim == 1:
-        if len(array) and (array.dtype.kind in "biuf" or _holds_numbers(array)):
-            raise InputError(
-                "X is a 1-D array of numbers, or its rows differ in length. Reshape your data: "
-                "X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
-            )
-        return array[:, None]
-    if array.ndim > 2 and array.dtype == object:
-        array = array.astype(np.float32)
-    if array.ndim not in (2, 3, 4) or (array.ndim > 2 and array.dtype.kind not in "biuf"):
-        raise InputError(
-            f"X has shape {array.shape}. Pass a table (n, d), texts (n,) or images (n, H, W[, C])."
-        )
-    return array
-
-
-def _holds_numbers(cells: Array) -> bool:
-    return all(isinstance(cell, int | float | list | tuple | np.generic) for cell in cells) and (
-        not isinstance(cells[0], str)
-    )
-
-
 def _frame(x: Any) -> pd.DataFrame:
     if isinstance(x, pd.DataFrame):
         return x
@@ -260,3 +215,110 @@ def _check_finite(values: Array, names: list[str] | None) -> None:
                 f"Row {start + row} of column {shown(names[column])} is {part[row, column]}: "
                 f"infinity, or past the limit of {LARGEST_NUMBER:g}. Correct it, or make it NaN."
             )
+
+
+def infer_kinds(
+    table: Table, given: Mapping[str, str]
+) -> tuple[pd.DataFrame, dict[str, str], dict[str, ColumnFormat]]:
+    """Parse a table. Gives the values, each column's kind, and the formats of numbers and dates."""
+    for kind in given.values():
+        check_choice("kind of column", kind, KINDS)
+    known = {name: given.get(name) or _evident_kind(table, name) for name in table.columns}
+    frame, formats = parse_table(table, known, {})
+    kinds = {
+        name: kind or (formats[name].type if name in formats else _kind_of_words(frame[name]))
+        for name, kind in known.items()
+    }
+    return frame, kinds, formats
+
+
+def _evident_kind(table: Table, name: str) -> str | None:
+    """The kind that needs no parsing: declared categories, or paths to pictures that exist."""
+    cells = table.columns[name]
+    if table.format in ("frame", "arff") and isinstance(cells, pa.DictionaryArray):
+        return "category"
+    sample = sample_evenly(table.text(name), 20).to_pylist() if is_text(cells) else []
+    names = list(filter(_IMAGE_NAME.fullmatch, sample))
+    # Paths that start from the wrong folder count too, so that they get an error that says so.
+    existing = sum(bool(locate_file(table.folder, n) or locate_file(Path(), n)) for n in names)
+    return "image" if existing > (0 if len(names) == len(sample) else len(sample) / 2) else None
+
+
+def _kind_of_words(column: pd.Series) -> str:
+    """Text where the cells have several words and vary; else categories. Only gaps are numbers."""
+    if (words := column.dropna()).empty:
+        return "number"
+    words = words.iloc[:: max(1, len(words) // _SAMPLE_WORDS)]
+    # Scripts without spaces pack a sentence into a few characters.
+    length = (words.str.count(r"\S+") + words.str.count("[\u0e00-\u0e7f\u3040-\u9fff]") / 2).mean()
+    # Sentences are text even where they repeat, as in a log that asks about each several times.
+    varied = words.nunique() > min(20 if length >= 4 else 100, len(words) / 2)
+    return "text" if varied and length >= 2 else "category"
+
+
+def parse_table(
+    table: Table, kinds: Mapping[str, str | None], formats: Mapping[str, ColumnFormat]
+) -> tuple[pd.DataFrame, dict[str, ColumnFormat]]:
+    """The columns that `kinds` names, and how each is written. A kind of None is inferred."""
+    known = {
+        name: formats.get(name)
+        or (ColumnFormat(kind if kind in ("number", "date") else "words") if kind else None)
+        for name, kind in kinds.items()
+        if kind != "image"
+    }
+    typed = parse_columns(table, known)
+    columns = {name: typed[name][0] if name in typed else _paths(table, name) for name in kinds}
+    frame = pd.DataFrame({name: pd.Series(v, dtype=v.dtype) for name, v in columns.items()})
+    return frame, {name: format for name, (_, format) in typed.items() if format.type != "words"}
+
+
+def locate_file(folder: Path, path: str) -> str | None:
+    """A path that opens from the working directory; None if the folder has no such file."""
+    # A list that was made on Windows has backslashes.
+    spellings = (str(folder / spelling) for spelling in (path, path.replace("\\", "/")))
+    return next(filter(os.path.isfile, spellings), None)
+
+
+def _paths(table: Table, name: str) -> Array:
+    written = table.text(name).to_pylist()
+    paths = [locate_file(table.folder, path) for path in written]
+    if lost := [row for row, path in enumerate(paths) if path is None]:
+        others = f" The same goes for {table.rows(lost[1:], 5)}." if lost[1:] else ""
+        raise InputError(
+            f"{table.at(lost[0], name)}: there is no image {shown(written[lost[0]], 200)}. Paths "
+            f"start from the table's folder, {table.folder.absolute()}.{others}"
+        )
+    return np.array(paths, dtype=object)
+
+
+def date_features(column: pd.Series) -> Floats:
+    """`DATE_PARTS` numbers: the time in days, the weekday, and year, week and day as circles."""
+    moments = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy()
+    days = (moments.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+    weekday = (np.floor(days) + 3) % 7
+    turns = 2 * np.pi * np.column_stack([days / 365.2425, weekday / 7, days % 1])
+    return np.column_stack([days, weekday, np.sin(turns), np.cos(turns)])
+
+
+def as_categories(column: pd.Series) -> pd.Categorical:
+    """Levels as text, so that 3, 3.0 and "3" are one level."""
+    codes, values = pd.factorize(column)
+    merged, levels = pd.factorize(np.array([_level(value) for value in values], dtype=object))
+    return pd.Categorical.from_codes(np.append(merged, -1)[codes], pd.Index(levels, dtype=object))
+
+
+def as_strings(column: pd.Series) -> Array:
+    """Strings; a gap is the empty one."""
+    cells = zip(column.to_numpy(dtype=object), column.isna().to_numpy(), strict=True)
+    return np.array(["" if gap else _text(cell) for cell, gap in cells], dtype=object)
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    return str(os.fspath(cell) if isinstance(cell, os.PathLike) else cell)
+
+
+def _level(value: Any) -> str | None:
+    whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return str(int(value)) if whole else _text(value) or None

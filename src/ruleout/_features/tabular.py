@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,14 +11,20 @@ import pandas as pd
 from scipy import sparse
 
 from ruleout._arrays import Array, Floats, Ints
-from ruleout._features.columns import Columns, Matrix
+from ruleout._features.columns import Block, Columns, Matrix, leaves
+from ruleout._features.schema import Schema
 from ruleout._io.cells import folded
 from ruleout._io.model_records import stored
+from ruleout._messages import listed, shown, warn
+from ruleout.errors import InputError
 
 # The most levels of one column, in a dense block and in a sparse one.
 DENSE_LEVELS, ALL_LEVELS = 128, 100_000
 _SAMPLE = 10_000
 CLIP = 12.0
+_MANY = 0.2
+# Among as many levels as a dense block takes, the rare ones were left out on purpose.
+_MANY_AMONG_THOSE = 0.9
 
 
 @stored("scaled")
@@ -198,3 +205,41 @@ class Wide:
     def __call__(self, columns: Columns) -> Matrix:
         assert columns.wide is not None
         return columns.wide.arcsinh() if self.damped else columns.wide
+
+
+@stored("raw")
+@dataclass(frozen=True)
+class Raw:
+    """An array's values as they are, as floats. Images get their channels first."""
+
+    def __call__(self, columns: Columns) -> Floats:
+        if columns.images:
+            images = columns.images[0].transpose(0, 3, 1, 2)
+            return images.astype(np.float32) / (255 if images.dtype == np.uint8 else 1)
+        values = columns.numbers if columns.wide is None else columns.wide.toarray()
+        if (gaps := np.argwhere(np.isnan(values))).size:
+            raise InputError(
+                f"Row {gaps[0, 0]} of X holds NaN in column {gaps[0, 1]}, and a module of your own "
+                "gets the numbers as they are. Fill the gaps first."
+            )
+        return values.astype(np.float32)
+
+
+def warn_of_unseen(views: Iterable[Block], schema: Schema, columns: Columns) -> None:
+    """`views` are a model's, and `columns` some of the rows that it is asked about."""
+    blocks = [block for view in views for block in leaves(view) if isinstance(block, Levels)]
+    if not blocks:
+        return
+    block = max(blocks, key=lambda one: sum(map(len, one.levels)))
+    names = [name for name, kind in schema.kinds.items() if kind == "category"]
+    for name, column, levels, codes in zip(
+        names, columns.categories, block.levels, block.codes(columns), strict=True
+    ):
+        unseen, filled = codes < 0, np.count_nonzero(codes != len(levels))
+        many = _MANY if len(levels) < DENSE_LEVELS else _MANY_AMONG_THOSE
+        if levels and unseen.sum() > many * filled:
+            warn(
+                f"Column {shown(name)} has values that the model doesn't know, such as "
+                f"{shown(column[unseen][0])}, in more than {many:.0%} of its filled cells. They "
+                f"tell it nothing. It knows {listed(levels, 3)}: spell them so, or fit anew."
+            )

@@ -5,16 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from ruleout._features.columns import Block, Columns
-from ruleout._features.combined import Joined, Reduced, sample, spread
+from ruleout._features.columns import Block, Columns, Joined, Reduced, sample, spread
 from ruleout._features.embedded import Embedded, embedded_blocks
 from ruleout._features.images import Pixels, is_square, looks_like_images
-from ruleout._features.raw import Raw
 from ruleout._features.tabular import (
     ALL_LEVELS,
     DENSE_LEVELS,
     Coded,
     OneHot,
+    Raw,
     Scaled,
     Wide,
     levels_of,

@@ -62,7 +62,7 @@ def _fingerprint(job: Job) -> str:
         digest.update(np.ascontiguousarray(array).data)
     if not isinstance(loss, str):
         loss = getattr(loss, "__qualname__", None) or getattr(loss, "name", type(loss).__name__)
-        constants = getattr(options.loss, "_options", {})
+        constants = getattr(options.loss, "options", {})
         loss += str({key: value for key, value in constants.items() if not callable(value)})
     plain = replace(options, loss=loss, device="", verbose=False)
     rest = job.y.classes.tolist(), job.y.label_errors, job.rows.schema, selection, job.holdout

@@ -7,8 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ruleout._arrays import Array, Bools, Floats, Ints
-from ruleout._features.columns import Block, Columns, Matrix
-from ruleout._features.combined import flat, leaves
+from ruleout._features.columns import Block, Columns, Matrix, flat, leaves
 from ruleout._features.embedded import Embedded
 from ruleout._features.familiarity import (
     Clusters,
@@ -21,10 +20,8 @@ from ruleout._features.familiarity import (
     squared_norms,
 )
 from ruleout._features.images import Pixels
-from ruleout._features.raw import Raw
-from ruleout._features.schema import Schema
-from ruleout._features.tabular import DENSE_LEVELS, OneHot, Scaled, Wide, levels_of
-from ruleout._features.values import DATE_PARTS
+from ruleout._features.schema import DATE_PARTS, Schema
+from ruleout._features.tabular import DENSE_LEVELS, OneHot, Raw, Scaled, Wide, levels_of
 from ruleout._features.words import Tfidf
 from ruleout._learners.folds import shuffled_units
 from ruleout._learners.predictors import Member

@@ -11,10 +11,10 @@ from ruleout._fit.job import FEWEST_ROWS, Job
 from ruleout._labels.label_model import LabelModel
 from ruleout._learners.predictors import Member, ensemble_logits
 from ruleout._messages import warn
-from ruleout._metrics.accuracy import SHUNNED, Measurement, measure
+from ruleout._metrics.accuracy import LOOKALIKES_AVOIDED, Measurement, measure
 from ruleout._metrics.coverage import Calibration, calibrate
 from ruleout._metrics.predictions import learn_errors
-from ruleout._metrics.sampling import MOST_ROWS, UNLIKE, has_covariate_shift
+from ruleout._metrics.sampling import COVARIATE_SHIFT, MOST_ROWS, has_covariate_shift
 
 _MOST_ROWS_TO_CALIBRATE, _MOST_CELLS_TO_CALIBRATE = 20_000, 2**22
 # In standard errors. Out-of-fold rows chose the settings, which flatters the model a little.
@@ -59,7 +59,7 @@ def measure_held_out(
     shifted = _differ_from_unlabelled(job, held_out.rows, members)
     predictions = y.classes[held_out.p.argmax(axis=1)]
     measurement = measure(y, predictions, selection, label_model, shifted)
-    for doubt in (UNLIKE, SHUNNED):
+    for doubt in (COVARIATE_SHIFT, LOOKALIKES_AVOIDED):
         if doubt in measurement.estimate.notes:
             warn(doubt)
     return measurement, calibrate(y, held_out.p, selection, label_model, shifted)

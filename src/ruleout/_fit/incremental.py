@@ -11,7 +11,7 @@ from torch import Tensor
 from ruleout import losses
 from ruleout._arrays import Array, Ints
 from ruleout._features.columns import Columns
-from ruleout._features.growth import grown
+from ruleout._features.growth import grow_view
 from ruleout._features.rows import Rows
 from ruleout._fit.class_names import split_off_prior
 from ruleout._labels.evidence import Evidence
@@ -140,7 +140,7 @@ def _with_label_shares(stream: Stream) -> Stream:
     loss = named_loss(stream.options, stream.evidence)
     if not isinstance(loss, losses.Loss) or "shares" not in option_names(loss.name):
         return stream
-    loss = loss._with(shares=label_shares(stream.evidence.y[stream.at]))
+    loss = loss.with_defaults(shares=label_shares(stream.evidence.y[stream.at]))
     return replace(stream, options=replace(stream.options, loss=loss))
 
 
@@ -188,7 +188,7 @@ def _grow_view(
     outer = member.predictor
     if not isinstance(layers := outer.inner if isinstance(outer, NearestRow) else outer, Layers):
         return member, moments
-    growth = grown(member.view, columns, seen)
+    growth = grow_view(member.view, columns, seen)
 
     def moved(values: Array, axis: int) -> Array:
         room = np.zeros_like(values.take([0], axis))

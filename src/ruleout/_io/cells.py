@@ -34,6 +34,9 @@ _FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "float": lambda text: float(text or "nan"),
     "bool": lambda text: text == "true",
 }
+# Text that already starts with marks gets one more, so that taking one off restores it.
+_FORMULA = r"'* *[=+\-@\t\r]"
+_HARMLESS = r"^ *(?:[+-]\p{Sc}?[\d.,\x{a0}\x{202f} ]*(?:\d[eE][+-]?\d+)?[%\p{Sc}]?|-+)$"
 
 
 class _MixedType(pa.ExtensionType):
@@ -114,11 +117,6 @@ def strings(values: Iterable[str | None]) -> pa.Array:
         return pa.array([v and v.encode(errors="replace").decode() for v in values], TEXT)
 
 
-def to_values(cells: Cells) -> list[Any]:
-    """The cells as Python values."""
-    return cells.to_pylist()
-
-
 def is_text(cells: Cells) -> bool:
     """Whether every cell is a string."""
     return bool(cells.type == TEXT)
@@ -185,27 +183,6 @@ def trimmed(text: pa.Array) -> pa.Array:
     return pc.utf8_trim(text, _SPACES)
 
 
-def bare_numbers(text: pa.Array) -> pa.Array | None:
-    """The numbers, if each cell is empty, or digits with at most a point, a sign and a power.
-
-    This is far quicker than a pattern, so large tables of plain numbers skip those.
-    """
-    _, offsets, data = text.buffers()
-    if data is None or not len(text):
-        return None
-    start, end = np.frombuffer(offsets, np.int64)[[text.offset, text.offset + len(text)]]
-    for stop in (min(end, start + 1000), end):
-        if data[start:stop].to_pybytes().translate(None, b"0123456789.+-eE"):
-            return None
-    if (empty := pc.equal(pc.binary_length(text), 0)).true_count:
-        text = pc.if_else(empty, None, text)
-    try:
-        text[:100].cast(pa.float64())  # A cast goes on to the last cell even after one fails.
-        return text.cast(pa.float64())
-    except pa.ArrowInvalid:
-        return None
-
-
 def flags(condition: pa.Array) -> Bools:
     """An Arrow condition in NumPy. A gap is false."""
     return condition.fill_null(False).to_numpy(zero_copy_only=False)
@@ -216,12 +193,7 @@ def matches(text: pa.Array, pattern: str) -> Bools:
     return flags(pc.match_substring_regex(text, pattern))
 
 
-def take(cells: Cells, rows: Array) -> Cells:
-    """The cells at these positions."""
-    return cells.take(rows)
-
-
-def spread(cells: pa.Array, most: int = 1000) -> pa.Array:
+def sample_evenly(cells: pa.Array, most: int = 1000) -> pa.Array:
     """A sample that runs through the whole column."""
     if len(cells) <= most:
         return cells
@@ -242,3 +214,19 @@ def folded(name: str) -> str:
 def column_key(name: str) -> str:
     """A folded column name, in which `_` is a space."""
     return re.sub(r"(?<=[^_ ])[_ ]+", " ", folded(name))
+
+
+def escape_formulas(text: pa.Array) -> pa.Array:
+    """Put `'` before each cell that would run. A signed number stays as it is."""
+    risky = matches(text, f"^{_FORMULA}")
+    if not risky.any():
+        return text
+    risky &= ~matches(text, _HARMLESS)
+    return pc.if_else(risky, pc.utf8_replace_slice(text, 0, 0, "'"), text)
+
+
+def unescape_formulas(text: pa.Array) -> pa.Array:
+    """Take off the marks that `escape_formulas` puts on."""
+    if not flags(pc.starts_with(text, "'")).any():
+        return text
+    return pc.if_else(matches(text, f"^'{_FORMULA}"), pc.utf8_slice_codeunits(text, 1), text)

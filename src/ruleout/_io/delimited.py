@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from ruleout._arrays import Ints
-from ruleout._io.cells import TEXT, strings
-from ruleout._io.formulas import unguarded
+from ruleout._io.cells import TEXT, strings, unescape_formulas
 from ruleout._io.grid import HEAD_ROWS, count_expected, find_header, grid_table, table_start
 from ruleout._io.limits import MOST_CELL_BYTES, MOST_COLUMNS, check_cells, check_columns
 from ruleout._io.source import Source
@@ -127,8 +126,8 @@ def _read_rows(
     """Whole rows from below the header, and how many there were, if the quick parser counted."""
     regular = _parse_regular(body, layout)
     columns, numbers, lines = regular or _parse_irregular(file, body, layout, last)
-    cells = {str(n): unguarded(column) for n, column in enumerate(columns)}
-    header = layout.header and unguarded(strings(layout.header)).to_pylist()
+    cells = {str(n): unescape_formulas(column) for n, column in enumerate(columns)}
+    header = layout.header and unescape_formulas(strings(layout.header)).to_pylist()
     table = Table(file, "csv", cells, numbers, lines, layout.separator)
     if b'"' in body:
         _warn_of_swallowed_rows(table, columns)

@@ -19,23 +19,26 @@ from ruleout._arrays import Array, Floats
 from ruleout._io.cells import (
     Cells,
     as_text,
-    bare_numbers,
     flags,
     is_mixed,
     is_numeric,
     is_text,
     matches,
-    spread,
+    sample_evenly,
     strings,
     trimmed,
 )
-from ruleout._io.dates import from_serials, order_votes, read_dates, read_hours
 from ruleout._io.limits import LARGEST_NUMBER
 from ruleout._io.model_records import stored
-from ruleout._io.numbers import (
+from ruleout._io.parsers import (
+    bare_numbers,
     decimal_votes,
+    from_serials,
+    order_votes,
     plain_numbers,
     plain_votes,
+    read_dates,
+    read_hours,
     read_numbers,
     take_apart,
     to_floats,
@@ -156,9 +159,9 @@ def _survey(table: Table, name: str, format: ColumnFormat | None) -> _Survey:
         return _Survey(format)
     if is_numeric(table.columns[name]):
         return _Survey(format or ColumnFormat("number", unit=""))
-    sample = _without_gaps(trimmed(as_text(spread(table.columns[name])))).drop_null()
+    sample = _without_gaps(trimmed(as_text(sample_evenly(table.columns[name])))).drop_null()
     if len(sample) < min(len(table) // 10, 100):
-        sample = spread(_without_gaps(table.text(name)).drop_null())
+        sample = sample_evenly(_without_gaps(table.text(name)).drop_null())
     if not len(sample) or (format is None and _are_codes(sample)):
         return _Survey(format or ColumnFormat("words"))
     if (format is None or format.type == "number") and (survey := _survey_numbers(sample, format)):

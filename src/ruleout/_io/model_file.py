@@ -10,8 +10,8 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
-from ruleout._io.atomic import atomic_write
 from ruleout._io.model_records import decode, encode
+from ruleout._io.outputs import atomic_write
 from ruleout.errors import ModelFileError
 
 FORMAT_VERSION = 3

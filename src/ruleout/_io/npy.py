@@ -25,11 +25,11 @@ _FAILURE = Exception  # The header is a Python literal, and fails in many ways.
 def npy_chunks(source: Source, size: int) -> Iterator[Table]:
     """A matrix has a column for each of its own, and images are one column."""
     file, held = source.file, source.piped or source.gzipped
-    array = load_array(file, source.read()) if held else mapped_array(source.path)
+    array = load_array(file, source.read()) if held else map_array(source.path)
     step = max(1, size // array[:1].nbytes)
     for start in range(0, len(array), step):
         # Mapped anew each time, so that the pages that were read are let go.
-        rows = np.array((array if held else mapped_array(source.path))[start : start + step])
+        rows = np.array((array if held else map_array(source.path))[start : start + step])
         if rows.dtype.names:
             yield _table(file, {name: rows[name] for name in rows.dtype.names}, start)
             continue
@@ -62,7 +62,7 @@ def load_array(file: str, data: bytes) -> Array:
         return np.atleast_1d(np.load(io.BytesIO(data), allow_pickle=False))
 
 
-def mapped_array(path: Path) -> Array:
+def map_array(path: Path) -> Array:
     """The same, left on disk."""
     with reading(str(path), "NumPy", _FAILURE), path.open("rb") as stream:
         _check_header(str(path), stream, path.stat().st_size)

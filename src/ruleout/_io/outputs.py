@@ -1,9 +1,13 @@
-"""Check that an output may be written, before any work is done."""
+"""Check that an output may be written, and replace the old file only with a whole one."""
 
 import os
 import re
+import secrets
+import shutil
 import sys
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -71,7 +75,7 @@ def check_output(
     for given in filter(None, inputs):
         if _is_same(target, given):
             raise InputError(f"{label} would overwrite the input {given}. Name another file.")
-        if Path(given).is_dir():
+        if os.path.isdir(given):  # noqa: PTH112, as `Path` raises on a name that is too long.
             _check_outside(target, Path(given), label, replaces=kind != "answers")
     _check_kind(target, "table" if kind == "answers" else kind, label, by_name=flag is not None)
     if kind == "table":
@@ -140,3 +144,51 @@ def _check_kind(target: Path, kind: str, label: str, by_name: bool) -> None:
     if (held := next(shown, named)) != kind and (held or kind != "table"):
         old = _DESCRIPTIONS[held][0] if held else "a file of another kind"
         raise InputError(f"{label} would overwrite {old}. {advice}")
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a temporary path, and move it to `path` if the block ends without an error.
+
+    The temporary name ends as `path` does, for writers that choose a format by the name. Missing
+    folders are made, a link is followed, and a file that is replaced passes on its permissions.
+    """
+    given = Path(path)
+    if given.is_dir():
+        raise InputError(f"{given} is a folder. Name a file to write.")
+    if given.exists() and not given.is_file():
+        # A device or a pipe, such as /dev/null, must be written to and never replaced.
+        with tempfile.TemporaryDirectory() as folder:
+            yield (temporary := Path(folder, given.name))
+            with temporary.open("rb") as source, given.open("wb") as sink:
+                shutil.copyfileobj(source, sink)
+        return
+    target = given.resolve()
+    temporary = target.with_name(f".{secrets.token_hex(4)}.{target.name[-48:]}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        temporary.touch(exist_ok=False)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(given)) from error
+    try:
+        if target.exists():
+            temporary.chmod(target.stat().st_mode & 0o777 | 0o600)
+        yield temporary
+        _flush(temporary, os.O_RDWR)
+        temporary.replace(target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(temporary)):
+            raise OSError(error.errno, error.strerror, str(given)) from error
+        raise
+    finally:
+        temporary.unlink(missing_ok=True)
+    with suppress(OSError):  # Windows and some file systems can't flush a folder.
+        _flush(target.parent, os.O_RDONLY)
+
+
+def _flush(path: Path, mode: int) -> None:
+    descriptor = os.open(path, mode)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

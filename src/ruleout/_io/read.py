@@ -1,10 +1,214 @@
-"""Read a whole table at once."""
+"""The one reader: any file that holds a table, told by its content, as an iterator of chunks."""
 
-from collections.abc import Iterable
+import re
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 
-from ruleout._io.chunks import TableFile
-from ruleout._io.table import Table
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ruleout._io.arff import ARFF_START, read_arff
+from ruleout._io.cells import as_text, column_key, flags, is_mixed, is_text, strings
+from ruleout._io.delimited import HEAD_BYTES, delimited_chunks
+from ruleout._io.grid import no_sheets
+from ruleout._io.limits import MOST_CELL_BYTES
+from ruleout._io.npy import npy_chunks, read_npz
+from ruleout._io.parquet import ParquetTable
+from ruleout._io.records import JSON_START, read_records
+from ruleout._io.source import (
+    MODEL_START,
+    PARQUET_SUFFIXES,
+    PICTURE_SUFFIXES,
+    STANDARD_STREAM,
+    Source,
+    files_in,
+    open_zip,
+)
+from ruleout._io.table import Table, counted
+from ruleout._io.workbook import read_workbook, read_xls
+from ruleout._messages import listed, warn
+from ruleout.errors import InputError
+
+CHUNK_BYTES = 2**25
+_OTHER_FORMATS = {
+    MODEL_START: (
+        "a ruleout model, and no table. Name the data here; a command that takes both takes the "
+        "model first"
+    ),
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "packed, and not by gzip. Unpack it",
+    rb"\x80[\x02-\x05]": "a pickle, which could run code if it were loaded. Save it as Parquet",
+    rb"ARROW1": "an Arrow or Feather file. Save it as Parquet",
+    rb"%PDF-|\x89PNG|\xff\xd8\xff": "a PDF or a picture, and no table. Name a CSV or xlsx file",
+    rb"(?i)\s*<(?:!doctype|html|\?xml)": "a web page or XML, and no table. Export it as CSV",
+}
+# What often lies beside pictures, and is passed over without a word.
+_NOTES = (".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".xlsx", ".db", ".ini")
+# Given about how many bytes a chunk may have, a reader gives the chunks.
+_Reader = Callable[[int], Iterable[Table]]
+
+
+class TableFile:
+    """A table that can be read more than once. No cell is typed or changed.
+
+    Args:
+        path: A file, a folder of Parquet files or pictures, or `-` for standard input.
+        expect: Columns that the table likely has. They help to find the separator, the header and
+            the sheet. With None, the first row of a sheet or CSV file is data like the others.
+        sheet: A workbook's sheet or a JSON file's table, by name or by number from 1.
+        most_bytes: The size past which it comes in several chunks, if its format can be split.
+        encoding: The text's encoding, in place of a guess.
+
+    Attributes:
+        is_large: Whether it comes in several chunks. If not, it is read just once.
+    """
+
+    def __init__(
+        self,
+        path: str | Path,
+        expect: Iterable[str] | None,
+        sheet: str | None,
+        most_bytes: float | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        self._path, self._sheet = Path(path), sheet
+        expected = None if expect is None else set(map(column_key, expect)) - {""}
+        self._read: _Reader
+        if str(path) != STANDARD_STREAM and self._path.is_dir():
+            self._file, (self._read, size) = str(path), _folder_reader(self._path)
+        else:
+            source = Source(path, encoding)
+            self._read, size = _reader(source, expected, sheet)
+            self._file, size = source.file, 0 if source.piped else size
+        most = CHUNK_BYTES if most_bytes is None else most_bytes
+        self._chunk_bytes = max(4096, int(min(most, CHUNK_BYTES)))
+        self.is_large = size > most
+
+    def __iter__(self) -> Iterator[Table]:
+        """The chunks, each with the same columns and at least one row."""
+        return self._chunks(self._chunk_bytes) if self.is_large else iter([self.whole])
+
+    @cached_property
+    def whole(self) -> Table:
+        """All of it, in memory."""
+        return concat_tables(list(self._chunks(sys.maxsize)))
+
+    def _chunks(self, size: int) -> Iterator[Table]:
+        chunk = None
+        for chunk in (chunk for chunk in self._read(size) if chunk.columns and len(chunk)):
+            if self._sheet is not None and chunk.format not in ("xlsx", "json"):
+                raise no_sheets(self._file)
+            _check_cell_sizes(chunk)
+            yield chunk if chunk.format == "pictures" else replace(chunk, folder=self._path.parent)
+        if chunk is None:
+            raise InputError(
+                f"{self._file} has no rows of data. Check that it was saved or exported whole."
+            )
+
+
+def concat_tables(tables: Sequence[Table]) -> Table:
+    """Chunks of one table, put together."""
+    if len(tables) == 1:
+        return tables[0]
+    first = tables[0]
+    lines = [table.numbers if table.lines is None else table.lines for table in tables]
+    return replace(
+        first,
+        columns={n: pa.concat_arrays([t.columns[n] for t in tables]) for n in first.columns},
+        numbers=np.concatenate([table.numbers for table in tables]),
+        lines=None if first.lines is None else np.concatenate(lines),
+    )
+
+
+def _folder_reader(folder: Path) -> tuple[_Reader, int]:
+    files = [file.relative_to(folder) for file in files_in(folder)]
+    # Spark keeps its own files under names that start with `_`.
+    visible = (file for file in files if not any(part.startswith("_") for part in file.parts))
+    if parts := sorted(file for file in visible if file.suffix.lower() in PARQUET_SUFFIXES):
+        table = ParquetTable(str(folder), {part: Source(folder / part) for part in parts})
+        return table.chunks, table.size
+    pictures = _pictures_table(folder, files)
+    return lambda _: [pictures], 0
+
+
+def _pictures_table(folder: Path, files: list[Path]) -> Table:
+    """`image` is each picture's path from this folder, and `folder` that without its name."""
+    paths = [file for file in files if file.suffix.lower() in PICTURE_SUFFIXES]
+    known = (*PICTURE_SUFFIXES, *_NOTES, ".ruleout", "")
+    if skipped := [file for file in files if file.suffix.lower() not in known]:
+        lost = {file.parent for file in skipped} - {Path(), *(path.parent for path in paths)}
+        emptied = f"That leaves nothing in {listed(sorted(map(Path.as_posix, lost)))}. "
+        warn(
+            f"{folder}: what isn't in a format for pictures that ruleout reads is skipped: "
+            f"{listed([file.as_posix() for file in skipped], 3)}. {emptied if lost else ''}"
+            "Save any pictures among them as PNG or JPEG."
+        )
+    if not paths:
+        raise InputError(
+            f"{folder} is a folder with no .parquet file and no picture. Name a file in it."
+        )
+    columns = {
+        "image": strings(path.as_posix() for path in paths),
+        "folder": strings("/".join(path.parent.parts) for path in paths),
+    }
+    return Table(str(folder), "pictures", columns, counted(len(paths)), folder=folder)
+
+
+def _reader(
+    source: Source, expected: Collection[str] | None, sheet: str | None
+) -> tuple[_Reader, int]:
+    """The reader for a file's content, and the bytes to split: 0 if it is always one chunk."""
+    file, head = source.file, source.read(4096)
+    if re.match(rb"PAR1[\x00-\x08\x15]", head):
+        table = ParquetTable(file, {Path(): source})
+        return table.chunks, table.size
+    if head.startswith(b"\x93NUMPY"):
+        return partial(npy_chunks, source), 0 if source.gzipped else source.size
+    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return lambda _: [_read_archive(source, expected, sheet)], 0
+    if head.startswith(b"\xd0\xcf\x11\xe0"):
+        return lambda _: [read_xls(source, sheet, expected)], 0
+    for start, what in _OTHER_FORMATS.items():
+        if re.match(start, head):
+            raise InputError(f"{file} is {what}.")
+    head = source.text(HEAD_BYTES + 1)
+    if len(re.findall(rb"[\x00-\x08\x0e-\x19]", head[:4096])) > 2 + len(head[:4096]) // 25:
+        raise InputError(
+            f"{file} isn't a table in a format that ruleout reads. Save it as CSV, TSV, xlsx, "
+            "Parquet, JSON or JSON Lines."
+        )
+    if not head.strip():
+        raise InputError(f"{file} is empty. Check that it was saved or exported whole.")
+    if JSON_START.match(head):
+        return lambda _: [read_records(file, source.text(), sheet, expected or ())], 0
+    if ARFF_START.match(head):
+        return lambda _: [read_arff(file, source.text())], 0
+    return partial(delimited_chunks, source, expected), source.size
+
+
+def _read_archive(source: Source, expected: Collection[str] | None, sheet: str | None) -> Table:
+    archive = open_zip(source)
+    if any(name.endswith(".npy") for name in archive.namelist()):
+        return read_npz(source.file, archive)
+    if any(n.lower().endswith("workbook.xml") or n == "content.xml" for n in archive.namelist()):
+        return read_workbook(source, archive, sheet, expected)
+    raise InputError(
+        f"{source.file} is an archive, but not xlsx, ods or npz. Unpack it, or save it as xlsx."
+    )
+
+
+def _check_cell_sizes(table: Table) -> None:
+    for name, cells in table.columns.items():
+        if is_text(cells) or is_mixed(cells):
+            large = flags(pc.greater(pc.binary_length(as_text(cells)), MOST_CELL_BYTES))
+            if large.any():
+                raise InputError(
+                    f"{table.at(int(np.argmax(large)), name)}: a cell is larger than the limit of "
+                    f"{MOST_CELL_BYTES // 2**20} MB. Shorten it."
+                )
 
 
 def read_table(

@@ -55,7 +55,7 @@ def read_records(file: str, data: bytes, sheet: str | None, expected: Collection
     return Table(file, format, dict(zip(names, columns, strict=True)), numbers, named=named)
 
 
-def parsed_cell(cell: str) -> Any:
+def parse_cell(cell: str) -> Any:
     """The list or object in a cell, as JSON or as pandas writes one to CSV.
 
     Raises:

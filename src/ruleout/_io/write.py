@@ -1,9 +1,11 @@
-"""Write a table in the format that the file's name asks for."""
+"""Write a table in the format that its name asks for, or to a temporary file to read back."""
 
 import gzip
 import json
 import math
 import sys
+import tempfile
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain, islice
@@ -15,12 +17,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import parquet
 
-from ruleout._io.atomic import atomic_write
+from ruleout._arrays import Ints
 from ruleout._io.cells import (
     TEXT,
     Cells,
     as_text,
-    bare_numbers,
+    escape_formulas,
     flags,
     is_mixed,
     is_text,
@@ -28,14 +30,16 @@ from ruleout._io.cells import (
     strings,
     text_of,
 )
-from ruleout._io.formulas import guarded
-from ruleout._io.outputs import output_format
+from ruleout._io.outputs import atomic_write, output_format
+from ruleout._io.parsers import bare_numbers
 from ruleout._io.source import STANDARD_STREAM
-from ruleout._io.spool import Spool
 from ruleout._io.table import Table
 from ruleout._io.workbook import write_workbook
 
 _CSV_ROWS_AT_ONCE = 2**16
+_BLOCK_ROWS = 512
+_BLOCKS_AT_ONCE = 32
+_ROWS_AT_ONCE = _BLOCKS_AT_ONCE * _BLOCK_ROWS
 
 
 def write_table(
@@ -170,7 +174,7 @@ def _lines(columns: list[pa.Array], separator: str, raw: bool) -> bytes:
         if bare_numbers(text) is not None:
             cells.append(text)
             continue
-        text = text if raw else guarded(text)
+        text = text if raw else escape_formulas(text)
         # A spreadsheet may split at `;` or a tab, and then run what follows.
         needs_quotes = matches(text, rf'["\r\n\t{separator}]|[;,] *[=+\-@]')
         if needs_quotes.any():
@@ -180,3 +184,62 @@ def _lines(columns: list[pa.Array], separator: str, raw: bool) -> bytes:
     lines = joined(joined(*cells, by=separator), "\n")
     _, offsets, data = lines.buffers()
     return data[: np.frombuffer(offsets, np.int64)[len(lines)]].to_pybytes()
+
+
+class Spool:
+    """Arrow tables with one schema, end to end. The file has no name, so nothing is left behind."""
+
+    def __init__(self, tables: Iterable[pa.Table]) -> None:
+        file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this object)
+        weakref.finalize(self, _discard, file)
+        writer, self._rows = None, 0
+        try:
+            for batch in _blocks(tables):
+                writer = writer or pa.ipc.new_file(file, batch.schema)
+                writer.write_batch(batch)
+                self._rows += len(batch)
+            assert writer is not None
+            writer.close()
+            file.flush()
+        except OSError as error:
+            if error.errno and not error.filename:
+                cause = f"{error.strerror}. TMPDIR names another folder for temporary files"
+                raise OSError(error.errno, cause, tempfile.gettempdir()) from error
+            raise
+        self._reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            yield self.take(np.arange(start, min(start + _ROWS_AT_ONCE, len(self))))
+
+    def take(self, rows: Ints) -> pa.Table:
+        """The rows at these sorted, distinct positions."""
+        blocks, within = np.divmod(rows, _BLOCK_ROWS)
+        needed, place = np.unique(blocks, return_inverse=True)
+        parts = []
+        for first in range(0, len(needed), _BLOCKS_AT_ONCE):
+            some = needed[first : first + _BLOCKS_AT_ONCE].tolist()
+            table = pa.Table.from_batches(map(self._reader.get_batch, some))
+            own = slice(*np.searchsorted(place, [first, first + _BLOCKS_AT_ONCE]))
+            parts.append(table.take((place[own] - first) * _BLOCK_ROWS + within[own]))
+        return pa.concat_tables(parts).combine_chunks()
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # On a full disk, closing tries the failed write again.
+        file.close()
+
+
+def _blocks(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
+    """Every block but the last is full, so a row's position tells its block."""
+    left = None
+    for table in tables:
+        table = table if left is None else pa.concat_tables([left, table])
+        full = len(table) - len(table) % _BLOCK_ROWS
+        yield from table[:full].combine_chunks().to_batches(_BLOCK_ROWS)
+        left = table[full:]
+    if left:
+        yield from left.combine_chunks().to_batches()

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from ruleout._arrays import Array, Floats
-from ruleout._features.combined import flat, principal_axes
+from ruleout._features.columns import flat, principal_axes
 from ruleout._learners.likelihood import softmax
 from ruleout._learners.linear import fit_at
 from ruleout._learners.protocol import MOST_CELLS, Problem
-from ruleout._training.networks.augment import Augment, distorted, moved
+from ruleout._training.augment import Augment, distorted, moved
 from ruleout._training.objective import LossObjective, Objective
 from ruleout._training.stack import ModuleStack, Share
-from ruleout.losses._later import consistency
+from ruleout.losses._sets import consistency
 
 _SAMPLE = 2000
 _PROBE_ROWS = 30_000

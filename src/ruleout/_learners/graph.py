@@ -12,8 +12,7 @@ from scipy import linalg, sparse
 from sklearn.cluster import MiniBatchKMeans
 
 from ruleout._arrays import Array, Floats
-from ruleout._features.columns import Matrix
-from ruleout._features.combined import spread
+from ruleout._features.columns import Matrix, spread
 from ruleout._features.rows import spread_rows
 from ruleout._learners.diffusion import diffuse, lazy_walk
 from ruleout._learners.likelihood import fit_pool_weights, softmax

@@ -4,8 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from ruleout._arrays import Array, Floats
-from ruleout._features.columns import Matrix
-from ruleout._features.combined import spread
+from ruleout._features.columns import Matrix, spread
 from ruleout._learners.linear import Best, fit_at, follow_path
 from ruleout._learners.predictors import Kernel, Layers, similarities
 from ruleout._learners.protocol import Problem, Trained

@@ -6,8 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from ruleout._arrays import Floats
-from ruleout._features.columns import Matrix
-from ruleout._features.combined import flat, sample, spread
+from ruleout._features.columns import Matrix, flat, sample, spread
 from ruleout._learners.lbfgs import minimise
 from ruleout._learners.likelihood import losses, total_and_gradient
 from ruleout._learners.predictors import Layers

@@ -25,7 +25,7 @@ class _BySource(Objective):
         self, loss: losses.Loss, y: Labels, drawn: Bools, runs: int, device: torch.device
     ) -> None:
         super().__init__()
-        options = {name: value for name, value in loss._options.items() if name != "Q"}
+        options = {name: value for name, value in loss.options.items() if name != "Q"}
         pairs = (loss, drawn), (losses.Loss(loss.name, loss.decompose, options), ~drawn)
         self._parts = [
             LossObjective([one] * runs, [y.where(at[y.statements.item])] * runs, device)
@@ -55,7 +55,7 @@ def named_loss(options: Options, evidence: Evidence) -> Any:
     loss = options.loss
     loss = losses.get(loss, decompose=options.decompose) if isinstance(loss, str) else loss
     return (
-        loss._with(Q=evidence.label_model.transition_matrix)
+        loss.with_defaults(Q=evidence.label_model.transition_matrix)
         if isinstance(loss, losses.Loss)
         else loss
     )
@@ -76,7 +76,7 @@ def objective_for(
         raise InputError("The loss pocr needs all pictures in memory. Raise memory, and use fit.")
     rows = _by_weight(problem, rows[problem.evidence.y.sizes[rows] > 0])
     drawn = problem.evidence.y.is_from(Source.COMPLEMENTARY)
-    mixed = "Q" in getattr(loss, "_options", ()) and not drawn[rows].all()
+    mixed = "Q" in getattr(loss, "options", ()) and not drawn[rows].all()
     if mixed and loss.name == "cpe":
         if not drawn[rows].any():
             raise InputError("Under a selection matrix, the loss cpe needs ruled-out labels.")

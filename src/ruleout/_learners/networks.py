@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._devices import pick_device, seeded
-from ruleout._features.columns import Matrix
-from ruleout._features.combined import flat
+from ruleout._features.columns import Matrix, flat
 from ruleout._labels.selection import selection_matrix
 from ruleout._learners.augmentation import AugmentedStack, Consistency, safe_augmentation
 from ruleout._learners.early_stopping import best_checkpoint
@@ -20,7 +19,7 @@ from ruleout._learners.propagation import Propagation, propagation_suits
 from ruleout._learners.protocol import Problem, Trained
 from ruleout._learners.scaling import Scaling
 from ruleout._training.dense import DenseStack
-from ruleout._training.networks.table import build
+from ruleout._training.networks import build
 from ruleout._training.objective import LossObjective, Objective
 from ruleout._training.stack import ModuleStack, as_inputs
 from ruleout._training.trainer import Schedule, Trainer, state_of
@@ -52,7 +51,7 @@ def _matrix_to_decode(problem: Problem) -> Floats | None:
     loss = named_loss(problem.options, problem.evidence)
     if getattr(loss, "name", None) != "cpe":
         return None
-    return np.asarray(loss._options.get("Q", selection_matrix("uniform", problem.n_classes)))
+    return np.asarray(loss.options.get("Q", selection_matrix("uniform", problem.n_classes)))
 
 
 def _trained(

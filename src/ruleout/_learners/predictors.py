@@ -9,8 +9,7 @@ import numpy as np
 import scipy
 
 from ruleout._arrays import Array, Floats
-from ruleout._features.columns import Block, Columns, Matrix
-from ruleout._features.combined import flat
+from ruleout._features.columns import Block, Columns, Matrix, flat
 from ruleout._io.model_records import stored
 from ruleout._learners.tree_library import check_trees, load_lightgbm, trees_alone
 from ruleout.errors import InputError, ModelFileError
@@ -124,7 +123,7 @@ class Network:
                 "with ruleout.load(path, module=YourModule())."
             )
         from ruleout._devices import seeded
-        from ruleout._training.networks.table import build
+        from ruleout._training.networks import build
 
         with seeded(0):
             return self._filled(build(self.architecture, self.shape, self.n_classes))

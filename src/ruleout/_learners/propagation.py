@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ruleout._arrays import Floats, Ints
 from ruleout._devices import pick_device
-from ruleout._features.combined import principal_axes
+from ruleout._features.columns import principal_axes
 from ruleout._learners.diffusion import diffuse, lazy_walk
 from ruleout._learners.likelihood import fit_pool_weights, softmax
 from ruleout._learners.protocol import Problem

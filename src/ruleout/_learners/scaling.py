@@ -9,8 +9,7 @@ from scipy import sparse
 from torch import Tensor
 
 from ruleout._arrays import Floats
-from ruleout._features.columns import Matrix
-from ruleout._features.combined import flat, sample, spread
+from ruleout._features.columns import Matrix, flat, sample, spread
 from ruleout._learners.predictors import Layers
 
 _FEWEST_ROWS_TO_CENTRE = 50

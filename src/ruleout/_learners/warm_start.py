@@ -14,8 +14,7 @@ from ruleout._features.columns import Matrix
 from ruleout._learners.predictors import Layers, NearestRow, Network, Predictor
 from ruleout._learners.scaling import Scaling
 from ruleout._training.dense import DenseStack
-from ruleout._training.sparse import SparseStack
-from ruleout._training.stack import Inputs, ModuleStack, Stack, as_inputs
+from ruleout._training.stack import Inputs, ModuleStack, SparseStack, Stack, as_inputs
 from ruleout._training.trainer import put, state_of
 
 

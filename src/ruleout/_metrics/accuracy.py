@@ -18,7 +18,7 @@ from ruleout._metrics.indicators import (
 )
 from ruleout._metrics.intervals import rows_for
 from ruleout._metrics.predictions import aligned, with_label_model
-from ruleout._metrics.sampling import UNLIKE
+from ruleout._metrics.sampling import COVARIATE_SHIFT
 from ruleout.errors import InputError
 
 Basis = Literal["truth", "estimate", "bounds", "agreement"]
@@ -27,7 +27,7 @@ MARGIN = 0.02
 WIDEST_USEFUL = 0.3
 UNIFORM = "Uniform selection means that each wrong class was as likely to be ruled out."
 NOT_UNIFORM = "Some class is ruled out more often than uniform selection allows."
-SHUNNED = (
+LOOKALIKES_AVOIDED = (
     "The classes that a row looks like are ruled out less often than uniform selection allows."
 )
 _WRONG = (
@@ -85,13 +85,13 @@ class Estimate:
         text = f"Accuracy is {self.value:.1%} (95% interval {span}), checked on {rows}"
         if self.basis == "estimate":
             text = f"Estimated accuracy is {self.value:.1%} (95% interval {span}), from {rows}"
-        if UNLIKE in self.notes:
+        if COVARIATE_SHIFT in self.notes:
             text = f"On rows like the labelled ones, {text[0].lower()}{text[1:]}"
         if self.label_errors:
             text += f", corrected for about {100 * self.label_errors:.2g}% of wrong labels"
         if UNIFORM in self.notes:
             text += ", assuming uniform selection"
-        if NOT_UNIFORM in self.notes or SHUNNED in self.notes:
+        if NOT_UNIFORM in self.notes or LOOKALIKES_AVOIDED in self.notes:
             text += ", which the labels contradict"
         return text + (
             "; that is too wide to use." if self.high - self.low > WIDEST_USEFUL else "."
@@ -181,7 +181,7 @@ def measure(
     if result.used[judges.statements.item[audits]].any():
         notes.append(_AUDITOR)
     elif shifted:
-        notes.insert(0, UNLIKE)
+        notes.insert(0, COVARIATE_SHIFT)
     if blank := int(indicators.of(Source.NONE).sum()):
         kind = "a label other than votes" if labels.statements.is_vote.any() else "a label"
         notes.append(f"Rows without {kind} are left out: {blank:,} of {len(indicators):,}.")
@@ -229,7 +229,7 @@ def usable_indicators(
     if any(contradicts_uniform(indicators, columns) for columns in predictions):
         obstacles.append(NOT_UNIFORM)
     elif label_model.avoids_lookalikes and way != "given" and drawn.any():
-        obstacles.insert(0, SHUNNED)
+        obstacles.insert(0, LOOKALIKES_AVOIDED)
     else:
         return indicators, obstacles
     return bounded if way == "auto" else indicators, obstacles

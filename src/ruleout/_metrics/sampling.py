@@ -8,7 +8,7 @@ from ruleout._arrays import Bools, Floats
 from ruleout._labels.uniformity import FALSE_ALARMS
 
 MOST_ROWS = 2000
-UNLIKE = (
+COVARIATE_SHIFT = (
     "The labelled rows differ from the unlabelled ones, so the figure is about rows like the "
     "labelled ones alone. For all rows, answer a random audit."
 )

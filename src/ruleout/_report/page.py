@@ -21,8 +21,7 @@ from ruleout._metrics.figures import Figures
 from ruleout._metrics.intervals import TAIL
 from ruleout._report import words
 from ruleout._report.doubts import Doubts
-from ruleout._report.importances import Importances
-from ruleout._report.keywords import Keywords
+from ruleout._report.explanations import Importances, Keywords
 
 MOST_IN_MATRIX = 26
 MOST_CLASSES = 100

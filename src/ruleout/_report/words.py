@@ -5,9 +5,15 @@ from typing import Any
 
 from ruleout._labels.labels import Labels
 from ruleout._messages import listed, shown
-from ruleout._metrics.accuracy import MARGIN, NOT_UNIFORM, SHUNNED, WIDEST_USEFUL, Estimate
+from ruleout._metrics.accuracy import (
+    LOOKALIKES_AVOIDED,
+    MARGIN,
+    NOT_UNIFORM,
+    WIDEST_USEFUL,
+    Estimate,
+)
 from ruleout._metrics.figures import Figures
-from ruleout._metrics.sampling import UNLIKE
+from ruleout._metrics.sampling import COVARIATE_SHIFT
 
 LABEL_KINDS = {"not": '"not" labels', "answer": "yes/no answers", "true": "true labels"}
 _MOST_NAMED = 3
@@ -22,11 +28,13 @@ def plural(n: int, noun: str) -> str:
 def headline(estimate: Estimate) -> str:
     """The report's verdict on the accuracy."""
     low, high = (round(100 * end) for end in (estimate.low, estimate.high))
-    if estimate.high - estimate.low > WIDEST_USEFUL or {NOT_UNIFORM, SHUNNED} & {*estimate.notes}:
+    if estimate.high - estimate.low > WIDEST_USEFUL or {NOT_UNIFORM, LOOKALIKES_AVOIDED} & {
+        *estimate.notes
+    }:
         return "These labels can't tell how good the model is."
     if estimate.value is None:
         return f"On rows like these, the model is right on between {low} and {high} of 100."
-    if UNLIKE in estimate.notes:
+    if COVARIATE_SHIFT in estimate.notes:
         return f"On rows like the labelled ones, about {100 * estimate.value:.0f} of 100 are right."
     if estimate.value > 0.99:
         return "The model seems right on nearly every row."

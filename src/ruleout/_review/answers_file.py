@@ -15,9 +15,8 @@ import numpy as np
 from ruleout._active.sheet import moved, separator_for
 from ruleout._data.logs import row_number, rows_with
 from ruleout._data.vendors import OUR_COLUMNS, OUR_ID
-from ruleout._io.atomic import atomic_write
-from ruleout._io.cells import strings, trimmed
-from ruleout._io.formulas import guarded, unguarded
+from ruleout._io.cells import escape_formulas, strings, trimmed, unescape_formulas
+from ruleout._io.outputs import atomic_write
 from ruleout._labels.build import ANSWERS
 from ruleout._messages import did_you_mean, listed, shown, warn
 from ruleout._review.answers import Answer, Answers, Kind, Question
@@ -288,7 +287,9 @@ class CsvLog:
         text = io.StringIO()
         # With every cell in quotes, a line that a power cut left unfinished can be told.
         writer = csv.writer(text, delimiter=self._separator, quoting=csv.QUOTE_ALL)
-        writer.writerow(guarded(strings(cells.get(name, "") for name in self.header)).to_pylist())
+        writer.writerow(
+            escape_formulas(strings(cells.get(name, "") for name in self.header)).to_pylist()
+        )
         return text.getvalue().encode()
 
 
@@ -317,7 +318,7 @@ def _read_records(path: Path, data: bytes, separator: str) -> tuple[list[list[st
                 raise csv.Error(f"{len(record):,} cells under a header of {len(records[0]):,}")
             if records and position == len(data) and data.endswith(f'"{separator}'.encode()):
                 break
-            records.append(unguarded(strings(record)).to_pylist())
+            records.append(unescape_formulas(strings(record)).to_pylist())
             ends.append(position)
     except (csv.Error, UnicodeDecodeError) as error:
         unfinished = not data.endswith(b"\n") or "end of data" in str(error)

@@ -15,7 +15,7 @@ from ruleout._data.dataset import Dataset
 from ruleout._data.items import one_row_each
 from ruleout._data.labels import used_columns
 from ruleout._data.nested import flattened
-from ruleout._data.option_files import root_of
+from ruleout._data.option_values import root_of
 from ruleout._features.images import open_image
 from ruleout._io.cells import Cells, as_text, is_tensor
 from ruleout._messages import listed
@@ -46,13 +46,17 @@ class Pool:
     """
 
     def __init__(self, data: Dataset) -> None:
-        self.y, self.X, self.kinds = data._labelled(may_be_blank=True), data.X, data._schema.kinds
-        self.table = one_row_each(data._source.first, data._items)[0]
+        self.y, self.X, self.kinds = (
+            data.require_labels(may_be_blank=True),
+            data.X,
+            data.schema.kinds,
+        )
+        self.table = one_row_each(data.source.first, data.items)[0]
         if len(self.y) < len(self.table):
-            self.table = self.table.take(data._items.of_row[data._rows])
-        self.id = data._id and (root_of(self.table, data._id) or data._id)
-        self.groups = data._named_groups
-        self.label_columns = used_columns(data._source.first, data._labels)
+            self.table = self.table.take(data.items.of_row[data.first_rows])
+        self.id = data.id_column and (root_of(self.table, data.id_column) or data.id_column)
+        self.groups = data.named_groups
+        self.label_columns = used_columns(data.source.first, data.label_options)
         self.names = [str(name) for name in self.y.classes]
         self.labelled, self.settled = self.y.labelled, self.y.sizes == len(self.names) - 1
         self.keys = [*feature_columns(self.table, self.kinds), *filter(None, [self.id])]

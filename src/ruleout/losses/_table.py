@@ -13,13 +13,13 @@ from torch import Tensor
 from ruleout._labels.selection import checked_matrix
 from ruleout._messages import check_choice, check_number, did_you_mean, shown
 from ruleout.errors import InputError
-from ruleout.losses import _later, _one_label
+from ruleout.losses import _one_label, _sets
 from ruleout.losses._bases import BASES, own_base
 from ruleout.losses._batch import Batch
 
 # A base loss's name stands for its unbiased risk.
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = BASES | {
-    function.__name__.replace("_", "-"): function for function in _later.LOSSES + _one_label.LOSSES
+    function.__name__.replace("_", "-"): function for function in _sets.LOSSES + _one_label.LOSSES
 }
 _RANGES = {
     "lam": ("0 or more", lambda value: value >= 0),
@@ -56,7 +56,7 @@ class Loss:
     def __init__(self, name: str, decompose: str | None, options: dict[str, Any]) -> None:
         self.name = name
         self.decompose = decompose
-        self._options = options
+        self.options = options
         self._arguments = dict(options)
         if "Q" in options and "Q_inverse" in _parameters(name):
             self._arguments["Q_inverse"] = _invert(self._arguments.pop("Q"), name)
@@ -88,11 +88,11 @@ class Loss:
     def __repr__(self) -> str:
         return f"<Loss {self.name}>"
 
-    def _with(self, **options: Any) -> "Loss":
+    def with_defaults(self, **options: Any) -> "Loss":
         """A copy with those of the options that it takes and wasn't given. None sets nothing."""
-        unset = set(option_names(self.name)) - set(self._options)
-        added = get(self.name, **{key: options[key] for key in unset & set(options)})._options
-        return Loss(self.name, self.decompose, self._options | added)
+        unset = set(option_names(self.name)) - set(self.options)
+        added = get(self.name, **{key: options[key] for key in unset & set(options)}).options
+        return Loss(self.name, self.decompose, self.options | added)
 
     def to(self, device: torch.device | None) -> "Loss":
         """A copy with its tensors on the device, so that no step waits for the host."""
@@ -106,7 +106,7 @@ class Loss:
     def on_batch(self, z: Tensor, batch: Batch) -> Tensor:
         """Each run's loss, from class-first logits (..., K, B). Nothing is checked."""
         if self.name in BASES:
-            return _later.unbiased(z, batch, base=partial(BASES[self.name], **self._arguments))
+            return _sets.unbiased(z, batch, base=partial(BASES[self.name], **self._arguments))
         return _FUNCTIONS[self.name](z, batch, **self._arguments)
 
     def batch_scores(self, z: Tensor) -> Tensor:
@@ -116,11 +116,11 @@ class Loss:
     @property
     def is_builtin(self) -> bool:
         """Whether no function of the user's takes part."""
-        return self._options.get("base") in (None, *BASES.values())
+        return self.options.get("base") in (None, *BASES.values())
 
     def check_classes(self, n_classes: int) -> None:
         """Refuse options that are for another number of classes."""
-        for option, value in self._options.items():
+        for option, value in self.options.items():
             if torch.is_tensor(value) and len(value) != n_classes:
                 raise InputError(
                     f"The option {option} is for {len(value)} classes, but there are {n_classes}."

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from ruleout._io.atomic import atomic_write
+from ruleout._io.outputs import atomic_write
 from ruleout.papers._experiments import CELL, Plot
 from ruleout.papers._results import methods
 

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ruleout._io.atomic import atomic_write
-from ruleout._io.formulas import guarded
+from ruleout._io.cells import escape_formulas
+from ruleout._io.outputs import atomic_write
 from ruleout._messages import listed, warn
 from ruleout.papers._experiments import (
     CELL,
@@ -271,7 +271,7 @@ def write_tables(results: Results, folder: Path) -> None:
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     """Write a table whole or not at all. A user's names for losses and data sets stay text."""
     for name in {"dataset", "loss"}.intersection(frame.columns):
-        names = guarded(pa.array(frame[name].tolist(), pa.string()))
+        names = escape_formulas(pa.array(frame[name].tolist(), pa.string()))
         frame = frame.assign(**{name: names.to_pylist()})
     with atomic_write(path) as temporary:
         frame.to_csv(temporary, index=False)

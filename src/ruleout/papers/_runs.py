@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from ruleout._arrays import Floats, Ints
-from ruleout._io.atomic import atomic_write
+from ruleout._io.outputs import atomic_write
 from ruleout._labels.labels import Labels
 from ruleout._labels.selection import GAO_SHARES
 from ruleout._labels.simulation import simulate
@@ -104,7 +104,7 @@ def loss_fingerprint(name: str, loss: AnyLoss, n_classes: int) -> str:
     Unlike its name or its source, this follows constants that it reads from elsewhere.
     """
     generator = torch.Generator().manual_seed(0)
-    digest = hashlib.sha256(repr(loss._options if isinstance(loss, Loss) else "").encode())
+    digest = hashlib.sha256(repr(loss.options if isinstance(loss, Loss) else "").encode())
     truth = np.arange(256) % n_classes
     for scale, size in ((0.1, 1), (3.0, 1), (30.0, 1), (3.0, "random")):
         z = (scale * torch.randn(len(truth), n_classes, generator=generator)).requires_grad_()

@@ -13,7 +13,7 @@ from ruleout._devices import pick_device, seeded
 from ruleout._labels.labels import Labels
 from ruleout._training.context import Context, inside
 from ruleout._training.dense import DenseStack
-from ruleout._training.networks.table import build
+from ruleout._training.networks import build
 from ruleout._training.objective import LossObjective, decomposed
 from ruleout._training.resume import Checkpoints
 from ruleout._training.stack import ModuleStack, Stack

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ruleout._data.option_files import read_classes, read_selection
+from ruleout._data.option_values import read_classes, read_selection
 from ruleout.errors import InputError
 
 CLASSES = np.array(["a", "b", "c"])

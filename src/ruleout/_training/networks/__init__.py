@@ -1,1 +1,0 @@
-"""Convolutional networks. Each maps images (n, C, H, W) to logits (n, K)."""
