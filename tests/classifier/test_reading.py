@@ -13,6 +13,7 @@ from ruleout._features.columns import Columns
 from ruleout._features.copies import likenesses
 from ruleout._features.images import Pixels, open_image
 from ruleout._features.words import Tfidf, word_pattern
+from ruleout._io.model_records import decode, encode
 
 
 def of_texts(*texts):
@@ -72,7 +73,9 @@ def test_negative_values_and_gaps_are_shown(tmp_path):
 
 def test_older_models_read_deep_pictures_as_they_did(tmp_path):
     whole, floats = np.array([[256, 257, 4095]], np.uint16), np.array([[0.9, 7.9, 300]], np.float32)
-    columns, older = saved(tmp_path, [whole, floats]), Pixels(0, [1, 1, 3], 0.0, 255.0)
+    document, _ = encode(Pixels(0, [1, 1, 3], 0.0, 255.0, {}))
+    del document["records"][0]["fields"]["ranges"]
+    columns, older = saved(tmp_path, [whole, floats]), decode(document, {}, 1)
     np.testing.assert_allclose(255 * older(columns)[:, 0, 0], [[0, 1, 15], [0, 7, 255]], atol=1e-4)
     assert replace(older, ranges={})(columns)[0].max() == 1
 

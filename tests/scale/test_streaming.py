@@ -202,12 +202,13 @@ def test_the_classes_names_stay_a_prior_while_streaming_and_updating(monkeypatch
     words = ["card", "loan", "app"]
 
     class Counting:
-        kinds, fingerprint, version, checksum, logit_scale = ["text"], "one", "one", None, None
+        kinds, fingerprint, version, checksum, logit_scale = ["text"], "one", "one", "one", None
+        prompt = ""
 
-        def pooling_and_prompt(self, kind):
-            return ["mean"], ""
+        def try_out(self, kind):
+            pass
 
-        def __call__(self, texts, pooling):
+        def __call__(self, texts, prompt):
             return np.array([[text.count(word) for word in words] for text in texts], np.float32)
 
     monkeypatch.setattr("ruleout._features.encoders.load_encoder", lambda *_: Counting())

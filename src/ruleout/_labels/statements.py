@@ -190,7 +190,8 @@ class Statements:
     def draws(self, n_items: int) -> tuple[sparse.csr_array, Floats]:
         """For each item: how often each class was drawn as a label, and in how many draws."""
         counts = self.count * (self.source == Source.COMPLEMENTARY)
-        return self.sum_by_item(counts, n_items), np.bincount(self.item, counts, n_items)
+        n_draws = np.bincount(self.item, counts, n_items).astype(np.float32)
+        return self.sum_by_item(counts, n_items), n_draws
 
     def suggested(self, n_items: int) -> sparse.csr_array:
         """For each item and class, whether someone was asked about it."""
