@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ruleout._arrays import Array, Ints
+from ruleout._arrays import Array, Floats, Ints
 from ruleout._labels.classes import (
     Mentions,
     as_cells,
@@ -47,6 +47,7 @@ def labels(
     one_of: Any = None,
     suggested: Any = None,
     answer: Any = None,
+    propensity: Any = None,
     classes: Iterable[Any] | None = None,
     by: Any = None,
     item: Any = None,
@@ -69,6 +70,7 @@ def labels(
         one_of: Candidates, one of which is true, in the forms that `not_` takes.
         suggested: A class that was put to someone.
         answer: Their yes or no to `suggested`: a boolean, or a word such as "yes" or "reject".
+        propensity: The chance with which `suggested` was picked, where that was partly random.
         classes: All classes, in the order to keep. By default, those that the labels name, sorted.
         by: Who or what made each entry's statements.
         item: The row of X that each entry is about, counted from 0. By default, its own.
@@ -94,6 +96,8 @@ def labels(
     """
     if (suggested is None) != (answer is None):
         raise InputError("suggested and answer go together: pass both.")
+    if propensity is not None and suggested is None:
+        raise InputError("propensity is the chance of each suggestion: pass suggested and answer.")
     order = None if classes is None else class_array(classes)
     columns: list[StatementColumn] = []
     for values, name in ((not_, "not_"), (one_of, "one_of")):
@@ -108,8 +112,9 @@ def labels(
         columns += _true_labels(mentions(is_, "is_"), order, by is not None)
     if suggested is not None:
         yeses, noes = _answered(mentions(suggested, "suggested").one_a_row(), answer)
-        columns.append(StatementColumn(yeses, Source.ANSWER, True))
-        columns.append(StatementColumn(noes, Source.ANSWER, False))
+        chances = None if propensity is None else _propensities(propensity, yeses.n_rows)
+        columns.append(StatementColumn(yeses, Source.ANSWER, True, propensity=chances))
+        columns.append(StatementColumn(noes, Source.ANSWER, False, propensity=chances))
     if rejected is not None:
         columns.append(StatementColumn(mentions(rejected, "rejected"), Source.ANSWER, False))
     if counts is not None:
@@ -175,6 +180,18 @@ def _true_labels(named: Mentions, classes: Array | None, voted: bool) -> list[St
     ]
 
 
+def _propensities(values: Any, n_rows: int) -> Floats:
+    cells = pd.Series(as_cells(values, "propensity"), dtype=object)
+    _check_lengths({"suggested": n_rows, "propensity": len(cells)})
+    chances = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64)
+    if (bad := np.flatnonzero(cells.notna() & ~((chances > 0) & (chances <= 1)))).size:
+        raise InputError(
+            f"Row {bad[0]} of propensity is {shown(cells[bad[0]])}. Give the chance with which the "
+            "class was suggested: above 0, and at most 1."
+        )
+    return chances
+
+
 def _items(item: Array | None, n_items: int | None, n_entries: int) -> tuple[Ints, int]:
     if n_items is not None:
         check_count("n_items", n_items, 1)
@@ -192,8 +209,8 @@ def _items(item: Array | None, n_items: int | None, n_entries: int) -> tuple[Int
 
 def _check_lengths(lengths: dict[str, int]) -> None:
     if len(set(lengths.values())) > 1:
-        told = ", ".join(f"{name} has {n:,}" for name, n in lengths.items())
-        raise InputError(f"The lengths differ: {told}. Give each one entry a row; None is a gap.")
+        each = ", ".join(f"{name} has {n:,}" for name, n in lengths.items())
+        raise InputError(f"The lengths differ: {each}. Give each one entry a row; None is a gap.")
 
 
 def mask_mentions(values: Any, argument: str, classes: Array | None) -> Mentions | None:

@@ -30,6 +30,7 @@ class StatementColumn:
         heading: What to call its statements where no annotator is named.
         trusted: Whether they are known to be right.
         is_vote: Whether the column is a voter's.
+        propensity: For each line, the chance with which its class was suggested, or NaN.
     """
 
     mentions: Mentions
@@ -39,6 +40,7 @@ class StatementColumn:
     heading: str | None = None
     trusted: bool = False
     is_vote: bool = False
+    propensity: Floats | None = None
 
     def statements(self, classes: Array, items: Ints, by: pd.Categorical | None) -> Statements:
         """Line i's statements are about `items[i]`, by `by[i]`. Those about −1 are left out."""
@@ -57,6 +59,8 @@ class StatementColumn:
         if self.source == Source.SCORE:  # Each line's best class comes first, and is its vote.
             is_best = np.diff(lines.item, prepend=-1) > 0
             lines = replace(lines, source=np.where(is_best, np.int8(Source.TRUE), lines.source))
+        if self.propensity is not None:
+            lines = replace(lines, propensity=self.propensity[lines.item].astype(np.float32))
         if self.heading is not None:
             lines = replace(lines.made_by(self.heading), has_annotator=lines.has_annotator)
         is_tally = self.source == Source.TRUE and mentions.counts is not None

@@ -57,6 +57,7 @@ class Statements:
         count: How many times it was made. It may be a share of a vote.
         trusted: Whether it is known to be right.
         is_vote: Whether it is one of several opinions, which can't measure a model's accuracy.
+        propensity: For an answer, the chance with which its class was suggested. Else NaN.
     """
 
     item: Ints
@@ -68,6 +69,7 @@ class Statements:
     count: Floats
     trusted: Bools
     is_vote: Bools
+    propensity: Floats
 
     @classmethod
     def one_per_row(
@@ -78,8 +80,8 @@ class Statements:
         names = pd.Index(SOURCE_NAMES[: Source.RULE], dtype=object)
         annotator = pd.Categorical.from_codes(np.minimum(source, Source.VOTE), names)
         count, no = np.ones(n, dtype=np.float32), np.zeros(n, dtype=bool)
-        said = listed, is_candidate_set, source
-        every = cls(np.arange(n), *said, annotator, no, count, no, source >= Source.VOTE)
+        content, is_vote = (listed, is_candidate_set, source), source >= Source.VOTE
+        every = cls(np.arange(n), *content, annotator, no, count, no, is_vote, count * np.nan)
         return every if source.all() else every[np.flatnonzero(source)]
 
     @classmethod
