@@ -153,7 +153,8 @@ class TextEncoder(Encoder):
 
     def _fetch_modules(self) -> list[Any]:
         """Its modules, if it lists any. Offline, the library would skip a file not yet cached."""
-        modules = self._read_settings("modules.json")
+        if not (modules := self._read_settings("modules.json")):
+            return []
         for file in ("sentence_bert_config.json", "config_sentence_transformers.json"):
             self._read_settings(file)
         for module in modules:  # Without such a file, the library would unpickle a layer's weights.
