@@ -108,7 +108,7 @@ def test_scores_and_ranks_are_parts_of_a_vote():
     objects = [dict(zip(NAMES.tolist(), row, strict=True)) for row in scores.tolist()]
     for cells in (objects, [*map(json.dumps, objects)], [*map(repr, objects)]):
         data = ruleout.read(ITEMS.assign(model=cells), votes="model")
-        np.testing.assert_allclose(tally(data), scores / scores.max(axis=1)[:, None], rtol=1e-5)
+        np.testing.assert_allclose(tally(data), scores, rtol=1e-5)
     lists = NAMES[np.argsort(-scores)[:, :2]].tolist()
     data = ruleout.read(ITEMS.assign(model=[*map(";".join, lists)]), ranked="model")
     np.testing.assert_array_equal(np.argsort(-tally(data)), np.argsort(-scores))
@@ -119,7 +119,7 @@ def test_scores_and_ranks_are_parts_of_a_vote():
 def test_a_column_of_scores_may_also_hold_plain_votes():
     cells = ['{"a": 4, "b": 1, "c": 0}', "b", "-1"]
     data = ruleout.read(ITEMS[:3].assign(model=cells), votes="model")
-    assert tally(data).tolist() == [[1, 0.25, 0], [0, 1, 0], [0, 0, 0]]
+    np.testing.assert_allclose(tally(data), [[0.8, 0.2, 0], [0, 1, 0], [0, 0, 0]], rtol=1e-6)
 
 
 def test_an_answer_key_beside_votes_is_left_out():

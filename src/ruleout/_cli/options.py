@@ -15,7 +15,8 @@ Data = Annotated[
     str,
     Parameter(
         help="A table: CSV, TSV, xlsx, xls, ods, ARFF, Parquet, JSON, JSON Lines, npy or npz; or "
-        "a folder of Parquet files or of pictures. `-` is standard input.",
+        "a folder of Parquet files or of pictures. A quoted pattern, such as `month_*.csv`, joins "
+        "several files. `-` is standard input.",
         allow_leading_hyphen=True,
     ),
 ]

@@ -10,6 +10,7 @@ from functools import lru_cache
 from ruleout._io.cells import folded, tidy
 from ruleout._io.formats import GAPS
 from ruleout._messages import listed, shown, warn
+from ruleout.errors import InputError
 
 MARKS = ";|,"
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0+)?")
@@ -97,6 +98,30 @@ def match_spellings(file: str, names: Iterable[str], classes: Collection[str]) -
             matched[name] = alike[0]
     _note_merges(file, matched)
     return matched
+
+
+def new_names(
+    rules: Iterable[str], names: Iterable[str], classes: Collection[str]
+) -> dict[str, str]:
+    """The new name of each that a rule `OLD=NEW` renames. Another class keeps its own spelling."""
+    renamed: dict[str, str] = {}
+    for rule in rules:
+        sides = read_rule(rule)
+        by_key = {class_key(old): new for old, new in sides.items()}
+        for name in names:
+            is_another = name in classes and name not in sides and sides.keys() & {*classes}
+            new = None if is_another else by_key.get(class_key(name))
+            if new and renamed.setdefault(name, new) != new:
+                raise InputError(f"--rename gives {shown(name)} two names. Keep one.")
+    return renamed
+
+
+def read_rule(rule: str) -> dict[str, str]:
+    """Each way to read `OLD=NEW`, since a name such as `<=50K` may hold the sign too."""
+    sides = (map(plain_name, (rule[: m.start()], rule[m.end() :])) for m in re.finditer("=", rule))
+    if not (readings := {old: new for old, new in sides if old and new}):
+        raise InputError(f"--rename takes OLD=NEW, such as cards=billing, not {shown(rule)}.")
+    return readings
 
 
 def merge_spellings(file: str, counts: Mapping[str, int]) -> dict[str, str]:

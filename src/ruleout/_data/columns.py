@@ -174,6 +174,8 @@ def _flatten(
     for flag, name in (("--group", columns.group), ("--id", columns.id)):
         if name is not None:
             left_out[flat.find(name) or key_name(table, name, flag)] = f"named by {flag}"
+    if columns.time is not None and (time := flat.find(columns.time)):
+        left_out[time] = "named by --time"
     return flat, left_out
 
 

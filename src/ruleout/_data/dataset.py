@@ -16,22 +16,32 @@ from ruleout._arrays import Array, Bools, Ints
 from ruleout._data.columns import Features, choose_features, unreadable
 from ruleout._data.description import as_html, as_text, sections
 from ruleout._data.features import expected_columns, parse, unshared
-from ruleout._data.items import Items, group_rows, key_name, key_table, one_row_each, read_ids
+from ruleout._data.items import (
+    Items,
+    group_rows,
+    key_name,
+    key_table,
+    one_row_each,
+    read_ids,
+    read_times,
+)
 from ruleout._data.labels import (
     TableLabels,
     TooFewClassesError,
     read_labels,
+    read_predictions,
     used_columns,
     warn_of_weak_labels,
 )
 from ruleout._data.logs import Log, find_logs, review_columns
-from ruleout._data.option_values import root_of
+from ruleout._data.option_values import has_column, root_of
 from ruleout._data.options import ColumnOptions, LabelOptions, Names, from_keywords
 from ruleout._data.source import Scan, TableSource, on_disk, scan
 from ruleout._data.vendors import OUR_ID, status_columns, vendors_of, void_words
 from ruleout._features.copies import with_copies
 from ruleout._features.rows import Rows
 from ruleout._features.schema import Schema
+from ruleout._io.read import concat_tables
 from ruleout._io.table import Table
 from ruleout._labels.labels import Labels
 from ruleout._messages import listed, recording, warn
@@ -61,6 +71,9 @@ def read(
     no: Names = (),
     trusted: Names = (),
     label_errors: float | str = "auto",
+    propensity: str | None = None,
+    rename: Names | Mapping[Any, Any] = (),
+    time: str | None = None,
     id: str | None = None,
     group: str | None = None,
     drop: Names = (),
@@ -80,6 +93,7 @@ def read(
     Args:
         data: A DataFrame; the path of a CSV, xlsx, xls, ods, ARFF, Parquet, JSON, JSON Lines, npy
             or npz file; or that of a folder of pictures, whose columns are `image` and `folder`.
+            A pattern such as `"month_*.csv"` reads those files as one table.
         not_: The column of classes that the row is not.
         is_: The column of true classes.
         one_of: The column of candidates, one of which is true.
@@ -101,6 +115,9 @@ def read(
         no: Its words for a no.
         trusted: A person, rule or label column that is always right.
         label_errors: The share of wrong labels, or "auto" to estimate it.
+        propensity: The column of chances with which the suggested classes were suggested.
+        rename: New names for classes, as `"OLD=NEW"` or a mapping. Two may get one name.
+        time: The column of dates on which the rows arose. It is no feature.
         id: Rows that share a value in this column are one item, with the labels of them all.
         group: Rows that share a value in this column stay on one side of every split.
         drop: A column that is no feature.
@@ -133,6 +150,7 @@ def read(
     # A bad file or label is refused now. A model may yet bring the classes that are missing.
     with suppress(TooFewClassesError):
         _ = dataset.y if options.names or columns.id else dataset.source.first
+        _ = dataset.times
     return dataset
 
 
@@ -216,10 +234,35 @@ class Dataset:
         )
         return np.array(cells.to_pylist(), dtype=object)
 
+    @cached_property
+    def times(self) -> Array | None:
+        """Each item's earliest moment in the column `time`, or NaT; None without that column."""
+        if self.column_options.time is None:
+            return None
+        log, name = self._find_column(self.column_options.time, "--time")
+        with recording(self._warnings):
+            earliest = pd.Series(read_times(log.table, name)).groupby(log.items).min()
+        return earliest.reindex(np.flatnonzero(~self._set_aside)).to_numpy()
+
+    def column(self, name: str, flag: str = "column()") -> Array:
+        """Each item's cell in a column of classes, such as predictions; None where it is blank.
+
+        Names are spelled and renamed as in `y`, and one that `y` lacks stays. An item with several
+        rows takes its first filled cell. `flag` is what errors call the option.
+        """
+        log, name = self._find_column(name, flag)
+        classes = None if self.y is None else self.y.classes
+        with recording(self._warnings):
+            return read_predictions(log, name, len(self.items), classes)[~self._set_aside]
+
     @property
     def warnings(self) -> list[str]:
         """What looks wrong in the file, its labels and its features."""
-        _ = self.y, self.features  # The last steps of reading, which give the last warnings.
+        _ = (
+            self.y,
+            self.times,
+            self.features,
+        )  # The last steps of reading give the last warnings.
         return list(dict.fromkeys([*self.source.warnings, *self._warnings]))
 
     def __len__(self) -> int:
@@ -410,6 +453,16 @@ class Dataset:
                 yield chunk.take(self.first_rows[start:end] - done), slice(start, end)
             done += len(chunk)
 
+    def _find_column(self, name: str, flag: str) -> tuple[Log, str]:
+        """The lines that have a column, in the data or else in a log, and its heading there."""
+        if not has_column(self.source.first, name):
+            for log in self._logs:
+                if heading := log.table.find(name):
+                    return log, heading
+        heading = key_name(self.source.first, name, flag)
+        table = concat_tables([key_table(chunk, heading) for chunk in self.source])
+        return Log(table, self.label_options, self.items.of_row), heading
+
     def _parse_items(self, schema: Schema) -> Any:
         """All items' features, in memory or on disk."""
         if self.scan.is_whole:
@@ -421,7 +474,8 @@ class Dataset:
 
     def _parse(self, cells: Table, schema: Schema) -> pd.DataFrame | Array:
         # A model whose columns have no names takes all that the options leave.
-        named = [*self.column_options.drop, self.column_options.group, schema.id, OUR_ID]
+        options = self.column_options
+        named = [*options.drop, options.group, options.time, schema.id, OUR_ID]
         spare = {*used_columns(cells, self.label_options), self._id_in(cells)}
         spare |= {*map(cells.find, filter(None, named))}
         spare -= {*map(cells.find, schema.kinds)}

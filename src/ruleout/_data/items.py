@@ -12,11 +12,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruleout._arrays import Ints
+from ruleout._arrays import Array, Ints
 from ruleout._data.nested import explode
 from ruleout._data.option_values import root_of
 from ruleout._io.cells import flags, is_tensor, matches, strings
-from ruleout._io.formats import GAPS
+from ruleout._io.formats import GAPS, ColumnFormat, parse_columns
+from ruleout._io.parsers import read_numbers
 from ruleout._io.table import Table
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
@@ -70,7 +71,7 @@ def key_table(table: Table, name: str) -> Table:
         return table.only([name])
     lines, rows = explode(table, [name], {})
     if (several := np.flatnonzero(np.bincount(rows) > 1)).size:
-        raise InputError(f"{table.at(several[0], name)}: an ID or a group takes one value a row.")
+        raise InputError(f"{table.at(several[0], name)}: this takes one value a row.")
     return lines
 
 
@@ -101,6 +102,19 @@ def read_ids(table: Table, column: str) -> pa.Array:
             f"{listed(pc.unique(text.filter(gaps)).to_pylist())}, which is read as no ID."
         )
     return pc.if_else(gaps, "", text)
+
+
+def read_times(table: Table, name: str) -> Array:
+    """A column as moments, with NaT for a gap. Large numbers are Unix times, in any unit."""
+    numbers = read_numbers(table.text(name))
+    if (filled := numbers[~np.isnan(numbers)]).size > len(table) / 2 and filled.min() >= 1e8:
+        seconds = numbers / 1000 ** max(0, np.log10(filled.max() / 1e8) // 3)
+        if np.nanmax(seconds) < 2**32:
+            return np.datetime64(0, "us") + np.round(seconds * 1e6).astype("timedelta64[us]")
+    times = parse_columns(table, {name: ColumnFormat("date")})[name][0]
+    if np.isnat(times).all():
+        raise InputError(f"{table.file}: --time takes dates, and {shown(name)} holds none.")
+    return times
 
 
 def group_rows(keys: pa.Array) -> Items:

@@ -13,14 +13,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruleout._arrays import Bools
+from ruleout._arrays import Bools, Floats
 from ruleout._data.class_names import class_key, classes_in_headings, plain_name
 from ruleout._data.label_cells import CELL_MARKS, without_pictures, written_list
 from ruleout._data.option_values import named_by
 from ruleout._data.options import LabelOptions
 from ruleout._data.vendors import our_columns
 from ruleout._io.cells import flags, is_tensor, matches, strings, to_tensor, trimmed
-from ruleout._io.formats import GAPS
+from ruleout._io.formats import GAPS, ColumnFormat, parse_columns
 from ruleout._io.limits import MOST_NAME_CHARACTERS
 from ruleout._io.parsers import read_numbers
 from ruleout._io.table import Table
@@ -218,18 +218,33 @@ def _answered(column: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
             f"{column.table.at(orphans[0], suggested.argument)}: there is an answer, but no "
             "suggested class. Fill one in, or clear the answer."
         )
+    chances = _read_propensities(column, (yes | no) & ~audit & ~final)
     questions = (
         (Source.ANSWER, False, ~audit & ~final),
         (Source.ANSWER, True, ~audit & final),
         (Source.AUDIT, False, audit),
     )
     return [
-        StatementColumn(
-            suggested.only((asked & lines)[suggested.rows]), source, keeps, trusted=sure
-        )
+        StatementColumn(answered, source, is_yes, trusted=sure, propensity=chances)
         for source, sure, asked in questions
-        for keeps, lines in ((True, yes), (False, no))
+        for is_yes, lines in ((True, yes), (False, no))
+        for answered in [suggested.only((asked & lines)[suggested.rows])]
     ]
+
+
+def _read_propensities(column: LabelColumn, needed: Bools) -> Floats | None:
+    """Each line's chance of its suggestion, which the `needed` lines must have."""
+    if column.options.propensity is None:
+        return None
+    table, name = column.table, column.table.column(column.options.propensity, "--propensity")
+    chances, format = parse_columns(table, {name: ColumnFormat("number")})[name]
+    chances = chances / (100 if format.unit == "%" else 1)
+    if (bad := np.flatnonzero((chances <= 0) | (chances > 1) | (np.isnan(chances) & needed))).size:
+        raise InputError(
+            f"{table.at(bad[0], name)}: {shown(table.text(name)[bad[0]].as_py())} is no "
+            "propensity. Give the chance with which the class was suggested: above 0, at most 1."
+        )
+    return chances
 
 
 KINDS = {
@@ -238,6 +253,7 @@ KINDS = {
     "--one-of": LabelKind(_candidates(Source.PARTIAL)),
     "--is": LabelKind(_candidates(Source.TRUE), one_class=True),
     "--truth": LabelKind(_candidates(Source.TRUE), one_class=True),
+    "a column of predictions": LabelKind(_candidates(Source.TRUE), one_class=True),
     "--counts": LabelKind(_candidates(Source.TRUE), spreads=True, tallies=True),
     "--votes": LabelKind(_votes, voters=True, spreads=True),
     "--ranked": LabelKind(_ranking, voters=True),
@@ -249,6 +265,8 @@ def label_columns(table: Table, options: LabelOptions) -> list[LabelColumn]:
     """The columns that name classes."""
     if (options.suggested is None) != (options.answer is None):
         raise InputError("--suggested and --answer go together: name a column with each.")
+    if options.propensity is not None and options.suggested is None:
+        raise InputError("--propensity is the chance of a suggestion, so it needs --suggested.")
     columns = []
     for flag, values in options.by_flag.items():
         kind, own, names = KINDS[flag], table, named_by(table, values, flag)

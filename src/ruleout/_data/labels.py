@@ -11,7 +11,15 @@ from typing import Any
 import numpy as np
 
 from ruleout._arrays import Array, Bools, Ints
-from ruleout._data.class_names import as_classes, class_key, in_order, match_spellings, plain_name
+from ruleout._data.class_names import (
+    as_classes,
+    class_key,
+    in_order,
+    match_spellings,
+    new_names,
+    plain_name,
+    read_rule,
+)
 from ruleout._data.label_columns import (
     YES,
     LabelColumn,
@@ -30,7 +38,7 @@ from ruleout._labels.columns import StatementColumn, annotator_names, log_statem
 from ruleout._labels.labels import Labels, gather
 from ruleout._labels.statements import SOURCE_NAMES, Source, Statements
 from ruleout._labels.trust import check_contradictions, check_trusted, with_trust
-from ruleout._messages import listed, shown, warn
+from ruleout._messages import did_you_mean, listed, shown, warn
 from ruleout.errors import InputError
 
 _FEWEST_A_CLASS = 5
@@ -65,7 +73,7 @@ def read_labels(
     """All statements on each item, over a model's classes where they are given.
 
     With `may_be_blank`, and classes that are known, there may be no label at all. With
-    `open_ended`, true labels may name classes that the model doesn't know.
+    `open_ended`, labels may name classes that the model doesn't know.
     """
     table, by_log = logs[0].table, []
     for log in logs:
@@ -81,6 +89,7 @@ def read_labels(
         )
 
     reading = _read_columns(columns, options, model_classes, open_ended)
+    _warn_of_renames(table.file, options, reading, model_classes)
     names = reading.classes
     if not may_be_blank:
         _check_classes(columns, names, reading.mentions)
@@ -105,10 +114,16 @@ def read_labels(
             passed = log.items[audit & ~(yes | no) & reached & (log.items >= 0)]
             parts.append(Statements.blank(len(classes), passed, Source.AUDIT))
     otherwise: Any = options.otherwise
+    if otherwise is not None:
+        (otherwise,) = _renamed([otherwise], options)
     if otherwise is not None and (spelled := match_spellings(table.file, [otherwise], names)):
         otherwise = members[spelled[otherwise]][0]
     y = gather(parts, n_items, classes, otherwise)
+    if merged := {*map(class_key, reading.renamed.values())}:
+        y = _accept_merged(y, np.array([class_key(name) in merged for name in names]))
     settled = np.bincount(y.statements.item, y.statements.trusted, n_items) > 0  # By a review.
+    if as_share(options.label_errors) == 0:  # What a review overruled is no label any more.
+        y = y.where(y.statements.trusted | ~(y.contradicted & settled)[y.statements.item])
     y = with_trust(y, as_share(options.label_errors), trusted)
     check_trusted(y, trusted)
     set_aside = y.contradicted & ~settled & options.skip_contradictions
@@ -128,26 +143,58 @@ def _read_columns(
     """Read them over the model's classes, or those of `--classes`, or those that they imply."""
     given = None if model_classes is None else [*map(str, model_classes)]
     if given is None and options.classes is not None:
-        given = read_classes(options.classes)
+        given = _renamed(read_classes(options.classes), options)
     groups = read_groups(options.classes) if options.classes else {}
-    reading = read_mentions(columns, given, groups, open_ended and options.names == [*options.is_])
+    groups = {group: _renamed(names, options) for group, names in groups.items()}
+    reading = read_mentions(columns, given, groups, open_ended)
     names = reading.classes
     if given is not None:
         if strangers := names[len(given) :]:
             rows = [one.rows[np.isin(one.names, strangers)[one.codes]] for one in reading.mentions]
             warn(
                 f"{columns[0].table.file}, {columns[0].table.rows(np.concatenate(rows), 5)}: the "
-                f"model doesn't know {listed(strangers)}, so its predictions there count as wrong."
+                f"model doesn't know {listed(strangers)}, so where that is the class, its "
+                f"predictions count as wrong.{did_you_mean(strangers[0], given)}"
             )
         return reading
     _warn_of_misreadings(columns, reading, options)
     denied = any(one.split()[1].rows.size for one in reading.mentions)
-    if otherwise := plain_name(options.otherwise or ""):
+    if otherwise := _renamed([plain_name(options.otherwise or "")], options)[0]:
         if class_key(otherwise) not in map(class_key, names):
             names = [*names, otherwise]
     elif len(names) == 1 and (denied or any(column.options.answer for column in columns)):
         names = [*names, f"not {names[0]}"]  # The labels say yes or no to one class.
     return reading._replace(classes=in_order(names))
+
+
+def _renamed(names: list[str], options: LabelOptions) -> list[str]:
+    renamed = new_names(options.rename, names, names)
+    return list(dict.fromkeys(renamed.get(name, name) for name in names))
+
+
+def _warn_of_renames(
+    file: str, options: LabelOptions, reading: Reading, model_classes: Array | None
+) -> None:
+    for rule in options.rename:
+        if not new_names([rule], reading.renamed, ()):
+            hint = did_you_mean(next(iter(read_rule(rule))), reading.classes)
+            warn(f"{file}: no label has the class that --rename {shown(rule)} renames.{hint}")
+    if model_classes is not None:
+        kept = {*map(class_key, reading.renamed.values())}
+        old = new_names(options.rename, reading.classes, reading.classes)
+        if gone := [name for name in old if class_key(name) not in kept]:
+            warn(
+                f"The model still predicts {listed(gone)}, which --rename takes out of the labels. "
+                "Fit it with the same --rename."
+            )
+
+
+def _accept_merged(y: Labels, merged: Bools) -> Labels:
+    """A no that names the right class becomes a yes, where the two are `merged` into one."""
+    lines = y.statements
+    named = lines.sum_by_item(lines.source == Source.TRUE, len(y))[lines.item]
+    accepted = lines.is_answer & (named.multiply(lines.listed) @ merged > 0)
+    return replace(y, statements=replace(lines, is_candidate_set=lines.is_candidate_set | accepted))
 
 
 def _statements(
@@ -211,7 +258,7 @@ def read_truth(
     columns = label_columns(table, TruthOptions(is_=(name,)))
     if len(columns) > 1:
         raise InputError(f"--truth {name} names {len(columns)} columns of {table.file}. Name one.")
-    (mentions,), names, _ = read_mentions(columns, classes, {})
+    (mentions,), names, *_ = read_mentions(columns, classes, {})
     named = rename(mentions.split()[0], {name: [name] for name in names})
     _check_classes(columns, names, [named])
     refuse_several(columns[0], named)
@@ -220,10 +267,26 @@ def read_truth(
     return truth, names, columns[0].names
 
 
+def read_predictions(log: Log, name: str, n_items: int, classes: Array | None) -> Array:
+    """Each item's first filled cell, as one of the classes or a further name; else None."""
+    column = LabelColumn(log.table, log.options, "a column of predictions", [name])
+    known = None if classes is None else [*map(str, classes)]
+    (mentions,), names, *_ = read_mentions([column], known, {}, open_ended=True)
+    refuse_several(column, named := mentions.split()[0])
+    values = dict(zip(names, as_classes(names), strict=True))
+    values |= {} if classes is None else {str(one): one for one in classes.tolist()}
+    items, first = np.unique(log.items[named.rows], return_index=True)
+    cells = np.full(n_items + 1, None)
+    cells[items] = np.array([values.get(name) for name in named.names], object)[named.codes[first]]
+    return cells[:-1]
+
+
 def used_columns(table: Table, options: LabelOptions) -> list[str]:
     """Every column of the table that labels are read from, or that a log's is named like."""
+    chances = table.find(options.propensity or "")
     options = options.only(partial(has_column, table)) if options.labels else options
     single = {"--suggested": options.suggested, "--answer": options.answer, "--by": options.by}
+    single |= {"--propensity": options.propensity or chances}
     names = []
     with _suggesting(table, options):
         for flag, values in (options.by_flag | {f: (v,) for f, v in single.items() if v}).items():

@@ -203,11 +203,11 @@ def _unnest(log: Log) -> Iterator[Log]:
     log = _without_void(log, statuses)
     table, items = log.table, log.items
     paths = [name for name in options.columns if root_of(table, name)]
-    if options.suggested in paths or options.answer in paths:
-        paths += filter(None, [options.suggested, options.answer])
+    if {*paths} & {*(together := [options.suggested, options.answer, options.propensity])}:
+        paths += filter(None, together)
     plain = options.only(lambda name: name not in paths)
     if (by := table.find(plain.by or "")) and plain.names and _holds_lists(table, by):
-        names = named_by(table, plain.names, "a label option")
+        names = named_by(table, plain.columns, "a label option")
         names += [status for status in statuses if status.rpartition(".")[0] in names]
         lines, rows = side_by_side(table, names, by)
         yield _without_void(Log(lines, plain, items[rows]), statuses)

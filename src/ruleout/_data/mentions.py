@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ruleout._data.class_names import (
     class_key,
@@ -16,7 +17,9 @@ from ruleout._data.class_names import (
     may_be_gap,
     merge_spellings,
     name_taxonomy,
+    new_names,
     plain_name,
+    read_rule,
     warn_of_doubtful_classes,
 )
 from ruleout._data.label_cells import (
@@ -36,11 +39,12 @@ from ruleout.errors import InputError
 
 
 class Reading(NamedTuple):
-    """Each column's mentions, all classes, and the classes that each group's name stands for."""
+    """Each column's mentions, all classes, each group's classes, and what `--rename` renamed."""
 
     mentions: list[Mentions]
     classes: list[str]
     groups: dict[str, list[str]]
+    renamed: dict[str, str]
 
 
 def read_mentions(
@@ -51,12 +55,18 @@ def read_mentions(
 ) -> Reading:
     """Read the columns over these classes, or find them. With `open_ended`, they may grow."""
     known = [*classes, *groups] if classes else []
+    rules = columns[0].options.rename if columns else ()
+    old = [name for rule in rules for name in read_rule(rule)]
     by_class = [column.by_class(classes) for column in columns]
     written = [column for column, one in zip(columns, by_class, strict=True) if one is None]
     headings = [name for one in by_class if one for name in one.names]
-    from_cells, parents = _read_cells(written, known, headings)
+    from_cells, parents = _read_cells(written, known, headings + old)
     rest = iter(from_cells)
     mentions = [one or next(rest) for one in by_class]
+    renamed = new_names(rules, {*parents, *(n for one in mentions for n in one.names)}, known)
+    if renamed:
+        mentions = [_merge(one, renamed) for one in mentions]
+        parents = {renamed.get(p, p): [renamed.get(n, n) for n in parents[p]] for p in parents}
     counts = sum(map(_counts, mentions), Counter[str]())
     for parent in parents:
         del counts[parent]
@@ -89,11 +99,23 @@ def read_mentions(
                 f"{did_you_mean(unknown[0], classes)} The classes are {listed(classes)}. Correct "
                 "the cell, or add the class to --classes when you fit."
             )
-        spelled |= {name: name for name in unknown}
-        classes = [*classes, *unknown]
+        spelled |= merge_spellings(file, {name: names[name] for name in unknown})
+        classes = [*classes, *dict.fromkeys(spelled[name] for name in unknown)]
     parents = {name: [spelled.get(one, one) for one in below] for name, below in parents.items()}
     spellings = {name: [spelled.get(name, name)] for name in (*spelled, *parents)}
-    return Reading([rename(one, spellings) for one in mentions], [*classes], {**groups, **parents})
+    mentions = [rename(one, spellings) for one in mentions]
+    return Reading(mentions, [*classes], {**groups, **parents}, renamed)
+
+
+def _merge(mentions: Mentions, renamed: Mapping[str, str]) -> Mentions:
+    """Rename classes. Where two in a cell become one, it stands once, with both their scores."""
+    new = mentions.renamed([[renamed.get(name, name)] for name in mentions.names])
+    cells = pd.DataFrame({"row": new.rows, "code": new.codes, "sign": new.negated})
+    same = cells.groupby(list(cells), dropna=False, sort=False).ngroup().to_numpy()
+    first = np.unique(same, return_index=True)[1][same]
+    if new.counts is not None:
+        new = replace(new, counts=np.bincount(same, new.counts)[same])
+    return new.only(mentions.codes == mentions.codes[first])
 
 
 def rename(mentions: Mentions, names: Mapping[str, Sequence[str]]) -> Mentions:

@@ -38,6 +38,8 @@ class LabelOptions:
         no: The log's own word for a no. May repeat.
         trusted: A person, rule or label column that is always right. May repeat.
         label_errors: The share of wrong labels; or auto, the default, to estimate it.
+        propensity: The column of chances with which the suggested classes were suggested.
+        rename: OLD=NEW renames a class in every label column, and can merge two. May repeat.
     """
 
     is_flag: ClassVar[str] = "--is"
@@ -62,6 +64,8 @@ class LabelOptions:
     no: tuple[str, ...] = ()
     trusted: tuple[str, ...] = ()
     label_errors: str = "auto"
+    propensity: str | None = None
+    rename: tuple[str, ...] = ()
 
     @property
     def by_flag(self) -> dict[str, tuple[str, ...]]:
@@ -77,8 +81,8 @@ class LabelOptions:
 
     @property
     def columns(self) -> list[str]:
-        """Those, and the column of labellers."""
-        return [*self.names, *filter(None, [self.by])]
+        """Those, and the columns of labellers and of propensities."""
+        return [*self.names, *filter(None, [self.by, self.propensity])]
 
     @property
     def files(self) -> list[str | None]:
@@ -90,7 +94,7 @@ class LabelOptions:
         """With only some of the columns. A suggestion and its answer go together."""
         kept: dict[str, Any] = {n: tuple(filter(wanted, getattr(self, n))) for n in _REPEATING}
         if not all(map(wanted, filter(None, [self.suggested, self.answer]))):
-            kept |= {"suggested": None, "answer": None}
+            kept |= {"suggested": None, "answer": None, "propensity": None}
         return replace(self, **kept, by=self.by if self.by and wanted(self.by) else None)
 
 
@@ -112,6 +116,7 @@ class ColumnOptions:
         text: A column of free text.
         category: A column of categories, though it looks like numbers or text.
         image: A column of paths to images, from the table's folder.
+        time: The column of dates on which the rows arose. It is no feature.
     """
 
     id: str | None = None
@@ -121,11 +126,12 @@ class ColumnOptions:
     text: tuple[str, ...] = ()
     category: tuple[str, ...] = ()
     image: tuple[str, ...] = ()
+    time: str | None = None
 
     @property
     def names(self) -> list[str]:
         """Every column named."""
-        keys = [name for name in (self.id, self.group) if name is not None]
+        keys = [name for name in (self.id, self.group, self.time) if name is not None]
         return [*keys, *self.drop, *self.keep, *self.text, *self.category, *self.image]
 
 
@@ -147,6 +153,8 @@ def from_keywords(given: Mapping[str, Any]) -> tuple[LabelOptions, ColumnOptions
             return value or default
         if name == "labels":  # Paths or DataFrames.
             return tuple(value) if isinstance(value, list | tuple) else (value,)
+        if name == "rename" and isinstance(value, Mapping):
+            return tuple(f"{old}={new}" for old, new in value.items())
         several = isinstance(value, Iterable) and not isinstance(value, str | os.PathLike)
         values = [str(one) for one in value] if several else [str(value)]
         if isinstance(default, tuple):

@@ -21,6 +21,7 @@ import pyarrow as pa
 from ruleout._arrays import Array, Bools, Ints
 from ruleout._features.rows import OnDisk
 from ruleout._io.npy import array_cells, load_array, map_array
+from ruleout._io.patterns import TableFiles, matching_files
 from ruleout._io.read import TableFile, concat_tables
 from ruleout._io.source import Source
 from ruleout._io.table import Table, frame_table
@@ -62,7 +63,9 @@ class TableSource:
     def expecting(self, names: list[str]) -> "TableSource":
         """The same table, to be opened anew if these columns may show another header or sheet."""
         if self._chunks is not None:
-            reopens = not isinstance(self.data, pd.DataFrame) and Path(self.data).is_file()
+            reopens = not isinstance(self.data, pd.DataFrame) and (
+                Path(self.data).is_file() or matching_files(self.data)
+            )
             if not reopens or all(map(self.first.find, names)):
                 return self
         return replace(self, expect=[*self.expect, *names])
@@ -104,7 +107,9 @@ class TableSource:
                 raise InputError(f"The DataFrame is empty: its shape is {self.data.shape}.")
             return [frame_table(self.data)]
         most = self.memory and self.memory * 2**30 / _GROWTH
-        file = TableFile(os.fspath(self.data), self.expect, self.sheet, most, self.encoding)
+        reading = self.expect, self.sheet, most, self.encoding
+        kind = TableFiles if matching_files(self.data) else TableFile
+        file = kind(os.fspath(self.data), *reading)
         return file if file.is_large else list(file)
 
 
@@ -149,7 +154,8 @@ def scan(source: TableSource, wanted: Callable[[Table], Collection[str]]) -> Sca
 
 def on_disk(source: TableSource, wanted: Bools, parse: Callable[[Table], Any]) -> OnDisk:
     """The second pass: the features of the `wanted` rows."""
-    if source.first.format == "numpy" and isinstance(parse(source.first), np.ndarray):
+    is_one_array = source.first.format == "numpy" and not matching_files(source.data)
+    if is_one_array and isinstance(parse(source.first), np.ndarray):
         return _Mapped(map_array(Path(source.data)), np.flatnonzero(wanted))
     return _Spooled(Spool(_arrow(parse(chunk)) for chunk in _only(source, wanted)))
 
