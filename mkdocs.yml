@@ -24,6 +24,7 @@ nav:
   - Guides:
       - commands.md
       - files.md
+      - exports.md
       - python.md
       - examples.md
       - default.md
@@ -34,6 +35,7 @@ nav:
       - asking.md
       - scale.md
       - shipping.md
+      - results.md
   - Research:
       - methods.md
       - reproduce.md
