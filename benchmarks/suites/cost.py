@@ -47,11 +47,11 @@ def clouds(n, columns, classes, rng):
     return (centres[cloud] + rng.normal(size=(n, columns))).round(4), cloud % classes
 
 
-def fit_clouds(n, family, labelled, seed):
+def fit_clouds(n, family, labelled, size, seed):
     x, truth = clouds(n + 5000, 50, 10, np.random.default_rng(seed))
     rows = data.split(x, truth, 5000)
     known = np.where(np.arange(n) < labelled, rows.truth, None)
-    return fit_and_test(rows, ruleout.simulate(known, random_state=seed), seed, model=family)
+    return fit_and_test(rows, ruleout.simulate(known, size, random_state=seed), seed, model=family)
 
 
 def clean_votes(n, seed):
@@ -89,12 +89,14 @@ SPEED = Suite(
     "speed",
     "Speed",
     """Simulated rows in memory, of 10 classes unless stated. A fit has 50 columns and one "not"
-    label a row. The votes are by 1,000 labellers, five an item, and are cleaned with a linear
-    model.""",
+    label a row, or five for `graph`. The votes are by 1,000 labellers, five an item, and are
+    cleaned with a linear model.""",
     {
-        "rows-100000": single("the default, 100,000 rows", fit_clouds, 100_000, "auto", 100_000),
+        "rows-100000": single("the default, 100,000 rows", fit_clouds, 100_000, "auto", 100_000, 1),
         **{
-            f"graph-{n}": single(f"`graph`, {n:,} rows, 500 labelled", fit_clouds, n, "graph", 500)
+            f"graph-{n}": single(
+                f"`graph`, {n:,} rows, 500 labelled", fit_clouds, n, "graph", 500, 5
+            )
             for n in (1500, 15_000)
         },
         **{f"votes-{n}": single(f"`clean`, {n:,} votes", clean_votes, n) for n in (10**5, 10**6)},

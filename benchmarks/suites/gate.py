@@ -51,13 +51,15 @@ def crowd(name, seed):
         scores, seconds = timed(peer, None, votes, seed)
         return score_labels(scores.idxmax(axis=1), scores.max(axis=1), truth, seconds)
 
-    return {
+    methods = {
         "ruleout": partial(clean, x, y, truth, seed),
         "majority vote": Peer(aggregate, peers.majority_vote),
         "Dawid–Skene": Peer(aggregate, peers.dawid_skene),
         "MACE": Peer(aggregate, peers.mace),
-        "GLAD": Peer(aggregate, peers.glad),
     }
+    if name != "relevance":
+        methods["GLAD"] = Peer(aggregate, peers.glad)
+    return methods
 
 
 def keeps_up_with_majority(now, old):
@@ -70,8 +72,9 @@ CROWD = Suite(
     """`clean` on eight public sets of crowd workers' votes, without features, as Li, Rubinstein and
     Cohn collected them. They have 1,720 to 98,453 votes. Dawid–Skene, MACE and GLAD are crowd-kit
     1.4.2's. To save time, MACE gets one start in place of ten, and GLAD ten rounds in place of a
-    hundred. Majority vote's confidence is the winner's share of the votes. EBCC, as its authors
-    published it, averages 83.7 on the sets other than `relevance`.""",
+    hundred and no run on `relevance`; they may do better with more. Majority vote's confidence is
+    the winner's share of the votes. EBCC, as its authors published it, averages 83.7 on the sets
+    other than `relevance`.""",
     {name: Case(f"`{name}`", partial(crowd, name)) for name in CROWDS},
     {
         "cleaned": "Labels right, %",

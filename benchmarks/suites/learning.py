@@ -232,7 +232,9 @@ def desk(seed):
     labels = partial(ruleout.labels, n_items=len(rows.x), classes=names)
 
     def without_contradictions(log):
-        kept = log[~labels(**log).contradicted[log["item"]]]
+        lines = ruleout.labels(suggested=log["suggested"], answer=log["answer"], classes=names)
+        ruled_out = pd.DataFrame(lines.mask, log.index).groupby(log["item"]).transform("any")
+        kept = log[~ruled_out.all(axis=1)]
         return fit_and_test(rows, labels(**kept), seed, label_errors=0)
 
     return {
