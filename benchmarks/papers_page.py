@@ -103,7 +103,7 @@ def table_of(experiment, trials):
     A `narrow` cell searched fewer settings than its column is due. It is `unfair` to its method if
     it is also far below the paper's.
     """
-    by_truth = experiment.protocol.pick_by == "truth"
+    by_truth = experiment.pick_by == "truth"
     accuracy = "accuracy" if by_truth else "accuracy_by_ruled_out"
     ours = trials.groupby(CELL, as_index=False).agg(
         mean=(accuracy, "mean"),
@@ -185,10 +185,10 @@ def section(experiment, table):
     marks += table["device"].isin(OTHER_ARITHMETIC).map({True: "†", False: ""})
     notes = table["note"].map(lambda note: note and f", {note}")
     parts.append(_results.comparison(table, list(_results.cell_texts(table) + marks + notes)))
-    if len(wins := _results.count_wins(table, experiment.proposed)):
+    if len(wins := _results.count_wins(table)):
         parts += ["Wins/losses, with the paper's in brackets:", _results.wins_text(wins)]
     curves = pd.read_parquet(RESULTS / "curves.parquet").merge(table[CELL])
-    curves = curves[curves["epochs"] == experiment.protocol.epochs]
+    curves = curves[curves["epochs"] == experiment.epochs]
     for plot in experiment.plots:
         if _figures.draw(curves, table, plot, PAGE.parent / "pictures" / f"{plot.name}.png"):
             parts.append(f"![{plot.measure.replace('_', ' ')} by epoch](pictures/{plot.name}.png)")

@@ -39,7 +39,7 @@ from ruleout._devices import pick_device
 from ruleout._io.outputs import atomic_write
 from ruleout._messages import check_choice
 from ruleout.errors import RuleOutError
-from ruleout.papers._experiments import CELL, FENG, FULL_GRID, TABLES, Settings
+from ruleout.papers._experiments import CELL, FULL_GRID, TABLES
 from ruleout.papers._loaders import files_of, read_posts, reduce_texts
 from ruleout.papers._results import grid_text, write_csv
 from ruleout.papers._sweep import run_experiment
@@ -53,11 +53,11 @@ OTHER_ARITHMETIC = ["cpu-bfloat16", "cpu-skip-zeros"]
 
 
 def column_protocol(table, dataset, model):
-    """The trials and the grid that every method of a column gets.
+    """The table, with the trials and the grid that every method of one column gets.
 
     Feng et al. search 36 settings. A column gets more of them where cells fell well short on fewer.
     """
-    protocol = TABLES[table].protocol
+    protocol = TABLES[table]
     if table.startswith("gao"):
         linear_trials = 10 if table == "gao2021-table1" else 3
         return replace(protocol, trials=linear_trials if model == "linear" else 1)
@@ -108,15 +108,14 @@ def all_sweeps():
     """Experiments by name, in the order to run them. `clpl` first runs on the default grid."""
     sweeps, cells_by_sweep = {}, {}
     for dataset in [*SMALL_TABLES, "20news", *PICTURE_SETS]:
-        protocol = replace(FENG, trials=5 if dataset in SMALL_TABLES else 1)
-        clpl = TABLES["feng2020-main"].narrowed({"dataset": dataset, "loss": "clpl"})
-        sweeps[f"clpl-{dataset}"] = replace(clpl, protocol=protocol)
+        clpl = TABLES["feng2020-main"].narrowed(dataset=dataset, loss="clpl")
+        sweeps[f"clpl-{dataset}"] = replace(clpl, trials=5 if dataset in SMALL_TABLES else 1)
     for table, experiment in TABLES.items():
         for cell in experiment.cells:
             cells_by_sweep.setdefault((*sweep_of(table, cell), table), []).append(cell)
     for (_, name, table), cells in sorted(cells_by_sweep.items()):
         protocol = column_protocol(table, cells[0].dataset, cells[0].model)
-        sweeps[name] = replace(TABLES[table], cells=tuple(cells), protocol=protocol)
+        sweeps[name] = replace(protocol, cells=tuple(cells))
     return sweeps
 
 
@@ -128,19 +127,19 @@ def read_trials():
 
 def remaining(experiment):
     """The experiment without the cells that have its trials, on a grid at least as wide."""
-    trials, protocol = read_trials(), experiment.protocol
-    wide = trials["grid"].map(grid_size) >= grid_size(grid_text(protocol))
+    trials = read_trials()
+    wide = trials["grid"].map(grid_size) >= grid_size(grid_text(experiment))
     counts = trials[wide & ~trials["device"].isin(OTHER_ARITHMETIC)].value_counts(CELL)
-    cells = [cell for cell in experiment.cells if counts.get(tuple(cell), 0) < protocol.trials]
+    cells = [cell for cell in experiment.cells if counts.get(tuple(cell), 0) < experiment.trials]
     return replace(experiment, cells=tuple(cells))
 
 
 def train_cells(experiment, arguments):
     """Train, and replace the cells' rows. Columns without a suffix are as true labels pick."""
-    settings = Settings(arguments.data, WORK, device=arguments.device, verbose=sys.stderr.isatty())
+    settings = {"data": arguments.data, "device": arguments.device, "verbose": sys.stderr.isatty()}
     by_truth, by_ruled_out = (
-        run_experiment(replace(experiment, protocol=protocol), settings, {}, {})
-        for protocol in (replace(experiment.protocol, pick_by=by) for by in ("truth", "ruled-out"))
+        run_experiment(experiment.with_settings(**settings, out=WORK, pick_by=by))
+        for by in ("truth", "ruled-out")
     )
     picks = by_ruled_out.trials[["accuracy", "learning_rate", "weight_decay"]]
     trials = by_truth.trials.join(picks.add_suffix("_by_ruled_out"))
@@ -167,7 +166,7 @@ def plotted_curves(curves, experiment):
     measures = list(dict.fromkeys(plot.measure for plot in plots))
     curves = curves.loc[curves["loss"].isin(shown), [*CELL, "trial", "epoch", *measures]]
     curves = curves.round(3).astype(dict.fromkeys(measures, "f4"))
-    return curves.assign(epochs=experiment.protocol.epochs)
+    return curves.assign(epochs=experiment.epochs)
 
 
 def chosen(what, named, names):
@@ -191,7 +190,7 @@ def run_cells(arguments):
 def list_sweeps(arguments):
     for name, sweep in chosen("sweep", all_sweeps(), arguments.names).items():
         if cells := len(remaining(sweep).cells):
-            runs = cells * sweep.protocol.trials * grid_size(grid_text(sweep.protocol))
+            runs = cells * sweep.trials * grid_size(grid_text(sweep))
             print(f"{name}: {cells} cell(s), {runs} runs")
 
 

@@ -7,7 +7,6 @@ import pytest
 
 from ruleout import papers
 from ruleout.errors import InputError
-from ruleout.papers._dataset import split
 
 
 def write_archive(path, members):
@@ -89,10 +88,10 @@ def test_texture_from_openml_is_checked(monkeypatch):
 )
 def test_real_sets_have_the_published_sizes(data_folder, name, training, test, features, classes):
     data = papers.load_dataset(name, data_folder)
-    parts = split(data, 0)
-    assert len(parts.train.y) + len(parts.validation.y) == training
-    assert (len(parts.test.y), parts.test.x[0].size, len(data.classes)) == (test, features, classes)
-    assert np.isfinite(parts.train.x).all()
+    (x, _), (_, y_validation), (x_test, _) = data.split(0).values()
+    assert len(x) + len(y_validation) == training
+    assert (len(x_test), x_test[0].size, len(data.classes)) == (test, features, classes)
+    assert np.isfinite(x).all()
     assert not data.partial
 
 
@@ -109,20 +108,20 @@ def test_missing_and_damaged_files_are_named(small_folder, tmp_path):
 
 
 def test_a_split_is_a_partition():
-    parts = split(papers.Dataset("rows", np.arange(100)[:, None], np.arange(100) % 3), seed=4)
-    rows = [part.x[:, 0].tolist() for part in (parts.train, parts.validation, parts.test)]
+    parts = papers.Dataset("rows", np.arange(100)[:, None], np.arange(100) % 3).split(seed=4)
+    rows = [parts[name][0][:, 0].tolist() for name in ("train", "validation", "test")]
     assert [len(part) for part in rows] == [81, 9, 10]
     assert sorted(rows[0] + rows[1] + rows[2]) == list(range(100))
-    assert (parts.train.y == parts.train.x[:, 0] % 3).all()
+    assert all((y == x[:, 0] % 3).all() for x, y in parts.values())
 
 
 def test_only_training_rows_set_the_scale():
     x = np.column_stack([np.arange(50.0), np.ones(50)])
     data = papers.Dataset("rows", x, np.arange(50) % 2, x + 1000, np.zeros(50), standardize=True)
-    parts = split(data, seed=0)
-    assert parts.train.x.mean(0) == pytest.approx([0, 0], abs=1e-6)
-    assert parts.train.x.std(0) == pytest.approx([1, 0])
-    assert parts.test.x.min() > 50
+    parts = data.split(seed=0)
+    assert parts["train"][0].mean(0) == pytest.approx([0, 0], abs=1e-6)
+    assert parts["train"][0].std(0) == pytest.approx([1, 0])
+    assert parts["test"][0].min() > 50
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,15 @@
 import gzip
 import hashlib
 import threading
-from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import pandas as pd
 import pytest
 
 from ruleout import papers
 from ruleout.errors import InputError
-from ruleout.papers import _downloads
-from ruleout.papers._downloads import Download, fetch
+from ruleout.papers import _loaders
+from ruleout.papers._loaders import DOWNLOADS, checksum, fetch
 
 BODY = b"".join(b"%d %d\n" % (row, row % 7) for row in range(200))
 
@@ -43,7 +43,7 @@ def server(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.faults, server.requests, server.body = [], 0, BODY
         url = f"http://127.0.0.1:{server.server_port}/file"
-        server.download = Download("set/file.data", url, hashlib.sha256(BODY).hexdigest())
+        server.download = "set/file.data", hashlib.sha256(BODY).hexdigest(), url
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -54,15 +54,15 @@ def files(folder):
 
 
 def test_a_file_is_downloaded_once(server, cache):
-    assert fetch(server.download).read_bytes() == BODY
-    assert fetch(server.download) == cache / "set" / "file.data"
+    assert fetch(*server.download).read_bytes() == BODY
+    assert fetch(*server.download) == cache / "set" / "file.data"
     assert server.requests == 1
 
 
 @pytest.mark.parametrize("fault", ["cut", "cut, no length", "corrupt", "hang up", 503])
 def test_a_passing_fault_is_retried(server, cache, fault):
     server.faults = [fault, fault]
-    path = fetch(server.download)
+    path = fetch(*server.download)
     assert (path.read_bytes(), files(cache), server.requests) == (BODY, [path], 3)
 
 
@@ -73,35 +73,36 @@ def test_a_passing_fault_is_retried(server, cache, fault):
 def test_a_lasting_fault_is_named_and_leaves_nothing(server, cache, fault, cause, requests):
     server.faults = [fault] * 3
     with pytest.raises(InputError, match=f"{cause}.*--data DIR"):
-        fetch(server.download)
+        fetch(*server.download)
     assert (files(cache), server.requests) == ([], requests)
 
 
 def test_a_mirror_stands_in_for_a_host_that_is_down(server, cache):
-    mirrored = replace(server.download, mirrors=(server.download.url + "-mirror",))
+    path, sha256, url = server.download
+    mirrored = path, sha256, f"{url} {url}-mirror"
     server.faults = [503] * 3 + ["corrupt"] * 3
     with pytest.raises(
         InputError, match=r"503.*file-mirror: its checksum.*save it as .*file\.data"
     ):
-        fetch(mirrored)
+        fetch(*mirrored)
     server.faults = [503] * 3
-    assert fetch(mirrored).read_bytes() == BODY
-    assert all(file.mirrors for file in _downloads.SOURCES["kmnist"])
+    assert fetch(*mirrored).read_bytes() == BODY
+    assert [len(urls.split()) for urls in DOWNLOADS.loc["kmnist", "urls"]] == [2] * 4
 
 
 def test_a_damaged_file_in_the_cache_is_replaced(server):
-    fetch(server.download).write_bytes(BODY[:-1])
-    assert fetch(server.download).read_bytes() == BODY
+    fetch(*server.download).write_bytes(BODY[:-1])
+    assert fetch(*server.download).read_bytes() == BODY
 
 
 def test_a_gzip_file_is_verified_by_its_content(server):
     server.body, server.faults = gzip.compress(BODY, 1), ["corrupt", "cut, no length"]
-    assert gzip.decompress(fetch(replace(server.download, unpacked=True)).read_bytes()) == BODY
+    assert gzip.decompress(fetch("a-ubyte.gz", *server.download[1:]).read_bytes()) == BODY
     assert server.requests == 3
 
 
 def test_a_data_set_loads_from_its_download(server, monkeypatch):
-    monkeypatch.setitem(_downloads.SOURCES, "control", (server.download,))
+    monkeypatch.setattr(_loaders, "DOWNLOADS", pd.DataFrame([server.download], ["control"]))
     server.faults = ["cut"]
     data = papers.load_dataset("control")
     assert data.x[199].tolist() == [199, 199 % 7]
@@ -112,5 +113,5 @@ def test_a_data_set_loads_from_its_download(server, monkeypatch):
     "name", ["mnist", "fashion-mnist", "kmnist", "yeast", "dermatology", "control"]
 )
 def test_the_checksums_are_those_of_the_real_files(data_folder, name):
-    for download in _downloads.SOURCES[name]:
-        assert _downloads.is_intact(data_folder / download.path, download)
+    for path, sha256, _ in DOWNLOADS.loc[[name]].to_numpy():
+        assert checksum(data_folder / path, path) == sha256

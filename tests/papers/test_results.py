@@ -6,17 +6,13 @@ import pytest
 
 from ruleout import losses, papers
 from ruleout.papers import _results
-from ruleout.papers._experiments import CELL, FENG, TABLES, Settings
-from ruleout.papers._results import Finished, pick
+from ruleout.papers._experiments import CELL, FENG, TABLES
 
-CANDIDATES = [
-    Finished(name, {"validation_accuracy": np.array(truth), "validation_estimate": np.array(guess)})
-    for name, truth, guess in [
-        ("peaks", [0.1, 0.9, 0.9, 0.2], [0.1, 0.2, 0.3, 0.4]),
-        ("steady", [0.5, 0.6, 0.7, 0.7], [0.8, 0.1, 0.1, 0.1]),
-        ("diverged", [np.nan] * 4, [np.nan] * 4),
-    ]
-]
+RUNS = ["peaks", "steady", "diverged"]
+SCORES = {
+    "truth": [[0.1, 0.9, 0.9, 0.2], [0.5, 0.6, 0.7, 0.7], [np.nan] * 4],
+    "ruled-out": [[0.1, 0.2, 0.3, 0.4], [0.8, 0.1, 0.1, 0.1], [np.nan] * 4],
+}
 
 
 @pytest.mark.parametrize(
@@ -30,21 +26,20 @@ CANDIDATES = [
     ],
 )
 def test_picking(last, pick_by, run, epochs):
-    found = pick(CANDIDATES, last, pick_by)
-    assert (found[0].run, found[1]) == (run, epochs)
+    assert _results.pick(SCORES[pick_by], last) == (RUNS.index(run), epochs)
 
 
 def test_the_tables_have_the_papers_cells_and_trials():
     gao, feng = [3 * 2 * 6, 3 * 2 * 3 * 5], [8 * 17, 8 * 17, 14 * 17 + 8]
     assert [len(set(table.cells)) for table in TABLES.values()] == gao + feng
     for name, part in papers.published().groupby("table"):
-        assert set(part.trials) == {TABLES[name].protocol.trials}
+        assert set(part.trials) == {TABLES[name].trials}
     assert set(papers.published().loss) <= set(losses.names())
 
 
 def test_the_grids():
     assert {1e-4, 1e-5} <= {*FENG.learning_rates}
-    full = Settings(full_grid=True).apply(FENG)
+    full = FENG.with_settings(full_grid=True)
     assert full.learning_rates == full.weight_decays == (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
 
 
@@ -57,7 +52,7 @@ def test_the_grids():
 )
 def test_counting_the_published_means_gives_the_published_counts(name, wins, cells):
     ours = papers.published().query("table == @name")[[*CELL, "mean", "std", "trials"]]
-    counts = _results.count_wins(_results.beside_published(TABLES[name], ours), ["l-uw", "l-w"])
+    counts = _results.count_wins(_results.beside_published(TABLES[name], ours))
     assert counts.wins.tolist() == counts.published_wins.tolist() == wins
     assert set(counts.wins + counts.losses) == {cells}
 
@@ -70,7 +65,7 @@ def test_far_means_past_two_points_and_two_deviations():
 
 
 def test_a_far_cell_is_bold_beside_the_published_one():
-    experiment = TABLES["gao2021-table1"].narrowed({"dataset": "mnist", "loss": "pc"})
+    experiment = TABLES["gao2021-table1"].narrowed(dataset="mnist", loss="pc")
     ours = pd.DataFrame(experiment.cells).assign(mean=[70.0, 84.0], std=1.0, trials=[2, 1])
     text = _results.comparison(_results.beside_published(experiment, ours))
     assert "| linear | **70.00** ± 1.00 (82.31) |\n| mlp | 84.00 (84.04) |" in text

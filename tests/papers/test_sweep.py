@@ -1,15 +1,18 @@
 """Stacks, resuming, and the user's own losses."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
-from ruleout import losses, papers
+from ruleout import papers
 from ruleout._training.dense import DenseStack
+from ruleout._training.trainer import Trainer
 from ruleout.errors import InputError
-from ruleout.papers import _experiments, _stack, _sweep, _workers
-from ruleout.papers._dataset import split
+from ruleout.papers import _stack, _sweep, _workers
+from ruleout.papers._experiments import Cell, Experiment
 
 QUICK = {"trials": 2, "epochs": 4, "learning_rates": 0.05}
 
@@ -33,10 +36,9 @@ def no_figures(monkeypatch):
 
 
 def planned(data, model, labels, methods, **protocol):
-    cells = _experiments.cells([data.name], [model], labels, methods)
-    protocol = _experiments.Protocol(**{"epochs": 3, "last": None} | protocol)
-    wanted = _sweep.plan(_experiments.Experiment("test", "", cells, protocol), data, 0, {})
-    return [run for runs in wanted.values() for run in runs]
+    cells = tuple(Cell(data.name, model, kind, *method) for kind in labels for method in methods)
+    trials = _sweep.plan(Experiment(**protocol, epochs=3, last=None, cells=cells), data)
+    return [run for _, runs in trials for run in runs]
 
 
 @pytest.mark.parametrize("model", ["linear", "mlp"])
@@ -47,42 +49,43 @@ def test_a_run_in_a_stack_gives_what_it_gives_alone(blobs, model, way):
     runs = planned(
         blobs, model, labels, methods, learning_rates=(1e-3, 1e-2), weight_decays=(0.01,), trials=2
     )
-    by_name = {run.loss: losses.get(run.loss) for run in runs}
-    together = _stack.train_stack(blobs, runs, [by_name[run.loss] for run in runs], "cpu")
-    assert len({curves["train_loss"][-1] for curves in together}) == len(runs)
-    for run, curves in list(zip(runs, together, strict=True))[::5]:
-        (alone,) = _stack.train_stack(blobs, [run], [by_name[run.loss]], "cpu")
+    together = _stack.train_stack(blobs, runs, {}, "cpu")
+    assert len({curves["train_loss"][-1] for curves in together.values()}) == len(runs)
+    for run, curves in list(together.items())[::5]:
+        alone = _stack.train_stack(blobs, [run], {}, "cpu")[run]
         assert curves["train_loss"] == pytest.approx(alone["train_loss"], abs=1e-4)
         assert curves["test_accuracy"] == pytest.approx(alone["test_accuracy"], abs=0.0051)
 
 
 def test_a_run_follows_a_plain_torch_loop(blobs):
-    settings = {"learning_rates": (0.05,), "weight_decays": (0.01,), "batch_size": 1000}
+    settings = {"learning_rates": (0.05,), "weight_decays": (0.01,)}
     (run,) = planned(blobs, "linear", ["uniform"], [("forward", "")], trials=1, **settings)
-    (curves,) = _stack.train_stack(blobs, [run], [losses.get("forward")], "cpu")
+    run = replace(run, batch_size=1000)
+    curves = _stack.train_stack(blobs, [run], {}, "cpu")[run]
 
-    parts = split(blobs, run.split_seed(blobs))
-    mask = run.draw_labels(np.append(parts.train.y, parts.validation.y), 4).mask
-    label, held_out = np.split(mask.argmax(1), [len(parts.train.y)])
+    parts = blobs.split(run.split_seed(blobs))
+    truth = {name: y for name, (_, y) in parts.items()}
+    mask = run.draw_labels(np.append(truth["train"], truth["validation"]), 4).mask
+    label, held_out = np.split(mask.argmax(1), [len(truth["train"])])
     weights, bias = DenseStack(6, 4, [run.seed_of("weights")]).layers(0)[0]
     weights, bias = (torch.tensor(part, requires_grad=True) for part in (weights, bias))
     adam = torch.optim.Adam([weights, bias], lr=0.05, weight_decay=0.01)
 
     def logits(part):
-        return torch.from_numpy(part.x) @ weights + bias
+        return torch.from_numpy(parts[part][0]) @ weights + bias
 
     for epoch in range(3):
-        p = logits(parts.train).softmax(1)[np.arange(len(label)), label]
+        p = logits("train").softmax(1)[np.arange(len(label)), label]
         loss = -((1 - p) / 3).log().mean()
         adam.zero_grad()
         loss.backward()
         adam.step()
-        test, validation = (logits(x).argmax(1).numpy() for x in (parts.test, parts.validation))
+        test, validation = (logits(x).argmax(1).numpy() for x in ("test", "validation"))
         assert {name: curve[epoch] for name, curve in curves.items()} == pytest.approx(
             {
                 "train_loss": loss.item(),
-                "test_accuracy": np.mean(test == parts.test.y),
-                "validation_accuracy": np.mean(validation == parts.validation.y),
+                "test_accuracy": np.mean(test == truth["test"]),
+                "validation_accuracy": np.mean(validation == truth["validation"]),
                 "validation_estimate": 1 - 3 * np.mean(validation == held_out),
             },
             abs=1e-5,
@@ -150,15 +153,15 @@ def test_a_damaged_run_is_trained_again(blobs, tmp_path, trained):
 @pytest.mark.parametrize(("damaged", "epochs_left"), [(False, 2), (True, 4)])
 def test_a_stopped_stack_goes_on_from_its_epoch(blobs, tmp_path, monkeypatch, damaged, epochs_left):
     whole = papers.sweep(blobs, ["ga", "log"], **QUICK)
-    measure, epochs = _stack._Job._measure, []
+    one_epoch, epochs = Trainer._one_epoch, []
 
-    def stopping(job):
-        epochs.append(job.trainer._epoch)
+    def stopping(*arguments):
+        epochs.append(None)
         if len(epochs) == 3:
             raise KeyboardInterrupt
-        return measure(job)
+        return one_epoch(*arguments)
 
-    monkeypatch.setattr(_stack._Job, "_measure", stopping)
+    monkeypatch.setattr(Trainer, "_one_epoch", stopping)
     monkeypatch.setattr("ruleout._training.resume.SECONDS_BETWEEN", 0)
     with pytest.raises(KeyboardInterrupt):
         papers.sweep(blobs, ["ga", "log"], out=tmp_path, **QUICK)

@@ -1,6 +1,6 @@
 """`ruleout reproduce`."""
 
-import json as json_module
+from json import loads
 from typing import Annotated
 
 from cyclopts import Group, Parameter
@@ -26,8 +26,8 @@ def reproduce(
     decompose: Filter = None,
     trials: Annotated[int | None, _PROTOCOL] = None,
     epochs: Annotated[int | None, _PROTOCOL] = None,
-    learning_rate: Annotated[list[float] | None, _PROTOCOL] = None,
-    weight_decay: Annotated[list[float] | None, _PROTOCOL] = None,
+    learning_rates: Annotated[list[float] | None, _PROTOCOL, Parameter("--learning-rate")] = None,
+    weight_decays: Annotated[list[float] | None, _PROTOCOL, Parameter("--weight-decay")] = None,
     full_grid: Annotated[bool, _PROTOCOL] = False,
     pick_by: Annotated[str | None, _PROTOCOL] = None,
     jobs: Annotated[int | None, _MACHINES] = None,
@@ -55,8 +55,8 @@ def reproduce(
         decompose: before or after; keeps only the one-label losses of Feng et al.'s tables.
         trials: By default, as many as in the paper.
         epochs: By default, as many as in the paper. Fewer are marked as short.
-        learning_rate: A learning rate to try, in place of the default grid. May repeat.
-        weight_decay: The same for the weight decay.
+        learning_rates: A learning rate to try, in place of the default grid. May repeat.
+        weight_decays: The same for the weight decay.
         full_grid: Try every learning rate and weight decay from 1e-6 to 1e-1.
         pick_by: The validation labels that pick epochs and settings: truth or ruled-out. By
             default ruled-out for Feng et al.'s tables, and truth for the others.
@@ -64,37 +64,17 @@ def reproduce(
         scheduler: Train on a Dask cluster: its scheduler's address, such as tcp://HOST:8786.
         device: auto, cpu, cuda, cuda:N or mps.
     """
+    arguments = {name: value for name, value in locals().items() if name != "json"}
+
     from ruleout import papers
     from ruleout.papers._experiments import EXPERIMENTS
 
-    results = papers.reproduce(
-        table,
-        dataset=dataset,
-        model=model,
-        labels=labels,
-        loss=loss,
-        decompose=decompose,
-        data=data,
-        out=out,
-        trials=trials,
-        epochs=epochs,
-        learning_rates=learning_rate,
-        weight_decays=weight_decay,
-        full_grid=full_grid,
-        pick_by=pick_by,
-        seed=seed,
-        jobs=jobs,
-        scheduler=scheduler,
-        device=device,
-        verbose=True,
-    )
+    results = papers.reproduce(**arguments, verbose=True)
     if json:
         # By way of pandas' JSON, a missing figure becomes null.
-        cells, wins = (
-            json_module.loads(frame.to_json(orient="records"))
-            for frame in (results.table, results.wins)
-        )
-        pick_by = pick_by or EXPERIMENTS[table].protocol.pick_by
+        cells = loads(results.table.to_json(orient="records"))
+        wins = loads(results.wins.to_json(orient="records"))
+        pick_by = pick_by or EXPERIMENTS[table].pick_by
         say_json({"table": table, "out": out, "picked_by": pick_by, "cells": cells, "wins": wins})
     else:
         say(repr(results).rstrip())

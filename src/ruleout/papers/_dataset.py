@@ -1,8 +1,9 @@
 """A data set with true labels, and its split into training, validation and test rows."""
 
+import math
 import zlib
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -89,42 +90,19 @@ class Dataset:
         sums = [zlib.crc32(np.ascontiguousarray(part).view(np.uint8).data) for part in parts]
         return f"{self.x.shape} {self.standardize} {sums}"
 
-
-class Part(NamedTuple):
-    """Some rows' features, and their true classes as numbers from 0."""
-
-    x: Floats
-    y: Ints
-
-
-class Split(NamedTuple):
-    """A trial's rows. Validation rows are a tenth of those that aren't test rows."""
-
-    train: Part
-    validation: Part
-    test: Part
-
-
-def split(data: Dataset, seed: int, most_rows: int | None = None) -> Split:
-    """Draw the split that `seed` stands for, with at most `most_rows` training rows."""
-
-    def part(x: Floats, y: Array) -> Part:
-        return Part(x, np.searchsorted(data.classes, y))
-
-    def held_out(rows: Ints) -> tuple[Part, Ints]:
-        held, rest = np.split(rows, [int(np.ceil(_HELD_OUT * len(rows)))])
-        return part(data.x[held], data.y[held]), rest
-
-    rows: Ints = np.random.default_rng(seed).permutation(len(data.x))
-    if data.x_test is None or data.y_test is None:
-        test, rows = held_out(rows)
-    else:
-        test = part(data.x_test, data.y_test)
-    validation, rows = held_out(rows)
-    parts = [part(data.x[rows[:most_rows]], data.y[rows[:most_rows]]), validation, test]
-    if data.standardize:
-        known = np.ma.masked_invalid(parts[0].x.astype(np.float64))
-        mean, spread = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
-        spread[spread == 0] = 1
-        parts = [Part(np.nan_to_num((p.x - mean) / spread).astype(np.float32), p.y) for p in parts]
-    return Split(*parts)
+    def split(self, seed: int, most_rows: int | None = None) -> dict[str, tuple[Floats, Ints]]:
+        """A trial's train, validation and test rows: their features, and their classes from 0."""
+        rows = np.random.default_rng(seed).permutation(len(self.x))
+        x_test, y_test = self.x_test, self.y_test
+        if x_test is None or y_test is None:
+            test, rows = np.split(rows, [math.ceil(_HELD_OUT * len(rows))])
+            x_test, y_test = self.x[test], self.y[test]
+        validation, rows = np.split(rows, [math.ceil(_HELD_OUT * len(rows))])
+        xs = [self.x[rows[:most_rows]], self.x[validation], x_test]
+        ys = map(self.classes.searchsorted, [self.y[rows[:most_rows]], self.y[validation], y_test])
+        if self.standardize:
+            known = np.ma.masked_invalid(xs[0].astype(np.float64))
+            mean, spread = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
+            spread[spread == 0] = 1
+            xs = [np.nan_to_num((x - mean) / spread).astype(np.float32) for x in xs]
+        return dict(zip(("train", "validation", "test"), zip(xs, ys, strict=True), strict=True))

@@ -1,17 +1,25 @@
 """The papers' experiments as data, and what a caller may change about them."""
 
-import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from importlib import resources
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ruleout._messages import check_choice, check_count, check_number
+from ruleout._training.objective import OwnLoss
 from ruleout.errors import InputError
+from ruleout.papers._dataset import Dataset
+
+# The validation labels that can pick epochs and settings, and the curve of each one's score.
+PICKERS = {"truth": "validation_accuracy", "ruled-out": "validation_estimate"}
+FULL_GRID = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
+_GRID = ("learning_rates", "weight_decays")
+_COUNTS = {"trials": 1, "epochs": 1, "jobs": 1, "seed": 0}
+_SETTINGS = [*_GRID, *_COUNTS, "pick_by", "data", "out", "scheduler", "device", "verbose"]
 
 
 class Cell(NamedTuple):
@@ -25,25 +33,9 @@ class Cell(NamedTuple):
 
 
 CELL = list(Cell._fields)
-# The validation labels that can pick epochs and settings, and the curve of each one's score.
-PICKERS = {"truth": "validation_accuracy", "ruled-out": "validation_estimate"}
 
 
-@dataclass(frozen=True)
-class Protocol:
-    """How a paper trains. It reports the mean of its `last` epochs, or without them the best."""
-
-    learning_rates: tuple[float, ...]
-    weight_decays: tuple[float, ...]
-    epochs: int
-    trials: int
-    last: int | None
-    batch_size: int = 256
-    pick_by: str = "truth"
-
-
-@dataclass(frozen=True)
-class Plot:
+class Plot(NamedTuple):
     """A figure of one measure by epoch: a line a loss, over the cells of `model` or of all."""
 
     name: str
@@ -54,59 +46,100 @@ class Plot:
 
 @dataclass(frozen=True)
 class Experiment:
-    """Cells, how to train them, and what to draw. `proposed` losses get win/loss counts."""
+    """Which cells to train, how and where, and what to draw. `reproduce` describes the settings.
 
-    table: str
-    title: str
-    cells: tuple[Cell, ...]
-    protocol: Protocol
+    Attributes:
+        last: A trial reports the mean of so many last epochs; with None, its best epoch.
+        extras: What to measure after each epoch, beyond what every run does.
+        fractions: Train on the rows divided by each of these, and report the error bounds.
+    """
+
+    learning_rates: tuple[float, ...]
+    weight_decays: tuple[float, ...]
+    epochs: int
+    trials: int
+    last: int | None
+    pick_by: str = "truth"
+    table: str = "sweep"
+    title: str = ""
+    cells: tuple[Cell, ...] = ()
     plots: tuple[Plot, ...] = ()
-    proposed: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    fractions: tuple[int, ...] = ()
+    own_data: Mapping[str, Dataset] = field(default_factory=dict)
+    own_losses: Mapping[str, OwnLoss] = field(default_factory=dict)
+    data: str | os.PathLike[str] | None = None
+    out: str | os.PathLike[str] | None = None
+    seed: int = 0
+    jobs: int = 1
+    scheduler: str | None = None
+    device: str = "auto"
+    verbose: bool = False
 
-    def narrowed(self, filters: Mapping[str, Iterable[str] | None]) -> "Experiment":
+    @property
+    def runs_folder(self) -> Path | None:
+        """Where finished runs and checkpoints are kept, if they are."""
+        return None if self.out is None else Path(self.out, "runs")
+
+    def with_settings(self, /, full_grid: bool = False, **settings: Any) -> "Experiment":
+        """A copy with a caller's settings, which are checked. None changes nothing."""
+        for name in settings:
+            check_choice("setting", name, [*_SETTINGS, "full_grid"])
+        given = {name: value for name, value in settings.items() if value is not None}
+        check_choice("way to pick", given.get("pick_by", self.pick_by), PICKERS)
+        if "jobs" in given and "scheduler" in given:
+            raise InputError("Under a scheduler the cluster's workers do the work. Drop jobs.")
+        if full_grid and given.keys() & _GRID:
+            raise InputError(
+                "The full grid names its own learning rates and weight decays. Ask for it or "
+                "give your own, not both."
+            )
+        for name in given.keys() & _COUNTS:
+            check_count(name, given[name], _COUNTS[name])
+            given[name] = int(given[name])
+        for name in _GRID:
+            values = FULL_GRID if full_grid else given.get(name, ())
+            given[name] = _checked_grid(name, values) or getattr(self, name)
+        return replace(self, **given)
+
+    def narrowed(self, **filters: Iterable[str] | None) -> "Experiment":
         """Only the cells whose fields are among the values given. None keeps every value."""
         cells = self.cells
-        for field, given in filters.items():
+        for name, given in filters.items():
             if values := [given] if isinstance(given, str) else list(given or ()):
-                choices = dict.fromkeys(getattr(cell, field) for cell in self.cells)
+                choices = dict.fromkeys(filter(None, (getattr(cell, name) for cell in self.cells)))
                 for value in values:
-                    check_choice(f"{field} for {self.table}:", value, [c for c in choices if c])
-                cells = tuple(cell for cell in cells if getattr(cell, field) in values)
+                    check_choice(f"{name} for {self.table}:", value, choices)
+                cells = tuple(cell for cell in cells if getattr(cell, name) in values)
         if not cells:
-            named = " and ".join(field for field, given in filters.items() if given)
+            named = " and ".join(name for name, given in filters.items() if given)
             raise InputError(f"No cell of {self.table} matches all the filters: {named}. Drop one.")
         return replace(self, cells=cells)
 
 
-def cells(
-    datasets: Sequence[str],
-    models: Sequence[str],
-    labels: Sequence[str],
-    methods: Sequence[tuple[str, str]],
-) -> tuple[Cell, ...]:
-    """Every combination. A method is a loss and its decomposition."""
-    combinations = itertools.product(datasets, models, labels, methods)
-    return tuple(Cell(data, model, kind, *method) for data, model, kind, method in combinations)
+def _checked_grid(name: str, given: Any) -> tuple[float, ...]:
+    values = np.atleast_1d(given).tolist()
+    for value in values:
+        if name == "learning_rates":
+            check_number("A learning rate", value, "a number above 0", lambda rate: rate > 0)
+        else:
+            check_number("A weight decay", value, "a number from 0", lambda decay: decay >= 0)
+    return tuple(sorted(set(map(float, values))))
 
 
 def published() -> pd.DataFrame:
     """The papers' tables, a row a cell: test accuracy in percent."""
-    with resources.files("ruleout.papers").joinpath("published.csv").open("rb") as file:
-        return pd.read_csv(file, keep_default_na=False)
+    return pd.read_csv(Path(__file__).with_name("published.csv"), keep_default_na=False)
 
 
-def _table(name: str, title: str, protocol: Protocol, *plots: Plot) -> Experiment:
+def _table(name: str, title: str, protocol: Experiment, *plots: Plot) -> Experiment:
     """A paper's table, with the cells that the paper published."""
-    rows = published().query("table == @name")[CELL].to_numpy()
-    proposed = ("l-uw", "l-w") if name.startswith("gao") else ()
-    return Experiment(name, title, tuple(map(Cell._make, rows)), protocol, plots, proposed)
+    cells = tuple(map(Cell._make, published().query("table == @name")[CELL].to_numpy()))
+    return replace(protocol, table=name, title=title, cells=cells, plots=plots)
 
 
-FULL_GRID = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
-GAO = Protocol((5e-5,), (1e-4,), epochs=300, trials=10, last=None)
-FENG = Protocol(
-    (1e-5, 1e-4, 1e-3, 1e-2), (1e-5,), epochs=250, trials=5, last=10, pick_by="ruled-out"
-)
+GAO = Experiment((5e-5,), (1e-4,), epochs=300, trials=10, last=None)
+FENG = Experiment(FULL_GRID[1:5], (1e-5,), epochs=250, trials=5, last=10, pick_by="ruled-out")
 PROTOCOLS = {"gao2021": GAO, "feng2020": FENG}
 
 _UNBIASED = ("mae", "mse", "gce", "phuber", "cce")
@@ -131,18 +164,21 @@ _TABLE7 = _table("feng2020-table7", "Feng et al. 2020, Table 7: sets of a fixed 
 _MAIN = _table(
     "feng2020-main",
     "Feng et al. 2020, main tables: sets of random size",
-    FENG,
+    replace(FENG, extras=("train_accuracy",)),
     Plot("feng2020-figure1", "test_accuracy", losses=_UNBIASED),
     Plot("feng2020-figure2", "train_accuracy", losses=_UNBIASED),
 )
-_LINEAR_DATA = [c.dataset for c in _MAIN.cells if c.model == "linear" and c.loss == "mae"]
-BOUNDS = Experiment(
-    "bounds",
-    "The risk of linear `mae` by rows and set size, beside both papers' error bounds",
-    cells(_LINEAR_DATA, ["linear"], ["size=1", "size=2", "size=4", "size=8"], [("mae", "")]),
-    Protocol((1e-3,), (1e-5,), epochs=50, trials=3, last=1),
+_BOUNDS = replace(
+    Experiment((1e-3,), (1e-5,), epochs=50, trials=3, last=1, table="bounds"),
+    title="The risk of linear `mae` by rows and set size, beside both papers' error bounds",
+    cells=tuple(
+        cell._replace(labels=f"size={size}")
+        for cell in _MAIN.narrowed(model="linear", loss="mae").cells
+        for size in (1, 2, 4, 8)
+    ),
+    extras=("test_mae", "weight_norm"),
+    fractions=(27, 9, 3, 1),
 )
-
 TABLES = {table.table: table for table in (_TABLE1, _TABLE4, _TABLE6, _TABLE7, _MAIN)}
 
 # A count or a figure is another view of a table's runs, and comes with that table's output.
@@ -152,74 +188,11 @@ EXPERIMENTS = {
     "gao2021-table3": _TABLE4,
     "gao2021-figure1": _TABLE1,
     "gao2021-figure2": _TABLE1,
-    "gao2021-figure3": _TABLE4.narrowed({"model": ["linear"]}),
-    "gao2021-figure4": _TABLE4.narrowed({"model": ["mlp"]}),
+    "gao2021-figure3": _TABLE4.narrowed(model="linear"),
+    "gao2021-figure4": _TABLE4.narrowed(model="mlp"),
     "gao2021-biased-risk": _TABLE4,
     "feng2020-figure2": _MAIN.narrowed(
-        {"dataset": ["mnist", "fashion-mnist", "kmnist", "20news", "cifar10"], "loss": _UNBIASED}
+        dataset=["mnist", "fashion-mnist", "kmnist", "20news", "cifar10"], loss=_UNBIASED
     ),
-    "bounds": BOUNDS,
+    "bounds": _BOUNDS,
 }
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The keywords that `reproduce` and `sweep` share. `reproduce` describes them."""
-
-    data: str | os.PathLike[str] | None = None
-    out: str | os.PathLike[str] | None = None
-    trials: int | None = None
-    epochs: int | None = None
-    learning_rates: Sequence[float] | float | None = None
-    weight_decays: Sequence[float] | float | None = None
-    full_grid: bool = False
-    pick_by: str | None = None
-    seed: int = 0
-    jobs: int | None = None
-    scheduler: str | None = None
-    device: str = "auto"
-    verbose: bool = False
-
-    def __post_init__(self) -> None:
-        if self.pick_by is not None:
-            check_choice("way to pick", self.pick_by, PICKERS)
-        for name, least in (("trials", 1), ("epochs", 1), ("jobs", 1), ("seed", 0)):
-            if getattr(self, name) is not None or not least:
-                check_count(name, getattr(self, name), least)
-        if self.full_grid and (self.learning_rates, self.weight_decays) != (None, None):
-            raise InputError(
-                "The full grid names its own learning rates and weight decays. Ask for it or "
-                "give your own, not both."
-            )
-        if self.jobs is not None and self.scheduler is not None:
-            raise InputError("Under a scheduler the cluster's workers do the work. Drop jobs.")
-
-    @classmethod
-    def from_keywords(cls, given: dict[str, Any]) -> "Settings":
-        """Settings from keywords, with a hint for a misspelt one."""
-        for name in given:
-            check_choice("setting", name, [field.name for field in fields(cls)])
-        return cls(**given)
-
-    def apply(self, protocol: Protocol) -> Protocol:
-        """The protocol with the caller's changes."""
-        if self.full_grid:
-            protocol = replace(protocol, learning_rates=FULL_GRID, weight_decays=FULL_GRID)
-        rates = _grid(self.learning_rates, "learning rate", zero=False)
-        decays = _grid(self.weight_decays, "weight decay", zero=True)
-        return replace(
-            protocol,
-            trials=int(self.trials or protocol.trials),
-            epochs=int(self.epochs or protocol.epochs),
-            learning_rates=rates or protocol.learning_rates,
-            weight_decays=decays or protocol.weight_decays,
-            pick_by=self.pick_by or protocol.pick_by,
-        )
-
-
-def _grid(given: Sequence[float] | float | None, what: str, zero: bool) -> tuple[float, ...]:
-    values = [] if given is None else np.atleast_1d(given).tolist()
-    for value in values:
-        wanted = f"a number {'from' if zero else 'above'} 0"
-        check_number(f"A {what}", value, wanted, lambda value: value > 0 or (zero and value == 0))
-    return tuple(sorted(set(map(float, values))))

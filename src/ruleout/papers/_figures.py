@@ -6,7 +6,6 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ruleout._io.outputs import atomic_write
@@ -36,7 +35,11 @@ def draw(curves: pd.DataFrame, table: pd.DataFrame, plot: Plot, path: Path) -> b
     lines = {}
     for ((model, labels, dataset), part), panel in zip(panels, axes, strict=True):
         for method, curve in part.groupby("method", sort=False):
-            lines[method] = _line(panel, curve, plot.measure, order.index(str(method)))
+            by_epoch, number = curve.groupby("epoch")[plot.measure], order.index(str(method))
+            mean, std, colour = by_epoch.mean(), by_epoch.std().fillna(0), f"C{number % 10}"
+            panel.fill_between(mean.index, mean - std, mean + std, color=colour, alpha=0.2, lw=0)
+            style = ("o" if len(mean) < 10 else "") + ("-" if number < 10 else "--")
+            (lines[method],) = panel.plot(mean.index, mean, style, color=colour, lw=1.2, ms=3)
         trials = part["trial"].nunique()
         note = "".join(f"\n{note}" for note in part["note"].unique() if note)
         title = f"{dataset}, {model}, {labels}, {trials} trial{'s' if trials > 1 else ''}{note}"
@@ -44,15 +47,12 @@ def draw(curves: pd.DataFrame, table: pd.DataFrame, plot: Plot, path: Path) -> b
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     figure.supxlabel("epoch", fontsize=10)
     figure.supylabel(_AXES[plot.measure], fontsize=10)
-    legend = figure.legend(
-        list(lines.values()),
-        [" "] * len(lines),
-        loc="outside upper center",
-        ncols=2 * len(axes) + 1,
-    )
+    blanks, across = [" "] * len(lines), 2 * len(axes) + 1
+    legend = figure.legend([*lines.values()], blanks, loc="outside upper center", ncols=across)
     for text, method in zip(legend.get_texts(), lines, strict=True):
         text.set(text=method, parse_math=False)
-    _save(figure, path)
+    with atomic_write(path) as temporary:
+        figure.savefig(temporary)
     return True
 
 
@@ -75,7 +75,8 @@ def draw_bounds(table: pd.DataFrame, path: Path) -> None:
             panel.set_title(title, fontsize=9)
             panel.legend(fontsize=8)
     figure.supxlabel("training rows", fontsize=10)
-    _save(figure, path)
+    with atomic_write(path) as temporary:
+        figure.savefig(temporary)
 
 
 def _panel_grid(count: int, most_across: int) -> tuple[Figure, list[Axes]]:
@@ -83,23 +84,9 @@ def _panel_grid(count: int, most_across: int) -> tuple[Figure, list[Axes]]:
     across = min(count, most_across)
     down = math.ceil(count / across)
     size = (across * _PANEL_INCHES[0] + 0.4, down * _PANEL_INCHES[1] + 0.8)
-    figure = Figure(size, layout="constrained")
+    figure = Figure(size, dpi=120, layout="constrained")
     axes = [figure.add_subplot(down, across, place + 1) for place in range(count)]
     for panel in axes:
         panel.grid(alpha=0.3)
         panel.tick_params(labelsize=8)
     return figure, axes
-
-
-def _save(figure: Figure, path: Path) -> None:
-    with atomic_write(path) as temporary:
-        figure.savefig(temporary, dpi=120)
-
-
-def _line(panel: Axes, curve: pd.DataFrame, measure: str, number: int) -> Line2D:
-    by_epoch = curve.groupby("epoch")[measure]
-    mean, spread = by_epoch.mean(), by_epoch.std().fillna(0)
-    colour = f"C{number % 10}"
-    panel.fill_between(mean.index, mean - spread, mean + spread, color=colour, alpha=0.2, lw=0)
-    style = ("o" if len(mean) < 10 else "") + ("-" if number < 10 else "--")
-    return panel.plot(mean.index, mean, style, color=colour, lw=1.2, ms=3)[0]

@@ -1,4 +1,4 @@
-"""Read the papers' nine data sets, prepared as the papers describe."""
+"""Download and read the papers' nine data sets, prepared as the papers describe."""
 
 import gzip
 import hashlib
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pooch
 
 from ruleout._arrays import Array, Floats
 from ruleout._cache import cache_folder
@@ -19,12 +20,13 @@ from ruleout._io.outputs import atomic_write
 from ruleout._messages import check_choice, did_you_mean
 from ruleout.errors import InputError
 from ruleout.papers._dataset import Dataset
-from ruleout.papers._downloads import SOURCES, TEXTURE_OPENML_ID, fetch
 
+# A row a file: its data set, its path in the cache, its checksum, and its addresses.
+DOWNLOADS = pd.read_csv(Path(__file__).with_name("downloads.csv"), index_col="dataset")
+_RETRIES = 2
 _CIFAR_MEAN = np.array([0.4914, 0.4822, 0.4465], dtype=np.float32)
 _CIFAR_SPREAD = np.array([0.247, 0.243, 0.261], dtype=np.float32)
 _NEWS_FEATURES = 1000
-_ALTERNATIVES = {"cifar10/cifar-10-binary.tar.gz": "cifar10/cifar-10-binary-part.tar.gz"}
 
 
 def load_dataset(name: str, folder: str | os.PathLike[str] | None = None) -> Dataset:
@@ -50,26 +52,57 @@ def load_dataset(name: str, folder: str | os.PathLike[str] | None = None) -> Dat
 
 
 def files_of(name: str, folder: str | os.PathLike[str] | None) -> list[Path]:
-    """A data set's files: found in `folder`, or downloaded. OpenML serves Texture without one."""
-    downloads = SOURCES.get(name, ())
+    """A data set's files: those in `folder`, or downloaded ones. OpenML serves Texture without."""
+    downloads = DOWNLOADS[DOWNLOADS.index == name]
     if folder is None:
-        return [fetch(download) for download in downloads]
+        return [fetch(*download) for download in downloads.to_numpy()]
     if not Path(folder).is_dir():
         raise InputError(
             f"The data folder {folder} doesn't exist. Name another, or none to download the data."
         )
-    paths = [download.path for download in downloads] or ["uci/texture.dat"]
-    return [_find_file(Path(folder), path) for path in paths]
+    return [_find_file(Path(folder), path) for path in [*downloads["path"]] or ["uci/texture.dat"]]
 
 
 def _find_file(folder: Path, path: str) -> Path:
-    for choice in (path, _ALTERNATIVES.get(path, path)):
+    for choice in (path, path.replace("cifar-10-binary", "cifar-10-binary-part")):
         if (folder / choice).is_file():
             return folder / choice
     near = did_you_mean(path, (str(file.relative_to(folder)) for file in folder.glob("*/*")))
     raise InputError(
         f"{folder / path} is missing. Put it there, or name no data folder to download it.{near}"
     )
+
+
+def fetch(path: str, sha256: str, urls: str) -> Path:
+    """The verified file in the cache. A missing or damaged one comes from the first URL to work."""
+
+    def download(url: str, to: str, cache: pooch.Pooch) -> None:
+        pooch.HTTPDownloader(chunk_size=2**18)(url, to, cache)
+        if checksum(to, path) != sha256:
+            raise ValueError("its checksum is wrong")
+
+    if (cached := cache_folder() / path).is_file() and checksum(cached, path) != sha256:
+        cached.unlink()
+    faults = []
+    for url in urls.split():
+        cache = pooch.Pooch(cache_folder(), "", {path: None}, {path: url}, _RETRIES)
+        try:
+            return Path(cache.fetch(path, downloader=download))
+        except (OSError, ValueError) as error:
+            faults.append(f"{url}: {error}")
+    raise InputError(
+        f"Couldn't download {'; nor '.join(faults)}. If that stays so, get the file elsewhere and "
+        f"save it as {cached}, where it is verified. Or save it as DIR/{path}, and name that "
+        "folder with --data DIR."
+    )
+
+
+def checksum(file: str | Path, name: str) -> str | None:
+    """The file's SHA-256. For an IDX file, that of the bytes inside its gzip, or None if broken."""
+    opener = gzip.open if name.endswith("-ubyte.gz") else open
+    with suppress(gzip.BadGzipFile, EOFError, zlib.error), opener(file, "rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+    return None
 
 
 def _read_idx(path: Path) -> Array:
@@ -80,13 +113,9 @@ def _read_idx(path: Path) -> Array:
     return np.frombuffer(raw, np.uint8, offset=4 + 4 * raw[3]).reshape(shape)
 
 
-def _scale_pixels(pixels: Array) -> Floats:
-    return np.divide(pixels, 255, dtype=np.float32, order="C")
-
-
 def _digits(name: str, *paths: Path) -> Dataset:
     x, y, x_test, y_test = map(_read_idx, paths)
-    return Dataset(name, _scale_pixels(x), y, _scale_pixels(x_test), y_test)
+    return Dataset(name, x.astype(np.float32) / 255, y, x_test.astype(np.float32) / 255, y_test)
 
 
 def _members(path: Path, pattern: str) -> Iterator[tuple[str, bytes]]:
@@ -104,7 +133,8 @@ def _cifar(name: str, path: Path) -> Dataset:
     def read(kind: str) -> tuple[Floats, Array]:
         raw = b"".join(content for member, content in batches if kind in Path(member).name)
         records = np.frombuffer(raw, np.uint8).reshape(-1, 1 + 3 * 32 * 32)
-        images = _scale_pixels(records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1))
+        pixels = records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+        images = np.divide(pixels, 255, dtype=np.float32, order="C")
         images -= _CIFAR_MEAN
         images /= _CIFAR_SPREAD
         return images, records[:, 0].copy()
@@ -142,32 +172,25 @@ def reduce_texts(texts: list[str]) -> Floats:
     return TruncatedSVD(size, random_state=0).fit_transform(words)
 
 
-def _yeast(name: str, path: Path) -> Dataset:
-    table = pd.read_csv(path, sep=r"\s+", header=None)
-    return Dataset(name, table.iloc[:, 1:-1], table.iloc[:, -1], standardize=True)
-
-
-def _class_last(name: str, path: Path) -> Dataset:
-    table = pd.read_csv(path, header=None, na_values="?", comment="@")
-    return Dataset(name, table.iloc[:, :-1], table.iloc[:, -1], standardize=True)
+def _uci(name: str, path: Path) -> Dataset:
+    """A table with the class last. Yeast's rows start with a name; Control's are in class order."""
+    separator = r"\s+" if name in ("yeast", "control") else ","
+    table = pd.read_csv(path, sep=separator, header=None, na_values="?", comment="@")
+    y = np.arange(len(table)) // 100 if name == "control" else table.pop(table.columns[-1])
+    return Dataset(name, table.iloc[:, 1:] if name == "yeast" else table, y, standardize=True)
 
 
 def _texture(name: str, path: Path | None = None) -> Dataset:
     if path is not None:
-        return _class_last(name, path)
+        return _uci(name, path)
     from sklearn.datasets import fetch_openml
 
     # scikit-learn verifies the download against the checksum that OpenML gives.
     home = str(cache_folder())
-    x, y = fetch_openml(data_id=TEXTURE_OPENML_ID, data_home=home, return_X_y=True, as_frame=False)
+    x, y = fetch_openml(data_id=40499, data_home=home, return_X_y=True, as_frame=False)
     if x.shape != (5500, 40) or np.unique(y, return_counts=True)[1].tolist() != [500] * 11:
         raise ValueError("it doesn't hold 500 rows of 40 features for each of 11 classes")
     return Dataset(name, x, y, standardize=True)
-
-
-def _control(name: str, path: Path) -> Dataset:
-    x = np.loadtxt(path)
-    return Dataset(name, x, np.arange(len(x)) // 100, standardize=True)
 
 
 # Each reader, and the rows that the published set has outside its test part.
@@ -177,8 +200,8 @@ _READERS: dict[str, tuple[Callable[..., Dataset], int]] = {
     "kmnist": (_digits, 60_000),
     "20news": (_news, 18_846),
     "cifar10": (_cifar, 50_000),
-    "yeast": (_yeast, 1_484),
+    "yeast": (_uci, 1_484),
     "texture": (_texture, 5_500),
-    "dermatology": (_class_last, 366),
-    "control": (_control, 600),
+    "dermatology": (_uci, 366),
+    "control": (_uci, 600),
 }

@@ -1,28 +1,21 @@
 """From finished runs to a table: pick settings, average trials, and compare with the papers."""
 
-from collections import Counter
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ruleout._arrays import Floats
 from ruleout._io.cells import escape_formulas
 from ruleout._io.outputs import atomic_write
 from ruleout._messages import listed, warn
-from ruleout.papers._experiments import (
-    CELL,
-    PICKERS,
-    PROTOCOLS,
-    Cell,
-    Experiment,
-    Protocol,
-    published,
-)
-from ruleout.papers._runs import Curves, Run
+from ruleout.papers._experiments import CELL, PICKERS, PROTOCOLS, Cell, Experiment, published
+from ruleout.papers._runs import MEASURES, Curves, Run
 
 _PERCENT = ("test_accuracy", "train_accuracy", *PICKERS.values())
 _TRIAL = [*CELL, "trial", "learning_rate", "weight_decay", "epoch", "validation", "accuracy"]
@@ -33,13 +26,6 @@ _COMPARISON_LEGEND = (
     f"{_LEGEND} The published figure is in brackets. Bold marks a mean more than 2 points, and "
     "more than two published standard deviations, away from it."
 )
-
-
-class Finished(NamedTuple):
-    """A run and what it measured after each epoch."""
-
-    run: Run
-    curves: Curves
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,92 +49,90 @@ class Results:
         return self._text
 
 
-def pick(candidates: Sequence[Finished], last: int | None, pick_by: str) -> tuple[Finished, slice]:
-    """The run and the epochs that score best on validation rows. The first wins a tie."""
-    choices = []
-    for candidate in candidates:
-        scores = np.nan_to_num(candidate.curves[PICKERS[pick_by]], nan=-np.inf)
-        start = int(scores.argmax()) if last is None else max(0, len(scores) - last)
-        epochs = slice(start, start + 1 if last is None else len(scores))
-        choices.append((scores[epochs].mean(), candidate, epochs))
-    return max(choices, key=lambda choice: choice[0])[1:]
+def picked_curves(
+    experiment: Experiment, cell: Cell, runs: Sequence[Run], finished: Mapping[Run, Curves]
+) -> pd.DataFrame:
+    """A row an epoch of the run that a trial picks. The trial's scores stand in every row."""
+    picker = PICKERS[experiment.pick_by]
+    index, epochs = pick([finished[run][picker] for run in runs], experiment.last)
+    run = runs[index]
+    curves = {name: (100 if name in _PERCENT else 1) * c for name, c in finished[run].items()}
+    columns = {
+        **{name: getattr(run, name) for name in ("trial", "rows", "learning_rate", "weight_decay")},
+        "epoch": np.arange(1, run.epochs + 1),
+        "picked_epoch": epochs.stop,
+        "validation": curves[picker][epochs].mean(),
+        "accuracy": curves["test_accuracy"][epochs].mean(),
+        "diverged": not np.isfinite(curves["train_loss"]).all(),
+    }
+    return pd.DataFrame(cell._asdict() | columns | curves)
 
 
-def summarize(
-    experiment: Experiment,
-    finished: Mapping[tuple[Cell, int], Sequence[Finished]],
-    partial: Mapping[str, int],
-) -> Results:
-    """Results from each cell and trial's runs. `partial` gives the rows of incomplete data sets."""
-    protocol, pick_by = experiment.protocol, experiment.protocol.pick_by
-    trials, curves = [], []
-    diverged: Counter[Cell] = Counter()
-    for (cell, trial), candidates in finished.items():
-        (run, raw), epochs = pick(candidates, protocol.last, pick_by)
-        diverged[cell] += not np.isfinite(raw["train_loss"]).all()
-        scaled = {name: (100 if name in _PERCENT else 1) * curve for name, curve in raw.items()}
-        scores = [scaled[name][epochs].mean() for name in (PICKERS[pick_by], "test_accuracy")]
-        trials.append([*cell, trial, run.learning_rate, run.weight_decay, epochs.stop, *scores])
-        keys = {**cell._asdict(), "trial": trial, "epoch": np.arange(1, run.epochs + 1)}
-        curves.append(pd.DataFrame(keys | scaled))
-    by_trial = pd.DataFrame(trials, columns=_TRIAL)
-    table = (
-        by_trial.groupby(CELL, sort=False, as_index=False)["accuracy"]
-        .agg(mean="mean", std="std", trials="size", least="min", most="max")
-        .round(2)
-        .assign(picked_by=pick_by, epochs=protocol.epochs, grid=grid_text(protocol))
+def pick(curves: Sequence[Floats], last: int | None) -> tuple[int, slice]:
+    """Which validation curve is best, and at which epochs. The first wins a tie."""
+    scores = np.nan_to_num(np.array(curves), nan=-np.inf)
+    if last is not None:
+        epochs = slice(max(0, scores.shape[1] - last), scores.shape[1])
+        return int(scores[:, epochs].mean(axis=1).argmax()), epochs
+    index, epoch = divmod(int(scores.argmax()), scores.shape[1])
+    return index, slice(epoch, epoch + 1)
+
+
+def summarize(experiment: Experiment, curves: pd.DataFrame) -> Results:
+    """The tables, from each cell and trial's `picked_curves`."""
+    trials = curves.query("epoch == picked_epoch").reset_index(drop=True)
+    cells = trials.groupby(CELL, sort=False, as_index=False)
+    table = cells["accuracy"].agg(mean="mean", std="std", trials="size", least="min", most="max")
+    table = table.round(2).assign(
+        picked_by=experiment.pick_by,
+        epochs=experiment.epochs,
+        grid=grid_text(experiment),
+        note=[_note(experiment, cell_trials) for _, cell_trials in cells],
     )
-    cells = map(Cell._make, table[CELL].to_numpy())
-    table["note"] = [_note(protocol, partial.get(c.dataset), diverged[c]) for c in cells]
-    if names := dict.fromkeys(cell.loss for cell in +diverged):
-        warn(
-            f"Training with {listed(names)} diverged: the loss isn't finite. See the cells' notes."
-        )
+    if names := trials.query("diverged")["loss"].unique().tolist():
+        warn(f"Training with {listed(names)} diverged: the loss isn't finite. See the notes.")
     table = beside_published(experiment, table)
-    wins = count_wins(table, experiment.proposed)
     legend = _COMPARISON_LEGEND if table["published_mean"].notna().any() else _LEGEND
-    parts = [f"# {experiment.title}", protocol_text(protocol), *_note_lines(table), legend]
-    parts.append(comparison(table))
-    if len(wins):
+    parts = [heading(experiment), *_note_lines(table), legend, comparison(table)]
+    if len(wins := count_wins(table)):
         parts.append("Wins/losses by mean test accuracy; in brackets, the paper's on those cells:")
         parts.append(wins_text(wins))
-    by_trial = by_trial.round({"validation": 3, "accuracy": 3})
-    by_epoch = pd.concat(curves, ignore_index=True)
-    return Results(table, by_trial, by_epoch, wins, "\n\n".join(parts) + "\n")
+    trials = trials[_TRIAL].round({"validation": 3, "accuracy": 3})
+    curves = curves[[*CELL, "trial", "epoch", *MEASURES, *experiment.extras]]
+    return Results(table, trials, curves, wins, "\n\n".join(parts) + "\n")
 
 
-def protocol_text(protocol: Protocol) -> str:
-    """How the cells were trained and picked, in words."""
-    reported = "the best epoch"
-    if protocol.last == 1:
-        reported = "the last epoch"
-    elif protocol.last is not None:
-        reported = f"the mean of the last {min(protocol.last, protocol.epochs)} epochs"
-    labels = "true" if protocol.pick_by == "truth" else "ruled-out"
+def heading(experiment: Experiment) -> str:
+    """The title, and how the cells were trained and picked."""
+    last, epochs = experiment.last, experiment.epochs
+    reported = "the best epoch" if last is None else "the last epoch"
+    if last is not None and last > 1:
+        reported = f"the mean of the last {min(last, epochs)} epochs"
+    labels = "true" if experiment.pick_by == "truth" else "ruled-out"
     return (
-        f"{protocol.trials} trial(s) of {protocol.epochs} epoch(s), at {grid_text(protocol)}. "
+        f"# {experiment.title}\n\n"
+        f"{experiment.trials} trial(s) of {epochs} epoch(s), at {grid_text(experiment)}. "
         f"Each trial reports {reported}. Any choice is made by {labels} validation labels."
     )
 
 
-def grid_text(protocol: Protocol) -> str:
+def grid_text(experiment: Experiment) -> str:
     """The settings that are searched, in words."""
-    rates, decays = (
-        " / ".join(f"{value:g}" for value in values)
-        for values in (protocol.learning_rates, protocol.weight_decays)
-    )
+    rates = " / ".join(f"{rate:g}" for rate in experiment.learning_rates)
+    decays = " / ".join(f"{decay:g}" for decay in experiment.weight_decays)
     return f"learning rate {rates} and weight decay {decays}"
 
 
-def _note(protocol: Protocol, partial_rows: int | None, diverged: int) -> str:
-    full = next(p.epochs for p in PROTOCOLS.values() if p.last == protocol.last)
+def _note(experiment: Experiment, trials: pd.DataFrame) -> str:
+    """How a cell's trials fall short of the paper's."""
+    full = next(paper.epochs for paper in PROTOCOLS.values() if paper.last == experiment.last)
     notes = []
-    if protocol.epochs < full:
-        notes.append(f"short: {protocol.epochs} of {full} epochs")
-    if diverged:
+    if experiment.epochs < full:
+        notes.append(f"short: {experiment.epochs} of {full} epochs")
+    if diverged := trials["diverged"].sum():
         notes.append(f"diverged in {diverged} trial{'s' if diverged > 1 else ''}")
-    if partial_rows:
-        notes.append(f"partial data: {partial_rows:,} rows")
+    if rows := trials["partial_rows"].max():
+        notes.append(f"partial data: {rows:,} rows")
     return "; ".join(notes)
 
 
@@ -163,13 +147,10 @@ def _note_lines(table: pd.DataFrame) -> Iterator[str]:
 def beside_published(experiment: Experiment, ours: pd.DataFrame) -> pd.DataFrame:
     """Our cells in the experiment's order, with the published mean and deviation of each."""
     theirs = published().query("table == @experiment.table").set_index(CELL)[["mean", "std"]]
-    table = (
-        pd.DataFrame(experiment.cells).merge(ours).join(theirs.add_prefix("published_"), on=CELL)
-    )
+    table = pd.DataFrame(experiment.cells).assign(table=experiment.table).merge(ours)
+    table = table.join(theirs.add_prefix("published_"), on=CELL)
     first = ["table", *CELL, "mean", "std", "trials", "published_mean", "published_std"]
-    return table.assign(table=experiment.table)[
-        [*first, *table.columns.difference(first, sort=False)]
-    ]
+    return table[[*first, *table.columns.difference(first, sort=False)]]
 
 
 def is_far(table: pd.DataFrame) -> "pd.Series[bool]":
@@ -178,13 +159,12 @@ def is_far(table: pd.DataFrame) -> "pd.Series[bool]":
     return gap > np.maximum(_FAR_POINTS, 2 * table["published_std"])
 
 
-def count_wins(table: pd.DataFrame, proposed: Sequence[str]) -> pd.DataFrame:
-    """How often each proposed loss beats each other one. As in the paper, a tie is a loss.
+def count_wins(table: pd.DataFrame) -> pd.DataFrame:
+    """In Gao and Zhang's tables, how often their losses beat each other one. A tie is a loss.
 
-    The published counts are taken over the same cells as ours, so a part of a table compares
-    with that part.
+    The published counts are taken over the same cells as ours.
     """
-    ours = table[table["loss"].isin(proposed)]
+    ours = table[table["table"].str.startswith("gao") & table["loss"].isin(["l-uw", "l-w"])]
     pairs = ours.merge(table.drop(ours.index), on=_PLACE, suffixes=("", "_baseline"))
     counts = pairs[["loss"]].assign(baseline=pairs["loss_baseline"])
     for prefix in ("", "published_"):
@@ -207,9 +187,7 @@ def markdown(header: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
 
 def escape(text: str) -> str:
     """A user's name for a loss or a data set, such that Markdown shows it as typed."""
-    return "".join(
-        f"\\{letter}" if letter in "\\`*_[]<>|&!#~" else letter for letter in " ".join(text.split())
-    )
+    return re.sub(r"[\\`*_\[\]<>|&!#~]", r"\\\g<0>", " ".join(text.split()))
 
 
 def comparison(table: pd.DataFrame, texts: Sequence[str] | None = None) -> str:
@@ -246,17 +224,9 @@ def wins_text(counts: pd.DataFrame) -> str:
 
 
 def save(results: Results, experiment: Experiment, folder: Path) -> None:
-    """Write the tables and figures, and remove those that an earlier sweep left and this lacks."""
-    from ruleout.papers._figures import draw
+    """Write the tables and figures, and remove an earlier sweep's that this one lacks."""
+    from ruleout.papers._figures import draw, draw_bounds
 
-    write_tables(results, folder)
-    for plot in experiment.plots:
-        if not draw(results.curves, results.table, plot, folder / f"{plot.name}.png"):
-            (folder / f"{plot.name}.png").unlink(missing_ok=True)
-
-
-def write_tables(results: Results, folder: Path) -> None:
-    """Write all but the figures."""
     write_csv(results.table, folder / "results.csv")
     write_csv(results.trials, folder / "trials.csv")
     write_csv(results.curves.round(4), folder / "curves.csv")
@@ -266,6 +236,11 @@ def write_tables(results: Results, folder: Path) -> None:
         write_csv(results.wins, folder / "wins.csv")
     else:
         (folder / "wins.csv").unlink(missing_ok=True)
+    if experiment.fractions:
+        draw_bounds(results.table, folder / "bounds.png")
+    for plot in experiment.plots:
+        if not draw(results.curves, results.table, plot, folder / f"{plot.name}.png"):
+            (folder / f"{plot.name}.png").unlink(missing_ok=True)
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

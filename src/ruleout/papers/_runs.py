@@ -4,15 +4,13 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ruleout._arrays import Floats, Ints
 from ruleout._io.outputs import atomic_write
@@ -20,22 +18,23 @@ from ruleout._labels.labels import Labels
 from ruleout._labels.selection import GAO_SHARES
 from ruleout._labels.simulation import simulate
 from ruleout._messages import shown
+from ruleout._training.objective import OwnLoss
 from ruleout.errors import InputError
 from ruleout.losses import Loss
 from ruleout.papers._dataset import Dataset
 
-AnyLoss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 Curves: TypeAlias = dict[str, Floats]
 
 NETWORKS = ("resnet32", "densenet22")
 MODELS = ("linear", "mlp", *NETWORKS)
 HIDDEN = 500
-_MEASURES = ("train_loss", "validation_accuracy", "validation_estimate", "test_accuracy")
-# Past these sizes a stack leaves the processor's cache, and gains nothing.
-_MOST_WEIGHTS = {"linear": 2**19, "mlp": 2**21}
-_MOST_RUNS = 256
-# On a GPU the limits are this many times larger. Such a stack takes under 3 GB.
-_CUDA_WEIGHTS, _CUDA_RUNS = 24, 4
+MEASURES = ("train_loss", "validation_accuracy", "validation_estimate", "test_accuracy")
+# A stack's most runs, and most weights by model. A larger one would leave the processor's cache,
+# and gain nothing. On a GPU it takes under 3 GB.
+_STACK_LIMITS = {
+    "cpu": {"runs": 256, "linear": 2**19, "mlp": 2**21},
+    "cuda": {"runs": 1024, "linear": 24 * 2**19, "mlp": 24 * 2**21},
+}
 # Part of every stored run's name, and so fixed: it is the release that began this format.
 _FORMAT = {"format": 1, "ruleout": "0.1.0"}
 
@@ -63,13 +62,13 @@ class Run:
     trial: int
     seed: int
     epochs: int
-    batch_size: int
+    batch_size: int = 256
     rows: int | None = None
     extras: tuple[str, ...] = ()
 
     @property
     def measures(self) -> tuple[str, ...]:
-        return _MEASURES + self.extras
+        return MEASURES + self.extras
 
     def seed_of(self, purpose: str, shared: bool = False) -> int:
         """A seed for one purpose. It follows the trial unless `shared`, and never the loss."""
@@ -98,7 +97,7 @@ def label_process(labels: Any) -> tuple[int | str, str]:
     return size[1] if size[1] == "random" else int(size[1]), "uniform"
 
 
-def loss_fingerprint(name: str, loss: AnyLoss, n_classes: int) -> str:
+def loss_fingerprint(name: str, loss: OwnLoss, n_classes: int) -> str:
     """A fingerprint of what a loss does: its values and gradients on a few fixed batches.
 
     Unlike its name or its source, this follows constants that it reads from elsewhere.
@@ -127,72 +126,47 @@ def loss_fingerprint(name: str, loss: AnyLoss, n_classes: int) -> str:
 
 
 def group_into_stacks(
-    runs: Iterable[Run], data: Dataset, workers: int = 1, cuda: bool = False
+    runs: Iterable[Run], data: Dataset, workers: int, cuda: bool = False
 ) -> list[list[Run]]:
-    """Group one data set's runs into stacks: runs that see the same rows in the same order."""
+    """Group an experiment's runs on one data set into stacks, which see the same batches."""
     groups: dict[object, list[Run]] = {}
     for run in runs:
         # A decomposed set's rows follow the set sizes, and random sizes follow the trial.
         expansion = (run.labels, run.labels == "size=random" and run.trial) if run.before else None
-        shared = (run.model, run.split_seed(data), run.rows, expansion, run.extras)
-        groups.setdefault((*shared, run.seed, run.epochs, run.batch_size), []).append(run)
+        groups.setdefault((run.model, run.split_seed(data), run.rows, expansion), []).append(run)
     stacks = []
     for group in groups.values():
         # Neighbours with one loss share a call to it, and those with one setting an Adam step.
         group.sort(key=lambda run: (run.loss, run.learning_rate, run.weight_decay))
-        count = max(len(group) / _most_runs(group[0].model, data, cuda), workers / len(groups))
-        parts = np.array_split(np.arange(len(group)), min(math.ceil(count), len(group)))
+        weights = data.x[0].size * (HIDDEN if group[0].model == "mlp" else len(data.classes))
+        limits = _STACK_LIMITS["cuda" if cuda else "cpu"]
+        most_runs = max(1, min(limits["runs"], limits.get(group[0].model, 0) // weights))
+        count = math.ceil(max(len(group) / most_runs, workers / len(groups)))
+        parts = np.array_split(np.arange(len(group)), min(count, len(group)))
         stacks += [[group[index] for index in part] for part in parts]
     return stacks
 
 
-def _most_runs(model: str, data: Dataset, cuda: bool) -> int:
-    weights = data.x[0].size * (HIDDEN if model == "mlp" else len(data.classes))
-    most_weights = _MOST_WEIGHTS.get(model, 0) * (_CUDA_WEIGHTS if cuda else 1)
-    return max(1, min(_MOST_RUNS * (_CUDA_RUNS if cuda else 1), most_weights // weights))
+def storage_path(folder: Path, runs: Iterable[Run]) -> Path:
+    """Where a stack keeps its checkpoints. A finished run's file is named alike, with `.json`."""
+    text = json.dumps([_FORMAT | asdict(run) for run in runs], sort_keys=True)
+    return folder / hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
-class Store:
-    """Finished runs' curves, in a file each under `out`/runs. Without `out`, none are kept."""
-
-    def __init__(self, out: str | PathLike[str] | None) -> None:
-        self._folder = None if out is None else Path(out, "runs")
-        try:
-            if self._folder is not None:
-                self._folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(
-                f"Can't write to {out}: {error.strerror}. Name a folder for the results."
-            ) from error
-
-    def get(self, run: Run) -> Curves | None:
-        """The run's curves. None if it hasn't finished, or if its file is damaged."""
-        if self._folder is None:
-            return None
-        try:
-            stored = json.loads((self._folder / f"{_name([run])}.json").read_bytes())
-            curves = {name: np.array(stored["curves"][name], float) for name in run.measures}
-            whole = all(curve.shape == (run.epochs,) for curve in curves.values())
-            return curves if whole and stored["settings"] == _settings(run) else None
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
-
-    def put(self, run: Run, curves: Curves) -> None:
-        """Keep a finished run."""
-        if self._folder is not None:
-            values = {name: curve.tolist() for name, curve in curves.items()}
-            with atomic_write(self._folder / f"{_name([run])}.json") as path:
-                path.write_text(json.dumps({"settings": _settings(run), "curves": values}))
-
-    def checkpoints(self, stack: Sequence[Run]) -> Path | None:
-        """The folder for this stack's checkpoints."""
-        return None if self._folder is None else self._folder / _name(stack)
+def load_run(folder: Path, run: Run) -> Curves | None:
+    """The run's stored curves. None if it hasn't finished, or if its file is damaged."""
+    try:
+        stored = json.loads(storage_path(folder, [run]).with_suffix(".json").read_bytes())
+        curves = {name: np.array(stored["curves"][name], float) for name in run.measures}
+        is_whole = all(curve.shape == (run.epochs,) for curve in curves.values())
+        is_this_run = stored["settings"] == _FORMAT | asdict(run) | {"extras": [*run.extras]}
+        return curves if is_whole and is_this_run else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
 
 
-def _settings(run: Run) -> dict[str, Any]:
-    return json.loads(json.dumps(_FORMAT | asdict(run)))
-
-
-def _name(runs: Sequence[Run]) -> str:
-    text = json.dumps([_settings(run) for run in runs], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:24]
+def save_run(folder: Path, run: Run, curves: Curves) -> None:
+    """Store a finished run."""
+    values = {name: curve.tolist() for name, curve in curves.items()}
+    with atomic_write(storage_path(folder, [run]).with_suffix(".json")) as path:
+        path.write_text(json.dumps({"settings": _FORMAT | asdict(run), "curves": values}))
