@@ -15,21 +15,27 @@ from ruleout._labels.evidence import Evidence
 from ruleout._learners.folds import make_folds, no_folds, one_split_will_do
 from ruleout._learners.likelihood import fit_pool_weights
 from ruleout._learners.predictors import Member
-from ruleout._learners.protocol import Deadline, Problem, Trained
+from ruleout._learners.protocol import CLEAR_GAIN, Deadline, Problem, Trained
 from ruleout._learners.registry import Family, suitable_families
 from ruleout._progress import progress
 
 # Under a time limit, a later family starts only if it can have this share of its usual time.
 _LEAST_SHARE_OF_TIME = 0.25
+# In standard errors. With less from a kernel, the classes' borders are too plain to need an MLP.
+_LARGE_GAIN = 4.0
 
 
 @dataclass(frozen=True)
 class BaseModel:
-    """One family's model, whose `member` has the weight 0 if the pool leaves it out."""
+    """One family's model, whose `member` has the weight 0 if the pool leaves it out.
+
+    `gain` is what it added to the families before it, in standard errors.
+    """
 
     family: Family
     trained: Trained
     member: Member
+    gain: float
     seconds: float
 
 
@@ -64,7 +70,7 @@ class Ensemble:
     @property
     def out_of_fold(self) -> tuple[Ints, Floats]:
         """The validation rows, and the pool's logits (K, rows) for them."""
-        return self.problem.validation, np.sum(self._weighted_logits(), axis=0, dtype=np.float32)
+        return self.problem.validation, _sum_logits(self.pooled, self.problem)
 
     @property
     def can_retrain(self) -> bool:
@@ -88,21 +94,24 @@ class Ensemble:
     def retrain(self, data: TrainingSet) -> "Ensemble":
         """The pooled families, trained again on the present evidence."""
         again = fit_learners([base.family for base in self.pooled], data, self.problem)
-        return replace(self, base_models=_pool(again, self.problem)) if again else self
+        return replace(self, base_models=again)
 
     def refit(self, data: TrainingSet) -> list[Member]:
         """The members trained anew on all of `data`, each where that costs little."""
         evidence = data.evidence(self.problem.evidence.label_model)
-        offset, members = prior_logits(self.prior, data), []
+        offset = prior_logits(self.prior, data)
         problem = replace(self.problem, evidence=evidence, folds=no_folds(), offset=offset)
-        for base in self.pooled:
-            if base.trained.refit is None:
-                members.append(base.member)
-                continue
-            view = base.family.view_of(data.views)
-            own = replace(problem, unlabelled=partial(data.unlabelled, view))
-            predictor = base.trained.refit(own, data.features(view))
-            members.append(replace(base.member, view=view, predictor=predictor))
+        has_seen_all = len(self.problem.folds) > 1 and len(problem) == len(self.problem)
+        problem = replace(problem, options=replace(problem.options, verbose=False))
+        members = [base.member for base in self.pooled]
+        with progress("Refitting", len(members), data.options.verbose) as advance:
+            for turn, base in enumerate(self.pooled):
+                if base.trained.refit and not (has_seen_all and base.family.averages):
+                    view = base.family.view_of(data.views)
+                    own = replace(problem, unlabelled=partial(data.unlabelled, view))
+                    predictor = base.trained.refit(own, data.features(view))
+                    members[turn] = replace(base.member, view=view, predictor=predictor)
+                advance(1)
         return with_prior(members, self.prior)
 
     def describe(self) -> Iterator[str]:
@@ -117,7 +126,8 @@ class Ensemble:
             loss = f"the loss {'likelihood' if loss == 'auto' else loss}" if loss else "your loss"
             yield f"Model: {self.tried[0]}, trained with {loss}{prior}."
             return
-        sizes = [z.std(axis=0).mean() + 1e-9 if z.size else 1 for z in self._weighted_logits()]
+        logits = [_sum_logits([base], self.problem) for base in self.pooled]
+        sizes = [z.std(axis=0).mean() + 1e-9 if z.size else 1 for z in logits]
         names = [base.family.name for base in self.pooled]
         shares = sorted(zip(np.divide(sizes, np.sum(sizes)), names, strict=True), reverse=True)
         how = "cross-fitted" if len(self.problem.folds) > 1 else "held-out"
@@ -126,9 +136,6 @@ class Ensemble:
         if left_out := [name for name in self.tried if name not in names]:
             text += f" Tried and left out: {', '.join(left_out)}."
         yield text
-
-    def _weighted_logits(self) -> list[Floats]:
-        return [b.member.weight * self.problem.shifted(b.trained.logits) for b in self.pooled]
 
 
 def fit_ensemble(
@@ -146,41 +153,54 @@ def fit_ensemble(
     folds = make_folds(data.y.shape, data.groups, options.seed, single, cross_fit)
     n_categories = len(data.views.columns.categories)
     problem = Problem(evidence, options, folds, prior_logits(prior, data), deadline, n_categories)
-    base_models = _pool(fit_learners(families, data, problem), problem)
+    base_models = fit_learners(families, data, problem)
     tried = [base.family for base in base_models]
-    untried = [family.name for family in suitable if family not in tried]
+    untried = [f.name for f in suitable if f not in tried and not _is_spared(f, base_models)]
     return Ensemble(problem, base_models, prior, [family.name for family in tried], untried)
 
 
 def fit_learners(families: list[Family], data: TrainingSet, problem: Problem) -> list[BaseModel]:
-    """Train each family, in its share of the time."""
+    """Train the families in turn, each in its share of the time. Pool those that add clearly."""
     base_models: list[BaseModel] = []
-    # Quick families share one bar. A slow one shows its own.
-    one_bar = len(families) > 1 and not any(family.split for family in families)
+    # Quick families share one bar. A network that is slow, or alone, shows its own.
+    one_bar = not any(family.split for family in families) and families[0].model != "mlp"
     options = replace(problem.options, verbose=problem.options.verbose and not one_bar)
     usual = [family.seconds(data.traits) for family in families]
-    races = data.traits.races and problem.validation.size and families[0].learner == "linear:linear"
-    with progress("Comparing models", sum(usual), problem.options.verbose and one_bar) as advance:
+    with progress("Training", sum(usual), problem.options.verbose and one_bar) as advance:
         for turn, family in enumerate(families):
-            # How many times longer than usual the work takes here. A second may go to imports.
-            expected = sum(base.family.seconds(data.traits) for base in base_models) + 1
-            pace = sum(base.seconds for base in base_models) / expected
-            if problem.deadline.left < _LEAST_SHARE_OF_TIME * usual[turn] * pace:
-                continue
-            started, view = time.monotonic(), family.view_of(data.views)
-            x, share = data.features(view), 2 * usual[turn] / sum(usual[turn:])
-            own = replace(
-                problem,
-                deadline=problem.deadline.share(min(0.95, share if turn else max(share, 0.8))),
-                options=options,
-                unlabelled=partial(data.unlabelled, view),
-                rivals=tuple(problem.score(b.trained.logits) for b in base_models if races),
-            )
-            trained = family.train(own, x)
-            member = Member(family.name, view, trained.predictor, 1.0)
-            base_models.append(BaseModel(family, trained, member, time.monotonic() - started))
+            if _is_worth_trying(family, base_models, data, problem.deadline):
+                share = 2 * usual[turn] / sum(usual[turn:])
+                deadline = problem.deadline.share(min(0.95, share if turn else max(share, 0.8)))
+                pool = _sum_logits(base_models, problem) if base_models else None
+                own = replace(problem, deadline=deadline, options=options, pool=pool)
+                base_models = _pool([*base_models, _fit_family(family, data, own)], problem)
             advance(usual[turn])
     return base_models
+
+
+def _fit_family(family: Family, data: TrainingSet, problem: Problem) -> BaseModel:
+    started, view = time.monotonic(), family.view_of(data.views)
+    problem = replace(problem, unlabelled=partial(data.unlabelled, view))
+    trained = family.train(problem, data.features(view))
+    member = Member(family.name, view, trained.predictor, 0.0)
+    gain = problem.gain(trained.logits)
+    return BaseModel(family, trained, member, gain, time.monotonic() - started)
+
+
+def _is_spared(family: Family, earlier: list[BaseModel]) -> bool:
+    """Whether the family that stood trial for this one gained too little."""
+    return any(base.family.model == family.follows and base.gain < _LARGE_GAIN for base in earlier)
+
+
+def _is_worth_trying(
+    family: Family, earlier: list[BaseModel], data: TrainingSet, deadline: Deadline
+) -> bool:
+    if _is_spared(family, earlier):
+        return False
+    # How many times longer than usual the work takes here. A second may go to imports.
+    expected = sum(base.family.seconds(data.traits) for base in earlier) + 1
+    pace = sum(base.seconds for base in earlier) / expected
+    return deadline.left >= _LEAST_SHARE_OF_TIME * family.seconds(data.traits) * pace
 
 
 def _within_time(families: list[Family], data: TrainingSet, deadline: Deadline) -> list[Family]:
@@ -195,9 +215,16 @@ def _within_time(families: list[Family], data: TrainingSet, deadline: Deadline) 
 
 def _pool(base_models: list[BaseModel], problem: Problem) -> list[BaseModel]:
     """With the weights under which the sum of their logits best explains the validation labels."""
-    logits = [problem.shifted(base.trained.logits) for base in base_models]
+    added = [base for base in base_models if base.gain >= CLEAR_GAIN]
+    logits = [problem.shifted(base.trained.logits) for base in added]
     weights = fit_pool_weights(logits, problem.validation_likelihoods, problem.validation_weights)
+    by_name = {base.family.name: float(w) for base, w in zip(added, weights, strict=True)}
     return [
-        replace(base, member=replace(base.member, weight=float(weight)))
-        for base, weight in zip(base_models, weights, strict=True)
+        replace(base, member=replace(base.member, weight=by_name.get(base.family.name, 0.0)))
+        for base in base_models
     ]
+
+
+def _sum_logits(base_models: list[BaseModel], problem: Problem) -> Floats:
+    each = [base.member.weight * problem.shifted(base.trained.logits) for base in base_models]
+    return np.sum(each, axis=0, dtype=np.float32)

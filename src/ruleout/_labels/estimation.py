@@ -75,6 +75,8 @@ def fit_label_model(
     return replace(
         model,
         selection="unknown" if refuted else model.selection,
+        # Models' scores have the classes' shares in them already.
+        class_shares=None if (y.statements.source == Source.SCORE).any() else model.class_shares,
         error_rates=rates,
         has_errors=has_errors,
         guessing=guessing,

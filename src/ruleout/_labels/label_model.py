@@ -25,7 +25,7 @@ from ruleout._messages import shown
 # In nats, what a statement that is never wrong holds against the classes that it rules out.
 _CERTAIN = 30.0
 _IMPOSSIBLE = -1e30
-# Labels of one item share its quirks, so their errors have about this correlation.
+# Voters err on the same items, so their errors have about this correlation.
 _CORRELATION = 0.25
 
 
@@ -84,10 +84,11 @@ class LabelModel:
         if self.transition_matrix is not None:
             draws, n_draws = statements.draws(n)
             from_draws = draws @ np.log(self.transition_matrix.clip(1e-6)).T
-            # A matrix that the user gives is exact. A learned one only averages over the items.
-            logs += from_draws / (
-                _redundancy(n_draws)[:, None] if self.selection == "learned" else 1
-            )
+            # A matrix that the user gives is exact. A learned one misses each item's quirks, which
+            # all its draws share, so together they count as one.
+            if self.selection == "learned":
+                from_draws /= n_draws.clip(1)[:, None]
+            logs += from_draws
         if self.has_errors and self.suggestion_weight:
             logs += self.suggestion_weight * statements.suggested(n)
         if self.has_errors and self.confusions is not None:
@@ -105,7 +106,7 @@ class LabelModel:
         """
         if logits is None:
             logits = np.log(np.ones(1) if self.class_shares is None else self.class_shares)[:, None]
-        redundancy = _redundancy(count_votes(y))
+        redundancy = 1 + _CORRELATION * (count_votes(y) - 1).clip(0)
         return scipy.special.softmax((logits + self.log_likelihoods(y)) / redundancy, axis=0)
 
     def is_fallible(self, y: Labels) -> Bools:
@@ -176,11 +177,6 @@ class LabelModel:
             return np.full(len(statements), _CERTAIN)
         # A stranger counts as the median annotator does.
         return np.append(self.weights, np.median(self.weights))[self.positions(statements)]
-
-
-def _redundancy(n_labels: Floats) -> Floats:
-    """By what factor so many correlated labels tell less than independent ones would."""
-    return 1 + _CORRELATION * (n_labels - 1).clip(0)
 
 
 def count_votes(y: Labels) -> Floats:

@@ -7,7 +7,7 @@ from ruleout._arrays import Array, Floats
 from ruleout._features.columns import Matrix, spread
 from ruleout._learners.linear import Best, fit_at, follow_path
 from ruleout._learners.predictors import Kernel, Layers, similarities
-from ruleout._learners.protocol import Problem, Trained
+from ruleout._learners.protocol import CLEAR_GAIN, Problem, Trained
 
 _CENTRES = 600
 _MOST_CELLS = 2**26
@@ -35,20 +35,22 @@ class _Features:
 def kernel(problem: Problem, x: Matrix) -> Trained:
     """The kernel family. It climbs towards the width with the best held-out likelihood."""
     tried: dict[int, tuple[Best, Kernel]] = {}
-    at = best = 0
-    while at not in tried and len(tried) < _MOST_TRIES:
-        features = _Features(problem, x, _FIRST_SHARPNESS * _FACTOR**at)
+    width = best = 0
+    while width not in tried and len(tried) < _MOST_TRIES:
+        features = _Features(problem, x, _FIRST_SHARPNESS * _FACTOR**width)
         lead = (tried[best][0].step, tried[best][0].score) if tried else (1, np.inf)
-        found = follow_path(problem, features.rows, *lead)
-        tried[at] = found, features.predictor(found.predictor)
+        path = follow_path(problem, features.rows, *lead)
+        tried[width] = path, features.predictor(path.predictor)
         best = min(tried, key=lambda step: tried[step][0].score)
-        at = best + 1 if best + 1 not in tried else best - 1
+        width = best + 1 if best + 1 not in tried else best - 1
         if not (problem.deadline.left and problem.validation.size):
             break
-    found, predictor = tried[best]
+        if len(tried) == 1 and problem.gain(path.logits) < CLEAR_GAIN:
+            break
+    path, predictor = tried[best]
 
     def refit(problem: Problem, x: Matrix) -> Kernel:
         features = _Features(problem, x, _FIRST_SHARPNESS * _FACTOR**best)
-        return features.predictor(fit_at(problem, features.rows, found.step))
+        return features.predictor(fit_at(problem, features.rows, path.step))
 
-    return Trained(found.logits, predictor, refit, found.history)
+    return Trained(path.logits, predictor, refit, path.history)

@@ -19,21 +19,16 @@ _HIDDEN_IN_FOLDS, _HIDDEN_ALONE = 128, 256
 _DROPOUT, _NOISE, _RATE = 0.2, 0.1, 0.01
 _DECAYS = (1.0, 6.0)
 _STEPS_AT_10_000_ROWS = 1200
-_EFFORT_IN_A_HEAT = 0.2
-# In nats. Where another family gains more than this, a slow start says little of the end.
-_LEVEL = 20
 _REFIT_SEEDS = 2
 _MOST_REFIT_ROWS = 25_000
 
 
-def schedule_for(
-    problem: Problem, examples: int, decays: list[float], effort: float = 1.0
-) -> Schedule:
+def schedule_for(problem: Problem, examples: int, decays: list[float]) -> Schedule:
     """A cycle whose length suits the rows. A decay is in units of one over the cycle's length."""
     options = problem.options
     batch = options.batch_size or (256 if examples > 5000 else 128)
     steps = min(_STEPS_AT_10_000_ROWS, 100 + examples) * max(1, examples / 10_000) ** 0.6
-    epochs = options.epochs or max(2, round(effort * steps / math.ceil(examples / batch)))
+    epochs = options.epochs or max(2, round(steps / math.ceil(examples / batch)))
     rate = options.learning_rate or _RATE
     length = rate * epochs * math.ceil(examples / batch) / 2
     given = options.weight_decay
@@ -58,13 +53,13 @@ def new_stack(problem: Problem, inputs: Tensor, runs: int, hidden: int) -> Dense
 
 
 def _trained(
-    problem: Problem, inputs: Tensor, decays: list[float], seen: Floats | None, effort: float
+    problem: Problem, inputs: Tensor, decays: list[float], seen: Floats | None
 ) -> tuple[DenseStack, list[Floats]]:
     rows = problem.evidence.examples(np.flatnonzero(problem.seen.any(axis=0)))
     hidden = _HIDDEN_IN_FOLDS if len(problem.folds) > 1 else _HIDDEN_ALONE
     stack = new_stack(problem, inputs, len(decays), hidden)
     objective = Likelihood(problem, rows, inputs.device, seen)
-    trainer = Trainer(stack, objective, schedule_for(problem, len(rows), decays, effort))
+    trainer = Trainer(stack, objective, schedule_for(problem, len(rows), decays))
     curve: list[Floats] = []
     # The penalty starts strong, and is gone halfway.
     objective.collapse_penalty = first = 3 * problem.collapse_penalty
@@ -76,23 +71,16 @@ def _trained(
 
 
 def mlp(problem: Problem, x: Matrix) -> Trained:
-    """The MLP family. In a race that the linear model is level in, a short training must lead."""
-    middle, rivals = [math.sqrt(math.prod(_DECAYS))], problem.rivals
-    if rivals and (rivals[0] - min(rivals)) * len(problem.validation) < _LEVEL:
-        heat = _cross_fitted(problem, x, middle, _EFFORT_IN_A_HEAT)
-        if problem.score(heat.logits) > min(rivals):
-            return heat
-    hurried = problem.deadline.left < 30
-    single = problem.options.weight_decay is not None or hurried or not problem.validation.size
-    return _cross_fitted(problem, x, middle if single else list(_DECAYS), 1.0)
-
-
-def _cross_fitted(problem: Problem, x: Matrix, decays: list[float], effort: float) -> Trained:
+    """The MLP family."""
+    hurried = problem.deadline.left < 30 or not problem.validation.size
+    # In a pool, the other members make up for a decay that is a little off.
+    single = hurried or problem.pool is not None or problem.options.weight_decay is not None
+    decays = [math.sqrt(math.prod(_DECAYS))] if single else list(_DECAYS)
     inputs = (scaling := Scaling.of(x)).rows(x, pick_device(problem.options.device))
     folds = len(problem.folds)
     each_run = [decay for decay in decays for _ in problem.folds]
     seen = np.tile(problem.seen, (len(decays), 1))
-    stack, curve = _trained(problem, inputs, each_run, seen, effort)
+    stack, curve = _trained(problem, inputs, each_run, seen)
     if problem.validation.size:
         by_fold = [
             stack.logits(inputs[fold])[at::folds].cpu().numpy()
@@ -114,7 +102,7 @@ def _cross_fitted(problem: Problem, x: Matrix, decays: list[float], effort: floa
     def refit(problem: Problem, x: Matrix) -> Layers:
         inputs = (scaling := Scaling.of(x)).rows(x, pick_device(problem.options.device))
         count = _REFIT_SEEDS if len(x) <= _MOST_REFIT_ROWS else 1
-        stack, _ = _trained(problem, inputs, [decays[best]] * count, None, effort)
+        stack, _ = _trained(problem, inputs, [decays[best]] * count, None)
         return scaling.predictor([stack.layers(run) for run in range(count)])
 
     return Trained(logits[best], predictor, refit, history)

@@ -13,11 +13,13 @@ from ruleout._arrays import Floats, Ints
 from ruleout._features.columns import Matrix
 from ruleout._labels.evidence import Evidence
 from ruleout._learners.folds import no_folds
-from ruleout._learners.likelihood import fit_scale
+from ruleout._learners.likelihood import fit_pool_weights, fit_scale, losses
 from ruleout._learners.predictors import Predictor
 
 # Learners that hold n×K numbers for each fold stop here. Networks work in batches and go on.
 MOST_CELLS = 2**25
+# In standard errors. A model that tells nothing new gains this much about once in six times.
+CLEAR_GAIN = 0.5
 
 
 @dataclass(frozen=True)
@@ -78,8 +80,8 @@ class Problem:
         offset: Logits (K, n) known beforehand, which a model adds to.
         n_categories: How many of the columns for trees are categories.
         unlabelled: Makes the features of rows without a label, for a learner that can use them.
-        rivals: In a race, the `score` of each model so far, the linear one first. A slow learner
-            that won't catch up stops early.
+        pool: The logits (K, validation rows) of the models so far. A costly learner goes on only
+            while it adds to them.
     """
 
     evidence: Evidence
@@ -89,7 +91,7 @@ class Problem:
     deadline: Deadline = field(default_factory=Deadline)
     n_categories: int = 0
     unlabelled: Callable[[], Matrix | None] = lambda: None
-    rivals: tuple[float, ...] = ()
+    pool: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.evidence)
@@ -158,6 +160,25 @@ class Problem:
         """The mean loss of logits (K, validation rows) at their best scale. Lower is better."""
         held = self.validation_likelihoods, self.validation_weights
         return fit_scale(self.shifted(z), *held)[1] if z.size else 0.0
+
+    def gain(self, z: Floats, earlier: Floats | None = None) -> float:
+        """By how many standard errors the pool's held-out loss falls when logits `z` join it.
+
+        With `earlier`, they replace those. The rows are paired. Without a pool, any gain is clear.
+        """
+        if self.pool is None or not z.size:
+            return math.inf
+        differences = self._pooled_losses(earlier) - self._pooled_losses(z)
+        # However steady it is, a gain of far less than a nat in all is none.
+        return float(differences.sum() / np.sqrt(differences @ differences + 1))
+
+    def _pooled_losses(self, z: Floats | None) -> Floats:
+        assert self.pool is not None
+        logits, held = self.pool, (self.validation_likelihoods, self.validation_weights)
+        if z is not None:
+            weights = fit_pool_weights(both := [logits, self.shifted(z)], *held)
+            logits = np.tensordot(weights.astype(np.float32), both, 1)
+        return losses(logits, held[0]) * held[1]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from ruleout.errors import InputError
 _FEWEST_ROWS_TO_COMPARE = 60
 _FEWEST_ROWS_FOR_A_GRAPH, _FEWEST_UNLABELLED = 30, 200
 _MANY_ROWS = 20_000
-_MOST_ROWS_TO_RACE, _MOST_CLASSES_TO_RACE = 3000, 15
 
 
 @dataclass(frozen=True)
@@ -41,11 +40,6 @@ class Traits:
         return self.pixels and self.n >= _MANY_ROWS
 
     @property
-    def races(self) -> bool:
-        """Whether the MLP and the trees may be cut short. More rows or classes slow their start."""
-        return self.n <= _MOST_ROWS_TO_RACE and self.k <= _MOST_CLASSES_TO_RACE
-
-    @property
     def work(self) -> float:
         """About how many seconds a linear model takes on two cores."""
         return self.n * (self.k + 10) / 200_000
@@ -64,6 +58,8 @@ class Family:
         suits: Whether "auto" tries it.
         takes: Whether it is tried when its `model` is asked for.
         split: Whether it trains on one split and not on folds.
+        follows: A cheaper family that stands trial for it, as it starts too slowly for its own.
+        averages: Whether the mean of its folds' models is as small as one model, and as good.
     """
 
     model: str
@@ -74,6 +70,8 @@ class Family:
     suits: Callable[[Traits], bool] = lambda data: False
     takes: Callable[[Traits], bool] = lambda data: True
     split: bool = False
+    follows: str | None = None
+    averages: bool = True
 
     def view_of(self, views: Views) -> Block:
         return getattr(views, self.view)
@@ -99,6 +97,10 @@ def _suits_trees(data: Traits) -> bool:
     return data.rich and data.views.has_table and narrow and not data.pixels and can_grow_trees()
 
 
+def _suits_kernel(data: Traits) -> bool:
+    return data.rich and data.k <= 300 and not data.many_pixels
+
+
 def _suits_graph(data: Traits) -> bool:
     """Where most rows have no label."""
     dense = data.views.has_table or data.views.embedded or data.views.columns.images
@@ -106,11 +108,11 @@ def _suits_graph(data: Traits) -> bool:
     return bool(dense) and few and data.unlabelled >= max(data.n, _FEWEST_UNLABELLED)
 
 
+# Cheap families come first.
 FAMILIES = (
     _linear("linear", "full", lambda d: not (d.views.embedded or d.views.is_sparse)),
     _linear("linear on embeddings", "full", lambda d: bool(d.views.embedded)),
     _linear("linear on terms", "sparse", lambda d: d.views.is_sparse, cost=10),
-    Family("mlp", "MLP", "mlp:mlp", "dense", lambda d: 4 + 2 * d.work**0.5, lambda d: d.rich),
     Family(
         "auto",
         "linear",
@@ -119,16 +121,20 @@ FAMILIES = (
         lambda d: d.work,
         lambda d: d.rich and d.pixels and not d.many_pixels,
     ),
-    Family("trees", "trees", "trees:trees", "coded", lambda d: 6 * d.work, _suits_trees),
-    Family(
-        "kernel",
-        "kernel",
-        "kernel:kernel",
-        "dense",
-        lambda d: 6 * d.work,
-        lambda d: d.rich and d.k <= 300 and not d.many_pixels,
-    ),
     Family("graph", "graph", "graph:graph", "dense", lambda d: 5 + 10 * d.work, _suits_graph),
+    Family("kernel", "kernel", "kernel:kernel", "dense", lambda d: 6 * d.work, _suits_kernel),
+    Family(
+        "trees", "trees", "trees:trees", "coded", lambda d: 6 * d.work, _suits_trees, averages=False
+    ),
+    Family(
+        "mlp",
+        "MLP",
+        "mlp:mlp",
+        "dense",
+        lambda d: 4 + 2 * d.work**0.5,
+        lambda d: d.rich,
+        follows="kernel",
+    ),
     _deep("cnn", "CNN", lambda d: d.pixels and d.n >= 2000),
     _deep("resnet32", "resnet32"),
     _deep("densenet22", "densenet22"),
@@ -161,10 +167,7 @@ def suitable_families(data: Traits, options: Options) -> list[Family]:
             return [_BY_ADAM[model]]
     if model != "auto":
         return [family for family in FAMILIES if family.model == model and family.takes(data)]
-    suitable = [family for family in FAMILIES if family.suits(data)]
-    if data.races:
-        return sorted(suitable, key=lambda family: {"trees": 1, "mlp": 2}.get(family.model, 0))
-    return sorted(suitable, key=lambda family: data.n >= _MANY_ROWS and family.model != "mlp")
+    return [family for family in FAMILIES if family.suits(data)]
 
 
 def _check_scikit(options: Options) -> None:

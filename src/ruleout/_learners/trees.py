@@ -10,14 +10,13 @@ from ruleout._arrays import Array, Floats, Ints
 from ruleout._features.columns import Matrix
 from ruleout._learners.likelihood import losses, total_and_gradient
 from ruleout._learners.predictors import Trees
-from ruleout._learners.protocol import Problem, Trained
+from ruleout._learners.protocol import CLEAR_GAIN, Problem, Trained
 from ruleout._learners.tree_library import load_lightgbm
 
 _STRIDE = 10
 _MOST_ROUNDS = 600
 _ROUNDS_UNCHECKED = 50
 _MOST_TREES = 2500
-_STRIDES_TO_CATCH_UP = 2
 
 
 class _Booster:
@@ -27,7 +26,7 @@ class _Booster:
         self._likelihoods = np.ascontiguousarray(problem.likelihoods[:, rows])
         self._start = bias[:, None] + (0 if problem.offset is None else problem.offset[:, rows])
         self._strength = problem.label_strength
-        lightgbm, settings = load_lightgbm(), _settings(problem, len(rows), self._strength)
+        lightgbm, settings = load_lightgbm(), _settings(problem, len(rows), x.shape[1])
         data = lightgbm.Dataset(
             x[rows],
             np.zeros(len(rows)),
@@ -62,21 +61,23 @@ class _Booster:
         return gradient.T, (self._strength * self._weights * p * (1 - p) + 1e-6).T
 
 
-def _settings(problem: Problem, n_rows: int, strength: float) -> dict[str, Any]:
+def _settings(problem: Problem, n_rows: int, n_columns: int) -> dict[str, Any]:
     return {
         "objective": "none",
         "num_class": problem.n_classes,
         "num_leaves": 16,
-        "learning_rate": 0.1 if problem.n_classes <= 10 else 0.2,
-        "min_data_in_leaf": max(1, min(round(10 / strength), n_rows // 10)),
+        "learning_rate": 0.15 if problem.n_classes <= 10 else 0.25,
+        "min_data_in_leaf": max(1, min(round(10 / problem.label_strength), n_rows // 10)),
         "min_data_in_bin": 1,
         "min_data_per_group": 20,
         "lambda_l2": 1.0,
         "max_delta_step": 2.0,
+        # Each tree draws some of many columns, and each split some of those.
+        "feature_fraction": min(1.0, max(0.25, 30 / n_columns)),
         "feature_fraction_bynode": 0.6,
         "bagging_fraction": 0.8 if n_rows >= 50 else 1.0,
         "bagging_freq": 1,
-        "max_bin": 127,
+        "max_bin": int(np.clip(n_rows // 20, 31, 127)),
         "feature_pre_filter": False,
         "force_col_wise": True,
         "deterministic": True,
@@ -130,8 +131,7 @@ def trees(problem: Problem, x: Matrix) -> Trained:
     best = np.inf, 0, z
     history: dict[str, list[float]] = {"step": [], "train": [], "validation": []}
     most = max(5 * _STRIDE, min(_MOST_ROUNDS, _MOST_TREES // problem.n_classes))
-    # Trees that come halfway from the linear model to the best still add to a pool.
-    bar = (problem.rivals[0] + min(problem.rivals)) / 2 if problem.rivals else np.inf
+    checked: tuple[int, Floats | None] = 0, None
     for rounds in range(_STRIDE, most + 1, _STRIDE):
         with ThreadPoolExecutor(cores) as threads:
             added = list(threads.map(_Booster.gain, boosters, held))
@@ -140,11 +140,14 @@ def trees(problem: Problem, x: Matrix) -> Trained:
         history["step"].append(rounds)
         history["train"].append(boosters[0].loss)
         history["validation"].append(score)
-        hopeless = score - _STRIDES_TO_CATCH_UP * (best[0] - score) > bar
         if score < best[0]:
             best = score, rounds, z
-        if rounds >= 1.3 * best[1] + 2 * _STRIDE or hopeless or not problem.deadline.left:
+        if rounds >= 1.3 * best[1] + 2 * _STRIDE or not problem.deadline.left:
             break
+        if rounds >= 2 * checked[0]:  # Each doubling of the rounds must add to the pool.
+            if problem.gain(z, checked[1]) < CLEAR_GAIN:
+                break
+            checked = rounds, z
     _, rounds, z = best
     models = [booster.model.model_to_string(num_iteration=rounds) for booster in boosters]
     return Trained(z, Trees(models, bias), lambda problem, x: _grow(problem, x, rounds), history)

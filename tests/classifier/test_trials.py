@@ -1,0 +1,44 @@
+"""A costly family goes on only while it adds to the pool."""
+
+import numpy as np
+import pytest
+
+import ruleout
+from ruleout import RuleOutClassifier
+from ruleout._labels.evidence import Evidence
+from ruleout._learners.protocol import CLEAR_GAIN, Problem
+from ruleout._learners.trees import trees
+
+X = np.random.default_rng(0).normal(size=(600, 3)).astype(np.float32)
+TRUTH, FOLD = X.argmax(axis=1), np.arange(200)
+PERFECT, BLANK = 20 * X[FOLD].T, np.zeros((3, 200), np.float32)
+
+
+def problem(pool):
+    return Problem(Evidence(ruleout.labels(is_=TRUTH)), folds=[FOLD], pool=pool)
+
+
+def test_the_gain_is_a_paired_test_on_the_held_out_rows():
+    # Each row's loss falls by the same amount, so the sum is √n times its own norm.
+    sure = 9 * np.eye(3, dtype=np.float32)[TRUTH[FOLD]].T
+    assert problem(BLANK).gain(sure) == pytest.approx(200**0.5, rel=3e-3)
+    noise = np.random.default_rng(1).normal(size=(20, 3, 200)).astype(np.float32)
+    assert np.mean([problem(BLANK).gain(z) > CLEAR_GAIN for z in noise]) <= 0.3
+    assert problem(None).gain(BLANK) == np.inf
+
+
+def test_trees_stop_after_their_trial_only_where_they_add_nothing():
+    rounds = [trees(problem(pool), X).history["step"][-1] for pool in (PERFECT, BLANK)]
+    assert rounds[0] == 10
+    assert rounds[1] >= 20
+
+
+def test_straight_borders_get_no_mlp_and_steps_keep_their_trees():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(900, 6))
+    noisy = (2 * x[:, :3] + rng.gumbel(size=(900, 3))).argmax(axis=1)
+    straight = RuleOutClassifier().fit(x, ruleout.labels(is_=noisy)).summary_[-1]
+    assert "MLP" not in straight
+    assert "linear" in straight.partition("weighed")[0]
+    striped = RuleOutClassifier().fit(x, ruleout.labels(is_=np.floor(3 * x[:, 0]) % 2)).summary_
+    assert striped[-1].startswith("Model: trees")
