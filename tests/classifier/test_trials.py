@@ -11,7 +11,7 @@ from ruleout._learners.trees import trees
 
 X = np.random.default_rng(0).normal(size=(600, 3)).astype(np.float32)
 TRUTH, FOLD = X.argmax(axis=1), np.arange(200)
-PERFECT, BLANK = 20 * X[FOLD].T, np.zeros((3, 200), np.float32)
+PERFECT, BLANK = 20 * np.eye(3, dtype=np.float32)[TRUTH[FOLD]].T, np.zeros((3, 200), np.float32)
 
 
 def problem(pool):
@@ -20,8 +20,7 @@ def problem(pool):
 
 def test_the_gain_is_a_paired_test_on_the_held_out_rows():
     # Each row's loss falls by the same amount, so the sum is √n times its own norm.
-    sure = 9 * np.eye(3, dtype=np.float32)[TRUTH[FOLD]].T
-    assert problem(BLANK).gain(sure) == pytest.approx(200**0.5, rel=3e-3)
+    assert problem(BLANK).gain(PERFECT) == pytest.approx(200**0.5, rel=3e-3)
     noise = np.random.default_rng(1).normal(size=(20, 3, 200)).astype(np.float32)
     assert np.mean([problem(BLANK).gain(z) > CLEAR_GAIN for z in noise]) <= 0.3
     assert problem(None).gain(BLANK) == np.inf

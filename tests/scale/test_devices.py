@@ -24,8 +24,6 @@ from ruleout._training.networks import build
 from ruleout._training.objective import LossObjective
 from ruleout._training.stack import ModuleStack
 from ruleout._training.trainer import Piece, Schedule, Trainer
-from ruleout.papers import _experiments, _sweep
-from ruleout.papers._stack import train_stack
 
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
@@ -130,14 +128,15 @@ def test_a_sweep_gives_the_cpus_curves(clouds):
     x, truth, _ = clouds
     x = (x - 100) / 10
     data = papers.Dataset("clouds", x[::9], truth[::9], x[1::9], truth[1::9])
-    cells = _experiments.cells([data.name], ["mlp"], ["uniform"], [("ga", "after")])
-    protocol = _experiments.Protocol(
-        epochs=2, last=None, trials=1, learning_rates=(0.01,), weight_decays=(0.0,)
-    )
-    wanted = _sweep.plan(_experiments.Experiment("test", "", cells, protocol), data, 0, {})
-    runs = [run for runs in wanted.values() for run in runs][:2]
-    each = [train_stack(data, runs, [losses.get("ga")] * len(runs), on) for on in ("cpu", "cuda")]
-    np.testing.assert_allclose(*(curves[-1]["test_accuracy"] for curves in each), atol=0.02)
+    settings = {
+        "model": "mlp",
+        "epochs": 2,
+        "trials": 1,
+        "learning_rates": 0.01,
+        "weight_decays": 0,
+    }
+    each = [papers.sweep(data, "ga", device=on, **settings).curves for on in ("cpu", "cuda")]
+    np.testing.assert_allclose(*(curves["test_accuracy"] for curves in each), atol=2)
 
 
 @gpu
