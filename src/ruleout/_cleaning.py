@@ -63,8 +63,8 @@ def clean(X: Any, y: Any = None, groups: Any = None, **parameters: Any) -> Clean
         >>> from sklearn.datasets import load_iris
         >>> X, labels = load_iris(return_X_y=True)
         >>> labels[7] = 2  # A slip.
-        >>> found = ruleout.clean(X, ruleout.labels(is_=labels), model="linear")
-        >>> int(found.items["doubt"].argmax()), int(found.items.loc[7, "label"])
+        >>> cleaned = ruleout.clean(X, ruleout.labels(is_=labels), model="linear")
+        >>> int(cleaned.items["doubt"].argmax()), int(cleaned.items.loc[7, "label"])
         (7, 0)
     """
     data = X if isinstance(X, Dataset) else None

@@ -92,12 +92,12 @@ def recording(record: list[str]) -> Iterator[None]:
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
-        found = importlib.import_module(module)
-        if getattr(found, "__file__", None) is None:  # Python imports any folder of that name.
+        imported = importlib.import_module(module)
+        if getattr(imported, "__file__", None) is None:  # Python imports any folder of that name.
             raise ImportError(module)
     except ImportError as error:
         raise MissingExtraError(
             f"{purpose} needs the '{extra}' extra. In a clone of ruleout, run: "
             f'pip install ".[{extra}]"'
         ) from error
-    return found
+    return imported

@@ -214,3 +214,33 @@ def test_another_vote_may_abstain_and_a_class_may_stand_for_silence():
     assert (y.classes.tolist(), y.sizes.tolist()) == ([-1, 1], [1, 1, 0])
     y = ruleout.labels(votes=[["spam"]] * 6 + [[None]] * 14, otherwise="ham")
     assert ruleout.clean(None, y).items["label"].tolist() == ["spam"] * 6 + ["ham"] * 14
+
+
+@pytest.mark.filterwarnings("ignore::ruleout.errors.RuleOutWarning", "error::RuntimeWarning")
+@given(st.integers(0, 10**6))
+def test_any_mix_of_statements_gets_probabilities_and_rates(seed):
+    rng = np.random.default_rng(seed)
+    n, k = rng.integers(1, 30), rng.integers(2, 5)
+
+    def column():
+        return np.where(rng.random(n) < rng.random(), rng.integers(k, size=n), None)
+
+    kinds = [
+        {"not_": column()},
+        {"votes": np.stack([column(), column(), np.where(column(), 0, None)], axis=1)},
+        {"suggested": rng.integers(k, size=n), "answer": rng.random(n) < 0.5},
+        {"one_of": rng.random((n, k)) < 0.5},
+        {"scores": {"model": rng.random((n, k))}},
+        {"counts": rng.integers(3, size=(n, k))},
+        {"by": rng.integers(3, size=n), "item": rng.integers(n, size=n), "n_items": int(n)},
+    ]
+    given = {name: cells for kind in kinds if rng.random() < 0.3 for name, cells in kind.items()}
+    y = ruleout.labels(is_=np.append(0, column()[1:]), classes=range(k), **given)
+    cleaned = ruleout.clean(None, y, trusted="true" if seed % 3 == 0 else None)
+    np.testing.assert_allclose(cleaned.proba.sum(axis=1), 1, atol=1e-5)
+    assert cleaned.items["doubt"].dropna().between(0, 1).all()
+    rates = cleaned.labellers
+    assert ((rates["low"] <= rates["error_rate"]) & (rates["error_rate"] <= rates["high"])).all()
+    logits = rng.normal(size=(k, len(y))).astype(np.float32)
+    model = fit_label_model(LabelModel.of(y), y, np.arange(len(y)), logits)
+    assert np.isfinite(model.log_likelihoods(y)).all()

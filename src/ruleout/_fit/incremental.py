@@ -56,7 +56,7 @@ _SETTINGS = {
 
 @dataclass(frozen=True)
 class Stream:
-    """The training rows, at the sorted positions `at` of `rows` and `evidence`.
+    """The training rows, at the sorted `positions` of `rows` and `evidence`.
 
     Attributes:
         size: The rows in a piece.
@@ -65,7 +65,7 @@ class Stream:
 
     rows: Rows
     evidence: Evidence
-    at: Ints
+    positions: Ints
     size: int
     options: Options
     prior: Member | None
@@ -79,9 +79,9 @@ class Stream:
 
     def shuffled(self, turn: int) -> list[Ints]:
         """The pieces of one pass."""
-        runs = self.at // max(1, self.size // _RUNS_A_PIECE)
+        runs = self.positions // max(1, self.size // _RUNS_A_PIECE)
         places = np.random.default_rng([self.options.seed, 4, turn]).permutation(runs[-1] + 1)
-        order = self.at[np.argsort(places[runs], kind="stable")]
+        order = self.positions[np.argsort(places[runs], kind="stable")]
         return np.array_split(order, math.ceil(len(order) / self.size))
 
 
@@ -95,10 +95,10 @@ def train_on_stream(
     pieces = lru_cache(maxsize=1)(stream.shuffled)
     count = len(pieces(0))
     model, problem = _warm_start_on(member, stream, np.sort(pieces(0)[0]), len(rates))
-    passes = np.clip(round(settings.examples / len(stream.at)), _FEWEST_PASSES, _MOST_PASSES)
+    passes = np.clip(round(settings.examples / len(stream.positions)), _FEWEST_PASSES, _MOST_PASSES)
     schedule = Schedule(
         (options.epochs or int(passes)) * count,
-        options.batch_size or min(settings.batch, max(32, len(stream.at) // 200)),
+        options.batch_size or min(settings.batch, max(32, len(stream.positions) // 200)),
         rates,
         settings.decays[: len(rates)] if options.weight_decay is None else options.weight_decay,
         options.seed,
@@ -140,7 +140,7 @@ def _with_label_shares(stream: Stream) -> Stream:
     loss = named_loss(stream.options, stream.evidence)
     if not isinstance(loss, losses.Loss) or "shares" not in option_names(loss.name):
         return stream
-    loss = loss.with_defaults(shares=label_shares(stream.evidence.y[stream.at]))
+    loss = loss.with_defaults(shares=label_shares(stream.evidence.y[stream.positions]))
     return replace(stream, options=replace(stream.options, loss=loss))
 
 

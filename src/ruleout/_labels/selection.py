@@ -77,10 +77,10 @@ def _by_name(frame: pd.DataFrame, classes: Array) -> pd.DataFrame:
     if isinstance(frame.index, pd.RangeIndex) and set(frame.index.map(str)) != set(names):
         frame = frame.set_axis(frame.columns) if frame.shape[0] == frame.shape[1] else frame
     frame = frame.rename(index=str)
-    for side, found in (("columns", frame.columns), ("rows", frame.index)):
-        if sorted(found) != sorted(names):
+    for side, headings in (("columns", frame.columns), ("rows", frame.index)):
+        if sorted(headings) != sorted(names):
             raise InputError(
-                f"The selection matrix's {side} are {listed(found)}, but the classes are "
+                f"The selection matrix's {side} are {listed(headings)}, but the classes are "
                 f"{listed(names)}. Give it one row and one column a class."
             )
     return frame.loc[names, names]

@@ -43,8 +43,8 @@ class _Diffusion:
 
         def miss(gamma: float) -> float:
             weights = _ridge(similarities(self.rows[fit], self._centres, gamma), vectors[fit])
-            found = similarities(self.rows[check], self._centres, gamma) @ weights
-            return float(np.square(found - vectors[check]).sum())
+            fitted = similarities(self.rows[check], self._centres, gamma) @ weights
+            return float(np.square(fitted - vectors[check]).sum())
 
         self._gamma = min((one / spread(self.rows) ** 2 for one in _SHARPNESS), key=miss)
         weights = _ridge(similarities(self.rows, self._centres, self._gamma), vectors)

@@ -44,8 +44,8 @@ class Likelihood(Objective):
         if self._likelihoods is not None:
             likelihoods = self._likelihoods[rows].T.contiguous()
         else:
-            found = self._problem.evidence[rows.cpu().numpy()].likelihoods
-            likelihoods = torch.from_numpy(found).to(self._device)
+            batch = self._problem.evidence[rows.cpu().numpy()].likelihoods
+            likelihoods = torch.from_numpy(batch).to(self._device)
         return -(p * likelihoods).sum(-2).log()
 
     def _by_row(self, values: Floats | None) -> Tensor | None:
