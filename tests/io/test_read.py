@@ -108,6 +108,7 @@ def test_numpy(read):
     [
         ("", "is empty"),
         ("a,b\n", "no rows of data"),
+        ("sep=;\n", "no rows of data"),
         ("[]", "no rows of data"),
         ('a,b\n"x\ny",1\n2,3,4\n', "line 4: the row has 3 cells, but the header has 2"),
         (json.dumps({"a": 1}) + '\n{"a": ', "line 2: this isn't valid JSON"),
@@ -182,6 +183,16 @@ def test_encodings_that_are_guessed(read, encoding, texts):
     data = "".join(f"{text},a\n" for text in ["text", *texts]).encode(encoding)
     with pytest.warns(RuleOutWarning, match="isn't UTF-8"):
         assert read(data, ["text"])["text"] == texts
+
+
+@pytest.mark.parametrize(
+    "word", ["naïve", "señor", "crème", "Ærø", "smörgås", "città", "coração", "£5", "m²", "“ok”"]
+)
+@pytest.mark.parametrize("n_rows", [1, 20, 300])
+def test_one_accented_word_is_windows_1252(read, word, n_rows):
+    rows = "".join(f"item {n},{n * 3.5},{'abc'[n % 3]}\n" for n in range(n_rows))
+    with pytest.warns(RuleOutWarning, match="read as cp1252"):
+        assert read(f"name,size,not\n{rows}{word},3,a\n".encode("cp1252"))["name"][-1] == word
 
 
 def test_a_pattern_shows_the_header_below_notes(read):

@@ -1,5 +1,6 @@
 import csv
 import errno
+import math
 import os
 import stat
 
@@ -9,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ruleout._io.cells import as_text, strings
+from ruleout._io.cells import as_text, from_values, strings
 from ruleout._io.outputs import atomic_write, check_output
 from ruleout._io.read import read_table
 from ruleout._io.table import Table, counted
@@ -64,6 +65,13 @@ def test_plain_numbers_become_numbers_and_codes_stay_text(tmp_path):
         "n": [1, 2.5],
         "code": ["01", "2"],
     }
+
+
+def test_json_has_no_nan_and_no_infinity(tmp_path):
+    cells = {"a": from_values([math.nan, -math.inf]), "b": from_values(["NaN", [math.inf, 1]])}
+    write_table(tmp_path / "out.jsonl", Table("in.json", "json", cells, counted(2)))
+    lines = (tmp_path / "out.jsonl").read_text().splitlines()
+    assert lines == ['{"a": null, "b": "NaN"}', '{"a": "-inf", "b": ["inf", 1]}']
 
 
 def test_a_cell_too_long_for_a_sheet_is_refused_and_not_cut(tmp_path):

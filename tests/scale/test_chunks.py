@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import ruleout
 from ruleout._io.cells import strings
 from ruleout._io.delimited import delimited_chunks
-from ruleout._io.parsers import bare_numbers
+from ruleout._io.parsers import plain_numbers
 from ruleout._io.read import TableFile, concat_tables, read_table
 from ruleout._io.source import Source
 from ruleout._io.write import Spool
@@ -167,7 +167,7 @@ def test_a_folders_files_may_differ_in_order_and_width_of_type(tmp_path):
     pd.DataFrame({"a": [1], "b": ["x"]}).to_parquet(tmp_path / "one.parquet")
     pd.DataFrame({"b": ["y"], "a": [2.5]}).to_parquet(tmp_path / "year=2024" / "two.parquet")
     (tmp_path / "_SUCCESS").touch()
-    found = contents(TableFile(str(tmp_path), [], None).whole)[0]
+    found = contents(read_table(tmp_path))[0]
     assert found == {"a": [1, 2.5], "b": ["x", "y"], "year": [None, "2024"]}
     pd.DataFrame({"a": [1]}).to_parquet(tmp_path / "three.parquet")
     with pytest.raises(InputError, match="differ in the columns 'b'"):
@@ -201,10 +201,10 @@ def test_the_spool_gives_back_any_rows(rows):
 
 
 @given(st.lists(st.text("019.+-e", max_size=5), min_size=2, max_size=3))
-def test_bare_numbers_are_numbers(cells):
+def test_plain_numbers_are_numbers(cells):
     text = strings(["not this", *cells])[1:]
-    if (found := bare_numbers(text)) is not None:
-        assert found.to_pylist() == [float(cell) if cell else None for cell in cells]
+    if (found := plain_numbers(text)) is not None:
+        np.testing.assert_array_equal(found, [float(cell or "nan") for cell in cells])
 
 
 def test_answers_on_texts_in_groups(command, frame):

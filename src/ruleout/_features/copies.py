@@ -3,7 +3,9 @@
 import hashlib
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +38,8 @@ def likenesses(columns: Columns) -> Array:
     by its bytes.
     """
     texts = [_main_clauses(column) for column in columns.texts]
-    images = [one if one.ndim > 1 else _contents(one) for one in columns.images]
+    digests = np.vectorize(cache(_digest), [object])
+    images = [one if one.ndim > 1 else digests(one) for one in columns.images]
     return replace(columns, texts=texts, images=images).hashes()
 
 
@@ -50,9 +53,9 @@ def with_copies(rows: Rows, groups: Ints | None, among: Ints, most: int = 8192) 
     pieces = np.array_split(among, -(-len(among) // most))
     codes, distinct = pd.factorize(np.concatenate([likenesses(rows.take(some)) for some in pieces]))
     # A row that very many share, such as an empty text, is no one item.
-    sizes = np.bincount(codes)
-    common = (sizes > max(_BOILERPLATE_SHARE * len(codes), _BOILERPLATE_COUNT))[codes]
-    if len(distinct) == len(codes) or (sizes[codes] == 1)[~common].all():
+    sizes = np.bincount(codes)[codes]
+    common = sizes > max(_BOILERPLATE_SHARE * len(codes), _BOILERPLATE_COUNT)
+    if (common | (sizes == 1)).all():
         return groups
     alone = len(distinct) + np.arange(len(rows))
     alone[among[~common]] = codes[~common]
@@ -100,16 +103,10 @@ def _clauses(text: str) -> list[str]:
     return [part for part in plain if part]
 
 
-def _contents(paths: Array) -> Array:
-    """A digest of each file. A path that can't be read stands for itself, and is refused later."""
-
-    def digest(path: object) -> object:
-        try:
+def _digest(path: object) -> object:
+    """A file's hash. A path that can't be read stands for itself, and is refused later."""
+    with suppress(OSError, ValueError):
+        if Path(str(path)).is_file():
             with Path(str(path)).open("rb") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest()
-        except (OSError, ValueError):
-            return path
-
-    codes, distinct = pd.factorize(paths, use_na_sentinel=False)
-    digests = [digest(path) if Path(str(path)).is_file() else path for path in distinct]
-    return np.array(digests, dtype=object)[codes]
+    return path

@@ -1,10 +1,9 @@
 """`Rows`: an `X` of any size, read a part at a time."""
 
 import math
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,16 +12,13 @@ from scipy import sparse
 
 from ruleout._arrays import Array, Ints
 from ruleout._features.columns import Columns
-from ruleout._features.schema import (
-    Schema,
-)
+from ruleout._features.schema import Schema
 from ruleout._messages import shown
 from ruleout.errors import InputError
 
 _CELLS_AT_ONCE = 2**22
 _MOST_ROWS_AT_ONCE = 8192
 _CELLS_OF_AN_IMAGE_FILE = 4096
-_PLACE = re.compile(r"^(Row |Image |X, row )(\d+)")
 
 
 class OnDisk(ABC):
@@ -69,13 +65,8 @@ class Rows:
         x, parsed = self.x, isinstance(self.x, pd.DataFrame)
         if isinstance(x, OnDisk) or len(rows) < len(self):
             x = x.iloc[rows] if parsed else x[rows]
-        try:
-            columns = self.schema.read(x if parsed else self.schema.parse(x))
-        except InputError as error:
-            message = _PLACE.sub(lambda place: f"{place[1]}{rows[int(place[2])]}", str(error))
-            raise InputError(message) from error.__cause__
-        vars(columns).update(self.settings)
-        return columns
+        columns = self.schema.read(x if parsed else self.schema.parse(x, rows), rows)
+        return replace(columns, **self.settings)
 
     def in_pieces(self, n_classes: int = 1) -> Iterator[Columns]:
         """Every row, in order, in pieces that are small with their logits too."""
@@ -122,7 +113,8 @@ def _array(x: Any) -> Array:
             "The rows of X differ in shape. Pass images of mixed sizes as paths."
         ) from error
     if array.ndim == 1:
-        if len(array) and (array.dtype.kind in "biuf" or _holds_numbers(array)):
+        numbers = all(isinstance(cell, int | float | list | tuple | np.generic) for cell in array)
+        if len(array) and numbers and not isinstance(array[0], str):
             raise InputError(
                 "X is a 1-D array of numbers, or its rows differ in length. Reshape your data: "
                 "X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
@@ -135,9 +127,3 @@ def _array(x: Any) -> Array:
             f"X has shape {array.shape}. Pass a table (n, d), texts (n,) or images (n, H, W[, C])."
         )
     return array
-
-
-def _holds_numbers(cells: Array) -> bool:
-    return all(isinstance(cell, int | float | list | tuple | np.generic) for cell in cells) and (
-        not isinstance(cells[0], str)
-    )

@@ -3,8 +3,8 @@
 import copy
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from ruleout._arrays import Array, Floats
+from ruleout._arrays import Array, Floats, Ints
 from ruleout._features.columns import Columns
 from ruleout._io.cells import is_nested, is_tensor, is_text, sample_evenly
 from ruleout._io.formats import ColumnFormat, parse_columns
@@ -89,7 +89,7 @@ class Schema:
             raise InputError(f"X has no column {shown(name)}.{did_you_mean(name, names)}")
         numeric = np.array([dtype.kind in _PARSED["number"] for dtype in frame.dtypes])
         doubtful = ~numeric | names.isin(given)
-        table = _cells(frame.iloc[:, doubtful].set_axis(names[doubtful], axis=1))
+        table = _cells(frame.set_axis(names, axis=1), names[doubtful], counted(len(frame), 0))
         for name, cells in table.columns.items():
             if given.get(name) != "text" and (is_nested(cells) or is_tensor(cells)):
                 raise InputError(
@@ -101,64 +101,71 @@ class Schema:
         named = not all(isinstance(name, int | np.integer) for name in frame.columns)
         return cls("table", dict.fromkeys(names, "number") | inferred, named, [len(names)], formats)
 
-    def parse(self, x: Any) -> Any:
-        """The model's columns of rows that came through `as_rows`, each as values of its kind."""
+    def parse(self, x: Any, rows: Ints | None = None) -> Any:
+        """The model's columns of rows that came through `as_rows`, each as values of its kind.
+
+        `rows` has their positions, for messages, if they are a part of `X`.
+        """
         x = self._select(x)
         if self.form != "table" or self._is_numeric(x):
             return x
-        frame = _frame(x).set_axis(list(self.kinds), axis=1).reset_index(drop=True)
+        frame = _frame(x).reset_index(drop=True)
+        frame.columns = pd.Index(self.kinds, object)
         unparsed = {
             name: kind
             for (name, kind), dtype in zip(self.kinds.items(), frame.dtypes, strict=True)
             if dtype.kind not in _PARSED.get(kind, "")
             and (kind in _PARSED or self.formats is not None)
         }
+        table = _cells(frame, unparsed, counted(len(frame), 0) if rows is None else rows)
         formats = copy.deepcopy(self.formats or {})  # Parsing adds stray words to them.
-        for name, values in parse_table(_cells(frame[list(unparsed)]), unparsed, formats)[
-            0
-        ].items():
-            frame[name] = values
-        return frame
+        parsed = parse_table(table, unparsed, formats)[0]
+        if len(unparsed) < len(self.kinds):
+            frame[list(unparsed)] = parsed
+            return frame
+        return parsed
 
-    def read(self, x: Any) -> Columns:
+    def read(self, x: Any, rows: Ints | None = None) -> Columns:
         """Sort parsed rows by kind of column."""
-        nothing = np.empty((x.shape[0], 0))
+        columns = Columns(np.empty((x.shape[0], 0)))
+        rows = np.arange(len(columns)) if rows is None else rows
         if self.form == "images":
-            _check_finite(x, None)
-            return Columns(nothing, images=[x if x.ndim == 4 else x[..., None]])
+            _check_finite(x, None, rows)
+            return replace(columns, images=[x if x.ndim == 4 else x[..., None]])
         if self.form == "wide":
             wide = sparse.csr_array(x, dtype=np.float32)
             if (bad := np.flatnonzero(~np.isfinite(wide.data))).size:
                 raise InputError(
-                    f"Row {np.searchsorted(wide.indptr, bad[0], 'right') - 1} of X holds NaN or "
-                    f"infinity in column {wide.indices[bad[0]]}, and a sparse matrix has no gaps."
+                    f"Row {rows[wide.tocoo().row[bad[0]]]} of X holds NaN or infinity in column "
+                    f"{wide.indices[bad[0]]}, and a sparse matrix has no gaps."
                 )
-            return Columns(nothing, wide=wide)
+            return replace(columns, wide=wide)
         names = [name for name, kind in self.kinds.items() if kind == "number"]
         if self._is_numeric(x):
             values = x.toarray() if sparse.issparse(x) else np.asarray(x)
-            _check_finite(values, names)
+            _check_finite(values, names, rows)
             return Columns(values if values.dtype.kind in "iuf" else values.astype(np.float64))
         # Taking these together is far quicker than a column at a time, which tells on one row.
-        _check_finite(values := x[names].to_numpy(np.float64, na_value=np.nan), names)
-        columns, numbers, each_number = Columns(nothing), [nothing], iter(values.T)
+        values = x[names].to_numpy(np.float64, na_value=np.nan) if names else columns.numbers
+        _check_finite(values, names, rows)
+        numbers, each_number = [columns.numbers], iter(values.T)
         for name, kind in self.kinds.items():
             if kind == "number":
                 numbers.append(next(each_number)[:, None])
             elif kind == "date":
                 numbers.append(date_features(x[name]))
             elif kind == "category":
-                columns.categories.append(as_categories(x[name]))
+                columns.categories.append(_as_categories(x[name]))
             else:
-                (columns.texts if kind == "text" else columns.images).append(as_strings(x[name]))
-        columns.numbers = np.hstack(numbers)
-        return columns
+                (columns.texts if kind == "text" else columns.images).append(_as_strings(x[name]))
+        return replace(columns, numbers=np.hstack(numbers))
 
     def _is_numeric(self, x: Any) -> bool:
         """Whether the model takes only numbers, and NumPy holds these as such."""
-        dtypes = {*x.dtypes} if isinstance(x, pd.DataFrame) else {x.dtype}
-        plain = all(isinstance(one, np.dtype) and one.kind in _PARSED["number"] for one in dtypes)
-        return plain and {*self.kinds.values()} == {"number"}
+        return {*self.kinds.values()} == {"number"} and all(
+            isinstance(dtype, np.dtype) and dtype.kind in _PARSED["number"]
+            for dtype in ({*x.dtypes} if isinstance(x, pd.DataFrame) else {x.dtype})
+        )
 
     def _select(self, x: Any) -> Any:
         """The model's columns, in its order and shape."""
@@ -194,12 +201,11 @@ def _frame(x: Any) -> pd.DataFrame:
     return frame.infer_objects() if x.dtype == object else frame
 
 
-def _cells(frame: pd.DataFrame) -> Table:
-    columns = {name: series_cells(frame[name]) for name in frame.columns}
-    return Table("X", "frame", columns, counted(len(frame), 0))
+def _cells(frame: pd.DataFrame, names: Iterable[str], rows: Ints) -> Table:
+    return Table("X", "frame", {name: series_cells(frame[name]) for name in names}, rows)
 
 
-def _check_finite(values: Array, names: list[str] | None) -> None:
+def _check_finite(values: Array, names: list[str] | None, rows: Ints) -> None:
     """Refuse infinity. NaN is a gap in a table, whose columns have `names`, but not in an image."""
     if values.dtype.kind != "f":
         return
@@ -209,10 +215,11 @@ def _check_finite(values: Array, names: list[str] | None) -> None:
         bad = ~(sizes <= LARGEST_NUMBER) if names is None else sizes > LARGEST_NUMBER
         if bad.any():
             row, column, *_ = np.argwhere(bad)[0]
+            number = rows[start + row]
             if names is None:
-                raise InputError(f"Image {start + row} of X holds NaN or infinity. Fill it in.")
+                raise InputError(f"Image {number} of X holds NaN or infinity. Fill it in.")
             raise InputError(
-                f"Row {start + row} of column {shown(names[column])} is {part[row, column]}: "
+                f"Row {number} of column {shown(names[column])} is {part[row, column]}: "
                 f"infinity, or past the limit of {LARGEST_NUMBER:g}. Correct it, or make it NaN."
             )
 
@@ -300,14 +307,14 @@ def date_features(column: pd.Series) -> Floats:
     return np.column_stack([days, weekday, np.sin(turns), np.cos(turns)])
 
 
-def as_categories(column: pd.Series) -> pd.Categorical:
+def _as_categories(column: pd.Series) -> pd.Categorical:
     """Levels as text, so that 3, 3.0 and "3" are one level."""
     codes, values = pd.factorize(column)
     merged, levels = pd.factorize(np.array([_level(value) for value in values], dtype=object))
     return pd.Categorical.from_codes(np.append(merged, -1)[codes], pd.Index(levels, dtype=object))
 
 
-def as_strings(column: pd.Series) -> Array:
+def _as_strings(column: pd.Series) -> Array:
     """Strings; a gap is the empty one."""
     cells = zip(column.to_numpy(dtype=object), column.isna().to_numpy(), strict=True)
     return np.array(["" if gap else _text(cell) for cell, gap in cells], dtype=object)

@@ -18,6 +18,7 @@ from ruleout._features.tabular import (
     Wide,
     levels_of,
 )
+from ruleout._features.words import Tfidf
 from ruleout.errors import InputError
 
 _COMPONENTS = 100
@@ -137,15 +138,10 @@ class Views:
     def _terms(self) -> list[Block]:
         if self.columns.wide is not None:
             return [Wide(damped=bool(np.abs(sample(self.columns.wide).data).max(initial=0) > 10))]
-        if not self.columns.texts:
-            return []
-        from ruleout._features.words import Tfidf
-
-        pairs = [
-            [Tfidf.fit(self.columns, index, analyzer) for analyzer in ("word", "char_wb")]
+        return [
+            Joined([Tfidf.fit(self.columns, index, one) for one in ("word", "char_wb")], [1.0, 0.7])
             for index in range(len(self.columns.texts))
         ]
-        return [Joined(list(pair), [1.0, 0.7]) for pair in pairs]
 
     @cached_property
     def _image_summaries(self) -> list[Block]:
@@ -171,15 +167,11 @@ class Views:
 
     def _joined(self, table: Block | None, others: list[Block]) -> Block:
         """Join blocks. A text or an image weighs as much as the table, or four columns if more."""
-        if table is None and len(others) == 1:
-            return others[0]
-        if table is not None and not others:
-            return table
+        blocks = others if table is None else [table, *others]
+        if len(blocks) == 1:
+            return blocks[0]
         size = 2.0 if table is None else max(2.0, self._spread(table))
-        weights = [size / self._spread(block) for block in others]
-        if table is None:
-            return Joined(others, weights)
-        return Joined([table, *others], [1.0, *weights])
+        return Joined(blocks, [1.0 if one is table else size / self._spread(one) for one in blocks])
 
     def _spread(self, block: Block) -> float:
         return spread(self.columns.through(block))

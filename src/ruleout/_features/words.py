@@ -45,17 +45,14 @@ class Tfidf:
         short = np.mean([len(text) for text in texts]) <= _SHORT_TEXT
         sizes = [2, 4] if analyzer == "char_wb" else [1, 2 if short else 1]
         characters = _MOST_CHARACTERS[analyzer]
-        counter = _counter(analyzer, sizes, None, marks=True)
-        try:
-            counts = sparse.csr_array(counter.fit_transform(_cut(texts, characters)))
-        except ValueError:  # No text holds a term.
+        counts, terms = _count(_counter(analyzer, sizes, None, marks=True), _cut(texts, characters))
+        if not len(terms):
             return cls(column, analyzer, sizes, characters, [" "], np.ones(1, dtype=np.float32))
         rows = np.bincount(counts.indices, minlength=counts.shape[1])
         most = max(min(_MOST_TERMS[analyzer], np.count_nonzero(rows > 1)), min(len(rows), 5000))
         kept = np.sort(np.argsort(-rows, kind="stable")[:most])
         idf = (np.log((1 + len(texts)) / (1 + rows[kept])) + 1).astype(np.float32)
-        terms = counter.get_feature_names_out()[kept].tolist()
-        block = cls(column, analyzer, sizes, characters, terms, idf)
+        block = cls(column, analyzer, sizes, characters, terms[kept].tolist(), idf)
         columns.keep(block, block._weighted(counts[:, kept]))
         return block
 
@@ -68,22 +65,25 @@ class Tfidf:
         return _counter(self.analyzer, self.sizes, self.terms, self.marks)
 
     def _weighted(self, counts: sparse.csr_array) -> sparse.csr_array:
-        from sklearn.preprocessing import normalize
+        from sklearn.utils.sparsefuncs_fast import inplace_csr_row_normalize_l2
 
         counts.data = (1 + np.log(counts.data)) * self.idf[counts.indices]
-        return normalize(counts, copy=False)
+        inplace_csr_row_normalize_l2(counts)
+        return counts
 
 
 def word_counts(texts: Array) -> tuple[sparse.csr_array, Array]:
     """How often each text holds each word, and the words. One such as "didn't" stays whole."""
     counter = _counter("word", [1, 1], None, marks=True)
     counter.token_pattern += r"(?:'\w{1,2}\b)?"
-    cut = [text.replace("’", "'") for text in _cut(texts, _MOST_CHARACTERS["word"])]
+    return _count(counter, [t.replace("’", "'") for t in _cut(texts, _MOST_CHARACTERS["word"])])
+
+
+def _count(counter: Any, texts: list[str]) -> tuple[sparse.csr_array, Array]:
     try:
-        counts = counter.fit_transform(cut)
-    except ValueError:  # No text holds a word.
+        return sparse.csr_array(counter.fit_transform(texts)), counter.get_feature_names_out()
+    except ValueError:  # No text holds a term.
         return sparse.csr_array((len(texts), 0)), np.empty(0, dtype=object)
-    return sparse.csr_array(counts), counter.get_feature_names_out()
 
 
 @cache

@@ -22,6 +22,7 @@ from ruleout._arrays import Array, Bools
 Cells: TypeAlias = pa.Array
 
 TEXT = pa.large_string()
+_EMPTY = pa.scalar("", TEXT)
 _SPACES = " \t\r\n\x0b\x0c\x00\xa0\u2009\u200b\u202f\u3000\ufeff"
 _ARROW_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 # How a value comes back from its text. One of any other type stays text.
@@ -52,14 +53,14 @@ class _MixedType(pa.ExtensionType):
     def __arrow_ext_deserialize__(cls, *_: Any) -> "_MixedType":
         return cls()
 
-    def __arrow_ext_scalar_class__(self) -> type:
-        return _MixedScalar
+    def __arrow_ext_class__(self) -> type:
+        return _MixedArray
 
 
-class _MixedScalar(pa.ExtensionScalar):
-    def as_py(self, **_: Any) -> Any:
-        cell = self.value.as_py() if self.is_valid else None
-        return cell and _FROM_TEXT.get(cell["type"], str)(cell["text"])
+class _MixedArray(pa.ExtensionArray):
+    def to_pylist(self, **_: Any) -> list[Any]:
+        cells = zip(*(part.to_pylist() for part in self.storage.flatten()), strict=True)
+        return [kind and _FROM_TEXT.get(kind, str)(text) for text, kind in cells]
 
 
 _MIXED = _MixedType()
@@ -117,6 +118,12 @@ def strings(values: Iterable[str | None]) -> pa.Array:
         return pa.array([v and v.encode(errors="replace").decode() for v in values], TEXT)
 
 
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """A type that Arrow's functions all take."""
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return {pa.string(): TEXT, pa.string_view(): TEXT, pa.float16(): pa.float32()}.get(kind, kind)
+
+
 def is_text(cells: Cells) -> bool:
     """Whether every cell is a string."""
     return bool(cells.type == TEXT)
@@ -148,14 +155,14 @@ def is_nested(cells: Cells) -> bool:
 def as_text(cells: Cells) -> pa.Array:
     """The cells as a CSV file would hold them. A gap is the empty string, and a list is JSON."""
     if is_mixed(cells):
-        return cells.storage.field("text").fill_null("")
+        return cells.storage.field("text").fill_null(_EMPTY)
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
         whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 1e18))
         digits = pc.if_else(whole, cells, None).cast(pa.int64(), safe=False).cast(TEXT)
-        return pc.coalesce(digits, cells.cast(TEXT)).fill_null("")
+        return pc.coalesce(digits, cells.cast(TEXT)).fill_null(_EMPTY)
     if is_text(cells) or is_numeric(cells) or pa.types.is_boolean(cells.type):
-        return pc.cast(cells, TEXT).fill_null("")
+        return pc.cast(cells, TEXT).fill_null(_EMPTY)
     return strings(map(text_of, cells.to_pylist()))
 
 
@@ -163,14 +170,14 @@ def text_of(value: Any) -> str:
     """One cell as text."""
     if isinstance(value, str):
         return value
+    if isinstance(value, list | tuple | dict):
+        return to_json(value)
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e18:
         return str(int(value))
-    if isinstance(value, list | tuple | dict):
-        return json.dumps(value, ensure_ascii=False, default=text_of)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, datetime.datetime):
@@ -178,9 +185,18 @@ def text_of(value: Any) -> str:
     return str(value)
 
 
+to_json = json.JSONEncoder(ensure_ascii=False, default=text_of).encode
+
+
 def trimmed(text: pa.Array) -> pa.Array:
     """The text without spaces at its ends, visible or not."""
     return pc.utf8_trim(text, _SPACES)
+
+
+def empty_as_gaps(text: pa.Array) -> pa.Array:
+    """The text with None for each empty string."""
+    empty = pc.equal(text, _EMPTY)
+    return pc.if_else(empty, None, text) if empty.true_count else text
 
 
 def flags(condition: pa.Array) -> Bools:

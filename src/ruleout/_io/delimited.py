@@ -1,10 +1,10 @@
 """Read CSV and its kin. Arrow parses a regular file; a slower parser takes what people typed."""
 
-import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import islice, takewhile, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from ruleout._arrays import Ints
 from ruleout._io.cells import TEXT, strings, unescape_formulas
 from ruleout._io.grid import HEAD_ROWS, count_expected, find_header, grid_table, table_start
 from ruleout._io.limits import MOST_CELL_BYTES, MOST_COLUMNS, check_cells, check_columns
@@ -32,22 +31,8 @@ _DECLARED = re.compile(r'"?sep=([^\r\n"\w])"?\W*?[\r\n]', re.IGNORECASE)
 
 class _Record(NamedTuple):
     cells: list[str]
-    line: int
     offset: int
-    stray_quote: bool
-    opens_quoted: bool = False
-
-
-@dataclass(frozen=True)
-class _Layout:
-    """How a file is laid out, as its first rows show: enough to parse any later part of it."""
-
-    separator: str
-    header: list[str] | None
-    width: int
-    offset: int  # The data's first byte, row and line.
-    row: int
-    line: int
+    stray_quote: bool = False
 
 
 def delimited_chunks(
@@ -57,18 +42,103 @@ def delimited_chunks(
 
     `expected` holds keys of likely columns; None says that there is no header.
     """
-    layout = _layout(source.file, source.text(HEAD_BYTES + 1), expected)
-    size, skip, names = min(max(size, 4 * layout.offset), source.size), layout.offset, None
-    for block, last in _whole_rows(source, layout.separator, size):
-        body = block[skip:]
-        table, rows = _read_rows(source.file, body, layout, first=names is None, last=last)
-        names = list(table.columns) if names is None else names
-        yield _with_columns(table, names)
-        if not last:
-            rows = rows or sum(1 for _ in _records(body.decode(), layout.separator))
-            returns = body.count(b"\r") - body.count(b"\r\n") if b"\r" in body else 0
-            line = layout.line + body.count(b"\n") + returns
-            skip, layout = 0, replace(layout, row=layout.row + rows, line=line)
+    parser = _Parser(source.file, source.text(HEAD_BYTES + 1), expected)
+    size, skip, names = min(max(size, 4 * parser.offset), source.size), parser.offset, None
+    for block, last in _whole_rows(source, parser.separator, size):
+        # Blank lines at the end are no rows.
+        body = parser.parse(block[skip:].rstrip(b"\r\n") if last else block[skip:], last)
+        table = grid_table(body, parser.header, first=names is None, last=last)
+        skip, names = 0, list(table.columns) if names is None else names
+        # A column without a heading is dropped where it is blank, but chunks must agree.
+        if extra := [name for name in table.columns if name not in names]:
+            warn(
+                f"{table.file}: {listed(extra)} has no heading and is blank in the first rows, so "
+                "it is skipped. Give it a heading to keep it."
+            )
+        blank = None if table.columns.keys() >= set(names) else strings([""] * len(table))
+        yield replace(table, columns={name: table.columns.get(name, blank) for name in names})
+
+
+class _Parser:
+    """Finds the separator and the header in a file's start. The data begins at byte `offset`."""
+
+    def __init__(self, file: str, start: bytes, expected: Collection[str] | None) -> None:
+        text = start[:HEAD_BYTES].decode(errors="ignore")
+        declared = _DECLARED.match(text)
+        marks = declared[1] if declared and declared[1].isascii() else _SEPARATORS
+        heads = {mark: list(islice(_records(text, mark), HEAD_ROWS + 1)) for mark in marks}
+        self.separator = max(heads, key=lambda m: _separator_score(text, heads[m], m, expected))
+        head = heads[self.separator]
+        rows = [record.cells for record in head]
+        check_columns(file, max(map(len, rows)))
+        if declared:
+            rows[0] = []
+        top, named = table_start(file, rows, expected)
+        first = max(top + named, bool(declared))
+        self.header = unescape_formulas(strings(rows[first - 1])).to_pylist() if named else None
+        if self.header and _has_row_names(text, head[first - 1 :]):
+            self.header.insert(0, "")
+        widths = [len(row) for row in rows[first:] if any(row)]
+        self._file, self._width = file, len(self.header) if self.header else max(widths, default=1)
+        if first >= len(head) and len(start) > HEAD_BYTES:
+            raise InputError(
+                f"{file}: the header is longer than the limit of {HEAD_BYTES // 2**20} MB. Check "
+                "that the file is a table, with a line break after each row."
+            )
+        above = text[: head[first].offset] if first < len(head) else text
+        self.offset = len(above.encode())
+        self._row, self._line = first + 1, len(re.findall(_BREAK, above)) + 1
+
+    def parse(self, body: bytes, last: bool) -> Table:
+        """The next whole rows, with the blank ones."""
+        records: list[_Record] = []
+        if (columns := _parse_regular(body, self.separator, self._width)) is None:
+            records = list(_records(body.decode(), self.separator))
+            check_cells(self._file, len(records), self._width, len(body))
+            rows = [record.cells for record in records]
+            if self._width == 1:  # A lone column needs no quotes around the separator.
+                rows = [[self.separator.join(row)] if any(row[1:]) else row for row in rows]
+            padded = zip_longest(*rows, [""] * self._width, fillvalue="")
+            columns = [strings(cells[:-1]) for cells in islice(padded, self._width)]
+        heights = np.ones(len(columns[0]), np.int64)
+        mark = "\n" if b"\n" in body else "\r"
+        if b'"' in body and body.count(mark.encode()) != len(heights) - last:
+            heights += sum(pc.count_substring(column, mark).to_numpy() for column in columns)
+        numbers, lines = counted(len(heights), self._row), self._line + heights.cumsum() - heights
+        self._row, self._line = self._row + len(heights), self._line + heights.sum()
+        cells = {str(n): unescape_formulas(column) for n, column in enumerate(columns)}
+        table = Table(self._file, "csv", cells, numbers, lines, self.separator)
+        _warn_of_swallowed_rows(table.take(np.flatnonzero(heights > 1)))
+        return self._check_records(table, records, last) if records else table
+
+    def _check_records(self, table: Table, records: list[_Record], last: bool) -> Table:
+        """Refuse rows that are too long, warn of other flaws, and drop remarks below the table."""
+        file, width = self._file, self._width
+        rows = {n: one.cells for n, one in enumerate(records) if "".join(one.cells).strip()}
+        for row, cells in rows.items():
+            if len(cells) > width > 1 and "".join(cells[width:]).strip():
+                raise InputError(
+                    f"{file}, line {table.line(row)}: the row has {len(cells):,} cells, but the "
+                    f"header has {width:,}. Put double quotes around a cell that holds "
+                    f"{shown(self.separator)}, or name the extra column."
+                )
+        remarks: list[int] = []
+        while last and len(rows) > 1 and _is_remark(rows[next(reversed(rows))], width):
+            remarks.insert(0, rows.popitem()[0])
+        if remarks:
+            warn(f"{file}, {table.rows(remarks)}: a remark below the table is skipped.")
+        lengths = set(map(len, rows.values()))
+        if self.header and len(rows) > 1 and len(lengths) == 1:
+            if unfilled := [name for name in self.header[min(lengths) :] if name.strip()]:
+                warn(f"{file}: the rows end before {listed(unfilled)}, so those cells are gaps.")
+        elif short := [row for row, cells in rows.items() if len(cells) < width]:
+            warn(
+                f"{file}, {table.rows(short)}: there are fewer cells than the header's {width:,}, "
+                "and the last ones are read as gaps. Check that the file isn't cut."
+            )
+        if stray := [row for row in rows if records[row].stray_quote]:
+            warn(f"{file}, {table.rows(stray)}: a quote never closes, and is read as a character.")
+        return table.take(np.arange(max(rows, default=-1) + 1))
 
 
 def _whole_rows(source: Source, separator: str, size: int) -> Iterator[tuple[bytes, bool]]:
@@ -101,7 +171,7 @@ def _row_end(data: bytes, separator: str) -> int:
         return end
     # Whether a quote is a stray one shows only further on, so the second half is looked at too.
     starts = (record.offset for record in _records(data.decode("latin-1"), separator))
-    return max(itertools.takewhile(lambda start: start <= len(data) / 2, starts), default=0)
+    return max(takewhile(lambda start: start <= len(data) / 2, starts), default=0)
 
 
 def _line_end(data: bytes, before: int) -> int:
@@ -109,77 +179,17 @@ def _line_end(data: bytes, before: int) -> int:
     return data.rfind(b"\n", 0, before) + 1 or data.rfind(b"\r", 0, max(before - 1, 0)) + 1
 
 
-def _with_columns(table: Table, names: list[str]) -> Table:
-    """A column without a heading is dropped where it is blank, but chunks must agree."""
-    if extra := [name for name in table.columns if name not in names]:
-        warn(
-            f"{table.file}: {listed(extra)} has no heading and is blank in the first rows, so it "
-            "is skipped. Give it a heading to keep it."
-        )
-    blank = None if table.columns.keys() >= set(names) else strings([""] * len(table))
-    return replace(table, columns={name: table.columns.get(name, blank) for name in names})
-
-
-def _read_rows(
-    file: str, body: bytes, layout: _Layout, first: bool, last: bool
-) -> tuple[Table, int | None]:
-    """Whole rows from below the header, and how many there were, if the quick parser counted."""
-    regular = _parse_regular(body, layout)
-    columns, numbers, lines = regular or _parse_irregular(file, body, layout, last)
-    cells = {str(n): unescape_formulas(column) for n, column in enumerate(columns)}
-    header = layout.header and unescape_formulas(strings(layout.header)).to_pylist()
-    table = Table(file, "csv", cells, numbers, lines, layout.separator)
-    if b'"' in body:
-        _warn_of_swallowed_rows(table, columns)
-    stop = int(numbers[-1]) + 1 if len(numbers) else layout.row
-    if regular and last:  # Blank lines at the end are no rows.
-        tail = body[-1000:].decode(errors="ignore")
-        stop -= max(0, len(re.findall(_BREAK, tail[len(tail.rstrip("\r\n")) :])) - 1)
-    table = grid_table(table, header, first, last, range(layout.row, stop))
-    return table, len(numbers) if regular else None
-
-
-def _layout(file: str, data: bytes, expected: Collection[str] | None) -> _Layout:
-    """Find the separator and the header."""
-    text = data[:HEAD_BYTES].decode(errors="ignore")
-    declared = _DECLARED.match(text)
-    marks = declared[1] if declared and declared[1].isascii() else _SEPARATORS
-    heads = {mark: list(itertools.islice(_records(text, mark), HEAD_ROWS + 1)) for mark in marks}
-    separator = max(heads, key=lambda mark: _separator_score(heads[mark], mark, expected or ()))
-    head = heads[separator]
-    check_columns(file, max(len(record.cells) for record in head))
-    rows = [record.cells for record in head]
-    if declared:
-        rows[0] = []
-    start, named = table_start(file, rows, expected)
-    start = max(start, bool(declared))
-    header, first = rows[start] if named else None, start + named
-    widths = [len(row) for row in rows[first:] if any(row)]
-    if header and _has_row_names(head[start:]):
-        header = ["", *header]
-    width = len(header) if header else max(widths, default=1)
-    if first >= len(head):
-        if len(data) > HEAD_BYTES:
-            raise InputError(
-                f"{file}: the header is longer than the limit of {HEAD_BYTES // 2**20} MB. Check "
-                "that the file is a table, with a line break after each row."
-            )
-        return _Layout(separator, header, width, len(data), first + 1, first + 1)
-    offset = len(text[: head[first].offset].encode())
-    return _Layout(separator, header, width, offset, first + 1, head[first].line)
-
-
 def _separator_score(
-    head: list[_Record], separator: str, expected: Collection[str]
+    text: str, head: list[_Record], separator: str, expected: Collection[str] | None
 ) -> tuple[float, ...]:
     """How well a separator explains the first rows. Higher is better."""
     rows = [record.cells for record in head if any(record.cells)] or [[""]]
     width, count = Counter(map(len, rows)).most_common(1)[0]
     named = max(count_expected(row, expected) for row in rows)
-    header = rows[find_header(rows, expected)[0]]
+    header = rows[find_header(rows, expected or ())[0]]
     if separator == " ":
         # Any sentence has spaces, so they separate only where every row agrees.
-        even = max(map(len, rows)) > 1 and (count == len(rows) > 1 or _has_row_names(head))
+        even = max(map(len, rows)) > 1 and (count == len(rows) > 1 or _has_row_names(text, head))
         return (named, 0.5, 0) if even else (-1, 0, 0)
     if len(header) == 1:
         return named, 0.25, separator == ","
@@ -188,80 +198,66 @@ def _separator_score(
     return named, 1 + 2 * throughout + (len(header) == width), round(count / len(rows), 1)
 
 
-def _has_row_names(records: list[_Record]) -> bool:
+def _has_row_names(text: str, records: list[_Record]) -> bool:
     """Whether each row starts with a name that the header has no cell for, as R writes them."""
     filled = [record for record in records if any(record.cells)]
-    if not filled:
+    rows = [record.cells for record in filled[1:]]
+    if not rows or set(map(len, rows)) != {len(filled[0].cells) + 1}:
         return False
-    header, *rows = filled
-    if {len(row.cells) for row in rows} != {len(header.cells) + 1}:
+    names = {row[0] for row in rows}
+    if len(names) < len(rows) or not any(row[-1].strip() for row in rows):
         return False
-    names = {row.cells[0] for row in rows}
-    if len(names) < len(rows) or not any(row.cells[-1].strip() for row in rows):
-        return False
-    quoted = all(record.opens_quoted for record in (header, *rows))
+    quoted = all(text[record.offset] == '"' for record in filled)
     return quoted or (len(rows) > 1 and all(map(str.isdigit, names)))
 
 
 def _records(text: str, separator: str) -> Iterator[_Record]:
     """Split text into rows of cells. A quote that doesn't wrap a whole cell is a character."""
     mark = re.escape(separator)
-    end = rf" *+({mark}|{_BREAK}|\Z)" if separator != " " else rf"( *+(?:{_BREAK}|\Z)| ++)"
+    end = rf" *+(?:{mark}|({_BREAK}|\Z))" if separator != " " else rf"(?: *+({_BREAK}|\Z)| ++)"
     cell = re.compile(
-        rf' *+"((?:[^"]++|"")*+)"{end}| *+"((?:[^"\\\r\n]++|\\.)*+)"{end}|([^{mark}\r\n]*+){end}'
+        rf'(?: *+"((?:[^"]++|"")*+)"| *+"((?:[^"\\\r\n]++|\\.)*+)"|([^{mark}\r\n]*+)){end}'
     )
-    offset, line = 0, 1
-    while offset < len(text):
-        whole = _LINE.match(text, offset)
-        assert whole
-        if '"' not in whole[1]:
-            cells = whole[1].split(None if separator == " " else separator, MOST_COLUMNS)
-            yield _Record(cells or [""], line, offset, stray_quote=False)
-            offset, line = whole.end(), line + 1
+    offset = 0
+    while offset < len(text) and (line := _LINE.match(text, offset)):
+        if '"' not in line[1]:
+            cells = line[1].split(None if separator == " " else separator, MOST_COLUMNS)
+            yield _Record(cells or [""], offset)
+            offset = line.end()
             continue
-        start, cells, stray, ended = offset, [], False, False
-        if separator == " ":
-            offset += len(whole[1]) - len(whole[1].lstrip(" "))
-        while not ended and len(cells) <= MOST_COLUMNS:
-            match = cell.match(text, offset)
-            assert match
-            if match[1] is not None:
-                cells.append(match[1].replace('""', '"'))
-            elif match[3] is not None:
-                cells.append(match[3].replace('\\"', '"'))
+        indent = len(line[1]) - len(line[1].lstrip(" ")) if separator == " " else 0
+        cells, stray = [], False
+        for match in cell.finditer(text, offset + indent):
+            doubled, escaped, bare, ending = match.groups()
+            if bare is None:
+                cells.append(escaped.replace('\\"', '"') if escaped else doubled.replace('""', '"'))
             else:
-                cells.append(match[5])
-                stray |= match[5].startswith('"') and match[5].count('"') == 1
-            ending = match[2] or match[4] or match[6] or "\n"
-            offset, ended = match.end(), ending[-1] in "\r\n"
-        yield _Record(cells, line, start, stray, text[start] == '"')
-        line += len(re.findall(_BREAK, text[start:offset]))
+                cells.append(bare)
+                stray |= bare.startswith('"') and bare.count('"') == 1
+            if ending is not None or len(cells) > MOST_COLUMNS:
+                break
+        yield _Record(cells, offset, stray)
+        offset = match.end()
 
 
-def _parse_regular(body: bytes, layout: _Layout) -> tuple[list[pa.Array], Ints, Ints | None] | None:
-    """Columns, row numbers and lines, if the quotes are in order and all rows are as wide."""
+def _parse_regular(body: bytes, separator: str, width: int) -> list[pa.Array] | None:
+    """The columns, if the quotes are in order and all rows are as wide."""
     quoted = b'"' in body
-    if layout.separator == " " or (quoted and not _well_quoted(body, layout.separator)):
+    if separator == " " or (quoted and not _well_quoted(body, separator)):
         return None
-    names = list(map(str, range(layout.width)))
+    names = list(map(str, range(width)))
     try:
         table = csv.read_csv(
             pa.BufferReader(body),
             csv.ReadOptions(column_names=names, block_size=2**24, use_threads=False),
             csv.ParseOptions(
-                delimiter=layout.separator, newlines_in_values=quoted, ignore_empty_lines=False
+                delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
             ),
             csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
         )
     except pa.ArrowException:
         return None
-    columns = [column.combine_chunks() for column in table.columns]
-    lines = counted(len(table), layout.line)
-    if quoted and max(body.count(b"\n"), body.count(b"\r")) >= len(table):
-        mark = "\n" if b"\n" in body else "\r"
-        breaks = sum(pc.count_substring(column, mark).to_numpy() for column in columns)
-        lines += np.cumsum(breaks) - breaks
-    return columns, counted(len(table), layout.row), lines
+    return [column.combine_chunks() for column in table.columns]
 
 
 def _well_quoted(body: bytes, separator: str) -> bool:
@@ -272,70 +268,23 @@ def _well_quoted(body: bytes, separator: str) -> bool:
     return pc.match_substring_regex(whole, rf"\A{cell}(?:[{ends}]{cell})*\z")[0].as_py()
 
 
-def _parse_irregular(
-    file: str, body: bytes, layout: _Layout, last: bool
-) -> tuple[list[pa.Array], Ints, Ints]:
-    """`_parse_regular` for any file. Short rows get gaps, and remarks below the table go."""
-    rows: list[list[str]] = []
-    width, numbers, lines, stray = layout.width, [], [], []
-    for number, record in enumerate(_records(body.decode(), layout.separator), layout.row):
-        if not "".join(record.cells).strip():
-            continue
-        if len(record.cells) > width and "".join(record.cells[width:]).strip():
-            if width > 1:
-                raise InputError(
-                    f"{file}, line {record.line + layout.line - 1}: the row has "
-                    f"{len(record.cells):,} cells, but the header has {width:,}. Put double quotes "
-                    f"around a cell that holds {shown(layout.separator)}, or name the extra column."
-                )
-            record.cells[:] = [layout.separator.join(record.cells)]
-        if record.stray_quote:
-            stray.append(len(rows))
-        rows.append(record.cells)
-        numbers.append(number)
-        lines.append(record.line + layout.line - 1)
-    check_cells(file, len(rows), width, len(body))
-    places = Table(file, "csv", {}, np.array(numbers, np.int64), np.array(lines, np.int64))
-    end = len(rows)
-    while last and end > 1 and width > 1 and _is_remark(rows[end - 1], width):
-        end -= 1
-    if end < len(rows):
-        warn(f"{file}, {places.rows(range(end, len(rows)))}: a remark below the table is skipped.")
-    short = [row for row in range(end) if len(rows[row]) < width]
-    if layout.header and len(short) == end > 1 and len({len(rows[row]) for row in short}) == 1:
-        if unfilled := [name for name in layout.header[len(rows[0]) :] if name.strip()]:
-            warn(f"{file}: the rows end before {listed(unfilled)}, so those cells are gaps.")
-    elif short:
-        warn(
-            f"{file}, {places.rows(short)}: there are fewer cells than the header's {width:,}, and "
-            "the last ones are read as gaps. Check that the file isn't cut."
-        )
-    if stray:
-        warn(f"{file}, {places.rows(stray)}: a quote never closes, and is read as a character.")
-    columns = [strings(row[n] if n < len(row) else "" for row in rows[:end]) for n in range(width)]
-    return columns, places.numbers[:end], np.array(lines[:end], np.int64)
-
-
 def _is_remark(cells: list[str], width: int) -> bool:
-    return len(cells) == 1 and (width > 2 or cells[0].startswith(("#", "```", "\x1a")))
+    return len(cells) == 1 < width and (width > 2 or cells[0].startswith(("#", "```", "\x1a")))
 
 
-def _warn_of_swallowed_rows(table: Table, columns: list[pa.Array]) -> None:
+def _warn_of_swallowed_rows(tall: Table) -> None:
     """Two stray quotes make one cell of all that stands between them, and that is valid CSV."""
-    if table.lines is None or not len(table) or len(columns) < 2:
-        return
-    tall = np.flatnonzero(np.append(np.diff(table.lines) > np.diff(table.numbers), True))
     suspects = sorted(
-        (int(table.lines[row]), len(re.findall(_BREAK, cell)))
-        for index, column in enumerate(columns)
-        for row, cell in zip(tall, column.take(tall).to_pylist(), strict=True)
-        if _holds_rows(cell, index, len(columns), table.separator)
+        (tall.line(row), len(re.findall(_BREAK, cell)))
+        for index, column in enumerate(tall.columns.values())
+        for row, cell in enumerate(column.to_pylist())
+        if _holds_rows(cell, index, len(tall.columns), tall.separator)
     )
     if suspects:
         line, breaks = suspects[0]
         more = f" So it is in {len(suspects) - 1:,} more." if suspects[1:] else ""
         warn(
-            f"{table.file}, line {line}: a quote opens here and closes on line {line + breaks}. "
+            f"{tall.file}, line {line}: a quote opens here and closes on line {line + breaks}. "
             f"These {breaks + 1:,} lines look like rows, but are read as one.{more} If the quotes "
             'belong to the text, write each as "" and put quotes around its cell.'
         )
@@ -343,7 +292,7 @@ def _warn_of_swallowed_rows(table: Table, columns: list[pa.Array]) -> None:
 
 def _holds_rows(cell: str, index: int, width: int, separator: str) -> bool:
     """Whether the cell in column `index` is the rest of a row, whole rows, and the start of one."""
-    if separator not in cell or ("\n" not in cell and "\r" not in cell):
+    if width < 2 or separator not in cell or ("\n" not in cell and "\r" not in cell):
         return False
     first, *between, last = re.split(_BREAK, cell)
     fits = [line.count(separator) == width - 1 for line in between if line.strip()]

@@ -6,23 +6,23 @@ the file's other columns, then by how the column was written when the model was 
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import TypeVar
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruleout._arrays import Array, Floats
+from ruleout._io import parsers
 from ruleout._io.cells import (
-    Cells,
     as_text,
     flags,
     is_mixed,
     is_numeric,
-    is_text,
     matches,
     sample_evenly,
     strings,
@@ -30,19 +30,6 @@ from ruleout._io.cells import (
 )
 from ruleout._io.limits import LARGEST_NUMBER
 from ruleout._io.model_records import stored
-from ruleout._io.parsers import (
-    bare_numbers,
-    decimal_votes,
-    from_serials,
-    order_votes,
-    plain_numbers,
-    plain_votes,
-    read_dates,
-    read_hours,
-    read_numbers,
-    take_apart,
-    to_floats,
-)
 from ruleout._io.table import Table
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
@@ -53,11 +40,14 @@ GAPS = (
 )
 # Among words, these may be a category of their own.
 GAPS_AMONG_NUMBERS = (*GAPS, "none", "nil", "missing", "unknown", "-", "--", "---", "–", "—", ".")
+_WORDS = {"true": "true", "false": "false"} | dict.fromkeys(GAPS)
 _STRAY_SHARE = 0.1
-_TRUTH = "(?i)^(?:true|false)$"
 _CLOCK = "h:mm"
 _DAY_COUNTS = 36_526, 49_310  # From 2000 to 2035.
-_Choice = TypeVar("_Choice")
+_VOTES: dict[str, Callable[[pa.Array], Counter[Any]]] = {
+    "number": parsers.decimal_votes,
+    "date": parsers.order_votes,
+}
 
 
 @stored("format")
@@ -82,238 +72,206 @@ class ColumnFormat:
     strays: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class _Survey:
-    """What a sample of a column shows: its format, and votes for decimal marks and date orders."""
-
-    format: ColumnFormat
-    marks: dict[str, int] = field(default_factory=dict)
-    orders: dict[bool, int] = field(default_factory=dict)
-
-
 def parse_columns(
     table: Table, known: Mapping[str, ColumnFormat | None]
 ) -> dict[str, tuple[Array, ColumnFormat]]:
     """The named columns as floats, moments, or strings and None. A format of None is inferred."""
-    table = replace(table, columns={n: _seconds(table.columns[n], f) for n, f in known.items()})
-    surveys = {name: _survey(table, name, format) for name, format in known.items()}
-    mark = _unanimous(survey.marks for survey in surveys.values())
-    day_first = _unanimous(survey.orders for survey in surveys.values())
 
-    def parse(name: str, survey: _Survey) -> tuple[Array, ColumnFormat]:
-        if survey.format.type == "words":
-            return _words(table, name), survey.format
-        if survey.format.type == "number":
-            values, format = _numbers(table, name, survey, mark)
-        else:
-            values, format = _dates(table, name, survey.format, day_first)
-        if not _accept_strays(table, name, values, format, known[name]):
-            return _words(table, name), ColumnFormat("words")
+    @cache
+    def agreed(type: str) -> Any:
+        """The decimal mark or the order of dates, if the file's columns show just one."""
+        alike = (c for c in columns if c.format.type == type and c.format.unit != _CLOCK)
+        samples = (column.sample for column in alike if not is_numeric(column.cells))
+        choices = {choice for sample in samples for choice in _VOTES[type](sample)}
+        return choices.pop() if len(choices) == 1 else None
+
+    columns = [_Column(table, name, format) for name, format in known.items()]
+    return {column.name: column.parse(agreed) for column in columns}
+
+
+class _Column:
+    """A column to parse. A sample tells its `format`, unless that is `known`."""
+
+    def __init__(self, table: Table, name: str, known: ColumnFormat | None) -> None:
+        self.table, self.name, self.known, self.cells = table, name, known, table.columns[name]
+        # Durations are seconds, unless a model took them for words or for times of day.
+        as_number = not known or (known.type == "number" and not known.unit)
+        if as_number and pa.types.is_duration(self.cells.type):
+            self.cells = pa.array(self.cells.to_numpy(False) / np.timedelta64(1, "s"))
+        self.format = self._infer_format()
+
+    @cached_property
+    def sample(self) -> pa.Array:
+        """The text of some filled cells."""
+        sample = _filled(sample_evenly(self.cells)).drop_null()
+        if len(sample) < min(len(self.cells) // 10, 100):
+            return sample_evenly(_filled(self.cells).drop_null())
+        return sample
+
+    def _infer_format(self) -> ColumnFormat:
+        known, number = self.known, self.known or ColumnFormat("number")
+        if known and (known.type != "number" or known.unit is not None):
+            return known
+        if is_numeric(self.cells):
+            return known or replace(number, unit="")
+        if not len(sample := self.sample) or (not known and _are_codes(sample)):
+            return known or ColumnFormat("words")
+        if parsers.plain_numbers(sample) is not None or matches(sample, "(?i)^(true|false)$").all():
+            return replace(number, unit="")
+        if np.isfinite(parsers.read_hours(sample)).mean() >= 0.5:
+            return replace(number, unit=_CLOCK)
+        unit = parsers.usual_unit(sample)
+        if known or np.isfinite(parsers.read_numbers(sample, ".", unit)).mean() >= 0.5:
+            return replace(number, unit=unit)
+        dates = parsers.read_dates(sample, day_first=True)
+        return ColumnFormat("date" if np.isnat(dates).mean() <= 0.5 else "words")
+
+    def parse(self, agreed: Callable[[str], Any]) -> tuple[Array, ColumnFormat]:
+        """The values, with NaN or NaT for a gap or a stray word, and how they were written."""
+        if self.format.type == "words":
+            return _words(self.cells), self.format
+        values, format = (self._numbers if self.format.type == "number" else self._dates)(agreed)
+        if not self._accept_strays(values):
+            return _words(self.cells), ColumnFormat("words")
         if format.type == "number":
-            _refuse_infinity(table, name, values)
-            if known[name] is None and not format.unit:
-                _warn_of_day_counts(table, name, values)
+            self._check_numbers(values)
         return values, format
 
-    return {name: parse(name, survey) for name, survey in surveys.items()}
+    def _numbers(self, agreed: Callable[[str], Any]) -> tuple[Floats, ColumnFormat]:
+        """The quicker ways are tried first."""
+        cells, format = self.cells, self.format
+        if is_numeric(cells) or pa.types.is_boolean(cells.type):
+            return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), format
+        if format.unit == _CLOCK:
+            return parsers.read_hours(_filled(cells)), format
+        mark = _winner(parsers.decimal_votes(self.sample))
+        if mark == "." and (values := parsers.plain_numbers(as_text(cells))) is not None:
+            return values, replace(format, decimal=mark)
+        text = _filled(cells)
+        settled = mark or not matches(text, "[.,]").any()
+        if settled and (values := parsers.plain_numbers(text, mark or ".")) is not None:
+            return values, replace(format, decimal=mark or format.decimal)
+        mark = mark or _winner(parsers.decimal_votes(text)) or agreed("number")
+        mark = mark or self._likely_mark(text)
+        values = parsers.read_numbers(text, mark, format.unit or "")
+        for pattern, value in (("[-+]?(inf|infinity|∞)", np.inf), ("true", 1), ("false", 0)):
+            values[matches(text, f"(?i)^{pattern}$")] = value
+        # A sheet's or JSON's own numbers are never in doubt, whatever text stands among them.
+        for row, cell in enumerate(cells.to_pylist() if is_mixed(cells) else ()):
+            if isinstance(cell, float | Decimal):
+                values[row] = cell
+        grouped = bool(matches(text, r"\d\.\d" if mark == "," else r"\d,\d").any())
+        return values, replace(format, decimal=mark, grouped=grouped)
+
+    def _likely_mark(self, text: pa.Array) -> str:
+        """The decimal mark, where every cell is like 1,234 or 1.234 and no other column tells."""
+        commas, points = matches(text, r"\d,\d"), matches(text, r"\d\.\d")
+        usual, semicolons = self.format.decimal, self.table.separator == ";"
+        if usual and (self.format.grouped or (commas if usual == "," else points).any()):
+            return usual
+        mark = "," if commas.any() and semicolons else "."
+        if (doubtful := commas if commas.any() else points & semicolons).any():
+            meaning = "decimals" if (mark == ",") == commas.any() else "thousands"
+            warn(
+                f"{self._at(doubtful)}: the mark in {shown(text.filter(doubtful)[0].as_py())} is "
+                f"taken to set off {meaning}. If that is wrong, save the numbers like 1234.5."
+            )
+        return mark
+
+    def _dates(self, agreed: Callable[[str], Any]) -> tuple[Array, ColumnFormat]:
+        text = _filled(self.cells)
+        choices = (_winner(parsers.order_votes(text)), agreed("date"), self.format.day_first)
+        day_first = next((choice for choice in choices if choice is not None), None)
+        if day_first is None and (doubtful := matches(text, r"^\d\d?[-/.] ?\d\d?[-/.]")).any():
+            day_first = self.table.separator == ";" or bool(matches(text, r"^\d\d?\.").any())
+            warn(
+                f"{self._at(doubtful)}: {shown(text.filter(doubtful)[0].as_py())} is ambiguous, "
+                f"and is read with the {'day' if day_first else 'month'} first. If that is wrong, "
+                "save the dates in the form 2024-01-31."
+            )
+        values = parsers.read_dates(text, bool(day_first))
+        if (left := np.isnat(values) & flags(text.is_valid())).any():
+            values[left] = parsers.from_serials(parsers.read_numbers(text.filter(left)))
+        return values, replace(self.format, day_first=day_first)
+
+    def _accept_strays(self, values: Array) -> bool:
+        """Whether the cells that aren't of the column's type are few enough to pass as gaps.
+
+        If so, the format learns them. A column whose type is known can't fall back to words.
+        """
+        table, name, known, format = self.table, self.name, self.known, self.format
+        if (read := ~np.isnan(values)).all() or is_numeric(self.cells):
+            return True
+        text = _filled(self.cells.filter(~read))
+        is_stray = flags(text.is_valid()) & ~flags(pc.is_in(text, strings(format.strays)))
+        if not is_stray.any():
+            return True
+        rows, strays = np.flatnonzero(~read)[is_stray], text.filter(is_stray).unique().to_pylist()
+        levels = len(np.unique(values[read]))
+        few = len(rows) <= _STRAY_SHARE * read.sum() or (len(rows) == 1 and read.sum() > 1)
+        if not (known or (few and levels > len(strays)) or (len(strays) <= 5 and levels >= 20)):
+            return False
+        if known and not few:
+            advice = ""
+            if table.format == "frame" and known == ColumnFormat("number") and not read.any():
+                advice = (
+                    " A column that is empty in the first fit is taken for numbers. If it holds "
+                    f'words, start anew with kinds={{{shown(name)}: "category"}}, or "text".'
+                )
+            raise InputError(
+                f"{table.at(rows[0], name)}: {shown(strays[0])} isn't a {format.type}"
+                f"{f' in {format.unit}' if format.unit else ''}, as that column needs. Correct it, "
+                f"or leave the cell empty.{advice}"
+            )
+        warn(
+            f"{table.file}, {table.rows(rows, 5)}, column {shown(name)}: what isn't a "
+            f"{format.type} is read as a gap: {listed(strays[:100], 3)}."
+        )
+        format.strays.extend(word for word in strays[:20] if len(word) < 50)
+        return True
+
+    def _check_numbers(self, values: Floats) -> None:
+        """Refuse infinity, and warn of what a spreadsheet's dates become without their format."""
+        if (endless := np.abs(values) > LARGEST_NUMBER).any():
+            raise InputError(
+                f"{self._at(endless)}: the number is infinite, or past the limit of "
+                f"{LARGEST_NUMBER:g}. Correct it, or leave the cell empty."
+            )
+        outside = (values < _DAY_COUNTS[0]) | (values > _DAY_COUNTS[1])
+        if not (self.known or self.format.unit or outside.any()) and len(np.unique(values)) >= 10:
+            least = np.nanmin(values, keepdims=True)
+            warn(
+                f"{self._at(values == least)}: {least[0]:g} may be a spreadsheet's count of days "
+                f"for {parsers.from_serials(least)[0].astype('datetime64[D]')}, and so may the "
+                "whole column. It is read as numbers. If they are dates, format them so."
+            )
+
+    def _at(self, marked: Array) -> str:
+        """The place of the first marked cell."""
+        return self.table.at(int(np.argmax(marked)), self.name)
 
 
-def _words(table: Table, name: str) -> Array:
-    """A column as strings in one Unicode form, with None for a gap."""
-    text = _without_gaps(table.text(name), GAPS)
-    if not flags(pc.string_is_ascii(text)).all():
-        coded = text.dictionary_encode()  # Before version 26, Arrow's own NFC doesn't compose.
-        composed = strings(unicodedata.normalize("NFC", w) for w in coded.dictionary.to_pylist())
-        text = pc.replace_substring_regex(composed, r"[\x{a0}\x{202f}]", " ").take(coded.indices)
-    if (truths := matches(text, _TRUTH)).any():
-        text = pc.if_else(truths, pc.ascii_lower(text), text)
-    return text.to_numpy(zero_copy_only=False)
+def _filled(cells: pa.Array) -> pa.Array:
+    """The text of numbers or dates, with None for a gap."""
+    text = trimmed(as_text(cells))
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), strings(GAPS_AMONG_NUMBERS)), None, text)
 
 
-def _seconds(cells: Cells, format: ColumnFormat | None) -> Cells:
-    """Durations as numbers, unless a model took them for words or for times of day."""
-    if not pa.types.is_duration(cells.type) or (
-        format and (format.type != "number" or format.unit)
-    ):
-        return cells
-    return pa.array(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
+def _words(cells: pa.Array) -> Array:
+    """Strings in one Unicode form, with None for a gap, and `true` and `false` in lower case."""
+    coded = trimmed(as_text(cells)).dictionary_encode()
+    words = coded.dictionary.to_numpy(zero_copy_only=False)
+    for index, word in enumerate(words):
+        word = unicodedata.normalize("NFC", word).replace("\xa0", " ").replace("\u202f", " ")
+        words[index] = _WORDS.get(word.lower(), word)
+    return words[coded.indices.to_numpy()]
 
 
-def _without_gaps(text: pa.Array, gaps: Iterable[str] = GAPS_AMONG_NUMBERS) -> pa.Array:
-    return pc.if_else(pc.is_in(pc.ascii_lower(text), strings(gaps)), None, text)
-
-
-def _unanimous(votes: Iterable[Mapping[_Choice, int]]) -> _Choice | None:
-    """The one choice that has any votes."""
-    chosen = {choice for column in votes for choice, count in column.items() if count}
-    return chosen.pop() if len(chosen) == 1 else None
-
-
-def _winner(votes: Mapping[_Choice, int]) -> _Choice | None:
-    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
-
-
-def _survey(table: Table, name: str, format: ColumnFormat | None) -> _Survey:
-    """Infer a column's type from a sample, unless `format` gives it."""
-    if format and format.type == "words":
-        return _Survey(format)
-    if is_numeric(table.columns[name]):
-        return _Survey(format or ColumnFormat("number", unit=""))
-    sample = _without_gaps(trimmed(as_text(sample_evenly(table.columns[name])))).drop_null()
-    if len(sample) < min(len(table) // 10, 100):
-        sample = sample_evenly(_without_gaps(table.text(name)).drop_null())
-    if not len(sample) or (format is None and _are_codes(sample)):
-        return _Survey(format or ColumnFormat("words"))
-    if (format is None or format.type == "number") and (survey := _survey_numbers(sample, format)):
-        return survey
-    if format or np.isnat(read_dates(sample, day_first=True)).mean() <= 0.5:
-        return _Survey(format or ColumnFormat("date"), orders=order_votes(sample))
-    return _Survey(ColumnFormat("words"))
-
-
-def _survey_numbers(sample: pa.Array, known: ColumnFormat | None) -> _Survey | None:
-    """None where the type isn't known, and most cells are no numbers."""
-    format, marks = known or ColumnFormat("number"), plain_votes(sample)
-    if marks is not None or matches(sample, _TRUTH).all():
-        return _Survey(replace(format, unit=format.unit or ""), marks or {})
-    if format.unit is None and np.isfinite(read_hours(sample)).mean() >= 0.5:
-        return _Survey(replace(format, unit=_CLOCK))
-    written = take_apart(sample)
-    unit = Counter(written.unit.drop_null().to_pylist() or [""]).most_common(1)[0][0]
-    if not known and np.isfinite(to_floats(written, ".", unit)).mean() < 0.5:
-        return None
-    format = replace(format, unit=unit) if format.unit is None else format
-    return _Survey(format, decimal_votes(written))
+def _winner(votes: Counter[Any]) -> Any:
+    return votes.most_common(1)[0][0] if votes else None
 
 
 def _are_codes(sample: pa.Array) -> bool:
     """Whether cells are like postcodes: five or more digits, all as long, some with a first 0."""
     same_length = len(pc.unique(pc.binary_length(sample))) == 1
     return bool(same_length and matches(sample, r"^\d{5,}$").all() and matches(sample, "^0").any())
-
-
-def _numbers(
-    table: Table, name: str, survey: _Survey, files_mark: str | None
-) -> tuple[Floats, ColumnFormat]:
-    """The numbers, with NaN for a gap or a stray. The quicker ways are tried first."""
-    cells, format, own_mark = table.columns[name], survey.format, _winner(survey.marks)
-    if is_numeric(cells) or pa.types.is_boolean(cells.type):
-        return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), format
-    if own_mark == "." and is_text(cells) and (bare := bare_numbers(cells)) is not None:
-        return bare.to_numpy(zero_copy_only=False), replace(format, decimal=".")
-    text = _without_gaps(table.text(name))
-    if format.unit == _CLOCK:
-        return read_hours(text), format
-    settled = own_mark or not matches(text, "[.,]").any()
-    if settled and (values := plain_numbers(text, own_mark or ".")) is not None:
-        return values, replace(format, decimal=own_mark or format.decimal)
-    written = take_apart(text)
-    mark = _winner(decimal_votes(written)) or files_mark
-    mark = mark or _likely_mark(table, name, written.digits, format)
-    values = to_floats(written, mark, format.unit or "")
-    values[matches(text, r"(?i)^[-+]?(?:inf|infinity|∞)$")] = np.inf
-    values[matches(text, "(?i)^true$")], values[matches(text, "(?i)^false$")] = 1, 0
-    # A sheet's or JSON's own numbers are never in doubt, whatever text stands among them.
-    for row, cell in enumerate(cells.to_pylist() if is_mixed(cells) else ()):
-        if isinstance(cell, float | Decimal):
-            values[row] = cell
-    grouped = bool(matches(written.digits, r"\." if mark == "," else ",").any())
-    return values, replace(format, decimal=mark, grouped=grouped)
-
-
-def _likely_mark(table: Table, name: str, digits: pa.Array, format: ColumnFormat) -> str:
-    """The decimal mark, where every cell is like 1,234 or 1.234 and no other column tells."""
-    commas, points = matches(digits, ","), matches(digits, r"\.")
-    if format.decimal and (format.grouped or (commas if format.decimal == "," else points).any()):
-        return format.decimal
-    mark = "," if commas.any() and table.separator == ";" else "."
-    doubtful = commas if commas.any() else points & (table.separator == ";")
-    if doubtful.any():
-        row = int(np.argmax(doubtful))
-        meaning = "decimals" if (mark == ",") == commas.any() else "thousands"
-        warn(
-            f"{table.at(row, name)}: the mark in {shown(digits[row].as_py())} is taken to set off "
-            f"{meaning}. If that is wrong, save the numbers in the form 1234.5."
-        )
-    return mark
-
-
-def _dates(
-    table: Table, name: str, format: ColumnFormat, files_order: bool | None
-) -> tuple[Array, ColumnFormat]:
-    text = _without_gaps(table.text(name))
-    choices = (_winner(order_votes(text)), files_order, format.day_first)
-    day_first = next((choice for choice in choices if choice is not None), None)
-    if day_first is None and (doubtful := matches(text, r"^\d\d?[-/.] ?\d\d?[-/.]")).any():
-        row = int(np.argmax(doubtful))
-        day_first = table.separator == ";" or bool(matches(text, r"^\d\d?\.").any())
-        warn(
-            f"{table.at(row, name)}: {shown(text[row].as_py())} is ambiguous, and is read with the "
-            f"{'day' if day_first else 'month'} first. If that is wrong, save the dates in the "
-            "form 2024-01-31."
-        )
-    values = read_dates(text, bool(day_first))
-    if (left := np.flatnonzero(np.isnat(values) & flags(text.is_valid()))).size:
-        values[left] = from_serials(read_numbers(text.take(left)))
-    return values, replace(format, day_first=day_first)
-
-
-def _warn_of_day_counts(table: Table, name: str, values: Floats) -> None:
-    """A spreadsheet's dates turn into such numbers when their cells lose their format."""
-    first, last = _DAY_COUNTS
-    if ((values < first) | (values > last)).any() or len(np.unique(values)) < 10:
-        return
-    row = int(np.nanargmin(values))
-    day = from_serials(values[[row]])[0].astype("datetime64[D]")
-    warn(
-        f"{table.at(row, name)}: {values[row]:g} may be a spreadsheet's count of days for {day}, "
-        "and so may the whole column. It is read as numbers. If they are dates, format them so."
-    )
-
-
-def _accept_strays(
-    table: Table, name: str, values: Array, format: ColumnFormat, known: ColumnFormat | None
-) -> bool:
-    """Whether the cells that aren't of the column's type are few enough to pass as gaps.
-
-    If so, `format` learns them. A column whose type is `known` can't fall back to words.
-    """
-    read = ~np.isnan(values)
-    if read.all() or is_numeric(table.columns[name]):
-        return True
-    unread = np.flatnonzero(~read)
-    text = _without_gaps(trimmed(as_text(table.columns[name].take(unread))))
-    is_stray = flags(text.is_valid()) & ~flags(pc.is_in(text, strings(format.strays)))
-    if not is_stray.any():
-        return True
-    rows, strays = unread[is_stray], pc.unique(text.filter(is_stray)).to_pylist()
-    levels = len(np.unique(values[read]))
-    few = len(rows) <= _STRAY_SHARE * read.sum() or (len(rows) == 1 and read.sum() > 1)
-    if not (known or (few and levels > len(strays)) or (len(strays) <= 5 and levels >= 20)):
-        return False
-    if known and not few:
-        advice = ""
-        if table.format == "frame" and known == ColumnFormat("number") and not read.any():
-            advice = (
-                " A column that is empty in the first fit is taken for numbers. If it holds words, "
-                f'start anew with kinds={{{shown(name)}: "category"}}, or "text".'
-            )
-        raise InputError(
-            f"{table.at(rows[0], name)}: {shown(strays[0])} isn't a {format.type}"
-            f"{f' in {format.unit}' if format.unit else ''}, as that column needs. Correct it, or "
-            f"leave the cell empty.{advice}"
-        )
-    warn(
-        f"{table.file}, {table.rows(rows, 5)}, column {shown(name)}: what isn't a {format.type} is "
-        f"read as a gap: {listed(strays[:100], 3)}."
-    )
-    format.strays.extend(word for word in strays[:20] if len(word) < 50)
-    return True
-
-
-def _refuse_infinity(table: Table, name: str, values: Array) -> None:
-    if (endless := np.abs(values) > LARGEST_NUMBER).any():
-        raise InputError(
-            f"{table.at(int(np.argmax(endless)), name)}: the number is infinite, or past the "
-            f"limit of {LARGEST_NUMBER:g}. Correct it, or leave the cell empty."
-        )

@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,6 +28,8 @@ def choose_sheet(
     A sheet that is hidden or empty scores None.
     """
     if sheet is not None:
+        if not names:
+            raise no_sheets(file)
         by_key = {str(number): name for number, name in enumerate(names, 1)}
         by_key |= {column_key(name): name for name in names}
         if column_key(sheet) not in by_key:
@@ -53,11 +55,15 @@ def no_sheets(file: str) -> InputError:
     return InputError(f"{file} holds one table, and no sheets. Leave out --sheet.")
 
 
-def count_expected(row: Sequence[str], expected: Collection[str]) -> int:
-    """How many of the expected names or patterns, given as column keys, a row holds."""
-    keys = {column_key(cell) for cell in row if len(cell) < 1000}
-    patterns = (name for name in expected if "*" in name and name.strip("*"))
-    return len(keys.intersection(expected)) + sum(any(fnmatch.filter(keys, p)) for p in patterns)
+def count_expected(row: Iterable[object], expected: Collection[str] | None) -> int:
+    """How many of the expected names or patterns, given as column keys, a row holds.
+
+    A path such as `box.width` counts where the row holds its start.
+    """
+    keys = {column_key(cell) for cell in row if isinstance(cell, str) and len(cell) < 1000}
+    patterns = (name for name in expected or () if "*" in name and name.strip("*"))
+    names = keys & {key for name in expected or () for key in (name, name.partition(".")[0])}
+    return len(names) + sum(any(fnmatch.filter(keys, pattern)) for pattern in patterns)
 
 
 def find_header(head: Sequence[Sequence[str]], expected: Collection[str]) -> tuple[int, bool]:
@@ -103,28 +109,19 @@ def _is_data(row: Sequence[str], table: Sequence[Sequence[str]], expected: Colle
 
 
 def grid_table(
-    body: Table,
-    header: Sequence[str] | None,
-    first: bool = True,
-    last: bool = True,
-    span: range | None = None,
+    body: Table, header: Sequence[str] | None, first: bool = True, last: bool = True
 ) -> Table:
     """Name the columns of the rows below a header, and drop what isn't data.
 
     Of a table in chunks, only the `first` may start with units, and the `last` end with totals.
-    `span` has the numbers of all rows, where the file shows that blank ones at its ends are rows.
     """
     cells = list(body.columns.values())
     titles = [*(header or []), *[""] * len(cells)][: len(cells)]
     names = distinct_names(body.file, titles)
     kept = [n for n, title in enumerate(titles) if title.strip() or not _equals(cells[n], "").all()]
     table = replace(body, columns={names[n]: cells[n] for n in kept}, named=header is not None)
-    table = _without(table, _rows_equal_to(table, [""] * len(kept)))
-    if span is None:
-        span = range(body.numbers[0], table.numbers[-1] + 1) if len(table) else range(0)
-    if len(span) > len(table):
-        empty = np.setdiff1d(np.arange(span.start, span.stop), table.numbers)
-        table = replace(table, empty_rows=tuple(empty.tolist()))
+    empty = _rows_equal_to(table, [""] * len(kept))
+    table = _without(replace(table, empty_rows=tuple(table.numbers[empty].tolist())), empty)
     if header is not None and len(kept) > 1:
         again = _rows_equal_to(table, [titles[n].strip() for n in kept])
         table = _without(table, again, "the header again")

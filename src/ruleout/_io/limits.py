@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from xml.parsers import expat
 
 from ruleout.errors import InputError
@@ -19,7 +19,6 @@ _FILLED_CELL = re.compile(
     rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]+)(\d{1,12})["'][^<>]*(?<!/)>"""
 )
 _SHARED_CELL = re.compile(rb"""\bt=["']s["'][^<>]*>\s*<(?:\w+:)?v>(\d{1,12})<""")
-_CELLS = ("table:table-cell", "table:covered-table-cell")
 # A merged cell's first row, the row after its last, and its first column, all counted from 0.
 Merge = tuple[int, int, int]
 
@@ -79,53 +78,43 @@ def check_xlsx(file: str, archive: zipfile.ZipFile, size: int) -> None:
 def check_ods(file: str, archive: zipfile.ZipFile, size: int) -> dict[str, list[Merge]]:
     """Refuse an ods file before its parser copies the rows, cells and spaces that repeat.
 
-    Gives each sheet's merged cells, which the parser doesn't.
+    All sheets count, as all are laid out. Gives each one's merged cells, which the parser doesn't.
     """
-    extent, parser = _Extent(file, size), expat.ParserCreate()
-    parser.StartElementHandler, parser.CharacterDataHandler = extent.element, extent.text
-    with archive.open("content.xml") as content:
-        parser.ParseFile(content)
-    return extent.merges
+    merges: dict[str, list[Merge]] = {}
+    sheet, down, across = "", 1, 1
+    top = row = column = height = width = characters = 0
+    for tag, attributes, length in _xml_events(archive, "content.xml"):
+        if tag == "table:table":
+            sheet, top, row = attributes.get("table:name", ""), height, height
+        elif tag == "table:table-row":
+            down = _repeats(attributes, "table:number-rows-repeated")
+            row, column = row + down, 0
+        elif tag in ("table:table-cell", "table:covered-table-cell"):
+            if (tall := _repeats(attributes, "table:number-rows-spanned")) > 1:
+                merges.setdefault(sheet, []).append((row - top - 1, row - top - 1 + tall, column))
+            column += (across := _repeats(attributes, "table:number-columns-repeated"))
+            if values := [v for k, v in attributes.items() if re.match("office:|.*formula", k)]:
+                height, width, length = row, max(width, column), sum(map(len, values))
+                check_cells(file, height, width, size)
+        elif tag == "text:s":
+            length = _repeats(attributes, "text:c")
+        if length and row == height:
+            check_unpacked(file, characters := characters + length * down * across, size)
+    return merges
 
 
-class _Extent:
-    """How far the filled cells of an ods file reach. All sheets count, as all are laid out."""
+def _xml_events(archive: zipfile.ZipFile, name: str) -> Iterator[tuple[str, dict[str, str], int]]:
+    """Each opening tag with its attributes, and the length of each text between them."""
+    events: list[tuple[str, dict[str, str], int]] = []
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = lambda tag, attributes: events.append((tag, attributes, 0))
+    parser.CharacterDataHandler = lambda text: events.append(("", {}, len(text)))
+    with archive.open(name) as stream:
+        while block := stream.read(2**16):
+            parser.Parse(block)
+            yield from events
+            events.clear()
 
-    def __init__(self, file: str, size: int) -> None:
-        self._file, self._size = file, size
-        self._rows = self._columns = self._height = self._width = self._characters = 0
-        self._down = self._across = 1
-        self._sheet, self._top = "", 0
-        self.merges: dict[str, list[Merge]] = {}
 
-    def element(self, name: str, attributes: dict[str, str]) -> None:
-        def repeats(key: str) -> int:
-            return max(1, int(attributes.get(key, 1)))
-
-        if name == "table:table":
-            self._rows = self._top = self._height
-            self._sheet = attributes.get("table:name", "")
-        elif name == "table:table-row":
-            self._down = repeats("table:number-rows-repeated")
-            self._rows, self._columns = self._rows + self._down, 0
-        elif name in _CELLS:
-            if (tall := repeats("table:number-rows-spanned")) > 1:
-                row = self._rows - self._top - 1
-                self.merges.setdefault(self._sheet, []).append((row, row + tall, self._columns))
-            self._across = repeats("table:number-columns-repeated")
-            self._columns += self._across
-            values = [v for k, v in attributes.items() if k.startswith("office:") or "formula" in k]
-            if values:
-                self._height, self._width = self._rows, max(self._width, self._columns)
-                check_cells(self._file, self._height, self._width, self._size)
-                self._count(sum(map(len, values)))
-        elif name == "text:s":
-            self._count(repeats("text:c"))
-
-    def text(self, text: str) -> None:
-        if not text.isspace() or self._rows == self._height:
-            self._count(len(text))
-
-    def _count(self, characters: int) -> None:
-        self._characters += characters * self._down * self._across
-        check_unpacked(self._file, self._characters, self._size)
+def _repeats(attributes: dict[str, str], key: str) -> int:
+    return max(1, int(attributes.get(key, 1)))

@@ -6,7 +6,6 @@ import sys
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
@@ -19,17 +18,15 @@ from ruleout._io.table import Table, counted, distinct_names
 from ruleout._messages import shown, warn
 from ruleout.errors import InputError
 
-_FAILURE = Exception  # The header is a Python literal, and fails in many ways.
-
 
 def npy_chunks(source: Source, size: int) -> Iterator[Table]:
     """A matrix has a column for each of its own, and images are one column."""
-    file, held = source.file, source.piped or source.gzipped
-    array = load_array(file, source.read()) if held else map_array(source.path)
+    file, data = source.file, source.read() if source.piped or source.gzipped else source.path
+    array = load_array(file, data)
     step = max(1, size // array[:1].nbytes)
     for start in range(0, len(array), step):
         # Mapped anew each time, so that the pages that were read are let go.
-        rows = np.array((array if held else map_array(source.path))[start : start + step])
+        rows = np.array((array if isinstance(data, bytes) else map_array(data))[start:][:step])
         if rows.dtype.names:
             yield _table(file, {name: rows[name] for name in rows.dtype.names}, start)
             continue
@@ -55,33 +52,28 @@ def read_npz(file: str, archive: zipfile.ZipFile) -> Table:
     return _table(file, arrays)
 
 
-def load_array(file: str, data: bytes) -> Array:
-    """The array in the bytes of a .npy file. Python objects are refused, since they run code."""
-    with reading(file, "NumPy", _FAILURE):
-        _check_header(file, io.BytesIO(data), len(data))
-        return np.atleast_1d(np.load(io.BytesIO(data), allow_pickle=False))
+def load_array(file: str, data: bytes | Path) -> Array:
+    """The array in a .npy file's bytes, or mapped from its path. Python objects are refused."""
+    stream = data.open("rb") if isinstance(data, Path) else io.BytesIO(data)
+    with reading(file, "NumPy"), stream:
+        first = npy.read_magic(stream) == (1, 0)
+        shape, _, kind = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(stream)
+        if kind.hasobject:
+            raise InputError(
+                f"{file} holds pickled Python objects, which could run code if they were loaded. "
+                "Save numbers or text: array.astype(float) or array.astype(str)."
+            )
+        if not math.prod(shape) * kind.itemsize:
+            raise InputError(f"{file} holds an empty array. Save it again with its rows.")
+        if math.prod(shape) * kind.itemsize > stream.seek(0, io.SEEK_END):
+            raise ValueError(f"it is too short for its shape {shape}")
+        stream.seek(0)
+        return np.atleast_1d(np.load(data, "r") if isinstance(data, Path) else np.load(stream))
 
 
 def map_array(path: Path) -> Array:
-    """The same, left on disk."""
-    with reading(str(path), "NumPy", _FAILURE), path.open("rb") as stream:
-        _check_header(str(path), stream, path.stat().st_size)
-        return np.atleast_1d(np.load(path, mmap_mode="r", allow_pickle=False))
-
-
-def _check_header(file: str, stream: IO[bytes], size: int) -> None:
-    """Refuse a .npy file of `size` bytes by its header."""
-    first = npy.read_magic(stream) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(stream)
-    if dtype.hasobject:
-        raise InputError(
-            f"{file} holds pickled Python objects, which could run code if they were loaded. "
-            "Save numbers or text: array.astype(float) or array.astype(str)."
-        )
-    if not math.prod(shape) * dtype.itemsize:
-        raise InputError(f"{file} holds an empty array. Save it again with its rows.")
-    if math.prod(shape) * dtype.itemsize > size:
-        raise ValueError(f"it is too short for its shape {shape}")
+    """The array in a .npy file, left on disk."""
+    return load_array(str(path), path)
 
 
 def array_cells(file: str, array: Array) -> Cells:

@@ -1,25 +1,30 @@
 """Numbers and dates as people write them. Arrow's patterns do the work, so no locale matters."""
 
-from typing import NamedTuple
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ruleout._arrays import Array, Floats
-from ruleout._io.cells import flags, matches
+from ruleout._arrays import Array, Bools, Floats
+from ruleout._io.cells import TEXT, empty_as_gaps, flags, matches, strings
 
 _MONEY = r"(?:(?:US|R|A|C|NZ|HK)?\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|kr\.?)"
 # Ranges, since RE2 is slow to compile its own class of letters.
 _LETTERS = r"A-Za-z°\x{b5}-\x{1fff}\x{3040}-\x{d7ff}"
 _PARTS = (
-    rf"^(?P<open>\()?(?P<sign>[-+])?(?:{_MONEY} ?)?(?P<inner>[-+(])?"
-    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<power>[eE][-+]?\d+)?(?P<minus>-)?"
+    rf"^(?P<before>\(?[-+]?(?:{_MONEY} ?)?[-+(]?)"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?:[eE](?P<power>[-+]?\d+))?(?P<minus>-)?"
     rf" ?(?:(?P<percent>%)|{_MONEY}|(?P<unit>[{_LETTERS}][{_LETTERS}/23]{{0,7}}))?(?P<close>\))?$"
 )
-_NUMBER_FORMS = {
-    ".": r"^(?:\d*|[1-9]\d{0,2}(?:[,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?$",
-    ",": r"^(?:\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d*)?$",
+_GROUPED = {
+    ".": r"[1-9]\d{0,2}(?:[,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3}",
+    ",": r"[1-9]\d{0,2}(?:[.' ]\d{3})+",
+}
+# For each decimal mark, a cell whose first digits can be read with it.
+_READABLE = {
+    mark: rf"^(?:\D*[^\d.,])?(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:$|[^\d.,' ]| \D)"
+    for mark, grouped in _GROUPED.items()
 }
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _NAME = rf"(?P<name>{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
@@ -35,107 +40,69 @@ _CLOCK = (
     r"[ \x{202f}]?(?P<half>[ap]m)?$"
 )
 # Two-digit years with points would take version numbers such as 1.2.10 for dates.
-_EITHER_WAY = [
+_DATE_FORMS = [
+    r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
     rf"(?P<first>\d\d?)[-/](?P<next>\d\d?)[-/]{_YEAR}",
     r"(?P<first>\d\d?)\. ?(?P<next>\d\d?)\. ?(?P<year>\d{4})",
     r"(?P<first>\d\d)\.(?P<next>\d\d)\.(?P<year>\d\d)",
-]
-_DATE_FORMS = [
-    r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
-    *_EITHER_WAY,
     rf"{_DAY}[-/ ]?{_NAME}[-/, ]*{_YEAR}",
     rf"{_NAME}[- ]{_DAY}[-, ]+{_YEAR}",
     rf"{_NAME}[- ](?P<year>\d{{4}})",
     r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
 ]
 _GAP = np.datetime64("NaT", "us")
-
-
-class Written(NamedTuple):
-    """Cells taken apart. `digits` still has its marks, and is null where a cell is no number."""
-
-    digits: pa.Array
-    power: pa.Array
-    negative: pa.Array
-    percent: pa.Array
-    unit: pa.Array
+_Parts = dict[str, pa.Array]
 
 
 def plain_numbers(text: pa.Array, decimal: str = ".") -> Floats | None:
-    """The numbers, if every cell is digits with at most a sign and this decimal mark. Quick."""
+    """The numbers, if every cell is empty or as a program writes one. Patterns are far slower."""
     if decimal == ",":
         if flags(pc.match_substring(text, ".")).any():
             return None
         text = pc.replace_substring(text, ",", ".")
     try:
-        # A cast goes on to the last cell even after one fails.
-        text[:100].cast(pa.float64())
-        return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        empty_as_gaps(text[:100]).cast(pa.float64())  # A cast goes on even after a cell fails.
+        return empty_as_gaps(text).cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
 
 
-def take_apart(text: pa.Array) -> Written:
-    """Separate each cell's digits from what stands around them."""
-    if not flags(pc.string_is_ascii(text)).all():
-        text = pc.utf8_normalize(text, "NFKC")
-        text = pc.replace_substring(pc.replace_substring_regex(text, "[−–]", "-"), "’", "'")
-    groups = pc.extract_regex(text, _PARTS)
-    part = dict(zip([field.name for field in groups.type], groups.flatten(), strict=True))
-    bracket = pc.or_(pc.equal(part["open"], "("), pc.equal(part["inner"], "("))
-    balanced = pc.equal(bracket, pc.equal(part["close"], ")"))
-    negative = bracket
-    for name in ("sign", "inner", "minus"):
-        negative = pc.or_(negative, pc.equal(part[name], "-"))
-    digits = pc.if_else(balanced, part["digits"], None)
-    return Written(digits, part["power"], negative, pc.equal(part["percent"], "%"), part["unit"])
-
-
-def decimal_votes(written: Written) -> dict[str, int]:
-    """For each decimal mark, the cells that can be read with it alone. `1,234` counts for none."""
-    point, comma = (matches(written.digits, _NUMBER_FORMS[mark]) for mark in ".,")
-    return {".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())}
-
-
-def plain_votes(text: pa.Array) -> dict[str, int] | None:
-    """`decimal_votes`, if every cell is a number as a program writes it. Quick."""
-    if plain_numbers(text) is None:
-        return None
-    pointed = text.filter(pc.match_substring(text, "."))
-    if len(pointed):
-        pointed = pointed.filter(~matches(pointed, r"^[-+]?[1-9]\d{0,2}\.\d{3}(?:$|[eE])"))
-    return {".": len(pointed), ",": 0}
-
-
-def to_floats(written: Written, decimal: str, unit: str) -> Floats:
+def read_numbers(text: pa.Array, decimal: str = ".", unit: str = "") -> Floats:
     """The numbers, with NaN for a cell that is none or has another unit. 25% is 0.25."""
-    fits = matches(written.digits, _NUMBER_FORMS[decimal])
-    digits = _strip_marks(written.digits, decimal)
+    parts = _extract(_with_plain_signs(text), _PARTS)
+    point, comma = (matches(parts["digits"], _READABLE[mark]) for mark in ".,")
     # A cell that only the other mark explains has just one reading, as when files were joined.
-    other = "." if decimal == "," else ","
-    if (strays := ~fits & matches(written.digits, _NUMBER_FORMS[other])).any():
-        digits = pc.if_else(strays, _strip_marks(written.digits, other), digits)
-    usable = (fits | strays) & flags(
-        pc.is_in(written.unit, pa.array(["", unit], written.unit.type))
-    )
+    has_comma = comma & (~point | (decimal == ","))
+    digits = pc.if_else(has_comma, _ungroup(parts["digits"], ","), _ungroup(parts["digits"], "."))
+    balanced = matches(parts["before"], r"\(") == _has(parts, "close")
+    usable = (point | comma) & balanced & flags(pc.is_in(parts["unit"], strings(["", unit])))
     # Dividing by 100 would give 0.07 and 7% different last bits.
-    shifts = pc.and_(written.percent, pc.equal(written.power, ""))
-    power = pc.if_else(shifts, pa.scalar("e-2", digits.type), written.power)
-    text = pc.binary_join_element_wise(digits, power, pa.scalar("", digits.type))
-    numbers = pc.if_else(usable, text, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
-    numbers = np.where(flags(written.percent) & ~flags(shifts), numbers / 100, numbers)
-    return np.where(flags(written.negative), -numbers, numbers)
+    powers = _number(parts, "power").clip(-9999, 9999) - 2 * _has(parts, "percent")
+    plain = pc.binary_join_element_wise(digits, pa.array(powers).cast(TEXT), pa.scalar("e", TEXT))
+    numbers = pc.if_else(usable, plain, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return np.where(matches(parts["before"], "[-(]") | _has(parts, "minus"), -numbers, numbers)
 
 
-def read_numbers(text: pa.Array) -> Floats:
-    """`to_floats` of cells with a decimal point and no unit."""
-    return to_floats(take_apart(text), ".", "")
+def usual_unit(text: pa.Array) -> str:
+    """What most often follows the numbers, such as `kg`; or the empty string."""
+    units = _extract(_with_plain_signs(text), _PARTS)["unit"].drop_null()
+    return Counter(units.to_pylist() or [""]).most_common(1)[0][0]
 
 
-def _strip_marks(digits: pa.Array, decimal: str) -> pa.Array:
-    return pc.replace_substring(
-        pc.replace_substring_regex(digits, rf"[^\d{decimal}]", ""), ",", "."
-    )
+def decimal_votes(text: pa.Array) -> Counter[str]:
+    """For each decimal mark, the cells that can be read with it alone. `1,234` counts for none."""
+    if not matches(text, "[.,]").any():
+        return Counter()
+    text = _with_plain_signs(text)
+    point, comma = (matches(text, _READABLE[mark]) for mark in ".,")
+    return +Counter({".": (point & ~comma).sum(), ",": (comma & ~point).sum()})
+
+
+def order_votes(text: pa.Array) -> Counter[bool]:
+    """Cells that show the day to come first (True) or second (False), such as 31/01/2024."""
+    parts = _extract(text, r"^(?P<first>\d\d?)[-/.] ?(?P<next>\d\d?)[-/.] ?\d\d")
+    first, second = _number(parts, "first") > 12, _number(parts, "next") > 12
+    return +Counter({True: (first & ~second).sum(), False: (second & ~first).sum()})
 
 
 def read_dates(text: pa.Array, day_first: bool) -> Array:
@@ -146,36 +113,17 @@ def read_dates(text: pa.Array, day_first: bool) -> Array:
     for form in _DATE_FORMS:
         if not left.size:
             break
-        groups = pc.extract_regex(text.take(left), _WEEKDAY + form + _TIME)
-        fits = flags(groups.is_valid())
-        if fits.any():
-            dates[left[fits]] = _moments(groups.drop_null(), day_first)
+        parts = _extract(text.take(left), _WEEKDAY + form + _TIME)
+        if (fits := _has(parts, "year")).any():
+            dates[left[fits]] = _moments({k: v.drop_null() for k, v in parts.items()}, day_first)
             left = left[~fits]
     return dates
 
 
 def read_hours(text: pa.Array) -> Floats:
     """Each time of day, such as 13:30 or 1:30 PM, in hours since midnight; NaN where it is none."""
-    groups = pc.extract_regex(pc.ascii_lower(text), _CLOCK)
-    hours, fits = np.full(len(text), np.nan), flags(groups.is_valid())
-    if fits.any():
-        groups = groups.drop_null()
-        hours[fits] = (
-            _hour(groups) + _field(groups, "minute") / 60 + _field(groups, "second") / 3600
-        )
-    return hours
-
-
-def order_votes(text: pa.Array) -> dict[bool, int]:
-    """Cells that show the day to come first (True) or second (False), such as 31/01/2024."""
-    groups = pc.extract_regex(
-        text, r"^(?P<first>\d\d?)[-/.] ?(?P<next>\d\d?)[-/.] ?\d\d"
-    ).drop_null()
-    first, second = _field(groups, "first"), _field(groups, "next")
-    return {
-        True: int(((first > 12) & (second <= 12)).sum()),
-        False: int(((second > 12) & (first <= 12)).sum()),
-    }
+    parts = _extract(pc.ascii_lower(text), _CLOCK)
+    return _hour(parts, np.nan) + _number(parts, "minute") / 60 + _number(parts, "second") / 3600
 
 
 def from_serials(numbers: Floats) -> Array:
@@ -188,36 +136,54 @@ def from_serials(numbers: Floats) -> Array:
     return dates
 
 
-def _field(groups: pa.StructArray, name: str, default: float = 0) -> Floats:
-    if groups.type.get_field_index(name) < 0:
-        return np.full(len(groups), default, dtype=np.float64)
-    text = groups.field(name)
-    return (
-        pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64()).fill_null(default).to_numpy()
-    )
+def _with_plain_signs(text: pa.Array) -> pa.Array:
+    """Typographic minus signs, apostrophes, spaces and digits, as their ASCII forms."""
+    if flags(pc.string_is_ascii(text)).all():
+        return text
+    text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), "[−–]", "-")
+    return pc.replace_substring(text, "’", "'")
 
 
-def _hour(groups: pa.StructArray) -> Floats:
-    hour, half = _field(groups, "hour"), groups.field("half")
-    return np.where(flags(pc.equal(half, "")), hour, hour % 12 + 12 * flags(pc.equal(half, "pm")))
+def _ungroup(digits: pa.Array, decimal: str) -> pa.Array:
+    digits = pc.replace_substring_regex(digits, rf"[^\d{decimal}]", "")
+    return pc.replace_substring(digits, ",", ".")
 
 
-def _moments(groups: pa.StructArray, day_first: bool) -> Array:
-    year, month, day = _field(groups, "year"), _field(groups, "month"), _field(groups, "day", 1)
-    short = flags(pc.equal(pc.binary_length(groups.field("year")), 2))
-    year = year + short * np.where(year < 69, 2000, 1900)
-    if groups.type.get_field_index("name") >= 0:
-        month = (
-            pc.index_in(groups.field("name"), pa.array(_MONTHS, pa.large_string())).to_numpy() + 1
-        )
-    elif groups.type.get_field_index("first") >= 0:
-        first, second = _field(groups, "first"), _field(groups, "next")
+def _extract(text: pa.Array, pattern: str) -> _Parts:
+    """The text of each named group. It is null where a cell doesn't match."""
+    groups = pc.extract_regex(text, pattern)
+    return dict(zip([field.name for field in groups.type], groups.flatten(), strict=True))
+
+
+def _has(parts: _Parts, name: str) -> Bools:
+    return flags(pc.not_equal(parts[name], ""))
+
+
+def _number(parts: _Parts, name: str, default: float = 0) -> Floats:
+    return empty_as_gaps(parts[name]).cast(pa.float64()).fill_null(default).to_numpy()
+
+
+def _hour(parts: _Parts, default: float = 0) -> Floats:
+    hour = _number(parts, "hour", default)
+    return np.where(_has(parts, "half"), hour % 12 + 12 * matches(parts["half"], "pm"), hour)
+
+
+def _moments(parts: _Parts, day_first: bool) -> Array:
+    year = _number(parts, "year")
+    year = year + matches(parts["year"], "^..$") * np.where(year < 69, 2000, 1900)
+    if "first" in parts:
+        first, second = _number(parts, "first"), _number(parts, "next")
         leads = (first > 12) | (day_first & (second <= 12))
         day, month = np.where(leads, first, second), np.where(leads, second, first)
-    hour, minute, seconds = (_field(groups, name) for name in ("hour", "minute", "second"))
+    else:
+        day = _number(parts, "day") if "day" in parts else np.ones(len(year))
+        if "name" in parts:
+            month = pc.index_in(parts["name"], strings(_MONTHS)).to_numpy() + 1
+        else:
+            month = _number(parts, "month")
+    hour, minute, seconds, east = (_number(parts, n) for n in ("hour", "minute", "second", "east"))
     real = (hour <= 24) & (minute < 60) & (seconds < 61)
-    east = _field(groups, "east")
-    minutes = 60 * (_hour(groups) - east) + minute - np.copysign(_field(groups, "past"), east)
+    minutes = 60 * (_hour(parts) - east) + minute - np.copysign(_number(parts, "past"), east)
     time = np.round((60 * minutes + seconds) * 1e6).astype("timedelta64[us]")
     return np.where(real, _days(year, month, day) + time, _GAP)
 
@@ -227,24 +193,3 @@ def _days(year: Array, month: Array, day: Array) -> Array:
     days = months.astype("datetime64[D]") + (day - 1).astype(np.int64)
     real = (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
     return np.where(real, days.astype("datetime64[us]"), _GAP)
-
-
-def bare_numbers(text: pa.Array) -> pa.Array | None:
-    """The numbers, if each cell is empty, or digits with at most a point, a sign and a power.
-
-    This is far quicker than a pattern, so large tables of plain numbers skip those.
-    """
-    _, offsets, data = text.buffers()
-    if data is None or not len(text):
-        return None
-    start, end = np.frombuffer(offsets, np.int64)[[text.offset, text.offset + len(text)]]
-    for stop in (min(end, start + 1000), end):
-        if data[start:stop].to_pybytes().translate(None, b"0123456789.+-eE"):
-            return None
-    if (empty := pc.equal(pc.binary_length(text), 0)).true_count:
-        text = pc.if_else(empty, None, text)
-    try:
-        text[:100].cast(pa.float64())  # A cast goes on to the last cell even after one fails.
-        return text.cast(pa.float64())
-    except pa.ArrowInvalid:
-        return None

@@ -1,10 +1,13 @@
 """The one reader: any file that holds a table, told by its content, as an iterator of chunks."""
 
+import io
+import math
 import re
 import sys
+import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +18,7 @@ from ruleout._io.arff import ARFF_START, read_arff
 from ruleout._io.cells import as_text, column_key, flags, is_mixed, is_text, strings
 from ruleout._io.delimited import HEAD_BYTES, delimited_chunks
 from ruleout._io.grid import no_sheets
-from ruleout._io.limits import MOST_CELL_BYTES
+from ruleout._io.limits import MOST_CELL_BYTES, check_unpacked
 from ruleout._io.npy import npy_chunks, read_npz
 from ruleout._io.parquet import ParquetTable
 from ruleout._io.records import JSON_START, read_records
@@ -26,7 +29,7 @@ from ruleout._io.source import (
     STANDARD_STREAM,
     Source,
     files_in,
-    open_zip,
+    reading,
 )
 from ruleout._io.table import Table, counted
 from ruleout._io.workbook import read_workbook, read_xls
@@ -63,7 +66,7 @@ class TableFile:
         encoding: The text's encoding, in place of a guess.
 
     Attributes:
-        is_large: Whether it comes in several chunks. If not, it is read just once.
+        is_large: Whether it comes in several chunks.
     """
 
     def __init__(
@@ -76,7 +79,6 @@ class TableFile:
     ) -> None:
         self._path, self._sheet = Path(path), sheet
         expected = None if expect is None else set(map(column_key, expect)) - {""}
-        self._read: _Reader
         if str(path) != STANDARD_STREAM and self._path.is_dir():
             self._file, (self._read, size) = str(path), _folder_reader(self._path)
         else:
@@ -84,21 +86,16 @@ class TableFile:
             self._read, size = _reader(source, expected, sheet)
             self._file, size = source.file, 0 if source.piped else size
         most = CHUNK_BYTES if most_bytes is None else most_bytes
-        self._chunk_bytes = max(4096, int(min(most, CHUNK_BYTES)))
         self.is_large = size > most
+        self._chunk_bytes = max(4096, int(min(most, CHUNK_BYTES))) if self.is_large else sys.maxsize
 
     def __iter__(self) -> Iterator[Table]:
         """The chunks, each with the same columns and at least one row."""
-        return self._chunks(self._chunk_bytes) if self.is_large else iter([self.whole])
+        return self._chunks() if self.is_large else iter([concat_tables(list(self._chunks()))])
 
-    @cached_property
-    def whole(self) -> Table:
-        """All of it, in memory."""
-        return concat_tables(list(self._chunks(sys.maxsize)))
-
-    def _chunks(self, size: int) -> Iterator[Table]:
+    def _chunks(self) -> Iterator[Table]:
         chunk = None
-        for chunk in (chunk for chunk in self._read(size) if chunk.columns and len(chunk)):
+        for chunk in (one for one in self._read(self._chunk_bytes) if one.columns and len(one)):
             if self._sheet is not None and chunk.format not in ("xlsx", "json"):
                 raise no_sheets(self._file)
             _check_cell_sizes(chunk)
@@ -114,12 +111,11 @@ def concat_tables(tables: Sequence[Table]) -> Table:
     if len(tables) == 1:
         return tables[0]
     first = tables[0]
-    lines = [table.numbers if table.lines is None else table.lines for table in tables]
     return replace(
         first,
         columns={n: pa.concat_arrays([t.columns[n] for t in tables]) for n in first.columns},
         numbers=np.concatenate([table.numbers for table in tables]),
-        lines=None if first.lines is None else np.concatenate(lines),
+        lines=None if first.lines is None else np.concatenate([table.lines for table in tables]),
     )
 
 
@@ -183,14 +179,18 @@ def _reader(
     if not head.strip():
         raise InputError(f"{file} is empty. Check that it was saved or exported whole.")
     if JSON_START.match(head):
-        return lambda _: [read_records(file, source.text(), sheet, expected or ())], 0
+        return lambda _: [read_records(file, source.text(), sheet, expected)], 0
     if ARFF_START.match(head):
         return lambda _: [read_arff(file, source.text())], 0
     return partial(delimited_chunks, source, expected), source.size
 
 
 def _read_archive(source: Source, expected: Collection[str] | None, sheet: str | None) -> Table:
-    archive = open_zip(source)
+    with reading(source.file, "xlsx, ods or npz"):
+        archive = zipfile.ZipFile(io.BytesIO(source.read()))
+        check_unpacked(source.file, sum(part.file_size for part in archive.infolist()), source.size)
+        if (member := archive.testzip()) is not None:  # Its members are as small as it says.
+            raise zipfile.BadZipFile(f"{member} fails its checksum")
     if any(name.endswith(".npy") for name in archive.namelist()):
         return read_npz(source.file, archive)
     if any(n.lower().endswith("workbook.xml") or n == "content.xml" for n in archive.namelist()):
@@ -218,4 +218,4 @@ def read_table(
     encoding: str | None = None,
 ) -> Table:
     """All of a `TableFile`, in memory."""
-    return TableFile(path, expect, sheet, encoding=encoding).whole
+    return next(iter(TableFile(path, expect, sheet, math.inf, encoding)))

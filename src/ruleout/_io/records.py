@@ -7,12 +7,13 @@ import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from ruleout._io.cells import column_key, from_values, strings, text_of
-from ruleout._io.grid import choose_sheet, no_sheets
+from ruleout._io.cells import from_values, strings, text_of
+from ruleout._io.grid import choose_sheet, count_expected
 from ruleout._io.limits import MOST_NESTING, check_cells
 from ruleout._io.table import Table, counted, distinct_names
 from ruleout._messages import listed, shown, warn
@@ -23,21 +24,22 @@ _ASIDE = r"(?:#|//|```)[^\r\n]*+"
 JSON_START = re.compile(rf'(?:\s|{_ASIDE})*+(?:\{{\s*["}}]|\[\s*(?:[{{\[]|\]\s*$))'.encode())
 _ROW_KEYS = ("data", "rows", "records", "items", "results", "examples")
 _SAMPLE = 50
+_JSON_TYPES = {int: float} | {one: one for one in (float, bool, str, list, dict)}
+_Expected = Collection[str] | None
 _BETWEEN = re.compile(rf"(?:[\s,\ufeff]|{_ASIDE})*+")
 
 
-def read_records(file: str, data: bytes, sheet: str | None, expected: Collection[str]) -> Table:
+def read_records(file: str, data: bytes, sheet: str | None, expected: _Expected) -> Table:
     """Read rows that follow one another, or one document that holds them all."""
     documents = list(_documents(file, data.decode()))
     records, numbers = [value for value, _ in documents], np.array([line for _, line in documents])
     format, named = "jsonl", True
-    if len(records) > 1 and sheet is not None:
-        raise no_sheets(file)
     if len(records) == 1 and (rows := _rows_within(file, records[0], sheet, expected)) is not None:
         format, records, numbers = "json", rows, counted(len(rows))
-    if records and all(isinstance(record, list) for record in records):
-        records, named = _as_records(records, expected)
-        numbers = numbers[int(named) :]
+    if _are_rows(records, list):
+        named = _are_rows(records[0], str) and count_expected(records[0], expected) > 0
+        header = records[0] if named else [f"column_{n + 1}" for n in range(max(map(len, records)))]
+        records, numbers = _with_names(header, records[named:]), numbers[int(named) :]
     places = Table(file, format, {}, numbers)
     keys: dict[str, Any] = {}
     for row, record in enumerate(records):
@@ -126,65 +128,51 @@ def _too_deep(file: str) -> InputError:
     )
 
 
-def _rows_within(
-    file: str, document: Any, sheet: str | None, expected: Collection[str]
-) -> list[Any] | None:
-    """The rows, as objects or lists; None if the document is itself a row."""
+def _rows_within(file: str, document: Any, sheet: str | None, expected: _Expected) -> Any:
+    """The rows, as a list of objects or lists; None if the document is itself a row."""
     if sheet is None and (rows := _one_table(document, expected)) is not None:
         return rows
     parts = document if isinstance(document, dict) else {}
     tables = {name: part for name, part in parts.items() if isinstance(part, list | dict)}
-    scores = {
-        name: _count_expected(part[0], expected) for name, part in tables.items() if _are_rows(part)
-    }
-    if sheet is None:
-        only_tables = len(scores) == sum(map(bool, parts.values())) > 0
-        if _count_expected(parts, expected) or not (only_tables or any(scores.values())):
-            return None
-    elif not tables:
-        raise no_sheets(file)
+    scores = {name: count_expected(t[0], expected) for name, t in tables.items() if _are_rows(t)}
+    only_tables = len(scores) == sum(map(bool, parts.values())) > 0
+    holds_tables = (only_tables or any(scores.values())) and not count_expected(parts, expected)
+    if sheet is None and not holds_tables:
+        return None
     table = tables[choose_sheet(file, list(tables), sheet, scores.get)]
     rows = _one_table(table, expected)
     return [table] if rows is None else rows
 
 
-def _one_table(document: Any, expected: Collection[str]) -> list[Any] | None:
-    if isinstance(document, list):
-        return document
+def _one_table(document: Any, expected: _Expected) -> list[Any] | None:
+    """The rows of a list, of an object that wraps one, or of an object of records or columns."""
     if not isinstance(document, dict):
-        return None
+        return document if isinstance(document, list) else None
     names, data = document.get("columns"), document.get("data")
     if isinstance(names, list) and isinstance(data, list):
-        return _indexed(_with_names(names, data), document.get("index"))
+        return _with_index(_with_names(names, data), document.get("index"))
     for key in _ROW_KEYS:
-        if _are_rows(rows := document.get(key, [])) and all(isinstance(row, dict) for row in rows):
+        if _are_rows(rows := document.get(key), dict):
             return rows
     parts = list(document.values())
     filled = {name: part for name, part in document.items() if part is not None}
-    if len(filled) > len(parts) / 2 and all(isinstance(part, dict) for part in filled.values()):
+    if len(filled) > len(parts) / 2 and _are_rows(list(filled.values()), dict):
         if _is_keyed(filled, expected):
             return _with_ids([part or {} for part in parts], list(document))
         if len(filled) == len(parts) > 1 and all(p.keys() == parts[0].keys() for p in parts):
             rows = [{name: cells[row] for name, cells in document.items()} for row in parts[0]]
-            return _indexed(rows, list(parts[0]))
-    even = all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts)
-    if (
-        len(parts) > 1
-        and even
-        and (_count_expected(document, expected) or not all(map(_are_rows, parts)))
-    ):
+            return _with_index(rows, list(parts[0]))
+    are_columns = len(parts) > 1 and _are_rows(parts, list) and len(set(map(len, parts))) == 1
+    if are_columns and (count_expected(document, expected) or not all(map(_are_rows, parts))):
         return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
     return None
 
 
-def _indexed(rows: list[Any], index: Any) -> list[Any]:
+def _with_index(rows: list[Any], index: Any) -> list[Any]:
     """With the index that pandas wrote, unless that is row numbers, in whatever order."""
-    fits = isinstance(index, list) and len(index) == len(rows)
-    if not fits or not all(isinstance(row, dict) for row in rows):
-        return rows
-    return (
-        rows if {*map(text_of, index)} == {*map(str, range(len(rows)))} else _with_ids(rows, index)
-    )
+    fits = isinstance(index, list) and len(index) == len(rows) and _are_rows(rows, dict)
+    are_ids = fits and {*map(text_of, index)} != {*map(str, range(len(rows)))}
+    return _with_ids(rows, index) if are_ids else rows
 
 
 def _with_ids(records: list[Any], ids: list[Any]) -> list[Any]:
@@ -192,53 +180,28 @@ def _with_ids(records: list[Any], ids: list[Any]) -> list[Any]:
     return [{key: name} | record for name, record in zip(ids, records, strict=True)]
 
 
-def _as_records(rows: list[Any], expected: Collection[str]) -> tuple[list[Any], bool]:
-    """Rows that are lists, as objects; and whether the first is a header, by the names expected."""
-    if all(isinstance(cell, str) for cell in rows[0]) and _count_expected(
-        dict.fromkeys(rows[0]), expected
-    ):
-        return _with_names(rows[0], rows[1:]), True
-    return _with_names([f"column_{n + 1}" for n in range(max(map(len, rows)))], rows), False
-
-
-def _with_names(names: list[Any], rows: list[Any]) -> list[Any]:
-    names = [text_of(name) for name in names]
+def _with_names(header: list[Any], rows: list[Any]) -> list[Any]:
+    names = [text_of(name) for name in header]
     return [dict(zip(names, row, strict=False)) if isinstance(row, list) else row for row in rows]
 
 
-def _are_rows(value: Any) -> bool:
-    return (
-        isinstance(value, list) and bool(value) and all(isinstance(v, list | dict) for v in value)
-    )
+def _are_rows(value: Any, kind: Any = list | dict) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, kind) for v in value)
 
 
-def _count_expected(record: Any, expected: Collection[str]) -> int:
-    """How many of the expected columns an object has, or has the start of a path to."""
-    keys = {column_key(key) for key in record} if isinstance(record, dict) else set()
-    return sum(name in keys or name.partition(".")[0] in keys for name in expected)
-
-
-def _is_keyed(document: dict[str, dict[str, Any]], expected: Collection[str]) -> bool:
+def _is_keyed(document: dict[str, dict[str, Any]], expected: _Expected) -> bool:
     """Whether the objects are records under their IDs. pandas writes a column in each instead."""
+
+    def score(ids: Collection[str], names: Iterable[str], columns: list[Any]) -> tuple[float, ...]:
+        """A table has the expected names, digits in its IDs, columns of one type, and many rows."""
+        types = [{_JSON_TYPES.get(type(cell)) for cell in cells} - {None} for cells in columns]
+        numbered = all(any(map(str.isdigit, one)) for one in ids)
+        evidence = count_expected(names, expected), numbered
+        return (*evidence, -fmean(map(len, types)), len(ids)) if records[1:] else evidence
+
     records = list(islice(document.values(), _SAMPLE))
     shared = [key for key in records[0] if all(key in record for record in records)][:_SAMPLE]
-    if not shared:
-        return False
-    fields = {key: None for record in document.values() for key in record}
-    by_row = (
-        _count_expected(fields, expected),
-        all(any(map(str.isdigit, key)) for key in document),
-        -sum(_n_types(record[key] for record in records) for key in shared) / len(shared),
-        len(document),
-    )
-    by_column = (
-        _count_expected(document, expected),
-        all(any(map(str.isdigit, key)) for key in fields),
-        -sum(_n_types(record[key] for key in shared) for record in records) / len(records),
-        len(fields),
-    )
-    return by_row[:2] > by_column[:2] if len(records) == 1 else by_row > by_column
-
-
-def _n_types(values: Iterable[Any]) -> int:
-    return len({float if type(value) is int else type(value) for value in values} - {type(None)})
+    cells = [[record[key] for key in shared] for record in records]
+    fields = {key for record in document.values() for key in record}
+    by_field = list(zip(*cells, strict=True))
+    return bool(shared) and score(document, fields, by_field) > score(fields, document, cells)

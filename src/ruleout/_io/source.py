@@ -4,8 +4,6 @@ import gzip
 import io
 import os
 import sys
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -16,19 +14,23 @@ import chardet
 
 from ruleout._io.limits import check_unpacked
 from ruleout._messages import did_you_mean, shown, warn
-from ruleout.errors import InputError
+from ruleout.errors import InputError, RuleOutWarning
 
 STANDARD_STREAM = "-"
 MODEL_START = rb'(?s).{8}\{"__metadata__":\{"ruleout"'
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 _BLOCK = 2**20
+_INTERRUPTS = (KeyboardInterrupt, SystemExit, GeneratorExit)
+_NO_DAMAGE = (InputError, RuleOutWarning, MemoryError, PermissionError, *_INTERRUPTS)
 # With every encoding to choose from, chardet misreads short Windows-1252 files.
 _ENCODINGS = [
     *("ascii", "utf-8", "utf-8-sig"),
     *(f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp932", "euc_jp", "gb18030", "big5", "cp949"),
 ]
+# Windows-1252 is by far the commonest. This counts for less with each byte that isn't ASCII.
+_HEAD_START = 0.05
 
 
 class Source:
@@ -57,7 +59,7 @@ class Source:
         self.size = packed = len(self._held) if self.piped else self.path.stat().st_size
         self.gzipped = self.read(2) == b"\x1f\x8b"
         if self.gzipped:  # Measured first, so that a refusal costs no memory.
-            with reading(self.file, "gzip", OSError, EOFError, zlib.error), self.open() as stream:
+            with reading(self.file, "gzip"), self.open() as stream:
                 while stream.read(_BLOCK):
                     check_unpacked(self.file, stream.tell(), packed)
                 self.size = stream.tell()
@@ -103,10 +105,17 @@ class Source:
         with self.open() as stream:
             blocks = iter(lambda: stream.read(_BLOCK), b"")
             sample = next((one for one in blocks if not one.isascii()), None) or self.read(_BLOCK)
-        guess = chardet.detect(
-            sample, max_bytes=_BLOCK, include_encodings=_ENCODINGS, compat_names=False
-        )["encoding"]
-        if guess and not guess.startswith("utf") and not sample.isascii():
+        guesses = chardet.detect_all(
+            sample,
+            ignore_threshold=True,
+            max_bytes=_BLOCK,
+            include_encodings=_ENCODINGS,
+            compat_names=False,
+        )
+        unusual = len(sample) - len(sample.decode("ascii", "ignore"))
+        lead: dict[str | None, float] = {"cp1252": _HEAD_START / max(unusual, 1)}
+        guess = max(guesses, key=lambda g: g["confidence"] + lead.get(g["encoding"], 0))["encoding"]
+        if guess and not guess.startswith("utf") and unusual:
             warn(
                 f"{self.file} isn't UTF-8, and is read as {guess}. If letters look wrong, name its "
                 "encoding with --encoding."
@@ -127,25 +136,14 @@ def files_in(folder: Path) -> list[Path]:
     return files
 
 
-def open_zip(source: Source) -> zipfile.ZipFile:
-    """An archive whose members are whole, and as small as it says they are."""
-    # Each compression method fails in a way of its own.
-    with reading(source.file, "xlsx, ods or npz", Exception):
-        archive = zipfile.ZipFile(io.BytesIO(source.read()))
-        check_unpacked(source.file, sum(part.file_size for part in archive.infolist()), source.size)
-        if (member := archive.testzip()) is not None:
-            raise zipfile.BadZipFile(f"{member} fails its checksum")
-    return archive
-
-
 @contextmanager
-def reading(file: str, format: str, *failures: type[BaseException]) -> Iterator[None]:
-    """Turn these failures of a format's library into an error that the file is damaged."""
+def reading(file: str, format: str) -> Iterator[None]:
+    """Turn whatever a format's library raises, even a panic, into an error that it is damaged."""
     try:
         yield
-    except (InputError, MemoryError, PermissionError, KeyboardInterrupt, SystemExit):
+    except _NO_DAMAGE:
         raise
-    except failures as error:
+    except BaseException as error:
         cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise InputError(
             f"{file} is a cut or damaged {format} file ({cause}). Save or download it again."

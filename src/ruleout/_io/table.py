@@ -14,12 +14,12 @@ import pyarrow as pa
 
 from ruleout._arrays import Ints
 from ruleout._io.cells import (
-    TEXT,
     Cells,
     as_text,
     column_key,
     from_tensor,
     from_values,
+    plain_type,
     tidy,
     trimmed,
 )
@@ -100,10 +100,13 @@ class Table:
         """A cell's place, to open a message."""
         return f"{self.file}, {self.rows([row])}, column {shown(column)}"
 
+    def line(self, row: int) -> int:
+        """The line of the file where a row starts."""
+        return (self.numbers if self.lines is None else self.lines)[row]
+
     def _number(self, row: int) -> str:
-        if self.lines is None or self.lines[row] == self.numbers[row]:
-            return str(self.numbers[row])
-        return f"{self.numbers[row]} (line {self.lines[row]})"
+        number, line = self.numbers[row], self.line(row)
+        return str(number) if line == number else f"{number} (line {line})"
 
     @cached_property
     def _by_key(self) -> dict[str, str]:
@@ -149,8 +152,8 @@ def series_cells(column: pd.Series) -> Cells:
         with suppress(pa.ArrowException, TypeError, ValueError):
             cells = pa.table({"cells": column})["cells"].combine_chunks()
             if not isinstance(cells.type, pa.BaseExtensionType):
-                plain = {pa.string(): TEXT, pa.float16(): pa.float32()}
-                return cells.cast(plain[cells.type]) if cells.type in plain else cells
+                is_category = pa.types.is_dictionary(cells.type)
+                return cells if is_category else cells.cast(plain_type(cells.type))
     values = column.to_numpy(object).tolist()
     if values and all(_is_like(value, values[0]) for value in values):
         return from_tensor(np.stack(values))

@@ -4,14 +4,13 @@ import datetime
 import io
 import math
 import zipfile
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from itertools import islice
 from typing import IO, Any
 
-import pyarrow as pa
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from ruleout._io.cells import from_values, text_of
+from ruleout._io.cells import Cells, from_values, text_of
 from ruleout._io.grid import HEAD_ROWS, choose_sheet, count_expected, grid_table, table_start
 from ruleout._io.limits import Merge, check_cells, check_ods, check_text, check_xlsx
 from ruleout._io.source import Source, reading
@@ -21,36 +20,30 @@ from ruleout.errors import InputError
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_575, 16_384, 32_767
 _Grid = list[list[Any]]
+# Given a sheet's name and how many rows to read, None being all, gives those and its merged cells.
+_Load = Callable[[str, int | None], tuple[_Grid, list[Merge]]]
 
 
 def read_workbook(
     source: Source, archive: zipfile.ZipFile, sheet: str | None, expected: Collection[str] | None
 ) -> Table:
     """Read the xlsx or ods sheet that is named, or else the first with most expected columns."""
-    file, is_ods = source.file, "content.xml" in archive.namelist()
-    # A panic in the parser is no Exception.
-    with reading(file, "ods" if is_ods else "xlsx", BaseException):
-        check_xlsx(file, archive, source.size)
-        ods_merges = check_ods(file, archive, source.size) if is_ods else {}
+
+    def load(name: str, most: int | None) -> tuple[_Grid, list[Merge]]:
+        page = book.get_sheet_by_name(name)
+        merges = [(top, end + 1, left) for (top, left), (end, _) in page.merged_cell_ranges or ()]
+        return page.to_python(skip_empty_area=bool(most), nrows=most), ods_merges.get(name, merges)
+
+    is_ods = "content.xml" in archive.namelist()
+    with reading(source.file, "ods" if is_ods else "xlsx"):
+        check_xlsx(source.file, archive, source.size)
+        ods_merges = check_ods(source.file, archive, source.size) if is_ods else {}
         book = CalamineWorkbook.from_filelike(io.BytesIO(source.read()))
         visible = {
-            info.name
-            for info in book.sheets_metadata
-            if info.typ == SheetTypeEnum.WorkSheet and info.visible == SheetVisibleEnum.Visible
+            one.name: one.typ == SheetTypeEnum.WorkSheet and one.visible == SheetVisibleEnum.Visible
+            for one in book.sheets_metadata
         }
-
-        def score(name: str) -> int | None:
-            if name not in visible:
-                return None
-            return _score(book.get_sheet_by_name(name).to_python(nrows=HEAD_ROWS), expected)
-
-        name = choose_sheet(file, book.sheet_names, sheet, score)
-        page = book.get_sheet_by_name(name)
-        rows = page.to_python(skip_empty_area=False)
-        merges = [
-            (top, end + 1, column) for (top, column), (end, _) in page.merged_cell_ranges or ()
-        ]
-    return _table(source, rows, ods_merges.get(name, merges), expected)
+        return _read_sheet(source, visible, load, sheet, expected)
 
 
 def read_xls(source: Source, sheet: str | None, expected: Collection[str] | None) -> Table:
@@ -66,54 +59,47 @@ def read_xls(source: Source, sheet: str | None, expected: Collection[str] | None
             return bool(cell.value)
         return "" if cell.ctype == xlrd.XL_CELL_ERROR else cell.value
 
-    def grid(name: str, most: int | None = None) -> _Grid:
+    def load(name: str, most: int | None) -> tuple[_Grid, list[Merge]]:
         page = book.sheet_by_name(name)
-        check_cells(file, page.nrows, page.ncols, source.size)
+        check_cells(source.file, page.nrows, page.ncols, source.size)
         rows = [list(map(typed, row)) for row in islice(page.get_rows(), most)]
-        check_text(file, rows, source.size)
-        return [row + [""] * (page.ncols - len(row)) for row in rows]
+        check_text(source.file, rows, source.size)
+        merges = [merge[:3] for merge in page.merged_cells]
+        return [row + [""] * (page.ncols - len(row)) for row in rows], merges
 
-    def score(name: str) -> int | None:
-        hidden = book.sheet_by_name(name).visibility
-        return None if hidden else _score(grid(name, HEAD_ROWS), expected)
-
-    file, data = source.file, source.read()
-    if "EncryptedPackage".encode("utf-16-le") in data:
-        raise InputError(f"{file} is a workbook with a password. Save it without one.")
-    with reading(file, "xls", Exception):
+    if "EncryptedPackage".encode("utf-16-le") in (data := source.read()):
+        raise InputError(f"{source.file} is a workbook with a password. Save it without one.")
+    with reading(source.file, "xls"):
+        # Merged cells come only with the formatting.
         book = xlrd.open_workbook(
-            file_contents=data,
-            logfile=io.StringIO(),
-            ragged_rows=True,
-            on_demand=True,
-            formatting_info=True,  # Merged cells come only with this.
+            file_contents=data, logfile=io.StringIO(), ragged_rows=True, formatting_info=True
         )
-        rows = grid(name := choose_sheet(file, book.sheet_names(), sheet, score))
-        merges = [
-            (top, stop, column) for top, stop, column, _ in book.sheet_by_name(name).merged_cells
-        ]
-    return _table(source, rows, merges, expected)
+        visible = {page.name: not page.visibility for page in book.sheets()}
+        return _read_sheet(source, visible, load, sheet, expected)
 
 
-def _score(head: _Grid, expected: Collection[str] | None) -> int | None:
-    return max(
-        (count_expected([text_of(cell) for cell in row], expected or ()) for row in head),
-        default=None,
-    )
-
-
-def _table(
-    source: Source, rows: _Grid, merges: list[Merge], expected: Collection[str] | None
+def _read_sheet(
+    source: Source,
+    visible: dict[str, bool],
+    load: _Load,
+    sheet: str | None,
+    expected: Collection[str] | None,
 ) -> Table:
-    file = source.file
+    def score(name: str) -> int | None:
+        head = load(name, HEAD_ROWS)[0] if visible[name] else []
+        return max((count_expected(map(text_of, row), expected) for row in head), default=None)
+
+    rows, merges = load(choose_sheet(source.file, list(visible), sheet, score), None)
     head = [[text_of(cell) for cell in row] for row in rows[:HEAD_ROWS]]
-    start, named = table_start(file, head, expected)
-    _fill_down(source, rows, [merge for merge in merges if merge[0] >= start + named])
-    body = rows[start + named :]
+    top, named = table_start(source.file, head, expected)
+    _fill_down(source, rows, [merge for merge in merges if merge[0] >= top + named])
+    body = rows[top + named :]
+    while body and set(body[-1]) <= {""}:
+        body.pop()
     transposed = zip(*body, strict=True)
     columns = {str(n): from_values([*map(_as_typed, cells)]) for n, cells in enumerate(transposed)}
-    table = Table(file, "xlsx", columns, counted(len(body), start + named + 1))
-    return grid_table(table, head[start] if named and head else None)
+    table = Table(source.file, "xlsx", columns, counted(len(body), top + named + 1))
+    return grid_table(table, head[top] if named and head else None)
 
 
 def _fill_down(source: Source, rows: _Grid, merges: list[Merge]) -> None:
@@ -138,28 +124,26 @@ def _as_typed(cell: Any) -> Any:
     return None if cell == "" else cell
 
 
-def write_workbook(stream: IO[bytes], file: str, chunks: Iterable[pa.Table]) -> None:
+def write_workbook(stream: IO[bytes], file: str, chunks: Iterable[dict[str, Cells]]) -> None:
     """Write one sheet, in which text is never a formula or a link."""
+    import xlsxwriter
+
     columns: dict[str, list[Any]] = {}
-    n_rows = 0
-    for chunk in chunks:
-        if chunk.num_columns > _MOST_COLUMNS or (n_rows := n_rows + len(chunk)) > _MOST_ROWS:
+    for name, cells in (column for chunk in chunks for column in chunk.items()):
+        values = columns.setdefault(name, [])
+        if len(columns) > _MOST_COLUMNS or len(values) + len(cells) > _MOST_ROWS:
             raise InputError(
                 f"{file} can't hold this table: a sheet ends at {_MOST_ROWS:,} rows and "
                 f"{_MOST_COLUMNS:,} columns. Write a .csv or .parquet file."
             )
-        for name, cells in chunk.to_pydict().items():
-            columns.setdefault(name, []).extend(cells)
-    import xlsxwriter
-
-    packed = io.BytesIO()
-    book = xlsxwriter.Workbook(packed, {"in_memory": True, "use_zip64": True})
+        values += cells.to_pylist()
+    book = xlsxwriter.Workbook(packed := io.BytesIO(), {"in_memory": True, "use_zip64": True})
     day = book.add_format({"num_format": "yyyy-mm-dd"})
     moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
     sheet = book.add_worksheet()
     sheet.freeze_panes(1, 0)
-    for column, (name, cells) in enumerate(columns.items()):
-        for row, cell in enumerate([name, *cells]):
+    for column, (name, values) in enumerate(columns.items()):
+        for row, cell in enumerate([name, *values]):
             if isinstance(cell, bool):
                 sheet.write_boolean(row, column, cell)
             elif _fits_a_number(cell):

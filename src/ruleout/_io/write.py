@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import math
 import sys
 import tempfile
 import weakref
@@ -22,24 +21,25 @@ from ruleout._io.cells import (
     TEXT,
     Cells,
     as_text,
+    empty_as_gaps,
     escape_formulas,
     flags,
     is_mixed,
     is_text,
     matches,
     strings,
-    text_of,
+    to_json,
 )
 from ruleout._io.outputs import atomic_write, output_format
-from ruleout._io.parsers import bare_numbers
+from ruleout._io.parsers import plain_numbers
 from ruleout._io.source import STANDARD_STREAM
 from ruleout._io.table import Table
 from ruleout._io.workbook import write_workbook
 
-_CSV_ROWS_AT_ONCE = 2**16
+_NOT_JSON = {"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}
+_ROWS_AT_ONCE = 2**14
 _BLOCK_ROWS = 512
-_BLOCKS_AT_ONCE = 32
-_ROWS_AT_ONCE = _BLOCKS_AT_ONCE * _BLOCK_ROWS
+_Chunks = Iterator[dict[str, Cells]]
 
 
 def write_table(
@@ -54,7 +54,7 @@ def write_table(
     `more` holds any further chunks of the table. `separator` is that of a CSV file.
     """
     format = output_format(path, table.separator)
-    chunks: Iterator[pa.Table] = (pa.table(chunk.columns) for chunk in chain([table], more))
+    chunks: _Chunks = (chunk.columns for chunk in chain([table], more))
     if format not in ("csv", "tsv") and table.format == "csv":
         chunks = _with_numbers(chunks)
     with ExitStack() as stack:
@@ -75,42 +75,29 @@ def write_table(
             _write_csv(stream, chunks, "\t" if format == "tsv" else separator, raw)
 
 
-def _columns(table: pa.Table) -> dict[str, Cells]:
-    return {name: table[name].combine_chunks() for name in table.column_names}
-
-
-def _with_numbers(chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _with_numbers(chunks: _Chunks) -> _Chunks:
     """Make numbers of the text columns that allow it. The last chunk may decide, so all wait."""
     head = list(islice(chunks, 2))
-    tables = Spool(map(_without_mixed, chain(head, chunks))) if head[1:] else head
-    types = {
-        name: [pa.int64(), pa.float64()] for name, c in _columns(head[0]).items() if is_text(c)
-    }
-    for columns in map(_columns, tables):
-        for name, possible in types.items():
-            possible[:] = [one for one in possible if _casts_exactly(columns[name], one)]
-    for columns in map(_columns, tables):
-        for name, possible in types.items():
-            columns[name] = _with_gaps(columns[name]).cast([*possible, TEXT][0])
-        yield pa.table(columns)
-
-
-def _with_gaps(text: Cells) -> Cells:
-    return pc.if_else(pc.equal(text, ""), None, text)
+    held = Spool(map(_without_mixed, chain(head, chunks))) if head[1:] else head
+    types = {name: [pa.int64(), pa.float64()] for name, c in head[0].items() if is_text(c)}
+    for chunk in held:
+        types = {n: [one for one in types[n] if _casts_exactly(chunk[n], one)] for n in types}
+    for chunk in held:
+        yield chunk | {n: empty_as_gaps(chunk[n]).cast([*types[n], TEXT][0]) for n in types}
 
 
 def _casts_exactly(text: Cells, number_type: pa.DataType) -> bool:
     """Whether the numbers would be written back the same, which `01` and `1,5` wouldn't."""
     try:
-        numbers = _with_gaps(text).cast(number_type)
+        numbers = empty_as_gaps(text).cast(number_type)
     except pa.ArrowInvalid:
         return False
     plain = pc.replace_substring_regex(text, r"\.0$", "")
     return not flags(pc.not_equal(as_text(numbers), plain)).any()
 
 
-def _without_mixed(table: pa.Table) -> pa.Table:
-    return pa.table({n: _one_type(c) if is_mixed(c) else c for n, c in _columns(table).items()})
+def _without_mixed(chunk: dict[str, Cells]) -> pa.Table:
+    return pa.table({name: _one_type(c) if is_mixed(c) else c for name, c in chunk.items()})
 
 
 def _one_type(mixed: Cells) -> Cells:
@@ -124,43 +111,35 @@ def _one_type(mixed: Cells) -> Cells:
     return as_text(mixed)
 
 
-def _write_parquet(stream: IO[bytes], chunks: Iterator[pa.Table]) -> None:
+def _write_parquet(stream: IO[bytes], chunks: _Chunks) -> None:
     first = _without_mixed(next(chunks))
     with parquet.ParquetWriter(stream, first.schema) as writer:
         for table in chain([first], map(_without_mixed, chunks)):
             writer.write_table(table.cast(first.schema))
 
 
-def _write_json(stream: IO[bytes], chunks: Iterator[pa.Table], array: bool) -> None:
+def _write_json(stream: IO[bytes], chunks: _Chunks, array: bool) -> None:
     """Write an object a line, inside one array if asked."""
-    encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=text_of).encode
     start, between, end = ("[\n", ",\n", "\n]\n") if array else ("", "\n", "\n")
     stream.write(start.encode())
-    for row, record in enumerate(chain.from_iterable(chunk.to_pylist() for chunk in chunks)):
-        try:
-            line = encode(record)
-        except ValueError:
-            line = encode(_finite(record))
+    for row, record in enumerate(chain.from_iterable(map(_records, chunks))):
+        line = to_json(record)
+        if "NaN" in line or "Infinity" in line:
+            line = to_json(json.loads(line, parse_constant=_NOT_JSON.get))
         stream.write((between + line if row else line).encode())
     stream.write(end.encode())
 
 
-def _finite(value: Any) -> Any:
-    """JSON has no NaN and no infinity: the one becomes null, and the other text."""
-    if isinstance(value, dict):
-        return {key: _finite(part) for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(part) for part in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return text_of(value) or None
-    return value
+def _records(chunk: dict[str, Cells]) -> Iterator[dict[str, Any]]:
+    rows = zip(*(cells.to_pylist() for cells in chunk.values()), strict=True)
+    return (dict(zip(chunk, row, strict=True)) for row in rows)
 
 
-def _write_csv(stream: IO[bytes], chunks: Iterator[pa.Table], separator: str, raw: bool) -> None:
+def _write_csv(stream: IO[bytes], chunks: _Chunks, separator: str, raw: bool) -> None:
     for index, chunk in enumerate(chunks):
         if index == 0:
-            stream.write(_lines([strings([name]) for name in chunk.column_names], separator, raw))
-        for block in chunk.to_batches(_CSV_ROWS_AT_ONCE):
+            stream.write(_lines([strings([name]) for name in chunk], separator, raw))
+        for block in pa.table(chunk).to_batches(4 * _ROWS_AT_ONCE):
             stream.write(_lines(list(map(as_text, block.columns)), separator, raw))
 
 
@@ -171,7 +150,7 @@ def _lines(columns: list[pa.Array], separator: str, raw: bool) -> bytes:
 
     cells = []
     for text in columns:
-        if bare_numbers(text) is not None:
+        if plain_numbers(text) is not None:
             cells.append(text)
             continue
         text = text if raw else escape_formulas(text)
@@ -192,12 +171,13 @@ class Spool:
     def __init__(self, tables: Iterable[pa.Table]) -> None:
         file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this object)
         weakref.finalize(self, _discard, file)
-        writer, self._rows = None, 0
+        writer, sizes = None, [0]
         try:
-            for batch in _blocks(tables):
-                writer = writer or pa.ipc.new_file(file, batch.schema)
-                writer.write_batch(batch)
-                self._rows += len(batch)
+            for table in tables:
+                writer = writer or pa.ipc.new_file(file, table.schema)
+                for block in table.to_batches(_BLOCK_ROWS):
+                    writer.write_batch(block)
+                    sizes.append(len(block))
             assert writer is not None
             writer.close()
             file.flush()
@@ -206,40 +186,27 @@ class Spool:
                 cause = f"{error.strerror}. TMPDIR names another folder for temporary files"
                 raise OSError(error.errno, cause, tempfile.gettempdir()) from error
             raise
+        self._starts = np.cumsum(sizes)
         self._reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
 
     def __len__(self) -> int:
-        return self._rows
+        return int(self._starts[-1])
 
-    def __iter__(self) -> Iterator[pa.Table]:
+    def __iter__(self) -> _Chunks:
         for start in range(0, len(self), _ROWS_AT_ONCE):
-            yield self.take(np.arange(start, min(start + _ROWS_AT_ONCE, len(self))))
+            table = self.take(np.arange(start, min(start + _ROWS_AT_ONCE, len(self))))
+            yield {name: table[name].combine_chunks() for name in table.column_names}
 
     def take(self, rows: Ints) -> pa.Table:
         """The rows at these sorted, distinct positions."""
-        blocks, within = np.divmod(rows, _BLOCK_ROWS)
-        needed, place = np.unique(blocks, return_inverse=True)
-        parts = []
-        for first in range(0, len(needed), _BLOCKS_AT_ONCE):
-            some = needed[first : first + _BLOCKS_AT_ONCE].tolist()
-            table = pa.Table.from_batches(map(self._reader.get_batch, some))
-            own = slice(*np.searchsorted(place, [first, first + _BLOCKS_AT_ONCE]))
-            parts.append(table.take((place[own] - first) * _BLOCK_ROWS + within[own]))
-        return pa.concat_tables(parts).combine_chunks()
+        ends = np.searchsorted(rows, self._starts)
+        parts = [
+            self._reader.get_batch(n).take(rows[ends[n] : ends[n + 1]] - self._starts[n])
+            for n in np.flatnonzero(np.diff(ends))
+        ]
+        return pa.Table.from_batches(parts).combine_chunks()
 
 
 def _discard(file: IO[bytes]) -> None:
     with suppress(OSError):  # On a full disk, closing tries the failed write again.
         file.close()
-
-
-def _blocks(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
-    """Every block but the last is full, so a row's position tells its block."""
-    left = None
-    for table in tables:
-        table = table if left is None else pa.concat_tables([left, table])
-        full = len(table) - len(table) % _BLOCK_ROWS
-        yield from table[:full].combine_chunks().to_batches(_BLOCK_ROWS)
-        left = table[full:]
-    if left:
-        yield from left.combine_chunks().to_batches()
