@@ -64,7 +64,7 @@ def test_answers_that_are_not_final_are_weighed(live, printed):
 def test_checked_rows_come_back_neither_on_the_page_nor_in_the_report(sit, table, tmp_path):
     def doubted(**options):
         sitting = sit(table, tmp_path / "again.csv", mode="doubts", is_="team", **options)
-        plan = sitting.mode.job(ActiveLearner(sitting.pool.X, sitting.pool.kinds))()
+        plan = sitting.mode.make_plan(ActiveLearner(sitting.pool.X, sitting.pool.kinds))
         data = ruleout.read(table, is_="team", **options)
         with pytest.warns(ruleout.errors.RuleOutWarning, match="trained on"):
             ruleout.evaluate(model, data).to_html(tmp_path / "report.html")
@@ -88,7 +88,7 @@ def test_the_reviews_own_model_trusts_final_answers_after_a_restart(sit, table, 
     sitting.press("yes")
     sitting.press("skip")
     Path(table).write_text(Path(table).read_text() + "9.05,p,\n")
-    rows, y, _ = sit(table, path, is_="team").mode.job(lambda task, *lesson: lesson)()
+    rows, y, _ = sit(table, path, is_="team").mode.make_plan(lambda task, *lesson: lesson)
     assert rows[y.statements.item[y.statements.trusted]].tolist() == [3]
 
 

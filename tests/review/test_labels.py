@@ -63,9 +63,9 @@ def test_it_goes_on_from_any_labels_and_the_printed_fit_has_both(
     said, given = statements(before.y), review.answer_truly(truth, 1)
     pool, answers = review.session.pool, review.session.file.answers
     learner = ActiveLearner(pool.X, pool.kinds)
-    assert Learn(answers, pool, 0).job(learner)()
+    assert Learn(answers, pool, 0).make_plan(learner)
     unchecked = {1} if "--trusted" in options else {0, 1}
-    assert {row for row, _ in Doubts(answers, pool, 0).job(learner)()} == unchecked
+    assert {row for row, _ in Doubts(answers, pool, 0).make_plan(learner)} == unchecked
     for question, verdict in given + review.answer_truly(truth):
         row, (asked,) = int(question["place"][4:]) - 2, question["classes"]
         assert [field["name"] for field in question["fields"]] == ["x"]
@@ -83,7 +83,7 @@ def test_the_model_learns_from_the_labels_and_the_answers(sit, table, tmp_path):
     pd.read_csv(table).assign(team=pd.Series(["a", "b"])).to_csv(table, index=False)
     sitting = sit(table, tmp_path / "answers.csv", is_="team").begin([(0, 1), (30, 2)])
     sitting.press("no")
-    rows, y, allowed = sitting.mode.job(lambda task, *lesson: lesson)()
+    rows, y, allowed = sitting.mode.make_plan(lambda task, *lesson: lesson)
     found = {(rows[item], out) for item, _, out in statements(y)}
     assert (found, {0, 1} & {*rows[allowed]}) == ({(0, "bc"), (1, "ac"), (30, "c")}, set())
     assert sitting.state["done"] == 2

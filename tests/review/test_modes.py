@@ -93,8 +93,8 @@ def test_an_audit_neither_teaches_nor_asks_about_taught_rows(sit, table, truth, 
     assert audit.press("undo").status_code == 409
     audit.answer_truly(truth)
     assert audit.mode.estimate().rows == 60 - len(taught)
-    learned = sit(table, path).mode.job(lambda task, rows, y, allowed: rows[y.sizes > 0])
-    assert set(learned()) == taught
+    learned = sit(table, path).mode.make_plan(lambda task, rows, y, allowed: rows[y.sizes > 0])
+    assert set(learned) == taught
 
 
 def test_an_audit_says_when_it_has_passed_rows_that_taught(sit, table, tmp_path):

@@ -41,8 +41,8 @@ def test_the_model_of_the_answers_is_audited_on_other_rows(sit, table, truth, tm
     audit = sit(table, tmp_path / "answers.csv", mode="audit")
     assert (audit.state["waiting"], audit.state["question"]) == (True, None)
     learner = ActiveLearner(audit.pool.X, audit.pool.kinds)
-    audit.begin(audit.mode.job(learner)()).answer_truly(truth)
-    assert audit.mode.job(learner) is None
+    audit.begin(audit.mode.make_plan(learner)).answer_truly(truth)
+    assert audit.mode.make_plan(learner) is audit.mode.plan
     assert audit.mode.estimate().rows < 30
     assert audit.mode.estimate().value > 0.7
 

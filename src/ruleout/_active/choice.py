@@ -1,23 +1,32 @@
 """Choose the rows to ask about: those that teach a model most, or an audit's."""
 
+import heapq
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from ruleout._active.strategy import QueryStrategy
 from ruleout._arrays import Array, Bools, Floats, Ints
 from ruleout._data.dataset import Dataset
 from ruleout._fitted import Fitted
 from ruleout._labels.build import as_labels, labels
+from ruleout._labels.evidence import among_candidates
+from ruleout._labels.labels import Labels
 from ruleout._messages import check_count, check_length, warn
 from ruleout.errors import InputError
 
 # Chosen questions use up the hard rows, so an audit of whatever they leave would flatter the model.
 # This share of the rows is therefore kept for audits.
 AUDIT_SHARE = 0.1
+NOISE = 0.25
+FEW_ROWS = 3  # A class counts as half known with so many rows.
+EXPLORING = 0.3
+BALANCING_STEPS = 5
+_MOST_DIVERSE_ROWS = 2000
 
 
 def choose_questions(
@@ -66,10 +75,7 @@ def choose_questions(
         check_length(len(p), len(y := as_labels(y, model.classes_)), "y")
         strategy = QueryStrategy(p, y, rows_learned(model))
         p = strategy.probabilities
-        if isinstance(X, Dataset):
-            rows, columns = _choose_to_teach(X, strategy, n, rng)
-        else:
-            rows, columns = strategy.best(n, rng)
+        rows, columns = _choose_to_teach(X, strategy, n, rng)
     return pd.DataFrame(
         {
             "row": X.first_rows[rows] if isinstance(X, Dataset) else rows,
@@ -84,18 +90,18 @@ def rows_learned(model: Any) -> int:
     return len(model._model.hashes) if isinstance(model, Fitted) else 0
 
 
-def _choose_to_teach(
-    data: Dataset, strategy: QueryStrategy, n: int, rng: np.random.Generator
-) -> tuple[Ints, Ints]:
-    if not (strategy.unsettled & ~data.skipped).any():
+def _choose_to_teach(X: Any, strategy: "QueryStrategy", n: int, rng: np.random.Generator) -> Ints:
+    """The best questions' rows and classes. Rows that are reserved for audits come last."""
+    if not isinstance(X, Dataset):
+        return strategy.best(n, rng, strategy.unsettled)
+    if not (strategy.unsettled & ~X.skipped).any():
         raise InputError(
-            f"{data.source.first.file} leaves nothing to ask: every row's class is known or was "
+            f"{X.source.first.file} leaves nothing to ask: every row's class is known or was "
             "skipped. Give rows without labels."
         )
-    reserved = _reserved(data)
-    first = strategy.best(n, rng, ~data.skipped & ~reserved)
-    rest = strategy.best(n - len(first[0]), rng, ~data.skipped & reserved)
-    return np.concatenate([first[0], rest[0]]), np.concatenate([first[1], rest[1]])
+    reserved = _reserved(X)
+    first = strategy.best(n, rng, ~X.skipped & ~reserved)
+    return np.hstack([first, strategy.best(n - len(first[0]), rng, ~X.skipped & reserved)])
 
 
 def _choose_to_audit(model: Fitted, X: Any, n: int, rng: np.random.Generator) -> Ints:
@@ -137,3 +143,95 @@ def row_lots(X: pd.DataFrame | Array, kinds: Mapping[str, str]) -> Floats:
     content = pd.util.hash_pandas_object(frame, index=False, categorize=False)
     repeat = content.groupby(content.to_numpy()).cumcount().to_numpy(np.uint64)
     return (pd.util.hash_array(content.to_numpy() + repeat) >> 11) / 2**53
+
+
+class QueryStrategy:
+    """Uncertainty sampling: ranks questions by the entropy of their answers.
+
+    A class that has had only noes gets no probability, would never be asked about again, and so
+    would never be found. Classes with few known rows are therefore lifted to an even share first,
+    and a question is worth less the more rows of its class are known or being asked about. While
+    a class is hardly known, some questions also go to rows that are far from all labelled ones.
+    """
+
+    def __init__(self, probabilities: Floats, y: Labels, learned: int = 0) -> None:
+        self.probabilities = among_candidates(probabilities, y)
+        self._raw, self._labelled = probabilities, np.flatnonzero(y.sizes)
+        wrong = len(y.classes) - 1
+        self.unsettled = y.sizes < wrong
+        # Ruling out one class is worth 1/(K−1) of a true label, as is a training row not in `y`.
+        elsewhere = max(learned - len(self._labelled), 0)
+        self._known = (y.sizes + elsewhere / len(y)) / wrong @ self.probabilities
+
+    def best(self, n: int, rng: np.random.Generator, allowed: Bools) -> Ints:
+        """The rows and the classes (2, n) of up to `n` questions, one a row, on `allowed` rows."""
+        rows = np.flatnonzero(self.unsettled & allowed)
+        pairs = list(islice(self._ranked(rows, n, rng), n))
+        best, columns = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+        return np.stack([rows[best], columns])
+
+    def _lifts(self) -> Floats:
+        """A factor for each class that moves its share toward 1/K, the less the better known."""
+        p, lifts = self.probabilities, np.ones(len(self._known))
+        for _ in range(BALANCING_STEPS):
+            shares = lifts * (1 / (p @ lifts) @ p) / len(p)
+            lifts /= (len(lifts) * shares.clip(1e-9)) ** (FEW_ROWS / (FEW_ROWS + self._known))
+        return lifts
+
+    def _ranked(self, rows: Ints, n: int, rng: np.random.Generator) -> Iterator[tuple[int, int]]:
+        lifts = self._lifts()
+        totals = (self.probabilities @ lifts)[rows]
+        # Noise keeps a batch from crowding on rows that are alike.
+        noise = np.exp(NOISE * rng.gumbel(size=len(rows)))
+        queues = [
+            _queue(probabilities[rows] * lift / totals, noise, n)
+            for probabilities, lift in zip(self.probabilities.T, lifts, strict=True)
+        ]
+        counts, taken = self._known.tolist(), set()
+        heap: list[tuple[float, int, int]] = []
+
+        def offer(column: int) -> None:
+            for row, worth in islice(queues[column], 1):
+                heapq.heappush(heap, (-worth / (1 + counts[column]) ** 0.5, row, column))
+
+        for column in range(len(queues)):
+            offer(column)
+        diverse = _diverse_rows(self._raw, rows, self._labelled, rng)
+        share = EXPLORING * FEW_ROWS / (FEW_ROWS + self._known.min())
+        while heap:
+            if rng.random() < share and (far := next(diverse, None)) is not None:
+                if (row := int(np.searchsorted(rows, far))) not in taken:
+                    taken.add(row)
+                    yield row, int(np.argmax(self.probabilities[far] * lifts))
+                continue
+            _, row, column = heapq.heappop(heap)
+            if row not in taken:
+                taken.add(row)
+                counts[column] += 1
+                yield row, column
+            offer(column)
+
+
+def _queue(probabilities: Floats, noise: Floats, n: int) -> Iterator[tuple[int, float]]:
+    """One class's `n` best rows and their worth. A chance of 0 is never asked about."""
+    p = probabilities.astype(np.float64).clip(0, 1 - 1e-9)
+    worth = (special.entr(p) + special.entr(1 - p)) * noise
+    best = np.argsort(-worth, kind="stable")[: min(n, np.count_nonzero(worth))].copy()
+    return zip(map(int, best), map(float, worth[best]), strict=True)
+
+
+def _diverse_rows(p: Floats, rows: Ints, labelled: Ints, rng: np.random.Generator) -> Iterator[int]:
+    """Rows far from the labelled ones and from each other, by k-means++ seeding on logits."""
+
+    def logits(some: Ints) -> Floats:
+        z = np.log(p[some].astype(np.float64) + 1e-300)
+        return z - z.mean(axis=1, keepdims=True)
+
+    rows, labelled = (rng.permutation(some)[:_MOST_DIVERSE_ROWS] for some in (rows, labelled))
+    points, anchors = logits(rows), logits(labelled if len(labelled) else rows[:1])
+    squares = (points**2).sum(axis=1)
+    distances = squares + ((anchors**2).sum(axis=1) - 2 * points @ anchors.T).min(axis=1)
+    while (weights := np.where(distances > 1e-6, distances, 0)).any():
+        drawn = rng.choice(len(rows), p=weights / weights.sum())
+        yield int(rows[drawn])
+        distances = np.minimum(distances, squares + squares[drawn] - 2 * points @ points[drawn])

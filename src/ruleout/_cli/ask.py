@@ -70,12 +70,8 @@ def ask(
     fitted = ruleout.load(model, encoder=encoder)
     dataset = fitted._view(opened(data, labels, ColumnOptions(id=id), sheet, encoding))
     chosen = ruleout.choose_questions(fitted, dataset, n=number, random_state=seed, audit=audit)
-    table, id, count, kinds = (
-        dataset.source.first,
-        dataset.id_column,
-        len(chosen),
-        fitted.feature_kinds_,
-    )
+    table, id = dataset.source.first, dataset.id_column
+    count, kinds = len(chosen), fitted.feature_kinds_
     used = {*sheets.feature_columns(table, kinds), *used_columns(table, labels)}
     own = labels.only(partial(has_column, table)) if labels.labels else labels
     # Logs are about the whole table, so the questions then join it as one more.

@@ -3,9 +3,7 @@
 import os
 import sys
 import webbrowser
-from collections.abc import Callable
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,6 +11,7 @@ import ruleout
 from ruleout._cli import options
 from ruleout._cli.output import say
 from ruleout._data.options import ColumnOptions, LabelOptions, as_share
+from ruleout._messages import import_extra
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
@@ -78,17 +77,15 @@ def review(
     if seed < 0:
         raise InputError("--seed must be 0 or more.")
 
-    from ruleout._messages import import_extra
-
     server = import_extra("ruleout._review.server", "review", "ruleout review")
 
     from ruleout._active.sheet import command_line
     from ruleout._data.dataset import opened
     from ruleout._io.outputs import check_output
     from ruleout._report.words import plural
-    from ruleout._review import modes
     from ruleout._review.answers_file import AnswersFile
     from ruleout._review.learner import ActiveLearner
+    from ruleout._review.modes import MODES
     from ruleout._review.pool import Pool
     from ruleout._review.session import Session
 
@@ -114,13 +111,8 @@ def review(
     pool = Pool(dataset)
     with server.lock_answers(path), server.listen(port, path) as listening:
         file = AnswersFile(path, pool, " ".join((name or "").split()))
-        make_mode: dict[str, Callable[..., Mode]] = {
-            "learn": modes.Learn,
-            "doubts": partial(modes.Doubts, final=not not_final),
-            "audit": partial(modes.Audit, model=fitted),
-            "propose": partial(modes.Propose, size=size),
-        }
-        chosen = make_mode[mode](file.answers, pool, seed, file.by)
+        final = mode == "doubts" and not not_final
+        chosen = MODES[mode](file.answers, pool, seed, file.by, final, fitted, size)
         file.open(chosen.kind)
         session = Session(chosen, file, next_step)
         address = "http://{}:{}/".format(*listening.getsockname())

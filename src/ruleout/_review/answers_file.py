@@ -6,8 +6,7 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -212,120 +211,101 @@ class CsvLog:
         The `separator` is for a new file.
         """
         self.path, self.restored = path, False
-        data = path.read_bytes() if path.exists() else b""
-        top = re.sub(rb'"[^"]*"', b"", data[: 2**20].lstrip()).partition(b"\n")[0].decode("latin-1")
-        self._separator = max(",;", key=top.count) if data.strip() else separator
-        records, self._ends = _read_records(path, data, self._separator)
-        self._data = bytearray(data)
+        text = path.read_bytes().decode(errors="surrogateescape") if path.exists() else ""
+        top = re.sub(r'"[^"]*"', "", text[: 2**20].lstrip()).partition("\n")[0]
+        self._separator = max(",;", key=top.count) if text.strip() else separator
+        records, self._texts = _read_records(path, text, self._separator)
+        self._unfinished = text.removeprefix("".join(self._texts)).strip()
         self.header = records[0] if records else []
         self.lines = [dict(zip(self.header, record, strict=True)) for record in records[1:]]
-        missing = [name for name in required if name not in self.header]
-        if missing and data.strip():
+        if text.strip() and (missing := [name for name in required if name not in self.header]):
             noun = "columns" if missing[1:] else "column"
             raise _refusal(path, f"it lacks the {noun} {listed(missing)}")
 
     def open(self, columns: Sequence[str]) -> None:
         """Make the file ready for lines with these columns. `lines` may have cells for new ones."""
-        whole = self._ends[-1] if self._ends else 0
-        if cut := self._data[whole:].strip():
+        if self._unfinished:
             aside = self.path.with_name(f"{self.path.name}.cut")
             with aside.open("ab") as file:
-                file.write(cut + b"\n")
+                file.write(self._unfinished.encode(errors="surrogateescape") + b"\n")
             warn(f"{self.path} ends in an unfinished line, which is moved to {aside}.")
         added = [name for name in columns if name not in self.header]
-        if added or whole < len(self._data) or not self._data.endswith(b"\n"):
+        if added or self._unfinished or not self._texts[-1].endswith("\n"):
             self.header += added
-            lines = [*map(self._line, [{name: name for name in self.header}, *self.lines])]
-            self._data, self._ends = bytearray().join(lines), [*accumulate(map(len, lines))]
-            self._write_whole()
-        self._stamp = _stamp(self.path.stat())
+            self._rewrite([*map(self._line, [{name: name for name in self.header}, *self.lines])])
+        self._stamp = self._read_stamp()
 
     def __len__(self) -> int:
-        return len(self._ends) - 1
+        return len(self._texts) - 1
 
     def append(self, *lines: Mapping[str, str]) -> None:
         """Add lines. If that fails, the file is as it was."""
-        written = [self._line(cells) for cells in lines]
-        self._replace_from(self._ends[-1], b"".join(written))
-        self._ends[-1:] = accumulate(map(len, written), initial=self._ends[-1])
+        self._check_unchanged()
+        texts = [self._line(cells) for cells in lines]
+        try:
+            with self.path.open("ab") as file:
+                file.write("".join(texts).encode())
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError:
+            os.truncate(self.path, self._stamp[0])
+            raise
+        finally:
+            self._stamp = self._read_stamp()
+        self._texts += texts
 
     def pop(self, count: int = 1) -> None:
         """Take off the last lines."""
-        self._replace_from(self._ends[-count - 1], b"")
-        del self._ends[-count:]
+        self._check_unchanged()
+        self._rewrite(self._texts[:-count])
 
-    def _replace_from(self, start: int, data: bytes) -> None:
+    def _check_unchanged(self) -> None:
+        """Refuse a file that another program has changed, and restore one that is gone."""
         self.restored = not self.path.exists()
         if self.restored:
-            self._write_whole()
-            self._stamp = _stamp(self.path.stat())
-        with self.path.open("r+b", buffering=0) as file:
-            if _stamp(os.fstat(file.fileno())) != self._stamp:
-                raise InputError(f"Another program changed {self.path}. Start the review again.")
+            self._rewrite(self._texts)
+        elif self._read_stamp() != self._stamp:
+            raise InputError(f"Another program changed {self.path}. Start the review again.")
 
-            def write(rest: bytes | bytearray) -> None:
-                file.truncate(start)
-                file.seek(start)
-                while rest:
-                    rest = rest[file.write(rest) :]
-
-            try:
-                write(data)
-                os.fsync(file.fileno())
-            except OSError:
-                write(self._data[start:])
-                raise
-            finally:
-                self._stamp = _stamp(os.fstat(file.fileno()))
-        self._data[start:] = data
-
-    def _write_whole(self) -> None:
+    def _rewrite(self, texts: list[str]) -> None:
         with atomic_write(self.path) as temporary:
-            temporary.write_bytes(self._data)
+            temporary.write_bytes("".join(texts).encode())
+        self._texts, self._stamp = texts, self._read_stamp()
 
-    def _line(self, cells: Mapping[str, str]) -> bytes:
-        text = io.StringIO()
-        # With every cell in quotes, a line that a power cut left unfinished can be told.
+    def _read_stamp(self) -> tuple[int, int]:
+        return (status := self.path.stat()).st_size, status.st_mtime_ns
+
+    def _line(self, cells: Mapping[str, str]) -> str:
+        text, row = io.StringIO(), strings(cells.get(name, "") for name in self.header)
+        # With every cell in quotes, a line that a power cut left unfinished can be recognised.
         writer = csv.writer(text, delimiter=self._separator, quoting=csv.QUOTE_ALL)
-        writer.writerow(
-            escape_formulas(strings(cells.get(name, "") for name in self.header)).to_pylist()
-        )
-        return text.getvalue().encode()
+        writer.writerow(escape_formulas(row).to_pylist())
+        return text.getvalue()
 
 
-def _stamp(status: os.stat_result) -> tuple[int, int]:
-    return status.st_size, status.st_mtime_ns
-
-
-def _read_records(path: Path, data: bytes, separator: str) -> tuple[list[list[str]], list[int]]:
-    """The finished records, and the byte at which each ends."""
-    position = 0
-
-    def pieces() -> Iterator[str]:
-        nonlocal position
-        for piece in data.splitlines(keepends=True):
-            position += len(piece)
-            encoding = "utf-8-sig" if position == len(piece) else "utf-8"
-            yield piece.decode(encoding)
-
-    csv.field_size_limit(max(csv.field_size_limit(), min(len(data), 2**31 - 1)))
-    reader = csv.reader(pieces(), delimiter=separator, strict=True)
-    records: list[list[str]] = []
-    ends: list[int] = []
+def _read_records(path: Path, text: str, separator: str) -> tuple[list[list[str]], list[str]]:
+    """The finished records: each one's cells, and its text."""
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
+    stream, end = io.StringIO(text, newline=""), 0
+    stream.seek(text.startswith("\ufeff"))
+    reader = csv.reader(stream, delimiter=separator, strict=True)
+    records, texts = list[list[str]](), list[str]()
     try:
         for record in filter(None, reader):
+            start, end = end, stream.tell()
+            if re.search("[\udc80-\udcff]", text[start:end]):
+                raise csv.Error("text that isn't UTF-8")
             if records and len(record) != len(records[0]):
                 raise csv.Error(f"{len(record):,} cells under a header of {len(records[0]):,}")
-            if records and position == len(data) and data.endswith(f'"{separator}'.encode()):
+            if records and end == len(text) and text.endswith(f'"{separator}'):
                 break
             records.append(unescape_formulas(strings(record)).to_pylist())
-            ends.append(position)
-    except (csv.Error, UnicodeDecodeError) as error:
-        unfinished = not data.endswith(b"\n") or "end of data" in str(error)
-        if not (records and position == len(data) and unfinished):
-            cause = "text that isn't UTF-8" if isinstance(error, UnicodeDecodeError) else error
-            raise _refusal(path, f"near line {max(reader.line_num, 1)} it has {cause}") from error
-    return records, ends
+            texts.append(text[start:end])
+    except csv.Error as error:
+        unfinished = not text.endswith("\n") or "end of data" in str(error)
+        if not (records and stream.tell() == len(text) and unfinished):
+            raise _refusal(path, f"near line {reader.line_num} it has {error}") from error
+    return records, texts
 
 
 def _refusal(path: Path, cause: str) -> InputError:

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import ruleout
-from ruleout._active.strategy import QueryStrategy
+from ruleout._active.choice import QueryStrategy
 from ruleout._arrays import Array, Bools, Ints
 from ruleout._labels.labels import Labels
 from ruleout.errors import InputError, TrainingError
@@ -25,12 +25,6 @@ _FEW_ANSWERS, _MANY_ROWS = range(30, 300), 1000
 Plan = list[tuple[int, int]]  # Questions in order, as (row, class).
 Work = Callable[..., Any]  # An `ActiveLearner`, or a `Worker` that runs one.
 _work: Work
-
-
-def model_for(y: Labels) -> str:
-    """While few of many rows have an answer, the default and its graph are worth their seconds."""
-    few = np.count_nonzero(y.sizes) in _FEW_ANSWERS and len(y) >= _MANY_ROWS
-    return "auto" if few else "linear"
 
 
 @dataclass(frozen=True)
@@ -92,8 +86,10 @@ class ActiveLearner:
         return {"kinds": kinds, "encoder": self.encoder, "random_state": self.seed}
 
     def _fit(self, X: pd.DataFrame | Array, y: Labels) -> Any:
-        model = ruleout.RuleOutClassifier(model_for(y), selection="uniform", **self._parameters)
-        return model.fit(X, y)
+        # While few of many rows have an answer, the slower default gains by the unlabelled ones.
+        few = np.count_nonzero(y.sizes) in _FEW_ANSWERS and len(y) >= _MANY_ROWS
+        model = "auto" if few else "linear"
+        return ruleout.RuleOutClassifier(model, selection="uniform", **self._parameters).fit(X, y)
 
 
 class Worker:

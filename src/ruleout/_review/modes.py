@@ -1,8 +1,8 @@
-"""What each mode of a review asks next. Nothing here is slow: `job` hands the training on."""
+"""What each mode of a review asks next. Only `make_plan` is slow, and it has its own thread."""
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any, ClassVar
@@ -24,8 +24,6 @@ MOST_ROWS = 20_000
 MOST_GUESSES = 8
 PROPOSED_CLASSES = 3
 
-Job = Callable[[], Plan]
-
 
 @dataclass
 class Mode:
@@ -34,6 +32,8 @@ class Mode:
     Attributes:
         by: Who answers.
         final: Whether their answers are to be trusted.
+        model: The model to audit. By default, one is fitted to the labels and answers.
+        size: How many classes to propose.
         plan: The latest model's questions; None until there is a model.
     """
 
@@ -45,7 +45,12 @@ class Mode:
     seed: int = 0
     by: str = ""
     final: bool = False
+    model: Any = None
+    size: str | None = None
     plan: Plan | None = None
+
+    def __post_init__(self) -> None:
+        """Refuse rows that don't suit the mode."""
 
     def next(self) -> Question | None:
         """The next question; None if there is none, or none yet."""
@@ -59,9 +64,9 @@ class Mode:
         """The classes that the page doesn't show as ruled out."""
         return self.answers.candidates(row)
 
-    def job(self, work: Work) -> Job | None:
-        """The slow call that would bring `plan` up to date; None if it is."""
-        return None
+    def make_plan(self, work: Work) -> Plan | None:
+        """Train a model, while answers may come in, and return its questions."""
+        return self.plan
 
     def progress(self) -> tuple[int, int]:
         """How many rows need no further question, and of how many."""
@@ -122,7 +127,6 @@ class Learn(Mode):
     """Active learning: ask what the latest model would learn most from, or guess without one."""
 
     name = "learn"
-    _planned_from: list[Answer] | None = None
     _answers_learned = 0
 
     def next(self) -> Question | None:
@@ -135,20 +139,14 @@ class Learn(Mode):
     def candidates(self, row: int) -> frozenset[int]:
         return self.pool.narrow(row, self.answers.candidates(row))
 
-    def job(self, work: Work) -> Job | None:
-        if self._planned_from == self.answers.given:
-            return None
-        given = self._planned_from = list(self.answers.given)
-        unsettled = list(islice(self._unsettled(), MOST_ROWS))
-
-        def make_plan() -> Plan:
-            rows, y = self._training_set(given, unsettled)
-            plan = work("plan", rows, y, np.isin(rows, unsettled)) if len(rows) else []
-            teaching = (a.question.kind != "audit" and a.verdict != "skip" for a in given)
-            self._answers_learned = sum(teaching)
-            return plan
-
-        return make_plan if unsettled else None
+    def make_plan(self, work: Work) -> Plan | None:
+        if not (unsettled := list(islice(self._unsettled(), MOST_ROWS))):
+            return self.plan
+        rows, y = self._training_set(given := list(self.answers.given), unsettled)
+        plan = work("plan", rows, y, np.isin(rows, unsettled)) if len(rows) else []
+        teaching = (one.question.kind != "audit" and one.verdict != "skip" for one in given)
+        self._answers_learned = sum(teaching)
+        return plan
 
     def status(self) -> str:
         if self.plan is None:
@@ -184,7 +182,6 @@ class Learn(Mode):
         return None
 
 
-@dataclass
 class Doubts(Mode):
     """Go through the user's unchecked labels, in the order of `clean`'s doubt.
 
@@ -192,8 +189,6 @@ class Doubts(Mode):
     """
 
     name = "doubts"
-    _doubt: dict[int, float] = field(default_factory=dict)
-    _started = False
 
     def __post_init__(self) -> None:
         if not self.pool.labelled.any():
@@ -201,18 +196,15 @@ class Doubts(Mode):
                 "--mode doubts goes through labels that you have, and there is none. Name their "
                 "columns as for `fit`, such as --is team."
             )
+        self._doubt: dict[int, float] = {}
         self._unchecked = self.pool.labelled & ~checked_rows(self.pool.y)
 
-    def job(self, work: Work) -> Job | None:
-        def make_plan() -> Plan:
-            pool, rows = self.pool, self.pool.readable(np.arange(len(self.pool.y)))
-            groups = None if pool.groups is None else pool.groups[rows]
-            allowed = self._unchecked[rows]
-            self._doubt, plan = work("doubts", rows, pool.y[rows], groups, allowed, MOST_ROWS)
-            return plan
-
-        started, self._started = self._started, True
-        return None if started else make_plan
+    def make_plan(self, work: Work) -> Plan:
+        pool, rows = self.pool, self.pool.readable(np.arange(len(self.pool.y)))
+        groups = None if pool.groups is None else pool.groups[rows]
+        allowed = self._unchecked[rows]
+        self._doubt, plan = work("doubts", rows, pool.y[rows], groups, allowed, MOST_ROWS)
+        return plan
 
     def progress(self) -> tuple[int, int]:
         total = len(self._doubt) or min(int(self._unchecked.sum()), MOST_ROWS)
@@ -232,7 +224,6 @@ class Doubts(Mode):
         return {"label": statement(self.pool.y, row), "doubt": self._doubt.get(row)}
 
 
-@dataclass
 class Audit(Mode):
     """Check one frozen model's predictions on random rows. The figure is `evaluate`'s.
 
@@ -240,8 +231,6 @@ class Audit(Mode):
     """
 
     name, kind = "audit", "audit"
-    model: Any = None  # By default, one is fitted to the labels and answers.
-    _started = False
     _trained_on = 0  # How many of the earlier audit's rows the model was trained on.
 
     def __post_init__(self) -> None:
@@ -273,20 +262,14 @@ class Audit(Mode):
         new = order[~excluded[order] & ~np.isin(order, list(self.answers.by_row))]
         return np.array([*earlier, *new[:MOST_ROWS]], dtype=np.int64)
 
-    def job(self, work: Work) -> Job | None:
-        if self._started or self.plan is not None:
-            return None
-        self._started = True
-        given, asked = list(self.answers.given), self.rows(self.pool.labelled)
-        earlier = self.answers.rows("audit")
-
-        def make_plan() -> Plan:
-            rows, y = self._training_set(given, self.pool.order[-MOST_ROWS:].tolist())
-            self._trained_on = int(np.isin(rows[y.labelled], earlier).sum())
-            readable = self.pool.readable(asked)
-            return work("predict", rows, y, readable) if len(readable) else []
-
-        return make_plan
+    def make_plan(self, work: Work) -> Plan:
+        if self.plan is not None:
+            return self.plan
+        others = self.pool.order[-MOST_ROWS:].tolist()
+        rows, y = self._training_set(self.answers.given, others)
+        self._trained_on = int(np.isin(rows[y.labelled], self.answers.rows("audit")).sum())
+        asked = self.pool.readable(self.rows(self.pool.labelled))
+        return work("predict", rows, y, asked) if len(asked) else []
 
     def progress(self) -> tuple[int, int]:
         return len(self._finished(self._audited())), len(self.pool.order)
@@ -323,12 +306,10 @@ class Audit(Mode):
         return {row: column for row, column in self.plan or () if row in answered}
 
 
-@dataclass
 class Propose(Mode):
     """Feng et al.'s protocol: is a random row of one of `size` random classes?"""
 
     name, kind = "propose", "propose"
-    size: str | None = None
 
     def __post_init__(self) -> None:
         n, k = self.pool.y.shape
@@ -348,3 +329,6 @@ class Propose(Mode):
 
     def status(self) -> str:
         return "Rows and classes are drawn at random, so these labels can also measure a model."
+
+
+MODES = {mode.name: mode for mode in (Learn, Doubts, Audit, Propose)}

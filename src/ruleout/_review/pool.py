@@ -46,11 +46,8 @@ class Pool:
     """
 
     def __init__(self, data: Dataset) -> None:
-        self.y, self.X, self.kinds = (
-            data.require_labels(may_be_blank=True),
-            data.X,
-            data.schema.kinds,
-        )
+        self.y = data.require_labels(may_be_blank=True)
+        self.X, self.kinds = data.X, data.schema.kinds
         self.table = one_row_each(data.source.first, data.items)[0]
         if len(self.y) < len(self.table):
             self.table = self.table.take(data.items.of_row[data.first_rows])

@@ -4,7 +4,7 @@ import logging
 import re
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from werkzeug.exceptions import HTTPException
 
 from ruleout._cache import cache_folder
 from ruleout._io.outputs import atomic_write
-from ruleout._messages import warn
+from ruleout._messages import listed, warn
 from ruleout._review.answers import VERDICTS
 from ruleout._review.learner import Work, Worker
 from ruleout._review.session import Session, StaleTurnError, review_id
@@ -71,9 +71,7 @@ def create_app(session: Session) -> Flask:
 
     @app.post("/answer")
     def answer() -> dict[str, Any]:
-        if (verdict := _field("answer")) not in VERDICTS:
-            abort(400, "The answer must be yes, no or skip.")
-        session.answer(_field("turn"), verdict)
+        session.answer(_field("turn"), _field("answer", VERDICTS))
         return session.state()
 
     @app.get("/classes")
@@ -82,11 +80,8 @@ def create_app(session: Session) -> Flask:
 
     @app.post("/pick")
     def pick() -> dict[str, Any]:
-        if (name := _field("class")) not in session.pool.names:
-            abort(400, "There is no such class.")
-        if (row := _field("row")) not in ("this", "last"):
-            abort(400, "The row must be this or last.")
-        session.pick(_field("turn"), session.pool.names.index(name), row == "last")
+        column = session.pool.names.index(_field("class", session.pool.names))
+        session.pick(_field("turn"), column, _field("row", ("this", "last")) == "last")
         return session.state()
 
     @app.post("/undo")
@@ -118,13 +113,15 @@ def create_app(session: Session) -> Flask:
     return app
 
 
-def _field(name: str) -> str:
+def _field(name: str, choices: Collection[str] = ()) -> str:
     try:
         body = request.get_json()
     except RecursionError:
         body = None
     if not isinstance(body, dict) or not isinstance(body.get(name), str):
         abort(400, f"Send a JSON object with {name!r} as text.")
+    if choices and body[name] not in choices:
+        abort(400, f"The {name} must be one of {listed(choices)}.")
     return body[name]
 
 

@@ -124,15 +124,10 @@ class Session:
 
     def train(self, work: Work) -> None:
         """Keep the mode's plan up to date until the session closes. Run this in a thread."""
-        while True:
-            with self._changed:
-                while not self._closed and (job := self.mode.job(work)) is None:
-                    self._changed.wait()
-                if self._closed or job is None:
-                    return
-            plan, problem = self.mode.plan, None
+        while not self._closed:
+            given, plan, problem = list(self.file.answers.given), self.mode.plan, None
             try:
-                plan = job()
+                plan = self.mode.make_plan(work)
             except Exception as error:  # Or the page would wait for a model for ever.
                 cause = str(error) if isinstance(error, RuleOutError) else repr(error)
                 problem = f"No model could be trained. {cause}"
@@ -141,6 +136,10 @@ class Session:
                 # A question on screen stays there, or an answer could land on another.
                 if self._question is None and (question := self.mode.next()):
                     self._ask(question)
+                if self.mode.name != "learn":  # The other modes' plans don't follow the answers.
+                    return
+                while not self._closed and self.file.answers.given == given:
+                    self._changed.wait()
 
     def close(self) -> None:
         """Stop training."""

@@ -1,4 +1,4 @@
-"""Linear models and MLPs, stacked so that all runs share one matrix _product a step."""
+"""Linear models and MLPs, stacked so that all runs share one matrix product a step."""
 
 import math
 from collections.abc import Sequence

@@ -1,5 +1,6 @@
 """What the trainer needs of a model, with `nn.Module`s and sparse linear models in that form."""
 
+from contextlib import nullcontext
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -94,10 +95,7 @@ class ModuleStack:
         return torch.cat(inputs).float().numpy(), z.cpu().numpy()
 
     def _call(self, x: Tensor) -> Tensor:
-        if self._mixed:
-            with torch.autocast(x.device.type, torch.bfloat16):
-                z = self.module(x)
-        else:
+        with torch.autocast("cpu", torch.bfloat16) if self._mixed else nullcontext():
             z = self.module(x)
         if getattr(z, "shape", None) != (len(x), self._n_classes):
             raise InputError(

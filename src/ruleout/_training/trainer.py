@@ -5,7 +5,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,18 +16,16 @@ from torch.nn.functional import pad
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._devices import seeded
 from ruleout._progress import progress
-from ruleout._training.adam import Adam
 from ruleout._training.context import current
 from ruleout._training.objective import Objective
 from ruleout._training.resume import Checkpoints
 from ruleout._training.stack import Inputs, Stack
 from ruleout.errors import TrainingError
 
-if TYPE_CHECKING:
-    from ruleout._training.distributed import Workers
-
 # Libraries set themselves up in their first calls, which a CUDA graph can't hold.
 _WARM_UP_STEPS = 3
+_ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
+_OBJECTIVE_RATE = 0.03  # The learning rate of an objective's own parameters.
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,6 @@ class Schedule:
         seed: Sets the batch order and any noise, which the runs share.
         one_cycle: Warm the rate up and anneal it to zero, with decoupled decay (AdamW).
             Otherwise the rate is constant and the decay is L2, as in the papers.
-        objective_rate: The learning rate of the objective's own parameters.
         seconds: Stop after this long. A cycle speeds up so as to end in time.
     """
 
@@ -48,14 +46,43 @@ class Schedule:
     weight_decay: float | Sequence[float] = 0.0
     seed: int = 0
     one_cycle: bool = False
-    objective_rate: float = 0.03
     seconds: float | None = None
+
+
+class Adam:
+    """Torch's fused Adam, called once for each stretch of runs that share a rate and a decay."""
+
+    def __init__(
+        self, parameters: list[Tensor], settings: Sequence[tuple[float, float]], decoupled: bool
+    ) -> None:
+        """`settings` holds each run's rate and decay. The decay is L2 unless `decoupled`."""
+        # The kernels themselves: `torch.optim`'s checks take longer than a small model's update.
+        self._kernel = torch._fused_adamw_ if decoupled else torch._fused_adam_
+        self.state: list[Tensor] = []  # The moments and step counts, which change in place.
+        self._groups, start = [], 0
+        for (rate, decay), members in groupby(settings):
+            count = len(list(members))
+            runs = None if count == len(settings) else slice(start, start + count)
+            views = [p.detach() if runs is None else p.detach()[runs] for p in parameters]
+            means, squares = ([torch.zeros_like(view) for view in views] for _ in range(2))
+            steps = [torch.zeros((), device=view.device) for view in views]
+            self.state += [*means, *squares, *steps]
+            self._groups.append((runs, rate, decay, views, means, squares, steps))
+            start += count
+
+    def step(self, gradients: list[Tensor], scale: float) -> None:
+        """Update the parameters in place, with every rate multiplied by `scale`."""
+        for runs, rate, decay, views, means, squares, steps in self._groups:
+            torch._foreach_add_(steps, 1)
+            own = gradients if runs is None else [gradient[runs] for gradient in gradients]
+            tensors = views, own, means, squares, list[Tensor](), steps
+            self._kernel(*tensors, lr=rate * scale, weight_decay=decay, **_ADAM)  # type: ignore[call-overload]
 
 
 class Replay:
     """Records `step` as a CUDA graph, which starts its hundreds of small kernels in one call.
 
-    The step's work may depend on the length of its arguments and on tensors that change in buffer,
+    The step's work may depend on the length of its arguments and on tensors that change in place,
     and on nothing else. What a call returns is overwritten by the next.
     """
 
@@ -121,15 +148,18 @@ class Trainer:
         decays = np.broadcast_to(schedule.weight_decay, stack.runs).tolist()
         settings = list(zip(rates, decays, strict=True))
         self._adam = Adam(stack.parameters, settings, schedule.one_cycle)
-        self._objective_adam = Adam(objective.parameters, [(schedule.objective_rate, 0.0)], False)
+        self._objective_adam = Adam(objective.parameters, [(_OBJECTIVE_RATE, 0.0)], False)
         self._device = stack.parameters[0].device
         self._epoch = self.resumed = 0
         self._started = time.monotonic()
         self._curve: list[Floats] = []
         self.notes: dict[str, Any] = {}
         self._workers, self._checkpoints = current().workers, current().checkpoints
-        if self._workers is not None:
-            self._broadcast_weights(self._workers)
+        if (workers := self._workers) is not None:
+            # Every worker takes the first one's weights, as a user's module may start at random.
+            weights = [tensor.detach() for tensor in self._weights() if tensor.is_floating_point()]
+            workers.agree(f"{schedule} {[w.shape for w in weights]}", "the models that they chose")
+            put(weights, workers.total([w * 0 if workers.rank else w for w in weights]))
         if self._checkpoints is not None:
             self._resume(self._checkpoints)
 
@@ -233,12 +263,6 @@ class Trainer:
     def _weights(self) -> list[Tensor]:
         stack, objective = self.stack, self.objective
         return [*stack.parameters, *stack.buffers, *objective.parameters, *objective.buffers]
-
-    def _broadcast_weights(self, workers: "Workers") -> None:
-        """Give every worker the first one's weights: a user's module may start at random."""
-        weights = [tensor.detach() for tensor in self._weights() if tensor.is_floating_point()]
-        workers.agree(f"{self.schedule} {[w.shape for w in weights]}", "the models that they chose")
-        put(weights, workers.total([w * 0 if workers.rank else w for w in weights]))
 
     def _resume(self, checkpoints: Checkpoints) -> None:
         start = b"".join(array.tobytes() for array in copies(self._weights()))

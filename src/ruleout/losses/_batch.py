@@ -1,4 +1,4 @@
-"""What a loss knows of a batch, and the tensor steps that losses share.
+"""What a loss knows of a batch.
 
 Inside this package classes come first: logits and masks are (..., K, B). A softmax over a short
 last axis is slow, and the leading axes let one call serve many runs.
@@ -6,14 +6,9 @@ last axis is slow, and the leading axes let one call serve many runs.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import torch
 from torch import Tensor
-
-Option: TypeAlias = Tensor | None
-# Stands for log 0. Unlike −inf, it gives 0 and not NaN when multiplied by 0.
-LOG_ZERO = -1e30
 
 
 @dataclass
@@ -67,27 +62,3 @@ class Batch:
             return self.mask[None]
         rank = self.mask.cumsum(-2) * self.mask
         return torch.stack([rank == slot + 1 for slot in range(largest)]).to(self.mask.dtype)
-
-
-def log_candidate_mass(z: Tensor, mask: Tensor) -> Tensor:
-    """log S, the log of the probability left on the candidates: (..., B)."""
-    return z.log_softmax(-2).add(mask, alpha=LOG_ZERO).logsumexp(-2)
-
-
-def on_candidates(z: Tensor, mask: Tensor) -> Tensor:
-    """The probabilities, renormalised on the candidates and detached: (..., K, B)."""
-    return z.detach().add(mask, alpha=LOG_ZERO).softmax(-2)
-
-
-def log_complement(z: Tensor) -> Tensor:
-    """log(1 − p) of every class: (..., K, B). Exact where p rounds to 1."""
-    log_p = z.log_softmax(-2)
-    # At most one class passes 0.6. Its complement is the sum of all the others.
-    high = (log_p > -0.5).to(z.dtype)
-    others = log_p.add(high, alpha=LOG_ZERO)
-    return torch.log1p(-others.exp()) + high * others.logsumexp(-2, keepdim=True)
-
-
-def log_matrix(q: Tensor, like: Tensor) -> Tensor:
-    """log Q, on the device and in the type of `like`."""
-    return q.to(like).log().clamp(min=LOG_ZERO)

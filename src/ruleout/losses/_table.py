@@ -13,13 +13,12 @@ from torch import Tensor
 from ruleout._labels.selection import checked_matrix
 from ruleout._messages import check_choice, check_number, did_you_mean, shown
 from ruleout.errors import InputError
-from ruleout.losses import _one_label, _sets
-from ruleout.losses._bases import BASES, own_base
 from ruleout.losses._batch import Batch
+from ruleout.losses._sets import BASES, FOR_ONE_LABEL, FOR_SETS, cpe_scores, own_base, unbiased
 
 # A base loss's name stands for its unbiased risk.
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = BASES | {
-    function.__name__.replace("_", "-"): function for function in _sets.LOSSES + _one_label.LOSSES
+    function.__name__.replace("_", "-"): function for function in FOR_SETS + FOR_ONE_LABEL
 }
 _RANGES = {
     "lam": ("0 or more", lambda value: value >= 0),
@@ -38,11 +37,8 @@ def names() -> list[str]:
 def option_names(name: str) -> list[str]:
     """The options of a named loss, `decompose` aside."""
     check_choice("loss", name, _FUNCTIONS)
-    return [parameter.removesuffix("_inverse") for parameter in _parameters(name)]
-
-
-def _parameters(name: str) -> list[str]:
-    return [p for p in inspect.signature(_FUNCTIONS[name]).parameters if p not in ("z", "batch")]
+    parameters = inspect.signature(_FUNCTIONS[name]).parameters
+    return [one.removesuffix("_inverse") for one in parameters if one not in ("z", "batch")]
 
 
 class Loss:
@@ -58,7 +54,7 @@ class Loss:
         self.decompose = decompose
         self.options = options
         self._arguments = dict(options)
-        if "Q" in options and "Q_inverse" in _parameters(name):
+        if "Q" in options and "Q_inverse" in inspect.signature(_FUNCTIONS[name]).parameters:
             self._arguments["Q_inverse"] = _invert(self._arguments.pop("Q"), name)
 
     def __call__(self, logits: Tensor, ruled_out: Any) -> Tensor:
@@ -106,12 +102,12 @@ class Loss:
     def on_batch(self, z: Tensor, batch: Batch) -> Tensor:
         """Each run's loss, from class-first logits (..., K, B). Nothing is checked."""
         if self.name in BASES:
-            return _sets.unbiased(z, batch, base=partial(BASES[self.name], **self._arguments))
+            return unbiased(z, batch, base=partial(BASES[self.name], **self._arguments))
         return _FUNCTIONS[self.name](z, batch, **self._arguments)
 
     def batch_scores(self, z: Tensor) -> Tensor:
         """As `scores`, for class-first logits."""
-        return _one_label.cpe_scores(z, **self._arguments) if self.name == "cpe" else z
+        return cpe_scores(z, **self._arguments) if self.name == "cpe" else z
 
     @property
     def is_builtin(self) -> bool:
@@ -165,7 +161,7 @@ def get(name: str, *, decompose: str = "after", **options: Any) -> Loss:
                 f"It takes: {', '.join([*known, 'decompose'])}."
             )
     given = {key: _check_option(key, value) for key, value in options.items() if value is not None}
-    return Loss(name, decompose if _FUNCTIONS[name] in _one_label.LOSSES else None, given)
+    return Loss(name, decompose if _FUNCTIONS[name] in FOR_ONE_LABEL else None, given)
 
 
 def _check_option(name: str, value: Any) -> Any:
