@@ -31,18 +31,18 @@ def test_even_chances_are_asked_before_sure_things():
     p = np.tile(0.997 * np.eye(3) + 0.001, (200, 1))
     p[:300:25] = [0.5, 0.5, 0]
     y = ruleout.labels(is_=[None] * 300 + ["a", "b", "c"] * 100)
-    found = choose_questions(model_of(3), p, y, n=12)
-    assert sorted(found["row"]) == list(range(0, 300, 25))
-    assert set(found["suggested"]) == {"a", "b"}
-    assert found["probability"].tolist() == [0.5] * 12
+    questions = choose_questions(model_of(3), p, y, n=12)
+    assert sorted(questions["row"]) == list(range(0, 300, 25))
+    assert set(questions["suggested"]) == {"a", "b"}
+    assert questions["probability"].tolist() == [0.5] * 12
 
 
 def test_a_class_that_no_answer_has_found_is_looked_for_where_it_is_likeliest():
     p = np.tile([0.5, 0.5, 1e-6], (300, 1))
     p[:, 2] = np.geomspace(1e-7, 1e-3, 300)
     y = ruleout.labels(is_=["a", "b"] * 20 + [None] * 260, classes=list("abc"))
-    found = choose_questions(model_of(3), p, y, n=10)
-    rows = found.loc[found["suggested"] == "c", "row"]
+    questions = choose_questions(model_of(3), p, y, n=10)
+    rows = questions.loc[questions["suggested"] == "c", "row"]
     assert len(rows) >= 5
     assert rows.min() >= 150
 
@@ -53,10 +53,10 @@ def test_every_question_is_news_and_no_row_is_asked_twice(rows, k, n, seed):
     p = np.eye(k)[rng.integers(k, size=rows)] if seed % 2 else rng.dirichlet(np.ones(k), rows)
     mask = rng.permuted(np.arange(k) < rng.integers(k, size=(rows, 1)), axis=1)
     model = model_of(k)
-    found = choose_questions(model, p, ruleout.labels(mask, classes=model.classes_), n, seed)
+    questions = choose_questions(model, p, ruleout.labels(mask, classes=model.classes_), n, seed)
     unsettled = np.flatnonzero(mask.sum(axis=1) < k - 1)
-    assert len(found) == len(set(found["row"]) & set(unsettled)) == min(n, len(unsettled))
-    assert not mask[found["row"], np.searchsorted(model.classes_, found["suggested"])].any()
+    assert len(questions) == len(set(questions["row"]) & set(unsettled)) == min(n, len(unsettled))
+    assert not mask[questions["row"], np.searchsorted(model.classes_, questions["suggested"])].any()
 
 
 @pytest.mark.parametrize(
@@ -87,5 +87,5 @@ def test_a_cluster_far_from_every_label_is_asked_about_however_sure_the_model_is
     z = np.column_stack([rng.normal(size=(1000, 2)), np.full(1000, -20.0)])
     z[:30, 0] += 30
     y = ruleout.labels(is_=[None] * 900 + ["a", "b"] * 50, classes=list("abc"))
-    found = choose_questions(model_of(3), special.softmax(z, axis=1), y, n=20)
-    assert set(found.loc[found["row"] < 30, "suggested"]) == {"a"}
+    questions = choose_questions(model_of(3), special.softmax(z, axis=1), y, n=20)
+    assert set(questions.loc[questions["row"] < 30, "suggested"]) == {"a"}

@@ -8,7 +8,7 @@ from ruleout._cli import main
 @pytest.mark.parametrize(("decimals", "separator"), [("999", ";"), ("99", ",")])
 def test_a_sheets_numbers_are_read_as_the_tables_were(tmp_path, monkeypatch, decimals, separator):
     monkeypatch.chdir(tmp_path)
-    rows = [f"{at},{decimals};{'ab'[at > 3]}" for at in range(1, 7)]
+    rows = [f"{row},{decimals};{'ab'[row > 3]}" for row in range(1, 7)]
     (tmp_path / "data.csv").write_text("\n".join(["x;team", *rows]))
     ruleout.RuleOutClassifier("linear").fit(ruleout.read("data.csv", is_="team")).save("m")
     assert main(["ask", "m", "data.csv", "-n", "3", "--out", "questions.csv"]) == 0

@@ -142,9 +142,9 @@ def test_an_audit_after_chosen_questions_draws_from_rows_that_none_could_take(ru
 
 def test_questions_in_another_folder_still_find_their_images(ruleout, tmp_path):
     (tmp_path / "data").mkdir()
-    for at in range(12):
-        Image.new("L", (8, 8), 200 * (at % 2) + at).save(f"data/{at}.png")
-    rows = {"photo": [f"{at}.png" for at in range(12)], "kind": ["dark", "light"] * 6}
+    for row in range(12):
+        Image.new("L", (8, 8), 200 * (row % 2) + row).save(f"data/{row}.png")
+    rows = {"photo": [f"{row}.png" for row in range(12)], "kind": ["dark", "light"] * 6}
     pd.DataFrame(rows).to_csv("data/all.csv", index=False)
     quick = ("--model", "linear", "--encoder", "none")
     ruleout("fit", "data/all.csv", "--is", "kind", *quick, "-o", "m.ruleout")
@@ -190,14 +190,14 @@ def test_a_review_that_cannot_start_writes_nothing(ruleout, plants, tmp_path, op
 def test_questions_join_the_logs_that_were_given(ruleout, plants, log, all_rows):
     frame = read(plants.test)[:30].assign(key=range(30))
     frame.to_csv("rows.csv", index=False)
-    said = frame[:9].assign(suggested=frame["kind"], answer="yes", audit="false")
+    lines = frame[:9].assign(suggested=frame["kind"], answer="yes", audit="false")
     options = ["--labels", "log.csv", *all_rows]
     if log == "other":
-        said = said[["key", "suggested", "answer"]].set_axis(["key", "team", "verdict"], axis=1)
+        lines = lines[["key", "suggested", "answer"]].set_axis(["key", "team", "verdict"], axis=1)
         options += ["--id", "key", "--suggested", "team", "--answer", "verdict"]
-    said.to_csv("log.csv", index=False)
+    lines.to_csv("log.csv", index=False)
     result = ruleout("ask", plants.model, "rows.csv", *options, "-n", 5, "-o", "q.csv")
     fill("q.csv")
-    found = ruleout("check", *advised(result)[1:-2], "--json").json
-    assert found["labels"] == {"answer": 14, "none": 16}
-    assert list(found["features"]) == ["size", "soil", "age"]
+    checked = ruleout("check", *advised(result)[1:-2], "--json").json
+    assert checked["labels"] == {"answer": 14, "none": 16}
+    assert list(checked["features"]) == ["size", "soil", "age"]

@@ -113,8 +113,8 @@ def test_the_batch_risks_follow_their_definition(seed, biased):
         "ga": r.sum() if r.min() >= 0 else -np.minimum(counts * r, 0).sum(),
     }
     for name, value in expected.items():
-        found = losses.get(name, shares=shares, Q=q)(z, np.eye(4, dtype=bool)[labels])
-        assert found.item() == pytest.approx(value)
+        result = losses.get(name, shares=shares, Q=q)(z, np.eye(4, dtype=bool)[labels])
+        assert result.item() == pytest.approx(value)
 
 
 TRUE_LOSSES = {

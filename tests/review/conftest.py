@@ -156,22 +156,22 @@ class Live(Reviewer):
             main(["review", *shlex.split(line), "--no-browser"])
             servers.put(None)
 
-        servers, self.said = queue.Queue(), []
+        servers, self.output = queue.Queue(), []
         patch.setattr(server, "Worker", Worker)
         patch.setattr(server, "create_app", app)
         patch.setattr(waitress, "create_server", create_server)
-        patch.setattr(review, "say", lambda *lines: self.said.extend(lines))
+        patch.setattr(review, "say", lambda *lines: self.output.extend(lines))
         self.thread = threading.Thread(target=run, daemon=True)
         self.thread.start()
         self.server = servers.get(timeout=120)
-        self.address = re.search(r"http://\S+", self.said[0])[0]
+        self.address = re.search(r"http://\S+", self.output[0])[0]
 
     def stop(self):
         """As by Ctrl-C. Gives the last line that it prints."""
         if self.thread.is_alive():
             self.server.trigger.pull_trigger(self._interrupt)
             self.thread.join(120)
-        return self.said[-1].strip()
+        return self.output[-1].strip()
 
     def _interrupt(self):
         self.server.task_dispatcher.set_thread_count(0)
@@ -221,9 +221,9 @@ class Page:
 
     def __getitem__(self, selector):
         """The visible text of an element, by its id or else by a selector."""
-        found = "document.getElementById(arguments[0]) ?? document.querySelector(arguments[0])"
+        element = "document.getElementById(arguments[0]) ?? document.querySelector(arguments[0])"
         return self.script(
-            f"const e = {found}; return e?.checkVisibility() ? e.innerText : ''", selector
+            f"const e = {element}; return e?.checkVisibility() ? e.innerText : ''", selector
         )
 
     @property
@@ -278,15 +278,15 @@ def printed():
     """Reads the table and labels as the `fit` command that a review printed does."""
 
     def printed(command):
-        found = []
+        datasets = []
 
         def fit(model, data):
-            found.append(data)
+            datasets.append(data)
             raise InputError("Enough.")
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(ruleout.RuleOutClassifier, "fit", fit)
             main(shlex.split(command)[1:])
-        return found[0]
+        return datasets[0]
 
     return printed

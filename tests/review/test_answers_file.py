@@ -36,6 +36,19 @@ def test_any_cells_come_back_and_any_cut_loses_only_the_last_line(tmp_path_facto
         assert CsvLog(path, []).lines == expected, last[:cut]
 
 
+@pytest.mark.parametrize("start", [b"", b"\xef\xbb\xbf"])
+def test_lines_that_a_spreadsheet_saved_stay_as_they_are(tmp_path, start):
+    path = tmp_path / "answers.csv"
+    path.write_bytes(saved := start + "x;answer\r\n\r\né;no\r\n".encode())
+    log = CsvLog(path, ["x"])
+    log.open(["x", "answer"])
+    log.append({"x": "b", "answer": "yes"})
+    assert log.lines == [{"x": "é", "answer": "no"}]
+    assert path.read_bytes() == saved + b'"b";"yes"\r\n'
+    log.pop()
+    assert path.read_bytes() == saved
+
+
 def test_an_unfinished_line_is_set_aside(sit, table, tmp_path):
     path = tmp_path / "answers.csv"
     sit(table, path).press("no")

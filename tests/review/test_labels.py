@@ -42,11 +42,12 @@ LABELS = {
 
 def statements(y):
     """Each one's item, labeller, and the classes that it rules out."""
-    said = y.statements
+    lines = y.statements
     out = [
-        "".join(y.classes[mask]) for mask in said.listed.toarray() ^ said.is_candidate_set[:, None]
+        "".join(y.classes[mask])
+        for mask in lines.listed.toarray() ^ lines.is_candidate_set[:, None]
     ]
-    return Counter(zip(said.item.tolist(), said.annotator, out, strict=True))
+    return Counter(zip(lines.item.tolist(), lines.annotator, out, strict=True))
 
 
 @pytest.mark.parametrize("options", LABELS)
@@ -60,7 +61,7 @@ def test_it_goes_on_from_any_labels_and_the_printed_fit_has_both(
     options += " --classes a,b,c"
     before = printed(f"ruleout fit data.csv {options} -o m")
     review = live(f"data.csv {options} --answers answers.csv --name Ann --port 0")
-    said, given = statements(before.y), review.answer_truly(truth, 1)
+    expected, given = statements(before.y), review.answer_truly(truth, 1)
     pool, answers = review.session.pool, review.session.file.answers
     learner = ActiveLearner(pool.X, pool.kinds)
     assert Learn(answers, pool, 0).make_plan(learner)
@@ -71,9 +72,9 @@ def test_it_goes_on_from_any_labels_and_the_printed_fit_has_both(
         assert [field["name"] for field in question["fields"]] == ["x"]
         assert row != 0
         assert row != 1 or (asked != "c" and question["not"] == ["c"])
-        said[row, "Ann", asked if verdict == "no" else "abc".replace(asked, "")] += 1
+        expected[row, "Ann", asked if verdict == "no" else "abc".replace(asked, "")] += 1
     after = printed(review.stop())
-    assert (statements(after.y), after.y.label_errors) == (said, before.y.label_errors)
+    assert (statements(after.y), after.y.label_errors) == (expected, before.y.label_errors)
     assert after.y.statements.trusted.sum() == before.y.statements.trusted.sum()
     assert after.y.classes[(~after.y.mask).nonzero()[1]].tolist() == [*"abcc"][: len(before)]
     pd.testing.assert_frame_equal(after.X, before.X)
@@ -84,8 +85,8 @@ def test_the_model_learns_from_the_labels_and_the_answers(sit, table, tmp_path):
     sitting = sit(table, tmp_path / "answers.csv", is_="team").begin([(0, 1), (30, 2)])
     sitting.press("no")
     rows, y, allowed = sitting.mode.make_plan(lambda task, *lesson: lesson)
-    found = {(rows[item], out) for item, _, out in statements(y)}
-    assert (found, {0, 1} & {*rows[allowed]}) == ({(0, "bc"), (1, "ac"), (30, "c")}, set())
+    learned = {(rows[item], out) for item, _, out in statements(y)}
+    assert (learned, {0, 1} & {*rows[allowed]}) == ({(0, "bc"), (1, "ac"), (30, "c")}, set())
     assert sitting.state["done"] == 2
 
 
@@ -103,9 +104,9 @@ def test_a_teams_files_fit_together(live, table, truth, column):
         == 0
     )
     model = ruleout.load("model.ruleout")
-    found = model.labellers_.set_index("labeller")
-    assert (list(model.feature_kinds_), {*found.index}) == (["x", "shade"], {*commands})
-    assert found["error_rate"].idxmax() == "Cy"
+    labellers = model.labellers_.set_index("labeller")
+    assert (list(model.feature_kinds_), {*labellers.index}) == (["x", "shade"], {*commands})
+    assert labellers["error_rate"].idxmax() == "Cy"
     alone = ruleout.read("Ann.csv", suggested="suggested", answer="answer")
     assert list(alone.X) == ["x", "shade"]
 
@@ -204,9 +205,9 @@ def test_a_reviews_file_needs_no_options(sit, table, tmp_path, truth):
 
 @pytest.mark.parametrize("mode", ["learn", "propose"])
 def test_the_printed_fit_leaves_out_a_broken_picture_even_one_never_shown(live, printed, mode):
-    names = [f"{at}.png" for at in range(8)]
-    for at, name in enumerate(names):
-        Image.new("L", (4, 4), 30 * at).save(name)
+    names = [f"{row}.png" for row in range(8)]
+    for row, name in enumerate(names):
+        Image.new("L", (4, 4), 30 * row).save(name)
     pd.DataFrame({"photo": names, "kind": [*"abab", *[""] * 4]}).to_csv("data.csv", index=False)
     Path("1.png").write_bytes(Path("1.png").read_bytes()[:45])
     review = live(f"data.csv --is kind --mode {mode} --answers answers.csv --port 0")

@@ -134,7 +134,7 @@ def test_after_a_restart_undo_takes_back_a_whole_pick_and_no_more(page, live, ta
 
 
 def test_the_printed_fit_reads_numbers_and_dates_as_the_review_did(page, live, printed):
-    rows = [f"{at + 1},999;0{at + 1}/02/2024" for at in range(6)]
+    rows = [f"{row + 1},999;0{row + 1}/02/2024" for row in range(6)]
     Path("data.csv").write_text("\n".join(["x;day", *rows]))
     review = live(f"{REVIEW} --port 0")
     page.open(review.address).press("y", "y", "y")
@@ -161,9 +161,9 @@ def test_an_audit_agrees_with_evaluate(page, live, table, truth, capsys):
     def agreed(review):
         shown, _ = page["status"], capsys.readouterr()
         assert main(shlex.split(review.stop())[1:]) == 0
-        found = capsys.readouterr().out.splitlines()[0]
-        assert shown.startswith(found)
-        return found
+        evaluated = capsys.readouterr().out.splitlines()[0]
+        assert shown.startswith(evaluated)
+        return evaluated
 
     for name, classes in (("a.ruleout", "aaaabc"), ("b.ruleout", "bbbbac")):
         X = pd.DataFrame({"x": [9.0] * 6})  # Each predicts its commonest class.
@@ -186,8 +186,8 @@ def test_an_audit_agrees_with_evaluate(page, live, table, truth, capsys):
 
 def test_a_truncated_picture_is_left_out(page, live, printed, draw_pictures, column):
     Path("photos").mkdir()
-    for at, image in enumerate(draw_pictures(60)[0]):
-        Image.fromarray(image).save(f"photos/{at:02}.png")
+    for row, image in enumerate(draw_pictures(60)[0]):
+        Image.fromarray(image).save(f"photos/{row:02}.png")
     Path("photos/07.png").write_bytes(Path("photos/07.png").read_bytes()[:60])
     line = "photos --classes a,b --answers answers.csv --port 0"
     page.open((review := live(line, learns=True)).address).press("y", "n")
@@ -197,7 +197,7 @@ def test_a_truncated_picture_is_left_out(page, live, printed, draw_pictures, col
     review = live(line)
     review.answer_truly(lambda cells: "a")
     assert page.open(review.address)["message"] == "No question is left."
-    assert {*column("image")} == {f"photos/{at:02}.png" for at in range(60) if at != 7}
+    assert {*column("image")} == {f"photos/{row:02}.png" for row in range(60) if row != 7}
     assert {*printed(review.stop()).X["image"]} == {*column("image")}
 
 

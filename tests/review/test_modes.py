@@ -67,10 +67,12 @@ def test_an_audit_gives_the_exact_interval_and_reuses_earlier_answers(sit, table
     first = sit(table, path, mode="audit").audit(lambda row: 0)
     first.answer_truly(truth, 30)
     right = int((first.pool.order[:30] < 20).sum())
-    found = first.mode.estimate()
-    assert (found.value, found.rows) == (right / 30, 30)
-    assert (found.low, found.high) == pytest.approx(stats.binomtest(right, 30).proportion_ci())
-    assert sit(table, path, mode="audit").audit(lambda row: 0).mode.estimate() == found
+    estimate = first.mode.estimate()
+    assert (estimate.value, estimate.rows) == (right / 30, 30)
+    assert (estimate.low, estimate.high) == pytest.approx(
+        stats.binomtest(right, 30).proportion_ci()
+    )
+    assert sit(table, path, mode="audit").audit(lambda row: 0).mode.estimate() == estimate
 
     second = sit(table, path, mode="audit").audit(lambda row: 1)
     second.answer_truly(truth)
@@ -101,8 +103,8 @@ def test_an_audit_says_when_it_has_passed_rows_that_taught(sit, table, tmp_path)
     sitting = sit(table, tmp_path / "answers.csv")
     sitting.begin([(int(sitting.pool.order[20]), 0)]).press("yes")
     audit = sit(table, tmp_path / "answers.csv", mode="audit").audit(lambda row: 0)
-    said = [audit.press("no").json["status"] for _ in range(21)]
-    assert ["flatter" in status for status in said] == [False] * 20 + [True]
+    statuses = [audit.press("no").json["status"] for _ in range(21)]
+    assert ["flatter" in status for status in statuses] == [False] * 20 + [True]
 
 
 def test_proposals_give_uniform_sets(sit, tmp_path):

@@ -51,8 +51,8 @@ def test_malformed_requests_change_nothing(sitting, body, kind, status):
 def test_the_pages_files_keep_their_types_whatever_the_system_says(sitting, monkeypatch):
     monkeypatch.setattr(mimetypes, "guess_type", lambda *_, **__: ("text/plain", None))
     routes = ("/", "/static/review.js", "/static/review.css", "/static/icon.svg", "/static/no.js")
-    found = [sitting.client.get(route).mimetype for route in routes]
-    assert found == [
+    types = [sitting.client.get(route).mimetype for route in routes]
+    assert types == [
         "text/html",
         "text/javascript",
         "text/css",

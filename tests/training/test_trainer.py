@@ -47,8 +47,8 @@ def test_it_does_what_a_plain_adam_loop_does(hidden, kind):
         optimiser.zero_grad()
         losses.get("l-w")(module(X), Y[1]).backward()
         optimiser.step()
-    found = trained(stack, ["l-w"], [Y[1]], batch_size=120, learning_rate=0.01, weight_decay=0.1)
-    torch.testing.assert_close(found[0].T, module(X), atol=1e-5, rtol=0)
+    logits = trained(stack, ["l-w"], [Y[1]], batch_size=120, learning_rate=0.01, weight_decay=0.1)
+    torch.testing.assert_close(logits[0].T, module(X), atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("hidden", [None, 7])
@@ -56,9 +56,9 @@ def test_a_run_in_a_stack_gives_what_it_gives_alone(hidden):
     runs = [("ga", Y[0], 1, 0.01), ("log", Y[1], 2, 0.01), ("pc", Y[1], 3, 0.001)]
     names, labels, seeds, rates = zip(*runs, strict=True)
     together = trained(DenseStack(6, 4, seeds, hidden), names, labels, learning_rate=rates)
-    for found, (name, y, seed, rate) in zip(together, runs, strict=True):
+    for logits, (name, y, seed, rate) in zip(together, runs, strict=True):
         alone = trained(DenseStack(6, 4, [seed], hidden), [name], [y], learning_rate=rate)
-        torch.testing.assert_close(found, alone[0], atol=1e-5, rtol=0)
+        torch.testing.assert_close(logits, alone[0], atol=1e-5, rtol=0)
 
 
 def test_the_seed_decides_and_the_callers_generator_is_left_alone():
@@ -91,8 +91,14 @@ def test_resnet32_has_the_published_size():
 
 def test_each_image_moves_on_its_own():
     x = torch.arange(6.0).view(1, 1, 2, 3).repeat(3, 1, 1, 1)
-    found = moved(x, torch.tensor([1, 0, 0]), torch.tensor([0, -1, 0]), torch.tensor([0, 0, 1]) > 0)
-    assert found.flatten(1).tolist() == [[0, 1, 2, 0, 1, 2], [1, 2, 2, 4, 5, 5], [2, 1, 0, 5, 4, 3]]
+    images = moved(
+        x, torch.tensor([1, 0, 0]), torch.tensor([0, -1, 0]), torch.tensor([0, 0, 1]) > 0
+    )
+    assert images.flatten(1).tolist() == [
+        [0, 1, 2, 0, 1, 2],
+        [1, 2, 2, 4, 5, 5],
+        [2, 1, 0, 5, 4, 3],
+    ]
 
 
 def test_an_absent_device_is_named():

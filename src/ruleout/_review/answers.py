@@ -26,7 +26,7 @@ class Question:
 
 @dataclass(frozen=True)
 class Answer:
-    """A question and one of `VERDICTS`. A `final` one is trusted; a `picked` one is of a pick."""
+    """A question and one of `VERDICTS`. It is trusted if `final`, and from a pick if `picked`."""
 
     question: Question
     verdict: str

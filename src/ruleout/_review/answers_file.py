@@ -28,7 +28,7 @@ _VERDICTS = {True: "yes", False: "no", None: "skip"}
 
 
 class AnswersFile:
-    """The `answers` and their `log`, kept in step.
+    """The `answers` in memory, and the `log` on disk that holds the same ones.
 
     A line holds the row's own cells, and then our columns, under the `names` that the table leaves
     free. It finds its row again by the features and id, so the table may be reordered or grow.
@@ -65,7 +65,7 @@ class AnswersFile:
         self.log.open([*own, *(self.names[role] for role in roles)])
 
     def add(self, *answers: Answer) -> None:
-        """Write answers to the disk, and then take them in."""
+        """Write answers to the disk, and then add them to `answers`."""
         self.log.append(*map(self._format, answers))
         for answer in answers:
             self.answers.add(answer)
@@ -108,7 +108,7 @@ class AnswersFile:
         return self._ids[row]
 
     def _replay(self) -> None:
-        """Take in the file's lines, each on the first row with its cells that it fits."""
+        """Read the file's answers. Each goes to a row with its cells, if it is still open there."""
         pool, lines, our_id = self._pool, self.log.lines, self.names[OUR_ID]
         columns = (trimmed(strings(line[name] for line in lines)).to_pylist() for name in pool.keys)
         keys = list(zip(*columns, strict=True))

@@ -99,7 +99,7 @@ class Mode:
 
     @cached_property
     def _queues(self) -> list[list[int]]:
-        """The unsettled rows in the order to ask about them; and those kept for audits."""
+        """The unsettled rows in the order to ask: first the usual, then those kept for audits."""
         order, reserved = self.pool.order, self.pool.reserved
         # Each name starts at another place, so that a team doesn't answer the same rows.
         parts = np.roll(order[reserved:], zlib.crc32(self.by.encode())), order[:reserved]
@@ -295,7 +295,7 @@ class Audit(Mode):
             count = plural(self._trained_on, "row")
             sentences.append(f"The model was trained on {count} of these, which may flatter it.")
         reached = int(np.argmax(self.pool.order == rows[-1])) - len(self.pool.unreadable)
-        # Past the reserve, the rows that are left out are the hard ones that were asked about.
+        # Beyond the reserved rows, an audit lacks the hard ones that training asked about.
         if reached >= max(self.pool.reserved, len(rows)):
             sentences.append("Rows that the model learned from are left out, which may flatter it.")
         return " ".join(sentences)

@@ -97,8 +97,8 @@ class Session:
     def pick(self, turn: str, column: int, last: bool) -> None:
         """Record the class of the current row, or of the `last` one, which has just had a no.
 
-        That is a yes to the class, and a no to another that was suggested. It takes the place of a
-        no to that same class just before, which `fit` would weigh against it.
+        A pick is a yes to that class, and a no to the suggestion if it was another. If that class
+        has just had a no, the no is taken back, as `fit` would weigh it against the yes.
         """
         with self._changed:
             asked, current = self._just_denied() if last else self._question, self._question

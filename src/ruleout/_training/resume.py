@@ -69,7 +69,7 @@ class Checkpoints:
         return state
 
     def save(self, key: str, state: Callable[[], Any], finished: bool) -> None:
-        """Write the state if it is time to. A finished step is kept once the fit is a long one."""
+        """Write the state if it is time to. A finished step is written unless the fit is short."""
         since = self._started if finished else self._written
         if not self._is_writer or time.monotonic() - since < SECONDS_BETWEEN:
             return

@@ -28,23 +28,23 @@ function rank({ name, key }, typed, wanted) {
   return ways.indexOf(true);
 }
 
-function choose(at) {
-  chosen = at;
+function choose(index) {
+  chosen = index;
   const options = [...byId("matches").children];
-  options.forEach((option, place) => option.setAttribute("aria-selected", place === at));
-  byId("letters").setAttribute("aria-activedescendant", options[at]?.id ?? "");
-  options[at]?.scrollIntoView({ block: "nearest" });
+  options.forEach((option, place) => option.setAttribute("aria-selected", place === index));
+  byId("letters").setAttribute("aria-activedescendant", options[index]?.id ?? "");
+  options[index]?.scrollIntoView({ block: "nearest" });
 }
 
 function narrow() {
   const typed = byId("letters").value.trim();
   const wanted = plain(typed);
-  const ranked = classes.map((one) => [rank(one, typed, wanted), one.name]).filter(([at]) => at >= 0);
+  const ranked = classes.map((one) => [rank(one, typed, wanted), one.name]).filter(([way]) => way >= 0);
   // A class that is ruled out goes last, unless it is typed in full.
-  const place = ([at, name]) => at + 5 * (at > 1 && ruledOut.has(name));
+  const place = ([way, name]) => way + 5 * (way > 1 && ruledOut.has(name));
   matches = ranked.sort((a, b) => place(a) - place(b)).slice(0, MOST_SHOWN).map(([, name]) => name);
-  byId("matches").replaceChildren(...matches.map((name, at) => {
-    const option = Object.assign(element("li", name), { id: `match-${at}`, onclick: () => finish(name) });
+  byId("matches").replaceChildren(...matches.map((name, index) => {
+    const option = Object.assign(element("li", name), { id: `match-${index}`, onclick: () => finish(name) });
     option.setAttribute("role", "option");
     return option;
   }));
@@ -53,7 +53,7 @@ function narrow() {
   // Someone who types "payment" without opening the picker has opened it with the P, on a row that
   // they haven't read. Enter must not then pick for them.
   const spelled = plain(opener + typed);
-  const fits = (worst) => ranked.some(([at]) => at <= worst);
+  const fits = (worst) => ranked.some(([way]) => way <= worst);
   const stray = opener && classes.some(({ key }) => (key === spelled ? !fits(1) : key.startsWith(spelled) && !fits(3)));
   choose(typed && !stray ? 0 : -1);
 }

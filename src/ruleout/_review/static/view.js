@@ -15,7 +15,7 @@ export function say(id, text) {
   byId(id).hidden = !text;
 }
 
-const names = (list) => list.flatMap((name, at) => [at ? ", " : "", element("bdi", name)]);
+const names = (list) => list.flatMap((name, index) => [index ? ", " : "", element("bdi", name)]);
 
 // Such as "row 7 is not billing".
 export function statement({ place, answer, classes }) {
