@@ -51,7 +51,7 @@ def test_from_no_labels_through_a_pause_and_a_kill_to_a_model(
 
     assert urlsplit(address).hostname == "127.0.0.1"
     assert main([*shlex.split(review.stop())[1:], "--model", "linear"]) == 0
-    assert "answers.csv holds 6 answers and 1 skip." in review.said
+    assert "answers.csv holds 6 answers and 1 skip." in review.output
     assert list(ruleout.load("model.ruleout").feature_kinds_) == ["x", "shade"]
 
 
