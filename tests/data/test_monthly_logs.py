@@ -104,7 +104,7 @@ def test_bad_renames_are_named():
         ruleout.read(log(), **LOG, rename="oak")
     with pytest.raises(InputError, match="two names"):
         ruleout.read(log(), **LOG, rename=["oak=a", "oak=b"])
-    with pytest.warns(RuleOutWarning, match="no label has.*Did you mean 'fern'"):
+    with pytest.warns(RuleOutWarning, match="no class 'ferm' to --rename.*Did you mean 'fern'"):
         ruleout.read(log(), **LOG, rename="ferm=moss")
 
 

@@ -9,8 +9,7 @@ from functools import lru_cache
 
 from ruleout._io.cells import folded, tidy
 from ruleout._io.formats import GAPS
-from ruleout._messages import listed, shown, warn
-from ruleout.errors import InputError
+from ruleout._messages import did_you_mean, listed, shown, warn
 
 MARKS = ";|,"
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0+)?")
@@ -84,52 +83,26 @@ def name_taxonomy(
     return names, {name: members for name, members in groups.items() if members}
 
 
-def match_spellings(file: str, names: Iterable[str], classes: Collection[str]) -> dict[str, str]:
+def match_spellings(names: Iterable[str], classes: Collection[str]) -> dict[str, str]:
     """The class that each name spells, for the names that spell exactly one."""
+    counts = Counter(map(class_key, classes))
+    loose = {class_key(name): name for name in classes if counts[class_key(name)] == 1}
     exact = {plain_name(name): name for name in classes}
-    by_key = defaultdict(list)
-    for name in classes:
-        by_key[class_key(name)].append(name)
-    matched = {}
-    for name in names:
-        if plain_name(name) in exact:
-            matched[name] = exact[plain_name(name)]
-        elif len(alike := by_key[class_key(name)]) == 1:
-            matched[name] = alike[0]
-    _note_merges(file, matched)
-    return matched
+    matched = {name: exact.get(plain_name(name)) or loose.get(class_key(name)) for name in names}
+    return {name: known for name, known in matched.items() if known}
 
 
-def new_names(
-    rules: Iterable[str], names: Iterable[str], classes: Collection[str]
-) -> dict[str, str]:
-    """The new name of each that a rule `OLD=NEW` renames. Another class keeps its own spelling."""
-    renamed: dict[str, str] = {}
-    for rule in rules:
-        sides = read_rule(rule)
-        by_key = {class_key(old): new for old, new in sides.items()}
-        for name in names:
-            is_another = name in classes and name not in sides and sides.keys() & {*classes}
-            new = None if is_another else by_key.get(class_key(name))
-            if new and renamed.setdefault(name, new) != new:
-                raise InputError(f"--rename gives {shown(name)} two names. Keep one.")
-    return renamed
+def settle_spellings(file: str, counts: Mapping[str, int], known: list[str]) -> dict[str, str]:
+    """The class for each name: the known one that it spells, or else its commonest spelling.
 
-
-def read_rule(rule: str) -> dict[str, str]:
-    """Each way to read `OLD=NEW`, since a name such as `<=50K` may hold the sign too."""
-    sides = (map(plain_name, (rule[: m.start()], rule[m.end() :])) for m in re.finditer("=", rule))
-    if not (readings := {old: new for old, new in sides if old and new}):
-        raise InputError(f"--rename takes OLD=NEW, such as cards=billing, not {shown(rule)}.")
-    return readings
-
-
-def merge_spellings(file: str, counts: Mapping[str, int]) -> dict[str, str]:
-    """The class for each name: its commonest spelling, unless counts show classes of their own."""
-    groups: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
-    for name, count in counts.items():
-        groups[class_key(name)][plain_name(name)] += count
-    usual = [sum(group.values()) for group in groups.values() if len(_rivals(group)) < 2]
+    Spellings stay apart where their counts show them to be classes of their own.
+    """
+    spelled = match_spellings(counts, known)
+    others = [name for name in counts if name not in spelled]
+    groups: dict[str, Counter[str]] = defaultdict(Counter)
+    for name in others:
+        groups[class_key(name)][plain_name(name)] += counts[name]
+    usual = [group.total() for group in groups.values() if len(_rivals(group)) < 2]
     # Two spellings of one class share its count; two classes each have a whole one.
     whole_count = 0.7 * statistics.median(usual) if usual else float("inf")
     merged: dict[str, str] = {}
@@ -143,9 +116,15 @@ def merge_spellings(file: str, counts: Mapping[str, int]) -> dict[str, str]:
                 "kept as separate classes. To merge them, list the classes with --classes."
             )
         merged |= {name: name if name in real else first for name in group}
-    matched = {name: merged[plain_name(name)] for name in counts}
-    _note_merges(file, matched)
-    return matched
+    spelled |= {name: merged[plain_name(name)] for name in others}
+    changed = [n for n in counts if n != spelled[n] and not _WHOLE.fullmatch(plain_name(n))]
+    if changed := [f"{shown(name)} as {shown(spelled[name])}" for name in changed if counts[name]]:
+        more = f" and {len(changed) - 8:,} more" if len(changed) > 8 else ""
+        warn(
+            f"{file}: spellings of one class are merged, reading {', '.join(changed[:8])}{more}. "
+            "To keep two apart, list both with --classes."
+        )
+    return spelled
 
 
 def _rivals(group: Mapping[str, int]) -> list[str]:
@@ -153,25 +132,30 @@ def _rivals(group: Mapping[str, int]) -> list[str]:
     return [name for name, count in group.items() if count >= max(10, max(group.values()) / 3)]
 
 
-def _note_merges(file: str, matched: Mapping[str, str]) -> None:
-    changed = [
-        f"{shown(name)} as {shown(known)}"
-        for name, known in matched.items()
-        if name != known and not _WHOLE.fullmatch(plain_name(name))
-    ]
-    if changed:
-        more = f" and {len(changed) - 8:,} more" if len(changed) > 8 else ""
-        warn(
-            f"{file}: spellings of one class are merged, reading {', '.join(changed[:8])}{more}. "
-            "To keep two apart, list both with --classes."
-        )
+def new_names(
+    file: str, renames: Mapping[str, str], names: set[str], classes: list[str], fixed: bool
+) -> dict[str, str]:
+    """The new name of each that spells an old one. `fixed` classes are a model's, and stay."""
+    if not renames:
+        return {}
+    as_listed = match_spellings(renames, classes)
+    new = {as_listed.get(old, old): name for old, name in renames.items()}
+    spelled = match_spellings(names, {*new, *classes})
+    for old in new:
+        if fixed and old in classes and old not in new.values():
+            warn(f"The model still predicts {shown(old)}. Fit it with the same --rename.")
+        elif not fixed and old not in spelled.values():
+            warn(f"{file} has no class {shown(old)} to --rename.{did_you_mean(old, names)}")
+    return {name: new[old] for name, old in spelled.items() if old in new}
 
 
-def warn_of_doubtful_classes(file: str, counts: Counter[str], place: Callable[[str], str]) -> None:
+def warn_of_doubtful_classes(
+    file: str, counts: Counter[str], place: Callable[[list[str]], str]
+) -> None:
     """Warn of classes that may be typos, gaps or lists. `place` tells where one first stands."""
     for rare, common in list(_near_misses(counts).items())[:10]:
         warn(
-            f"{place(rare)}: {shown(rare)} may be a typo for {shown(common)} ({counts[rare]:,} "
+            f"{place([rare])}: {shown(rare)} may be a typo for {shown(common)} ({counts[rare]:,} "
             f"against {counts[common]:,} mentions). It counts as a class of its own until you "
             "correct it."
         )
@@ -184,22 +168,10 @@ def warn_of_doubtful_classes(file: str, counts: Counter[str], place: Callable[[s
     if "-1" in counts and "-2" not in counts and counts.keys() - {"-1", "0", "1"}:
         warn(f"{file}: -1 is read as a class. If it says nothing, pass --abstain -1.")
     keys = {class_key(name) for name in counts}
-    lists = [
-        name
-        for name in counts
-        if ";" in name
-        or (any(m in name for m in MARKS) and keys & {*re.split(f"[{MARKS}]", class_key(name))})
-    ]
-    if lists:
+    if lists := sorted(name for name in counts if _may_be_list(name, keys)):
         warn(
-            f"{file}: {listed(lists, 3)} is read as one class, since its parts don't all "
-            "occur apart. If it lists several, name the classes with --classes."
-        )
-    if compounds := sorted(name for name in counts.keys() - lists if _is_compound(name, keys)):
-        warn(
-            f"{place(compounds[0])}: {listed(compounds, 3)} is read as a class of its own, though "
-            "it is made of other classes' names. If it lists several, put ; between them. If it is "
-            "one class, list the classes with --classes."
+            f"{place(lists[:1])}: {listed(lists, 3)} is read as a class of its own, though it "
+            "looks like a list. If it is one, put ; between its parts, or give --classes."
         )
 
 
@@ -225,9 +197,11 @@ def _shortened(name: str) -> list[str]:
     return [key[:cut] + key[cut + 1 :] for cut in range(len(key) + 1)]
 
 
-def _is_compound(name: str, keys: Collection[str]) -> bool:
-    """Whether a name, such as `dog/fox`, is two or more of the classes with these keys."""
-    tokens = _JOINT.split(class_key(name))
+def _may_be_list(name: str, keys: set[str]) -> bool:
+    """Whether a name has a class beside a list's mark, or is made of classes, as `dog/fox` is."""
+    parts, tokens = re.split(f"[{MARKS}]", class_key(name)), _JOINT.split(class_key(name))
+    if ";" in name or (parts[1:] and keys & {*parts}):
+        return True
     starts = {0}
     for start in range(0, len(tokens), 2):
         if start in starts:

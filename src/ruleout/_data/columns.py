@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ import scipy
 from ruleout._arrays import Array, Bools, Ints
 from ruleout._data.class_names import class_key
 from ruleout._data.features import image_array
-from ruleout._data.items import Items, Variation, key_name, one_row_each
+from ruleout._data.items import Items, Variation, one_row_each
 from ruleout._data.label_columns import ANSWER_WORDS
 from ruleout._data.labels import used_columns
 from ruleout._data.nested import flattened
@@ -59,8 +59,7 @@ _REASONS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Features:
+class Features(NamedTuple):
     """The items' cells, the same as a classifier takes them, and why other columns are left out."""
 
     cells: Table
@@ -71,8 +70,8 @@ class Features:
 
 def choose_features(
     table: Table,
-    places: Ints | None,
     items: Items,
+    numbers: Ints,
     y: Labels | None,
     labels: LabelOptions,
     columns: ColumnOptions,
@@ -80,8 +79,7 @@ def choose_features(
 ) -> Features:
     """The features of the items, whose labels are `y`. There may be none.
 
-    `places` are the rows' positions in a larger file, if they are a sample of one. `kinds` adds
-    to those in `columns`.
+    `numbers` are their positions among all the file's items. `kinds` adds to those in `columns`.
     """
     used = used_columns(table, labels)
     flat, left_out = _flatten(table, used, labels, columns)
@@ -104,11 +102,8 @@ def choose_features(
         )
 
     cells, variations = one_row_each(flat, items)
-    per_line = _per_line_columns(variations, items, labels)
-    for name in [name for name in flat.columns if name not in kept]:
-        if places is not None and _counts_rows(flat, name, places):
-            leave_out(name, _ROW_NUMBERS)
-        elif name in per_line:
+    for name in _per_line_columns(variations, items, labels):
+        if name not in kept:
             leave_out(name, _PER_LINE)
     cells = cells.only(name for name in cells.columns if name not in left_out)
     if (array := image_array(cells)) is not None:
@@ -127,7 +122,7 @@ def choose_features(
             continue
         elif voted and y is not None and _is_answer_key(name, values, y):
             leave_out(name, _KEY)
-        elif what := _identifier(name, values, kind, position == 0 and table.named):
+        elif what := _identifier(name, values, kind, numbers, position == 0 and table.named):
             if not alone or _ID_NAME.search(name):
                 leave_out(name, what)
             elif values.dtype == object:  # With nothing else to learn from, single words are text.
@@ -171,11 +166,13 @@ def _flatten(
         if name not in used and (is_own(name) or _holds_annotations(flat, name))
     }
     left_out |= dict.fromkeys(named_by(flat, columns.drop, "--drop"), "named by --drop")
-    for flag, name in (("--group", columns.group), ("--id", columns.id)):
-        if name is not None:
-            left_out[flat.find(name) or key_name(table, name, flag)] = f"named by {flag}"
-    if columns.time is not None and (time := flat.find(columns.time)):
-        left_out[time] = "named by --time"
+    for flag, name in {
+        "--time": columns.time,
+        "--group": columns.group,
+        "--id": columns.id,
+    }.items():
+        if name is not None and (column := flat.find(name)):
+            left_out[column] = f"named by {flag}"
     return flat, left_out
 
 
@@ -190,31 +187,16 @@ def _holds_annotations(table: Table, name: str) -> bool:
 
 def _per_line_columns(
     variations: Mapping[str, Variation], items: Items, labels: LabelOptions
-) -> set[str]:
+) -> list[str]:
     """The columns that vary among an item's lines, by more than the odd slip.
 
     None does where a few rows share an ID by mishap: where nothing shows that they are one item.
     """
-    varying = {
-        name
-        for name, one in variations.items()
-        if len(one.differing) > 0.1 * one.chance * one.repeats
-    }
+    varying = [n for n, v in variations.items() if len(v.differing) > 0.1 * v.chance * v.repeats]
     steady = [one for name, one in variations.items() if name not in varying]
     by_chance = min(((1 - one.chance) ** one.repeats for one in steady), default=1)
     mostly_repeated = np.mean(np.bincount(items.of_row) > 1) >= 0.5
-    return varying if labels.by or mostly_repeated or by_chance < 1e-3 else set()
-
-
-def _counts_rows(sample: Table, name: str, places: Ints) -> bool:
-    """Whether a column of a sample counts the file's rows, which the sample's holes would hide."""
-    if len(places) < 20 or is_tensor(cells := sample.columns[name]):
-        return False
-    ends = [str(cells[0]), str(cells[-1])]
-    if not all(map(str.isdecimal, ends)) or int(ends[1]) - int(ends[0]) != np.ptp(places):
-        return False
-    numbers = pd.to_numeric(sample.text(name).to_pandas(), errors="coerce")
-    return bool((numbers - places).nunique(dropna=False) == 1)
+    return varying if labels.by or mostly_repeated or by_chance < 1e-3 else []
 
 
 def _has_votes(y: Labels, options: LabelOptions) -> bool:
@@ -224,18 +206,14 @@ def _has_votes(y: Labels, options: LabelOptions) -> bool:
 
 def _is_answer_key(name: str, values: Array, y: Labels) -> bool:
     """Whether a column holds the classes' names. Numbers, or yes and no, need a telling heading."""
-    codes, levels = pd.factorize(values[pd.notna(values)][:_MOST_ROWS])
-    if (
-        not 2 <= len(levels) <= 4 * len(y.classes)
-        or np.mean(_as_classes(levels, y)[codes] < 0) > 0.1
-    ):
+    if _name_classes(values[pd.notna(values)][:_MOST_ROWS], y) is None:
         return False
     names = [str(one).lower() for one in y.classes]
     common = all(one.lstrip("-").isdecimal() or one in ANSWER_WORDS for one in names)
     return not common or bool(_KEY_NAME.search(name))
 
 
-def _identifier(name: str, values: Array, kind: str, first: bool) -> str | None:
+def _identifier(name: str, values: Array, kind: str, numbers: Ints, first: bool) -> str | None:
     """What a column holds, if that only tells rows apart: row numbers or IDs."""
     named = _ID_NAME.search(name)
     if values.dtype.kind == "M" or len(values) < (3 if named else 20):
@@ -247,8 +225,8 @@ def _identifier(name: str, values: Array, kind: str, first: bool) -> str | None:
         return None
     if values.dtype.kind != "f":
         return _IDS if named or kind == "category" else None
-    counts_up = distinct == len(filled) == np.ptp(filled) + 1
-    if counts_up and (named or first or (np.diff(filled) == 1).all()):
+    unbroken = distinct == len(filled) == np.ptp(filled) + 1
+    if (unbroken and (named or first)) or np.ptp(filled - numbers[pd.notna(values)]) == 0:
         return _ROW_NUMBERS
     # A table that was saved with its index has no heading there.
     return _IDS if named or (first and name == "column_1") else None
@@ -311,7 +289,7 @@ def _gives_label_away(values: Array, y: Labels) -> str | None:
     """How a column tells the class, if it does so better than any honest feature would."""
     labelled = np.flatnonzero(y.sizes > 0)
     rows = labelled[pd.notna(values[labelled])]
-    where = "where it is filled, " * (len(rows) < 0.95 * len(labelled))
+    where = "where it is filled, " if len(rows) < 0.95 * len(labelled) else ""
     rows = rows[:: len(rows) // _MOST_ROWS + 1]
     codes, levels = pd.factorize(values[rows])
     dense, words = len(y.classes) <= MOST_DENSE_CLASSES, values.dtype == object
@@ -322,11 +300,17 @@ def _gives_label_away(values: Array, y: Labels) -> str | None:
             return f"it is filled only where the class is {shown(y.classes[left[0]])}"
     if not 2 <= len(levels) <= max(4 * len(y.classes), words * len(rows) / 5):
         return None
-    as_class, y = _as_classes(levels, y)[codes], y[rows]
-    if (as_class >= 0).mean() >= 0.9:
-        naming = np.flatnonzero(as_class >= 0)
-        if how := _names_the_class(as_class[naming], y[naming], values.dtype.kind == "f"):
-            return where + how
+    y = y[rows]
+    if (named := _name_classes(values[rows], y)) is not None:
+        stated, named = y[named >= 0], named[named >= 0]
+        ruled_out = stated.excludes(named).sum()
+        by_chance = stated.excludes(np.random.default_rng(0).permutation(named)).sum()
+        # Among hundreds of columns of small numbers, chance alone would pass a lower bar.
+        least = 15 if values.dtype.kind == "f" else 4
+        if by_chance >= least and ruled_out <= by_chance / 25:
+            return f"{where}it names a class that the labels hardly ever rule out"
+        if ruled_out == len(named) >= by_chance + least:
+            return f"{where}it names a class that the labels always rule out"
     if dense and _settles_the_class(codes, np.asarray(y), 0.5 if words else 0.95):
         return where + "each of its values goes with just one class"
     return None
@@ -337,29 +321,18 @@ def _holds_labels(name: str, values: Array, y: Labels) -> bool:
     if values.dtype != object or len(y.classes) < 3:  # Two may be a mere yes and no.
         return False
     filled = pd.notna(values)
-    if not (_LABEL_NAME.search(name) or (filled == (y.sizes > 0)).mean() < 0.1):
-        return False
-    codes, levels = pd.factorize(values[filled][:_MOST_ROWS])
-    if not 3 <= len(levels) <= 4 * len(y.classes):
-        return False
-    return bool((_as_classes(levels, y)[codes] >= 0).mean() >= 0.9)
+    likely = _LABEL_NAME.search(name) or (filled == (y.sizes > 0)).mean() < 0.1
+    return bool(likely) and _name_classes(values[filled][:_MOST_ROWS], y) is not None
 
 
-def _as_classes(levels: Array, y: Labels) -> Ints:
+def _name_classes(values: Array, y: Labels) -> Ints | None:
+    """The class that each value names, or −1; None unless nearly all name one."""
+    codes, levels = pd.factorize(values)
+    if not 2 <= len(levels) <= 4 * len(y.classes):
+        return None
     position = {class_key(str(name)): column for column, name in enumerate(y.classes)}
-    return np.array([position.get(class_key(text_of(level)), -1) for level in levels.tolist()])
-
-
-def _names_the_class(named: Ints, y: Labels, numeric: bool) -> str | None:
-    ruled_out = y.excludes(named).sum()
-    by_chance = y.excludes(np.random.default_rng(0).permutation(named)).sum()
-    # Among hundreds of columns of small numbers, chance alone would pass a lower bar.
-    least = 15 if numeric else 4
-    if by_chance >= least and ruled_out <= by_chance / 25:
-        return "it names a class that the labels hardly ever rule out"
-    if ruled_out == len(y) and len(y) - by_chance >= least:
-        return "it names a class that the labels always rule out"
-    return None
+    named = np.array([position.get(class_key(text_of(one)), -1) for one in levels.tolist()])[codes]
+    return named if np.mean(named >= 0) >= 0.9 else None
 
 
 def _settles_the_class(codes: Ints, mask: Array, least: float) -> bool:

@@ -2,17 +2,17 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from functools import cached_property, wraps
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from ruleout._arrays import Array, Bools, Ints
+from ruleout._data.checks import warn_of_rows
 from ruleout._data.columns import Features, choose_features, unreadable
 from ruleout._data.description import as_html, as_text, sections
 from ruleout._data.features import expected_columns, parse, unshared
@@ -33,19 +33,22 @@ from ruleout._data.labels import (
     used_columns,
     warn_of_weak_labels,
 )
-from ruleout._data.logs import Log, find_logs, review_columns
-from ruleout._data.option_values import has_column, root_of
+from ruleout._data.logs import Log, find_logs
+from ruleout._data.option_values import columns_read, has_column
 from ruleout._data.options import ColumnOptions, LabelOptions, Names, from_keywords
 from ruleout._data.source import Scan, TableSource, on_disk, scan
-from ruleout._data.vendors import OUR_ID, status_columns, vendors_of, void_words
+from ruleout._data.suggestions import suggestion
+from ruleout._data.vendors import OUR_ID, columns_that_void
 from ruleout._features.copies import with_copies
 from ruleout._features.rows import Rows
 from ruleout._features.schema import Schema
 from ruleout._io.read import concat_tables
 from ruleout._io.table import Table
 from ruleout._labels.labels import Labels
-from ruleout._messages import listed, recording, warn
+from ruleout._messages import listed, recording
 from ruleout.errors import InputError
+
+_T = TypeVar("_T")
 
 
 def read(
@@ -173,13 +176,22 @@ class Sample(NamedTuple):
     Attributes:
         items: Which of its rows are one item.
         positions: Each of those items' position in `y`.
-        places: Each row's position in the file.
     """
 
     table: Table
     items: Items
     positions: Ints
-    places: Ints
+
+
+def _step(method: Callable[["Dataset"], _T]) -> "cached_property[_T]":
+    """A step of reading. It is taken once, when it is first needed, and its warnings are kept."""
+
+    @wraps(method)
+    def recorded(data: "Dataset") -> _T:
+        with recording(data._warnings):
+            return method(data)
+
+    return cached_property(recorded)
 
 
 @dataclass(eq=False, repr=False)
@@ -227,12 +239,10 @@ class Dataset:
     @property
     def ids(self) -> Array | None:
         """Each item's cell in the column `id`; None without one."""
-        if self.id_column is None:
+        if (name := self.id_column) is None:
             return None
-        cells = (
-            key_table(self.scan.table, self.id_column).columns[self.id_column].take(self.first_rows)
-        )
-        return np.array(cells.to_pylist(), dtype=object)
+        cells = key_table(self.scan.table, name).columns[name]
+        return np.array(cells.take(self.first_rows).to_pylist(), dtype=object)
 
     @cached_property
     def times(self) -> Array | None:
@@ -251,9 +261,10 @@ class Dataset:
         rows takes its first filled cell. `flag` is what errors call the option.
         """
         log, name = self._find_column(name, flag)
-        classes = None if self.y is None else self.y.classes
         with recording(self._warnings):
-            return read_predictions(log, name, len(self.items), classes)[~self._set_aside]
+            cells = read_predictions(log, name, flag, None if self.y is None else self.y.classes)
+        first = pd.Series(cells, log.items, object).dropna().groupby(level=0).first().to_dict()
+        return np.array([*map(first.get, np.flatnonzero(~self._set_aside))], dtype=object)
 
     @property
     def warnings(self) -> list[str]:
@@ -275,69 +286,54 @@ class Dataset:
         return as_html(sections(self) | {"Warnings": self.warnings})
 
     # The rest is for ruleout's own use. First come the steps of reading, in order: the rows, their
-    # items, the items' labels, and their features. Each is taken once, when it is first needed.
+    # items, the items' labels, and their features.
 
-    @cached_property
+    @_step
     def scan(self) -> Scan:
-        def wanted(chunk: Table) -> set[str]:
-            keys = filter(None, [self._id_in(chunk), self._group_in(chunk)])
-            marks = [name for names in vendors_of(chunk).values() for name in names]
-            statuses = [*status_columns(chunk, void_words())]
-            kept = {
-                *used_columns(chunk, self.label_options),
-                *(root_of(chunk, n) or n for n in keys),
-            }
-            return {*kept, *statuses, *marks} if statuses else kept
-
-        with recording(self._warnings):
-            return scan(self.source, wanted)
+        first = self.source.first
+        kept = used_columns(first, self.label_options)
+        kept += columns_read(first, filter(None, [self.id_column, self._group_column]))
+        return scan(self.source, [*kept, *columns_that_void(first)])
 
     @cached_property
     def id_column(self) -> str | None:
-        return self._id_in(self.scan.table)
+        """The column `id`. For a model, by default, the one that it was fitted with."""
+        if self.column_options.id is not None:
+            return key_name(self.source.first, self.column_options.id, "--id")
+        names = [] if self._model_schema is None else [self._model_schema.id, OUR_ID]
+        return next(filter(None, map(self.source.first.find, filter(None, names))), None)
 
     @cached_property
-    def _row_ids(self) -> pa.Array:
-        with recording(self._warnings):
-            return read_ids(self.scan.table, self.id_column or "")
+    def _group_column(self) -> str | None:
+        group = self.column_options.group
+        return None if group is None else key_name(self.source.first, group, "--group")
 
-    @cached_property
+    @_step
     def items(self) -> Items:
-        rows = np.arange(len(self.scan.table))
-        return Items(rows, rows) if self.id_column is None else group_rows(self._row_ids)
+        if self.id_column is None:
+            return Items(rows := np.arange(len(self.scan.table)), rows)
+        return group_rows(read_ids(self.scan.table, self.id_column))
 
-    @cached_property
+    @_step
+    def _logs(self) -> list[Log]:
+        data = Log(self.scan.table, self.label_options, self.items.of_row)
+        return find_logs(data, self.source, self.id_column, self.column_options.drop)
+
+    @property
     def _has_labels(self) -> bool:
         """Whether columns of labels are named, or a log is a review's, which needs no names."""
-        return bool(self.label_options.names) or any(
-            review_columns(TableSource(log).first, self.source.first, self.column_options.id)
-            for log in self.label_options.labels
-        )
+        options = self.label_options
+        return bool(options.names or (options.labels and any(o.options.names for o in self._logs)))
 
-    @cached_property
-    def _logs(self) -> list[Log]:
-        table, items = self.scan.table, self.items
-        ids = (
-            None
-            if self.id_column is None
-            else (self.id_column, self._row_ids.take(items.first_rows))
-        )
-        with recording(self._warnings):
-            return find_logs(
-                self.source, table, items, ids, self.label_options, self.column_options.drop
-            )
-
-    @cached_property
+    @_step
     def _statements(self) -> TableLabels | None:
         """The labels of all items, even of those that are set aside."""
         options, classes = self.label_options, self.model_classes
         if not self._has_labels and options.classes is None and classes is None:
             return None
-        logs, n_items = self._logs, len(self.items)
-        with recording(self._warnings):
-            return read_labels(logs, options, n_items, classes, True, self._open_ended)
+        return read_labels(self._logs, options, len(self.items), classes, self._open_ended)
 
-    @cached_property
+    @_step
     def _set_aside(self) -> Bools:
         """The items that `--skip-contradictions` and `--skip-unreadable` leave out."""
         items, options = np.zeros(len(self.items), dtype=bool), self.label_options
@@ -354,40 +350,35 @@ class Dataset:
 
     @cached_property
     def named_groups(self) -> Ints | None:
-        if (group := self._group_in(self.scan.table)) is None:
+        if (group := self._group_column) is None:
             return None
         cells = one_row_each(key_table(self.scan.table, group), self.items)[0]
         return group_rows(cells.text(group)).of_row[~self._set_aside]
 
     @cached_property
     def sample(self) -> Sample:
-        table, places = self.scan.sample, self.scan.places
-        if (aside := self._set_aside[self.items.of_row[places]]).any():
-            table, places = table.take(np.flatnonzero(~aside)), places[~aside]
-        codes, items = pd.factorize(self.items.of_row[places])
-        positions = np.searchsorted(self.first_rows, self.items.first_rows[items])
-        return Sample(
-            table, Items(codes, np.unique(codes, return_index=True)[1]), positions, places
-        )
+        table, of_row = self.scan.sample, self.items.of_row[self.scan.places]
+        if (aside := self._set_aside[of_row]).any():
+            table, of_row = table.take(np.flatnonzero(~aside)), of_row[~aside]
+        positions = np.searchsorted(self.first_rows, self.items.first_rows[pd.unique(of_row)])
+        return Sample(table, Items.of(of_row), positions)
 
-    @cached_property
+    @_step
     def features(self) -> Features:
         """Those of the sample."""
-        table, items, positions, places = self.sample
+        table, items, positions = self.sample
         if (schema := self._model_schema) is not None:
             cells = one_row_each(table, items)[0]
-            with recording(self._warnings):
-                return Features(cells, self._parse(cells, schema), schema, {})
+            return Features(cells, self._parse(cells, schema), schema, {})
         y, options = self.y, (self.label_options, self.column_options, self.given_kinds or {})
-        with recording(self._warnings):
-            own = None if y is None else y[positions]
-            chosen = choose_features(
-                table, None if self.scan.is_whole else places, items, own, *options
-            )
-            if y is not None and chosen.schema.kinds:
-                warn_of_weak_labels(table.file, y)
-        schema = replace(chosen.schema, id=self.id_column, group=self._group_in(table))
-        return replace(chosen, schema=schema)
+        numbers = np.flatnonzero(~self._set_aside)[positions]
+        chosen = choose_features(
+            table, items, numbers, None if y is None else y[positions], *options
+        )
+        if y is not None and chosen.schema.kinds:
+            warn_of_weak_labels(table.file, y)
+        schema = replace(chosen.schema, id=self.id_column, group=self._group_column)
+        return chosen._replace(schema=schema)
 
     @property
     def schema(self) -> Schema:
@@ -405,12 +396,21 @@ class Dataset:
 
     def require_labels(self, may_be_blank: bool = False) -> Labels:
         """`y`, or the error that says why there is no label."""
-        if not (self._has_labels or may_be_blank):  # Refused before a large file is read.
-            first = [*(TableSource(log) for log in self.label_options.labels), self.source][0].first
-            read_labels([Log(first, self.label_options, np.empty(0, int))], self.label_options, 0)
-        if self.y is None or not (may_be_blank or self.y.sizes.any()):
-            read_labels(self._logs, self.label_options, len(self.items), self.model_classes)
-        assert self.y is not None
+        # Without a name, a large file is refused before it is read.
+        if not (self._has_labels or may_be_blank) or self.y is None:
+            table = self._logs[0].table if self.label_options.labels else self.source.first
+            raise InputError(
+                "Name the column that holds the labels, with --not, --is, --one-of, --votes, "
+                f"--counts, or --suggested and --answer. {table.file} has "
+                f"{listed(table.columns, 30)}.{suggestion(table)}"
+            )
+        if not (may_be_blank or self.y.sizes.any()):
+            log = self._logs[0]
+            names = [log.options.answer] if log.options.answer else log.options.names
+            raise InputError(
+                f"{log.table.file} has no usable label: no row rules out some classes and leaves "
+                f"others. Fill in {listed(names)} for some rows."
+            )
         return self.y
 
     def as_read_by(
@@ -433,25 +433,22 @@ class Dataset:
 
     def row_batches(self, most: int) -> Iterator[tuple[Table, Any, Labels | None]]:
         """The table's rows, at most so many at a time: cells, features, and their items' labels."""
-        y, done = None, 0
+        y = None
         if self._has_labels and (labels := self._statements):
             y = labels.y.where(~self._set_aside[labels.y.statements.item])
-        for chunk in self.source:
+        for start, chunk in self.source.with_starts():
             X = self._parse(chunk, self.schema)
             for rows in np.array_split(np.arange(len(chunk)), -(-len(chunk) // most)):
-                own = None if y is None else y[self.items.of_row[done + rows]]
+                own = None if y is None else y[self.items.of_row[start + rows]]
                 whole = len(rows) == len(chunk)
                 yield chunk if whole else chunk.take(rows), X[rows[0] : rows[-1] + 1], own
-            done += len(chunk)
 
     def item_batches(self) -> Iterator[tuple[Table, slice]]:
         """Each item's first row as it was typed, a chunk at a time, and which items those are."""
-        done = 0
-        for chunk in self.source:
-            start, end = np.searchsorted(self.first_rows, [done, done + len(chunk)])
-            if end > start:
-                yield chunk.take(self.first_rows[start:end] - done), slice(start, end)
-            done += len(chunk)
+        for start, chunk in self.source.with_starts():
+            items = slice(*np.searchsorted(self.first_rows, [start, start + len(chunk)]))
+            if (rows := self.first_rows[items] - start).size:
+                yield chunk if len(rows) == len(chunk) else chunk.take(rows), items
 
     def _find_column(self, name: str, flag: str) -> tuple[Log, str]:
         """The lines that have a column, in the data or else in a log, and its heading there."""
@@ -467,17 +464,15 @@ class Dataset:
         """All items' features, in memory or on disk."""
         if self.scan.is_whole:
             return self._parse(one_row_each(self.sample.table, self.sample.items)[0], schema)
-        rows = np.zeros(len(self.scan.table), dtype=bool)
-        rows[self.first_rows] = True
         with recording(self._warnings):
-            return on_disk(self.source, rows, partial(self._parse, schema=schema))
+            pieces = (self._parse(chunk, schema) for chunk, _ in self.item_batches())
+            return on_disk(self.source, self.first_rows, pieces)
 
     def _parse(self, cells: Table, schema: Schema) -> pd.DataFrame | Array:
         # A model whose columns have no names takes all that the options leave.
         options = self.column_options
-        named = [*options.drop, options.group, options.time, schema.id, OUR_ID]
-        spare = {*used_columns(cells, self.label_options), self._id_in(cells)}
-        spare |= {*map(cells.find, filter(None, named))}
+        named = [*options.drop, options.group, options.time, self.id_column, schema.id, OUR_ID]
+        spare = {*used_columns(cells, self.label_options), *map(cells.find, filter(None, named))}
         spare -= {*map(cells.find, schema.kinds)}
         return parse(cells.only(name for name in cells.columns if name not in spare), schema)
 
@@ -491,19 +486,6 @@ class Dataset:
         items = np.bincount(of_row, ~np.concatenate(rows)) == 0
         if items.all():
             raise InputError(f"No picture of {table.file} can be read. Correct their paths.")
-        if items.any():
-            place = f"{table.file}, {table.rows(np.flatnonzero(items[of_row]), 30)}"
-            with recording(self._warnings):
-                warn(f"{place}: a picture can't be read, so these rows are set aside.")
+        why = "a picture can't be read, so these rows are set aside."
+        warn_of_rows(table, items[of_row], why, 30)
         return items
-
-    def _id_in(self, table: Table) -> str | None:
-        """The column `id`. For a model, by default, the one that it was fitted with."""
-        if self.column_options.id is not None:
-            return key_name(table, self.column_options.id, "--id")
-        names = [] if self._model_schema is None else [self._model_schema.id, OUR_ID]
-        return next(filter(None, map(table.find, filter(None, names))), None)
-
-    def _group_in(self, table: Table) -> str | None:
-        group = self.column_options.group
-        return None if group is None else key_name(table, group, "--group")

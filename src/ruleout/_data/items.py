@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruleout._arrays import Array, Ints
+from ruleout._data.checks import holds, refuse_cells, warn_of_rows
 from ruleout._data.nested import explode
 from ruleout._data.option_values import root_of
 from ruleout._io.cells import flags, is_tensor, matches, strings
@@ -41,6 +42,12 @@ class Items:
 
     of_row: Ints
     first_rows: Ints
+
+    @classmethod
+    def of(cls, keys: Ints) -> "Items":
+        """An item for each distinct key."""
+        of_row = pd.factorize(keys)[0]
+        return cls(of_row, np.unique(of_row, return_index=True)[1])
 
     def __len__(self) -> int:
         return len(self.first_rows)
@@ -88,19 +95,14 @@ def read_ids(table: Table, column: str) -> pa.Array:
     zeroed = len(numbers) >= 5 and matches(numbers, r"^-?\d{15}0+$").all()
     if zeroed and matches(numbers, r"^-?\d{14}[1-9]").any():
         rounded |= long
-    if rounded.any():
-        row = int(rounded.argmax())
-        raise InputError(
-            f"{table.at(row, column)}: the ID {shown(text[row].as_py())} has been rounded, as a "
-            "spreadsheet does to long numbers, so different IDs may look alike. Export the file "
-            "again, with that column as text."
-        )
+    why = (
+        "has been rounded, as a spreadsheet does to long numbers, so different IDs may look alike. "
+        "Export the file again, with that column as text."
+    )
+    refuse_cells(table, column, rounded, why)
     gaps = flags(pc.is_in(text, strings(filter(None, _NO_ID))))
-    if gaps.any():
-        warn(
-            f"{table.file}, {table.rows(np.flatnonzero(gaps), 5)}: {shown(column)} is "
-            f"{listed(pc.unique(text.filter(gaps)).to_pylist())}, which is read as no ID."
-        )
+    words = listed(pc.unique(text.filter(gaps)).to_pylist())
+    warn_of_rows(table, gaps, f"{shown(column)} is {words}, which is read as no ID.")
     return pc.if_else(gaps, "", text)
 
 
@@ -120,16 +122,14 @@ def read_times(table: Table, name: str) -> Array:
 def group_rows(keys: pa.Array) -> Items:
     """The rows that share a key are one item. A row whose key is blank is alone."""
     codes = keys.dictionary_encode().indices.to_numpy()
-    _, first, shared = np.unique(codes, return_index=True, return_inverse=True)
-    first_of_row = np.where(flags(pc.equal(keys, "")), np.arange(len(keys)), first[shared])
-    first_rows, of_row = np.unique(first_of_row, return_inverse=True)
-    return Items(of_row, first_rows)
+    return Items.of(np.where(flags(pc.equal(keys, "")), ~np.arange(len(keys)), codes))
 
 
-def join(log: Table, id: str, item_ids: pa.Array, file: str) -> Ints:
-    """Each line's item, or −1, by its ID. `item_ids` are those of the items in `file`."""
+def join(log: Table, id: str, data: Table, of_row: Ints) -> Ints:
+    """Each line's item, or −1, by its ID. `of_row` has the item of each row of the data."""
     codes, distinct = pd.factorize(read_ids(log, key_name(log, id, "--id")).to_pandas())
-    wanted, known = pd.Series(distinct, dtype=object), item_ids.to_pandas().astype(object)
+    known = read_ids(data, id).take(np.unique(of_row, return_index=True)[1]).to_pandas()
+    wanted, known, file = pd.Series(distinct, dtype=object), known.astype(object), data.file
     items = _positions(wanted, known)
     if unmatched := np.count_nonzero((items < 0) & (wanted != "")):
         loose, ignored = _match_loosely(wanted, known)
@@ -189,11 +189,10 @@ def one_row_each(table: Table, items: Items) -> tuple[Table, dict[str, Variation
     for name, cells in table.columns.items():
         chosen = items.first_rows.copy()
         if not is_tensor(cells):
-            text = table.text(name)
-            filled = np.flatnonzero(~flags(pc.is_in(pc.ascii_lower(text), strings(GAPS))))
+            filled = np.flatnonzero(~holds(table, name, GAPS))
             having, first = np.unique(items.of_row[filled], return_index=True)
             chosen[having] = filled[first]
-            codes = text.dictionary_encode().indices.to_numpy()
+            codes = table.text(name).dictionary_encode().indices.to_numpy()
             differing = filled[codes[filled] != codes[chosen[items.of_row[filled]]]]
             counts, n = np.bincount(codes[filled[first]]), len(first)
             chance = 1 - int(counts @ (counts - 1)) / max(n * (n - 1), 1)

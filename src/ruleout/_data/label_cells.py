@@ -13,21 +13,23 @@ from typing import Any, TypeAlias
 from ruleout._data.class_names import MARKS, class_key
 from ruleout._data.vendors import VENDORS
 from ruleout._io.cells import text_of
+from ruleout._io.formats import GAPS
 from ruleout._io.records import parse_cell
 
 # What an object holds: names, paths down a taxonomy, and scores by class.
 Entry: TypeAlias = str | tuple[str, ...] | dict[str, float]
 
+YES = ("yes", "y", "true", "t", "1", "1.0", "x", "✓", "✔")
+NO = ("no", "n", "false", "f", "0", "0.0", "-", *GAPS)
 CELL_MARKS = MARKS + "\n"
 _QUOTED = r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)\""""
 _QUOTED_LIST = re.compile(rf"[\s,;]*+(?:(?:np\.str_\()?(?:{_QUOTED})\)?[\s,;]*+)++")
-_NUMBER_LIST = re.compile(r"[\s,]*+(?:-?\d++(?:\.\d*+)?(?:[\s,]++|\Z))*+")
+_NUMBER_LIST = re.compile(r"[\s,]*+(?:!?-?\d++(?:\.\d*+)?(?:[\s,]++|\Z))*+")
 _RANGE = r"\s*-?(?:[\d.]+(?:e[-+]?\d+)?|[iI]nf)\s*,\s*-?(?:[\d.]+(?:e[-+]?\d+)?|[iI]nf)\s*"
 _HALF_OPEN = re.compile(rf"\({_RANGE}\]|\[{_RANGE}\)")
 _INTERVAL = re.compile(rf"[(\[]{_RANGE}[)\]]")
 _CLOSES_FIRST = re.compile(r"[^(\[{]*?[)\]}]")
 _MOST_MARKS_IN_A_NAME = 8
-_BANG = re.compile(rf"""(^|[{CELL_MARKS}\[({{])(\s*['"]?)!\s*(?=[^\s{CELL_MARKS}])""")
 _STRUCTURED = re.compile(r"""\[\s*[\[{"]|\[\s*'[^']*'|\{\s*(["'][^"']*["']\s*:|\}$)""")
 _WRAPPERS = {name for vendor in VENDORS for name in vendor.wrappers.split()}
 _PICTURE = r"!\[([^\]\[]*)\]\(((?:[^()]|\([^()]*\))*+)\)"
@@ -61,15 +63,15 @@ def _entries(value: Any) -> list[Entry]:
         if value and all(isinstance(one, dict) and {*one} == {"label", "score"} for one in value):
             return _entries({text_of(one["label"]): one["score"] for one in value})
         # A parent that is ticked beside its child adds nothing.
-        paths = {tuple(path): None for path in lists if path}
+        paths = {tuple(map(_name, path)): None for path in lists if path}
         parents = {path[:end] for path in paths for end in range(len(path))}
         others = [entry for one in value if not isinstance(one, list) for entry in _entries(one)]
         return [*(path for path in paths if path not in parents), *others]
     if not isinstance(value, dict):
-        return [text_of(value)]
+        return [_name(value)]
     if len(value) == 1 and value.keys() <= _WRAPPERS:
         return _entries(*value.values())
-    scores = {name.strip(): score for name, score in value.items() if score is not None}
+    scores = {_name(name): score for name, score in value.items() if score is not None}
     numbers = all(isinstance(score, int | float) for score in scores.values())
     if not numbers or ({*scores} & _WRAPPERS and max(scores.values()) > 1):
         field = next((key for key in value if key in _WRAPPERS), next(iter(value)))
@@ -77,18 +79,23 @@ def _entries(value: Any) -> list[Entry]:
     return [scores]
 
 
-def without_negations(cell: str, classes: Collection[str]) -> str:
-    """The cell without the `!` before any name, unless a class is so named. `classes` are keys."""
-    if "!" not in cell:
-        return cell
-    if any(class_key(part) in classes for part in [cell, *re.findall(rf"![^{CELL_MARKS}]+", cell)]):
-        return cell
-    return _BANG.sub(r"\1\2", cell)
+def _name(value: Any) -> str:
+    """JSON can hold half an emoji, which becomes `?`."""
+    return text_of(value).encode(errors="replace").decode().strip()
 
 
-def negates(cell: str, name: str) -> bool:
-    """Whether a `!` stands before this name in the cell."""
-    return re.search(rf"""!\s*{re.escape(name)}\s*($|[{CELL_MARKS}'"\])}}])""", cell) is not None
+def without_bang(name: str) -> str:
+    """The name that `!cat` rules out. Any other stays."""
+    return name.removeprefix("!").strip() or name
+
+
+def _key(name: str) -> str:
+    return class_key(without_bang(name.strip()))
+
+
+def is_one_name(cell: str) -> bool:
+    """Whether a cell that should name one class can: it is no list, and rules nothing out."""
+    return written_list(cell) is None and not re.search(rf"(^|[{CELL_MARKS}\[{{])\s*!", cell)
 
 
 def split_cells(
@@ -101,7 +108,7 @@ def split_cells(
         whole: Names that are known to be classes.
         complete: Whether those are all the classes.
     """
-    known = {class_key(name) for name in whole}
+    known = set(map(_key, whole))
     names: dict[str, list[str]] = {}
     loose: dict[str, list[str]] = {}
     # Beside `(10, 20]`, a cell such as `[0, 10]` is an interval too.
@@ -110,7 +117,7 @@ def split_cells(
         _wraps_words(cell) and any(mark in cell for mark in CELL_MARKS) for cell in counts
     )
     for cell in counts:
-        if (known and class_key(cell) in known) or (intervals and _INTERVAL.fullmatch(cell)):
+        if (known and _key(cell) in known) or (intervals and _INTERVAL.fullmatch(cell)):
             names[cell] = [cell]
         elif (written := written_list(cell)) is not None:
             names[cell] = written
@@ -118,44 +125,34 @@ def split_cells(
             bracketed = _is_wrapped(cell) and (
                 cell[0] == "{"
                 or (in_lists and _wraps_words(cell))
-                or (complete and class_key(cell[1:-1]) in known)
+                or (complete and _key(cell[1:-1]) in known)
             )
             loose[cell] = _filled([re.sub(r"\r\n?", "\n", cell[1:-1] if bracketed else cell)])
     if complete:
-        marked = any(mark in name for name in known for mark in MARKS)
-        for cell, pieces in loose.items():
-            names[cell] = [name for text in pieces for name in _by_known(text, known, marked)]
-        return _split_hashes(names, known, known)
-    certain = {*whole, *(name for listed in names.values() for name in listed)}
-    for mark in CELL_MARKS:
-        tally: Counter[str] = Counter()
-        for cell, pieces in loose.items():
-            for piece in pieces:
-                tally[piece] += counts[cell]
-        if parts := _by_evidence(tally, mark, certain):
-            loose = {
-                cell: [part for piece in pieces for part in parts.get(piece, [piece])]
-                for cell, pieces in loose.items()
-            }
-    names |= loose
-    if not any("#" in cell for cell in counts):
-        return names
-    alone = {class_key(name) for listed in names.values() for name in listed}
-    return _split_hashes(names, alone, set(map(class_key, certain)))
+        most = max(sum(map(name.count, MARKS)) for name in known)
+        names |= {c: [n for text in loose[c] for n in _by_known(text, known, most)] for c in loose}
+        alone = known
+    else:
+        known |= {_key(name) for listed in names.values() for name in listed}
+        for mark in CELL_MARKS:
+            tally: Counter[str] = Counter()
+            for cell, pieces in loose.items():
+                tally.update(dict.fromkeys(pieces, counts[cell]))
+            if parts := _by_evidence(tally, mark, known):
+                loose = {
+                    c: [n for text in loose[c] for n in parts.get(text, [text])] for c in loose
+                }
+        names |= loose
+        alone = {_key(name) for listed in names.values() for name in listed}
+    for cell in [cell for cell in names if "#" in cell]:
+        names[cell] = [part for name in names[cell] for part in _split_hashes(name, alone, known)]
+    return names
 
 
-def _split_hashes(
-    names: dict[str, list[str]], classes: Collection[str], whole: Collection[str]
-) -> dict[str, list[str]]:
+def _split_hashes(name: str, classes: Collection[str], whole: Collection[str]) -> list[str]:
     """Split doccano's `cat#dog`. Only classes' names are parts, so `C#` stays."""
-
-    def parts(name: str) -> list[str]:
-        if "#" not in name or class_key(name) in whole:
-            return [name]
-        pieces = [part.strip() for part in name.split("#")]
-        return pieces if all(class_key(part) in classes for part in pieces) else [name]
-
-    return {cell: [p for name in listed for p in parts(name)] for cell, listed in names.items()}
+    parts = [part.strip() for part in name.split("#")]
+    return parts if _key(name) not in whole and all(_key(p) in classes for p in parts) else [name]
 
 
 def written_list(cell: str, gaps: bool = False) -> list[str] | None:
@@ -173,7 +170,7 @@ def written_list(cell: str, gaps: bool = False) -> list[str] | None:
     try:
         values = json.loads(f"[{inner}]")
         if not any(isinstance(value, list | dict) for value in values):
-            return filled([text_of(value).encode(errors="replace").decode() for value in values])
+            return filled(list(map(_name, values)))
     except (ValueError, RecursionError):
         pass
     if _NUMBER_LIST.fullmatch(inner):
@@ -196,29 +193,26 @@ def _filled(parts: list[str]) -> list[str]:
     return [part for part in map(str.strip, parts) if part]
 
 
-def _by_known(text: str, known: Collection[str], marked: bool) -> list[str]:
-    """Split at every mark that isn't inside a known name."""
+def _by_known(text: str, known: Collection[str], most_marks: int) -> list[str]:
+    """Split at every mark that isn't inside a known name. A name may also wrap over lines."""
     tokens = re.split(f"([{CELL_MARKS}])", text)
-    if not marked and "\n" not in text:
-        return _filled(tokens[::2])
+    reach = 2 * min(most_marks + text.count("\n"), _MOST_MARKS_IN_A_NAME) + 1
     names, start = [], 0
     while start < len(tokens):
-        ends = range(min(len(tokens), start + 2 * _MOST_MARKS_IN_A_NAME + 1), start, -2)
-        end = next(
-            (end for end in ends if class_key("".join(tokens[start:end])) in known), start + 1
-        )
+        ends = range(min(len(tokens), start + reach), start + 1, -2)
+        end = next((end for end in ends if _key("".join(tokens[start:end])) in known), start + 1)
         names.append("".join(tokens[start:end]))
         start = end + 1
     return _filled(names)
 
 
-def _by_evidence(tally: Counter[str], mark: str, certain: Collection[str]) -> dict[str, list[str]]:
+def _by_evidence(tally: Counter[str], mark: str, known: set[str]) -> dict[str, list[str]]:
     """Split texts at the mark, where their parts also occur apart."""
-    marked = {text: text.split(mark) for text in tally if mark in text and text not in certain}
+    marked = {text: text.split(mark) for text in tally if mark in text and _key(text) not in known}
     if not marked:
         return {}
-    alone = {class_key(text) for text in (*tally, *certain) if text not in marked}
-    keys = {text: [class_key(part) for part in parts] for text, parts in marked.items()}
+    alone = known | {_key(text) for text in tally if text not in marked}
+    keys = {text: list(map(_key, parts)) for text, parts in marked.items()}
     seen: Counter[str] = Counter()
     together: Counter[tuple[str, str]] = Counter()
     for text, parts in keys.items():
@@ -243,17 +237,13 @@ def _by_evidence(tally: Counter[str], mark: str, certain: Collection[str]) -> di
             else:
                 joined.append(part)
         units[text] = _filled(joined)
-    contexts = {tuple(map(class_key, parts)) for parts in units.values()}
+    contexts = {tuple(map(_key, parts)) for parts in units.values()}
     company = Counter(key for context in contexts for key in set(context))
     lists = [context for context in contexts if len(context) > 1]
     proven = sum(all(key in alone or company[key] > 1 for key in context) for context in lists)
     if vast or (proven and proven >= len(lists) / 2):
         return units
-    return {
-        text: parts
-        for text, parts in units.items()
-        if len(parts) < 2 or all(class_key(part) in alone for part in parts)
-    }
+    return {t: parts for t, parts in units.items() if not parts[1:] or {*map(_key, parts)} <= alone}
 
 
 def joined_cells(lists: Sequence[Sequence[str]], classes: Collection[str] = ()) -> list[str]:

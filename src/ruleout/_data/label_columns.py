@@ -3,8 +3,7 @@
 A new kind needs an option in `options.py`, and a row of `KINDS`.
 """
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,8 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruleout._arrays import Bools, Floats
-from ruleout._data.class_names import class_key, classes_in_headings, plain_name
-from ruleout._data.label_cells import CELL_MARKS, without_pictures, written_list
+from ruleout._data.checks import holds, refuse_cells, warn_of_rows
+from ruleout._data.class_names import class_key, classes_in_headings, may_be_gap, plain_name
+from ruleout._data.label_cells import CELL_MARKS, NO, YES, without_pictures, written_list
 from ruleout._data.option_values import named_by
 from ruleout._data.options import LabelOptions
 from ruleout._data.vendors import our_columns
@@ -36,13 +36,11 @@ from ruleout._labels.columns import (
     is_count,
 )
 from ruleout._labels.statements import Source
-from ruleout._messages import listed, shown, warn
+from ruleout._messages import shown
 from ruleout.errors import InputError
 
-YES = ("yes", "y", "true", "t", "1", "1.0", "x", "✓", "✔")
-NO = ("no", "n", "false", "f", "0", "0.0", "-", *GAPS)
-_SKIPS = ("skip", "skipped", "ignore", "ignored")
-ANSWER_WORDS = {**dict.fromkeys([*GAPS, *_SKIPS]), **ANSWERS}
+SKIPS = ("skip", "skipped", "ignore", "ignored")
+ANSWER_WORDS = {**dict.fromkeys([*GAPS, *SKIPS]), **ANSWERS}
 ANSWER_WORDS |= {"accepted": True, "rejected": False, "t": True, "f": False}
 
 
@@ -66,16 +64,6 @@ class LabelKind(NamedTuple):
     rules_out: bool = False
 
 
-class Answers(NamedTuple):
-    """For each line of a log of suggestions: its answer, and how the question was asked."""
-
-    yes: Bools
-    no: Bools
-    skipped: Bools
-    audit: Bools
-    final: Bools
-
-
 @dataclass(frozen=True)
 class LabelColumn:
     """A column that an option names, or several where each stands for one class."""
@@ -83,28 +71,29 @@ class LabelColumn:
     table: Table
     options: LabelOptions
     flag: str
+    kind: LabelKind
     names: list[str]
 
-    @property
-    def kind(self) -> LabelKind:
-        """How it is read."""
-        return KINDS[self.flag]
+    @cached_property
+    def is_by_class(self) -> bool:
+        """Whether the labels have one column a class, be it as a matrix of 0 and 1."""
+        cells = self.table.columns[self.names[0]]
+        if is_tensor(cells) and not (self.kind.voters or self.kind.tallies):
+            return (mask := to_tensor(cells)).ndim == 2 and bool(np.isin(mask, (0, 1)).all())
+        return self.kind.tallies or len(self.names) > 1
 
-    def by_class(self, classes: Sequence[str] | None) -> Mentions | None:
-        """The mentions in labels that have one column a class; None for any other."""
+    def by_class(self, classes: list[str], keys: Collection[str]) -> Mentions:
+        """The mentions in such labels. `keys` are those of the names that a heading may hold."""
         table, first = self.table, self.names[0]
-        if self.kind.tallies or len(self.names) > 1:
-            names = classes_in_headings(self.names, {*map(class_key, classes or ())})
-            if self.kind.tallies:
-                values = np.stack([_read_counts(table, name) for name in self.names], axis=1)
-                return counted(values, names, first).mentions
-            codes, rows = np.nonzero([_ticks(table, name) for name in self.names])
-            return Mentions(first, len(table), rows, codes, names)
-        if self.kind.voters or not is_tensor(table.columns[first]):
-            return None
-        if (mask := to_tensor(table.columns[first])).ndim != 2 or not np.isin(mask, (0, 1)).all():
-            return None
-        names = list(classes or map(str, range(mask.shape[1])))
+        names = classes_in_headings(self.names, keys)
+        if self.kind.tallies:
+            values = np.stack([_read_counts(table, name) for name in self.names], axis=1)
+            return counted(values, names, first).mentions
+        if len(self.names) > 1:
+            mask = np.stack([holds(table, name, YES) for name in self.names], axis=1)
+        else:
+            mask = to_tensor(table.columns[first])
+            names = classes or [*map(str, range(mask.shape[1]))]
         if len(names) != mask.shape[1]:
             raise InputError(
                 f"{table.file}: the mask {shown(first)} has {mask.shape[1]:,} columns, but there "
@@ -114,25 +103,22 @@ class LabelColumn:
         return Mentions(first, len(table), rows, codes, names)
 
     def cells(self) -> Mentions:
-        """Each cell that isn't blank, as one mention."""
+        """Each cell as one mention."""
         table, name = self.table, self.names[0]
-        text = table.text(name)
-        rows = np.flatnonzero(flags(pc.not_equal(text, "")))
-        coded = text.take(rows).dictionary_encode()
+        coded = table.text(name).dictionary_encode()
         cells = strings(map(without_pictures, coded.dictionary.to_pylist()))
         codes = coded.indices.to_numpy()
-        long = flags(pc.greater(pc.binary_length(cells), MOST_NAME_CHARACTERS))
-        if long.any():  # The pattern is slow to compile.
+        # The pattern is slow to compile, so lengths come first.
+        if flags(pc.greater(pc.binary_length(cells), MOST_NAME_CHARACTERS)).any():
             long = matches(cells, f"[^{CELL_MARKS}]{{{MOST_NAME_CHARACTERS + 1}}}")
-        if long.any():
-            raise InputError(
-                f"{table.at(rows[np.argmax(long[codes])], name)}: this looks like free text, and "
-                f"is longer than the limit of {MOST_NAME_CHARACTERS} characters for a class's "
-                f"name. Give {self.flag} the column that holds the classes."
+            why = (
+                f"looks like free text, and is longer than the limit of {MOST_NAME_CHARACTERS} "
+                f"characters for a class's name. Give {self.flag} the column of the classes."
             )
-        return Mentions(name, len(table), rows, codes, cells.to_pylist())
+            refuse_cells(table, name, long[codes], why)
+        return Mentions(name, len(table), np.arange(len(table)), codes, cells.to_pylist())
 
-    def abstains(self, cell: str, classes: set[str]) -> bool:
+    def abstains(self, cell: str, classes: Collection[str]) -> bool:
         """Whether a cell says nothing. Only --abstain silences a class; `classes` are keys."""
         given = [_word(value) for value in self.options.abstain]
         if not (given or self.kind.voters):
@@ -142,24 +128,21 @@ class LabelColumn:
         return word in given or (usual and class_key(cell) not in classes)
 
     def declared(self) -> list[str]:
-        """The values that the file's header lists for it, be they in a cell or not."""
+        """The classes that an ARFF file's header lists for it, and no cell names."""
         cells = self.table.columns[self.names[0]]
-        if self.table.format == "arff" and isinstance(cells, pa.DictionaryArray):
-            return trimmed(cells.dictionary).to_pylist()
-        return []
-
-    def one_of_several(self) -> str | None:
-        """A pattern such as `not_*`, if it holds ticks, as do others that are named like it."""
-        start = re.match(r".+?[\W_]", self.names[0])
-        if len(self.names) > 1 or not start:
-            return None
-        alike = [other for other in self.table.columns if other.startswith(start[0])]
-        ticks = len(alike) > 1 and all(_ticks(self.table, other) is not None for other in alike)
-        return f"{start[0]}*" if ticks else None
+        if (
+            self.table.format != "arff"
+            or self.is_by_class
+            or not pa.types.is_dictionary(cells.type)
+        ):
+            return []
+        unused = {*trimmed(cells.dictionary).to_pylist()} - {*self.cells().names}
+        plain = (name for name in unused if not may_be_gap(name) and not {*";|!"} & {*name})
+        return [name for name in plain if not self.abstains(name, ())]
 
     @cached_property
-    def answers(self) -> Answers:
-        """Those to a column of suggestions."""
+    def answers(self) -> tuple[Bools, Bools, Bools]:
+        """The lines whose suggestion got a yes, those with a no, and those that were skipped."""
         table, options = self.table, self.options
         name = table.column(options.answer or "", "--answer")
         own = {word.strip().lower(): True for word in options.yes}
@@ -170,15 +153,10 @@ class LabelColumn:
         coded = pc.utf8_lower(table.text(name)).dictionary_encode()
         words = [without_pictures(word) for word in coded.dictionary.to_pylist()]
         codes = coded.indices.to_numpy()
-        if unknown := [code for code, word in enumerate(words) if word not in meanings]:
-            row = int(np.argmax(codes == unknown[0]))
-            raise InputError(
-                f"{table.at(row, name)}: {shown(table.text(name)[row].as_py())} is no answer. "
-                "Write yes or no, or leave the cell empty. --yes and --no name a log's own words."
-            )
+        why = "Write yes or no, or leave the cell empty. --yes and --no name a log's own words."
+        refuse_cells(table, name, ~np.isin(words, [*meanings])[codes], f"is no answer. {why}")
         yes, no = (np.array([meanings[w] is side for w in words])[codes] for side in (True, False))
-        audit, final = (_marked(table, column) for column in marking_columns(table))
-        return Answers(yes, no, np.isin(words, _SKIPS)[codes], audit, final)
+        return yes, no, np.isin(words, SKIPS)[codes]
 
 
 def _ruled_out(_: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
@@ -212,12 +190,11 @@ def _ranking(column: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
 
 
 def _answered(column: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
-    suggested, (yes, no, _, audit, final) = mentions.split()[0], column.answers
-    if (orphans := np.setdiff1d(np.flatnonzero(yes | no), suggested.rows)).size:
-        raise InputError(
-            f"{column.table.at(orphans[0], suggested.argument)}: there is an answer, but no "
-            "suggested class. Fill one in, or clear the answer."
-        )
+    table, suggested, (yes, no, _) = column.table, mentions.split()[0], column.answers
+    orphans = (yes | no) & (np.bincount(suggested.rows, minlength=len(table)) == 0)
+    why = "is no suggested class, but there is an answer. Fill one in, or clear the answer."
+    refuse_cells(table, suggested.argument, orphans, why)
+    audit, final = (read_marks(table, name) for name in marking_columns(table))
     chances = _read_propensities(column, (yes | no) & ~audit & ~final)
     questions = (
         (Source.ANSWER, False, ~audit & ~final),
@@ -232,28 +209,13 @@ def _answered(column: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
     ]
 
 
-def _read_propensities(column: LabelColumn, needed: Bools) -> Floats | None:
-    """Each line's chance of its suggestion, which the `needed` lines must have."""
-    if column.options.propensity is None:
-        return None
-    table, name = column.table, column.table.column(column.options.propensity, "--propensity")
-    chances, format = parse_columns(table, {name: ColumnFormat("number")})[name]
-    chances = chances / (100 if format.unit == "%" else 1)
-    if (bad := np.flatnonzero((chances <= 0) | (chances > 1) | (np.isnan(chances) & needed))).size:
-        raise InputError(
-            f"{table.at(bad[0], name)}: {shown(table.text(name)[bad[0]].as_py())} is no "
-            "propensity. Give the chance with which the class was suggested: above 0, at most 1."
-        )
-    return chances
-
-
+TRUE_CLASS = LabelKind(_candidates(Source.TRUE), one_class=True)
 KINDS = {
     "--not": LabelKind(_ruled_out, rules_out=True),
     "--rejected": LabelKind(_rejected, rules_out=True),
     "--one-of": LabelKind(_candidates(Source.PARTIAL)),
-    "--is": LabelKind(_candidates(Source.TRUE), one_class=True),
-    "--truth": LabelKind(_candidates(Source.TRUE), one_class=True),
-    "a column of predictions": LabelKind(_candidates(Source.TRUE), one_class=True),
+    "--is": TRUE_CLASS,
+    "--truth": TRUE_CLASS,
     "--counts": LabelKind(_candidates(Source.TRUE), spreads=True, tallies=True),
     "--votes": LabelKind(_votes, voters=True, spreads=True),
     "--ranked": LabelKind(_ranking, voters=True),
@@ -262,34 +224,20 @@ KINDS = {
 
 
 def label_columns(table: Table, options: LabelOptions) -> list[LabelColumn]:
-    """The columns that name classes."""
+    """The columns that name classes. Suggestions come last."""
     if (options.suggested is None) != (options.answer is None):
         raise InputError("--suggested and --answer go together: name a column with each.")
     if options.propensity is not None and options.suggested is None:
         raise InputError("--propensity is the chance of a suggestion, so it needs --suggested.")
     columns = []
-    for flag, values in options.by_flag.items():
-        kind, own, names = KINDS[flag], table, named_by(table, values, flag)
+    for flag in filter(KINDS.__contains__, options.by_flag):
+        kind, own, names = KINDS[flag], table, named_by(table, options.by_flag[flag], flag)
         if kind.spreads and len(names) == 1 and (spread := _spread(table, names[0])):
             own, names = spread, list(spread.columns)
-        ticks = not kind.voters and len(names) > 1 and _are_ticks(own, names)
-        together = names and (kind.tallies or ticks)
-        sets = [names] if together else [[name] for name in names]
-        columns += [LabelColumn(own, options, flag, one) for one in sets]
-    if options.suggested is not None:
-        name = table.column(options.suggested, "--suggested")
-        columns.append(LabelColumn(table, options, "--suggested", [name]))
+        ticks = not kind.voters and names[1:] and all(holds(own, n, YES + NO).all() for n in names)
+        sets = [names] if names and (kind.tallies or ticks) else [[name] for name in names]
+        columns += [LabelColumn(own, options, flag, kind, one) for one in sets]
     return columns
-
-
-def refuse_several(column: LabelColumn, mentions: Mentions) -> None:
-    """Refuse a cell that names more than one class."""
-    if (several := np.flatnonzero(np.bincount(mentions.rows) > 1)).size:
-        names = [mentions.names[code] for code in mentions.codes[mentions.rows == several[0]]]
-        raise InputError(
-            f"{column.table.at(several[0], mentions.argument)}: {column.flag} takes one class a "
-            f"row, but this has {listed(names)}. Keep one, or pass candidates with --one-of."
-        )
 
 
 def audit_column(table: Table) -> str | None:
@@ -302,15 +250,13 @@ def marking_columns(table: Table) -> tuple[str | None, str | None]:
     return audit_column(table), our_columns(table.columns).get("final")
 
 
-def _marked(table: Table, name: str | None) -> Bools:
+def read_marks(table: Table, name: str | None) -> Bools:
+    """The lines that one of those marks."""
     if name is None:
         return np.zeros(len(table), dtype=bool)
-    text = pc.utf8_lower(table.text(name))
-    if not (clear := flags(pc.is_in(text, strings([*YES, *NO])))).all():
-        row = int(np.argmin(clear))
-        what = "an audit" if name == audit_column(table) else "a final answer"
-        warn(f"{table.at(row, name)}: only true marks {what}, not {shown(text[row].as_py())}.")
-    return flags(pc.is_in(text, strings(YES)))
+    why = f"{shown(name)} is neither true nor false, and only true marks a line."
+    warn_of_rows(table, ~holds(table, name, YES + NO), why)
+    return holds(table, name, YES)
 
 
 def _word(cell: str) -> str:
@@ -322,37 +268,31 @@ def _spread(table: Table, name: str) -> Table | None:
     coded = table.text(name).dictionary_encode()
     cells, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
     lists = [written_list(cell, gaps=True) if cell else [] for cell in cells]
-    if any(one is None for one in lists) or (width := max(map(len, lists))) < 2:  # type: ignore[arg-type]
+    lengths = np.array([len(one or ()) for one in lists])
+    if None in lists or (width := int(lengths.max())) < 2:
         return None
-    if uneven := [index for index, one in enumerate(lists) if one and len(one) != width]:
-        raise InputError(
-            f"{table.at(int(np.argmax(codes == uneven[0])), name)}: this list is shorter than "
-            f"others, which have {width:,} entries. Fill its gaps with -1."
-        )
+    why = f"is shorter than other lists, which have {width:,} entries. Fill its gaps with -1."
+    refuse_cells(table, name, (lengths % width > 0)[codes], why)
     places = zip(*(one or [""] * width for one in lists), strict=True)
     columns = {f"{name}_{index}": strings(place).take(codes) for index, place in enumerate(places)}
     return replace(table, columns=columns)
 
 
-def _ticks(table: Table, name: str) -> Bools | None:
-    """The rows that a column of yes and no ticks; None if it holds anything else."""
-    text = pc.utf8_lower(table.text(name))
-    ticked = flags(pc.is_in(text, strings(YES)))
-    return ticked if (ticked | flags(pc.is_in(text, strings(NO)))).all() else None
-
-
-def _are_ticks(table: Table, names: list[str]) -> bool:
-    return all(_ticks(table, name) is not None for name in names)
-
-
-def _read_counts(table: Table, name: str) -> np.ndarray:
-    text = table.text(name)
-    blank = flags(pc.is_in(pc.ascii_lower(text), strings([*GAPS, "-"])))
-    values = np.where(blank, 0, read_numbers(text))
-    if not (fine := is_count(values)).all():
-        row = int(np.argmin(fine))
-        raise InputError(
-            f"{table.at(row, name)}: {shown(text[row].as_py())} is no number of votes. "
-            "--counts takes a column for each class."
-        )
+def _read_counts(table: Table, name: str) -> Floats:
+    values = np.where(holds(table, name, [*GAPS, "-"]), 0, read_numbers(table.text(name)))
+    why = "is no number of votes. --counts takes a column for each class."
+    refuse_cells(table, name, ~is_count(values), why)
     return values
+
+
+def _read_propensities(column: LabelColumn, needed: Bools) -> Floats | None:
+    """Each line's chance of its suggestion, which the `needed` lines must have."""
+    if column.options.propensity is None:
+        return None
+    table, name = column.table, column.table.column(column.options.propensity, "--propensity")
+    chances, _ = parse_columns(table, {name: ColumnFormat("number")})[name]
+    why = (
+        "is no propensity. Give the chance with which the class was suggested: above 0, at most 1."
+    )
+    refuse_cells(table, name, (chances <= 0) | (chances > 1) | (np.isnan(chances) & needed), why)
+    return chances

@@ -16,15 +16,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruleout._arrays import Bools, Ints
-from ruleout._data.items import Items, join
+from ruleout._data.checks import holds, warn_of_rows
+from ruleout._data.items import join
 from ruleout._data.nested import explode, side_by_side
-from ruleout._data.option_values import has_column, named_by, root_of
+from ruleout._data.option_values import columns_read, has_column, named_by, root_of
 from ruleout._data.options import LabelOptions
 from ruleout._data.source import TableSource
+from ruleout._data.suggestions import check_named
 from ruleout._data.vendors import (
     OUR_COLUMNS,
     OUR_ID,
@@ -33,7 +34,7 @@ from ruleout._data.vendors import (
     status_columns,
     void_words,
 )
-from ruleout._io.cells import flags, from_values, is_tensor, matches, strings, text_of
+from ruleout._io.cells import flags, is_tensor, matches, strings
 from ruleout._io.table import Table, counted
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
@@ -52,57 +53,46 @@ class Log:
     options: LabelOptions
     items: Ints
 
-    def take(self, lines: Bools) -> "Log":
-        """Only these lines."""
-        if lines.all():
+    def about(self, items: Bools) -> Bools:
+        """The lines that are about these items."""
+        return items[self.items] & (self.items >= 0)
+
+    def without(self, lines: Bools, why: str) -> "Log":
+        """All but these lines, which a warning names."""
+        warn_of_rows(self.table, lines, why)
+        if not lines.any():
             return self
-        return Log(self.table.take(np.flatnonzero(lines)), self.options, self.items[lines])
+        return Log(self.table.take(np.flatnonzero(~lines)), self.options, self.items[~lines])
 
 
-def find_logs(
-    source: TableSource,
-    data: Table,
-    items: Items,
-    ids: tuple[str, pa.Array] | None,
-    options: LabelOptions,
-    dropped: Sequence[str],
-) -> list[Log]:
-    """Each named column is read from the `--labels` files that have it, or else from the data.
-
-    `ids` are the column `--id`, and each item's cell in it.
-    """
-    logs: list[Log] = []
-    left, first, id = set(options.names), source.first, ids and ids[0]
+def find_logs(data: Log, source: TableSource, id: str | None, dropped: Sequence[str]) -> list[Log]:
+    """Each named column is read from the `--labels` files that have it, or else from the data."""
+    options, logs = data.options, []
     for file in options.labels:
         table, ours = _open_log(file, source, id, options)
-        table = table if ours or id is None else _by_line(table, id, options)
-        own = options.only(partial(has_column, table))
-        if ids is not None:
-            about = join(table, *ids, data.file)
+        if id is not None:
+            about = join(table, id, data.table, data.items)
         elif ours:
             about = _reviewed_rows(table, ours, source, [*options.columns, *dropped])
         else:
             raise InputError(_NEEDS_ID)
         if ours:  # Its own columns are read, whatever the other labels' are called.
-            table = table.only(name for name in table.columns if not first.find(name))
-            own = options.only(partial(has_column, table))
+            table = table.only(name for name in table.columns if not source.first.find(name))
+        own = options.only(partial(has_column, table))
+        if ours:
+            own = _review_options(table, ours, own)
         elif not own.names:
-            own = replace(options, by=None)  # Reading it then names the column that is missing.
+            check_named(table, options)
         elif options.by and not own.by and len(options.labels) > 1:
             warn(f"{table.file} has no column {shown(options.by)}, so its labellers count as one.")
-        left -= set(own.names)
-        logs.append(Log(table, _review_options(table, ours, own) if ours else own, about))
+        logs.append(Log(table, own, about))
     if logs:
-        in_data = options.only(lambda n: n in left or (n == options.by and has_column(first, n)))
-        missing = [name for name in left if not has_column(first, name)]
-        if options.by and not any(log.options.by for log in logs) and not (left and in_data.by):
-            missing.append(options.by)
-        for name in missing:
+        left = {*options.columns} - {name for log in logs for name in log.options.columns}
+        own = options.only(lambda n: (n in left or n == options.by) and has_column(data.table, n))
+        for name in left - {*(own.columns if own.names else ())}:
             table.column(name, "a label option")
-        options = in_data
-    if left or not logs:
-        logs.append(Log(data, options, items.of_row))
-    return [part for log in _without_repeats(logs, data) for part in _unnest(log)]
+        logs += [replace(data, options=own)] if own.names else []
+    return [part for log in _without_repeats(logs or [data], data.table) for part in _unnest(log)]
 
 
 def _open_log(
@@ -113,20 +103,16 @@ def _open_log(
     if data.encoding is not None and os.path.isfile(str(file)):  # noqa: PTH113
         with suppress(InputError):
             table = TableSource(file, expect, None, "utf-8").whole()
-            if ours := review_columns(table, data.first, id):
+            if ours := _review_columns(table, data.first, id):
                 return table, ours
     table = TableSource(file, expect, None, data.encoding).whole()
-    return table, review_columns(table, data.first, id)
-
-
-def _by_line(log: Table, id: str, options: LabelOptions) -> Table:
-    """A JSON object of labels under their IDs, `{"7": "cat"}`, as a line for each."""
-    lone = log.format.startswith("json") and len(log) == len(options.names) == 1
-    if not lone or any(has_column(log, name) for name in (id, *options.names)):
-        return log
-    labels = from_values([text_of(cells.to_pylist()[0]) for cells in log.columns.values()])
-    columns = {id: strings(log.columns), options.names[0]: labels}
-    return replace(log, format="json", columns=columns, numbers=counted(len(log.columns)))
+    lone = table.format.startswith("json") and len(table) == len(options.names) == 1
+    if id is not None and lone and not columns_read(table, [id, *options.names]):
+        # An object of labels under their IDs, `{"7": "cat"}`, makes a line for each.
+        labels = strings(table.text(name)[0].as_py() for name in table.columns)
+        columns = {id: strings(table.columns), options.names[0]: labels}
+        table = replace(table, format="json", columns=columns, numbers=counted(len(labels)))
+    return table, _review_columns(table, data.first, id)
 
 
 def _without_repeats(logs: list[Log], data: Table) -> Iterator[Log]:
@@ -138,8 +124,7 @@ def _without_repeats(logs: list[Log], data: Table) -> Iterator[Log]:
     earlier: list[Ints] = []
     for log in logs:
         table, options = log.table, log.options
-        named = [root_of(table, n) or n for n in options.columns if has_column(table, n)]
-        labels = named_by(table, named, "")
+        labels = columns_read(table, options.columns)
         if len(logs) == 1 and pd.Index(_hash_lines(table, labels) + log.items).is_unique:
             yield log
             return
@@ -156,14 +141,10 @@ def _without_repeats(logs: list[Log], data: Table) -> Iterator[Log]:
         repeats = signed & pd.Index(lines).duplicated("first" if stamped else "last")
         for other in earlier:
             repeats |= (signed & np.isin(lines, other)) | _shared_run(lines, other)
-        if (repeats := repeats & (log.items >= 0)).any():
-            warn(
-                f"{table.file}, {table.rows(np.flatnonzero(repeats), 5)}: each repeats another "
-                "line of the labels, and counts once."
-            )
         earlier.append(lines)
-        if not repeats.all():
-            yield log.take(~repeats)
+        why = "each repeats another line of the labels, and counts once."
+        if len((log := log.without(repeats & (log.items >= 0), why)).table):
+            yield log
 
 
 def _hash_lines(table: Table, names: Iterable[str]) -> Ints:
@@ -199,7 +180,7 @@ def _unnest(log: Log) -> Iterator[Log]:
         void["status"] = void.get("status", set()) - {"rejected"}
         own = {name: words - {"reject"} for name, words in own.items()}
     statuses = {n: words for n, words in status_columns(table, void).items() if _varies(log, n)}
-    statuses = statuses | own if any(has_column(table, name) for name in options.names) else {}
+    statuses = statuses | own if options.names else {}
     log = _without_void(log, statuses)
     table, items = log.table, log.items
     paths = [name for name in options.columns if root_of(table, name)]
@@ -220,24 +201,17 @@ def _unnest(log: Log) -> Iterator[Log]:
 
 def _varies(log: Log, name: str) -> bool:
     """Whether a column differs among the lines of an item, so that it describes the lines."""
-    cells = pd.DataFrame({"item": log.items, "cell": _hash_lines(log.table, [name])})[
-        log.items >= 0
-    ]
-    return bool(cells.drop_duplicates()["item"].duplicated().any())
+    cells = pd.Series(_hash_lines(log.table, [name])).groupby(log.items).nunique()
+    return bool((cells.loc[0:] > 1).any())
 
 
 def _without_void(log: Log, statuses: dict[str, set[str]]) -> Log:
-    table = log.table
-    stands, named = np.ones(len(table), dtype=bool), {*map(table.find, log.options.columns)}
-    for name in [name for name in statuses if name in table.columns and name not in named]:
-        text = pc.utf8_lower(table.text(name))
-        if (void := flags(pc.is_in(text, strings(statuses[name])))).any():
-            warn(
-                f"{table.file}, {table.rows(np.flatnonzero(void), 5)}: {shown(name)} is "
-                f"{listed(pc.unique(text.filter(void)).to_pylist())}, so no label is taken there."
-            )
-            stands &= ~void
-    return log.take(stands)
+    named = columns_read(log.table, log.options.columns)
+    for name in [name for name in statuses if name in log.table.columns and name not in named]:
+        void = holds(log.table, name, statuses[name])
+        words = pc.unique(pc.utf8_lower(log.table.text(name).filter(void))).to_pylist()
+        log = log.without(void, f"{shown(name)} is {listed(words)}, so no label is taken there.")
+    return log
 
 
 def _holds_lists(table: Table, name: str) -> bool:
@@ -245,7 +219,7 @@ def _holds_lists(table: Table, name: str) -> bool:
     return bool(matches(text, r"^\[").any() and matches(text, r"(?s)^(\[.*\])?$").all())
 
 
-def review_columns(log: Table, data: Table, id: str | None) -> dict[str, str]:
+def _review_columns(log: Table, data: Table, id: str | None) -> dict[str, str]:
     """`our_columns`, if the log is a review of this table."""
     copied = {name for name in log.columns if data.find(name)}
     ours = our_columns(name for name in log.columns if name not in copied)
@@ -266,7 +240,7 @@ def _review_options(log: Table, ours: dict[str, str], options: LabelOptions) -> 
 def _reviewed_rows(log: Table, ours: dict[str, str], source: TableSource, aside: list[str]) -> Ints:
     """Each answer's row or −1, by the cells that it copied. Those `aside` may have changed."""
     data = source.first
-    changing = named_by(data, [root_of(data, n) or n for n in aside if has_column(data, n)], "")
+    changing = columns_read(data, aside)
     names = [name for name in data.columns if log.find(name) and name not in changing]
     if not names:
         raise InputError(_NEEDS_ID)
@@ -279,18 +253,19 @@ def _reviewed_rows(log: Table, ours: dict[str, str], source: TableSource, aside:
 
     alike = rows_with(map(as_logged, source), names, set(keys))
     ids = log.text(ours[OUR_ID]).to_pylist() if OUR_ID in ours else [""] * len(log)
-    rows = [
-        alike[key].get(row_number(our_id), next(iter(alike[key].values()), -1))
-        for key, our_id in zip(keys, ids, strict=True)
-    ]
-    if (lost := np.flatnonzero(np.less(rows, 0))).size == len(log):
+    rows = np.array(
+        [
+            alike[key].get(row_number(our_id), next(iter(alike[key].values()), -1))
+            for key, our_id in zip(keys, ids, strict=True)
+        ]
+    )
+    if (rows < 0).all():
         raise InputError(
             f"No line of {log.file} is a row of {data.file}, going by {listed(names)}. Give the "
             "table that was reviewed, --drop a column that has changed, or join them with --id."
         )
-    if lost.size:
-        warn(f"{log.file}, {log.rows(lost, 5)}: {data.file} has no such row, so that is left out.")
-    return np.array(rows, dtype=np.int64)
+    warn_of_rows(log, rows < 0, f"{data.file} has no such row, so that is left out.")
+    return rows
 
 
 def rows_with(

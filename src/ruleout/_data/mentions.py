@@ -1,11 +1,10 @@
 """Read the label columns together: which classes each cell names, and what the classes are."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,64 +12,48 @@ import pandas as pd
 from ruleout._data.class_names import (
     class_key,
     in_order,
-    match_spellings,
     may_be_gap,
-    merge_spellings,
     name_taxonomy,
     new_names,
-    plain_name,
-    read_rule,
+    settle_spellings,
     warn_of_doubtful_classes,
 )
-from ruleout._data.label_cells import (
-    Entry,
-    negates,
-    read_object,
-    split_cells,
-    without_negations,
-    written_list,
-)
+from ruleout._data.label_cells import Entry, is_one_name, read_object, split_cells, without_bang
 from ruleout._data.label_columns import LabelColumn, LabelKind
+from ruleout._data.option_values import read_classes, read_groups
+from ruleout._data.options import LabelOptions
 from ruleout._data.suggestions import suggestion
 from ruleout._io.limits import MOST_CLASSES
 from ruleout._labels.classes import Mentions
 from ruleout._messages import did_you_mean, listed, shown, warn
 from ruleout.errors import InputError
 
-
-class Reading(NamedTuple):
-    """Each column's mentions, all classes, each group's classes, and what `--rename` renamed."""
-
-    mentions: list[Mentions]
-    classes: list[str]
-    groups: dict[str, list[str]]
-    renamed: dict[str, str]
+# The names or taxonomy's paths in a cell, each with its score if that counts.
+_Scored = list[tuple[Any, float | None]]
 
 
 def read_mentions(
     columns: Sequence[LabelColumn],
-    classes: Sequence[str] | None,
-    groups: Mapping[str, list[str]],
+    options: LabelOptions,
+    fixed: list[str] | None = None,
     open_ended: bool = False,
-) -> Reading:
-    """Read the columns over these classes, or find them. With `open_ended`, they may grow."""
-    known = [*classes, *groups] if classes else []
-    rules = columns[0].options.rename if columns else ()
-    old = [name for rule in rules for name in read_rule(rule)]
-    by_class = [column.by_class(classes) for column in columns]
-    written = [column for column, one in zip(columns, by_class, strict=True) if one is None]
-    headings = [name for one in by_class if one for name in one.names]
-    from_cells, parents = _read_cells(written, known, headings + old)
-    rest = iter(from_cells)
-    mentions = [one or next(rest) for one in by_class]
-    renamed = new_names(rules, {*parents, *(n for one in mentions for n in one.names)}, known)
-    if renamed:
-        mentions = [_merge(one, renamed) for one in mentions]
-        parents = {renamed.get(p, p): [renamed.get(n, n) for n in parents[p]] for p in parents}
-    counts = sum(map(_counts, mentions), Counter[str]())
-    for parent in parents:
-        del counts[parent]
+) -> tuple[list[Mentions], list[str]]:
+    """Each column's mentions of classes, and all the classes.
+
+    Those are the `fixed` ones, which may grow if `open_ended`; or else those of `--classes`; or
+    else those that the cells name.
+    """
+    given = fixed or (read_classes(options.classes) if options.classes is not None else [])
+    groups = read_groups(options.classes) if options.classes else {}
+    mentions, parents = _read_names(columns, given, [*groups, *options.renames])
+    groups |= parents
     file = columns[0].table.file if columns else ""
+
+    names = {*given, *groups, *(name for one in mentions for name in one.names)}
+    if renamed := new_names(file, options.renames, names, given, fixed is not None):
+        mentions = [_merge(one, renamed) for one in mentions]
+        groups = {renamed.get(g, g): [renamed.get(n, n) for n in groups[g]] for g in groups}
+        given = fixed or list(dict.fromkeys(renamed.get(name, name) for name in given))
 
     def place(names: Collection[str]) -> str:
         for column, one in zip(columns, mentions, strict=True):
@@ -78,94 +61,81 @@ def read_mentions(
                 return column.table.at(rows[0], one.argument)
         return file
 
-    names = {name: counts[name] for one in mentions for name in one.names if name not in parents}
-    if classes is None:
-        for column, one in zip(written, from_cells, strict=True):
+    counts = Counter[str]()
+    for column, one in zip(columns, mentions, strict=True):
+        counts.update(_count(one))
+        if column.kind.one_class:
+            _refuse_several(column, one.split()[0])
+    if not given:
+        for column, one in zip(columns, mentions, strict=True):
             _refuse_free_text(column, one, counts)
-        spelled = merge_spellings(file, names)
-        classes = in_order([*spelled.values(), *_only_declared(written, names)])
-        totals: Counter[str] = Counter()
-        for name, count in names.items():
-            totals[spelled[name]] += count
-        warn_of_doubtful_classes(
-            file, totals, lambda c: place([n for n in names if spelled[n] == c])
-        )
-    else:
-        spelled = match_spellings(file, names, known)
-        unknown = [name for name in names if name not in spelled and not may_be_gap(name)]
-        if unknown and not (open_ended and spelled):
+        unused = [*filter(None, [options.otherwise]), *(n for c in columns for n in c.declared())]
+        counts.update({options.renames.get(name, name): 0 for name in unused})
+    spelled = settle_spellings(file, counts, [*given, *groups])
+    others = in_order({*spelled.values()} - {*given, *groups})
+    if given:
+        others = [name for name in others if not may_be_gap(name)]
+        if others and not (open_ended and {*spelled.values()} & {*given}):
             raise InputError(
-                f"{place(unknown[:1])}: {shown(unknown[0])} isn't a class."
-                f"{did_you_mean(unknown[0], classes)} The classes are {listed(classes)}. Correct "
+                f"{place(others[:1])}: {shown(others[0])} isn't a class."
+                f"{did_you_mean(others[0], given)} The classes are {listed(given)}. Correct "
                 "the cell, or add the class to --classes when you fit."
             )
-        spelled |= merge_spellings(file, {name: names[name] for name in unknown})
-        classes = [*classes, *dict.fromkeys(spelled[name] for name in unknown)]
-    parents = {name: [spelled.get(one, one) for one in below] for name, below in parents.items()}
-    spellings = {name: [spelled.get(name, name)] for name in (*spelled, *parents)}
-    mentions = [rename(one, spellings) for one in mentions]
-    return Reading(mentions, [*classes], {**groups, **parents}, renamed)
+    classes = dict.fromkeys([*given, *others])
+
+    def members(name: str) -> list[str]:
+        meant = (spelled.get(one, one) for one in groups.get(spelled[name], [name]))
+        return [one for one in dict.fromkeys(meant) if one in classes]
+
+    if not given:
+        totals = Counter[str]()
+        for name in [name for name in counts if spelled[name] in classes]:
+            totals[spelled[name]] += counts[name]
+        warn_of_doubtful_classes(file, +totals, place)
+    return [one.renamed([*map(members, one.names)]) for one in mentions], list(classes)
 
 
-def _merge(mentions: Mentions, renamed: Mapping[str, str]) -> Mentions:
-    """Rename classes. Where two in a cell become one, it stands once, with both their scores."""
-    new = mentions.renamed([[renamed.get(name, name)] for name in mentions.names])
-    cells = pd.DataFrame({"row": new.rows, "code": new.codes, "sign": new.negated})
-    same = cells.groupby(list(cells), dropna=False, sort=False).ngroup().to_numpy()
-    first = np.unique(same, return_index=True)[1][same]
-    if new.counts is not None:
-        new = replace(new, counts=np.bincount(same, new.counts)[same])
-    return new.only(mentions.codes == mentions.codes[first])
-
-
-def rename(mentions: Mentions, names: Mapping[str, Sequence[str]]) -> Mentions:
-    """Put these names in place of each. One that has none is a gap."""
-    return mentions.renamed([names.get(name, ()) for name in mentions.names])
-
-
-def _read_cells(
-    columns: Sequence[LabelColumn], known: list[str], headings: list[str]
+def _read_names(
+    columns: Sequence[LabelColumn], classes: list[str], aliases: list[str]
 ) -> tuple[list[Mentions], dict[str, list[str]]]:
-    """A mention for each name in each cell; and the classes under any parents of a taxonomy."""
-    keys = {*map(class_key, known)}
-    cells = [column.cells() for column in columns]
-    objects = [_objects(column, own, keys) for column, own in zip(columns, cells, strict=True)]
-    entries = (entry for own in objects for held in own.values() for entry in held)
-    path_names, parents = name_taxonomy({one for one in entries if isinstance(one, tuple)}, known)
-    plain = [
-        {cell: "" if column.abstains(cell, keys) else cell for cell in own.names}
-        | _as_lists(held, column.kind, path_names)
-        for column, own, held in zip(columns, cells, objects, strict=True)
-    ]
-    bare = {text: without_negations(text, keys) for own in plain for text in own.values()}
-    counts: Counter[str] = Counter()
-    whole = {*known, *headings}
-    for column, own, texts in zip(columns, cells, plain, strict=True):
-        for cell, count in _counts(own).items():
-            if text := texts[cell]:
-                counts[bare[text]] += count
-                if column.kind.one_class and bare[text] == text and not written_list(text):
-                    whole.add(text)
-    parts = split_cells(counts, whole - {"[]"}, complete=bool(known))
-    parts[""] = []
+    """A mention for each name as it is written; and the names under any parents of a taxonomy.
 
+    `aliases` are further names that a cell may hold: those of groups, and old ones.
+    """
+    whole, texts, read = {*classes, *aliases}, Counter[str](), []
+    keys = {*map(class_key, whole)}
+    for column in columns:
+        if column.is_by_class:
+            cells = column.by_class(classes, keys)
+            settled: dict[str, _Scored] = {name: [(name, None)] for name in cells.names}
+            whole.update(settled)
+        else:
+            settled = _read_objects(column, cells := column.cells(), keys)
+            settled |= {cell: [] for cell in cells.names if not cell or column.abstains(cell, keys)}
+        own = {cell: count for cell, count in _count(cells).items() if cell not in settled}
+        texts.update(own)
+        if column.kind.one_class:
+            whole.update(filter(is_one_name, own))
+        read.append((cells, settled))
+    split = split_cells(texts, whole, complete=bool(classes))
+    parts: dict[str, _Scored] = {cell: [(name, None) for name in split[cell]] for cell in split}
+    entries = (entry for _, settled in read for held in settled.values() for entry, _ in held)
+    paths, parents = name_taxonomy({one for one in entries if isinstance(one, tuple)}, classes)
     mentions = []
-    for column, own, texts, held in zip(columns, cells, plain, objects, strict=True):
-        names = [parts[bare[texts[cell]]] for cell in own.names]
-        pairs = [(cell, name) for cell, part in zip(own.names, names, strict=True) for name in part]
-        places = own.places(list(map(len, names)))[1]
-        signs = [bare[texts[c]] != texts[c] and negates(texts[c], name) for c, name in pairs]
-        split = replace(own.renamed(names), negated=np.array(signs, dtype=bool)[places])
-        scores = {cell: one for cell in held for one in held[cell] if isinstance(one, dict)}
-        if column.kind.voters and _are_graded(scores.values()):
-            weights = [scores.get(cell, {}).get(name, 1) for cell, name in pairs]
-            split = replace(split, counts=np.array(weights, dtype=float)[places])
-        mentions.append(split)
+    for cells, settled in read:
+        one = cells.renamed([settled[c] if c in settled else parts[c] for c in cells.names])
+        scores = np.array([score for _, score in one.names], dtype=float)[one.codes]
+        if not np.isnan(scores).all():
+            one = replace(one, counts=np.nan_to_num(scores, nan=1))
+        names = [paths.get(name, name) for name, _ in one.names]
+        bare = [name if class_key(name) in keys else without_bang(name) for name in names]
+        negated = np.array([*map(str.__ne__, names, bare)], dtype=bool)[one.codes]
+        mentions.append(replace(one, negated=negated).renamed([[name] for name in bare]))
     return mentions, parents
 
 
-def _objects(column: LabelColumn, cells: Mentions, classes: set[str]) -> dict[str, list[Entry]]:
-    """What those of a column's cells hold that are JSON objects. `classes` are keys."""
+def _read_objects(column: LabelColumn, cells: Mentions, classes: set[str]) -> dict[str, _Scored]:
+    """The names in those of a column's cells that are JSON objects. `classes` are keys."""
     objects = {}
     for code, cell in enumerate(cells.names):
         try:
@@ -179,57 +149,58 @@ def _objects(column: LabelColumn, cells: Mentions, classes: set[str]) -> dict[st
             hint = suggestion(column.table.only(column.names)) if "fields" in str(error) else ""
             raise InputError(f"{place}: {shown(cell)} is no label: {error}.{hint}") from error
         objects[cell] = held
-    return objects
+    return _choose_names(objects, column.kind)
 
 
-def _are_graded(scores: Collection[dict[str, float]]) -> bool:
-    return any(sum(score > 0 for score in one.values()) > 1 for one in scores)
-
-
-def _as_lists(
-    objects: dict[str, list[Entry]], kind: LabelKind, path_names: dict[tuple[str, ...], str]
-) -> dict[str, str]:
-    """Each object as a JSON list of the classes that it names."""
+def _choose_names(objects: dict[str, list[Entry]], kind: LabelKind) -> dict[str, _Scored]:
+    """Of scores, a voter's all count, and otherwise the best or those from a half."""
     scores = [entry for held in objects.values() for entry in held if isinstance(entry, dict)]
     yes_or_no = len({name for one in scores for name in one}) == 1 and not kind.rules_out
-    graded = kind.voters and _are_graded(scores)
+    graded = kind.voters and any(sum(score > 0 for score in one.values()) > 1 for one in scores)
 
-    def names(entry: Entry) -> list[str]:
+    def choose(entry: Entry) -> _Scored:
         if not isinstance(entry, dict):
-            return [path_names[entry] if isinstance(entry, tuple) else entry]
+            return [(entry, None)] if entry else []
         if yes_or_no:
-            return [name if score >= 0.5 else f"!{name}" for name, score in entry.items()]
+            return [(name if score >= 0.5 else f"!{name}", None) for name, score in entry.items()]
         if not (kind.one_class or kind.voters):
-            return [name for name, score in entry.items() if score >= 0.5]
+            return [(name, None) for name, score in entry.items() if score >= 0.5]
         if not any(entry.values()):
-            return [f"!{name}" for name in entry]
+            return [(f"!{name}", None) for name in entry]
+        if graded:
+            return list(entry.items())
         top = max(entry.values())
-        return [name for name, score in entry.items() if graded or score == top]
+        return [(name, None) for name, score in entry.items() if score == top]
 
-    lists = {cell: [name for one in held for name in names(one)] for cell, held in objects.items()}
-    texts = {cell: json.dumps(own, ensure_ascii=False) for cell, own in lists.items()}
-    return {cell: text.encode(errors="replace").decode() for cell, text in texts.items()}
+    return {cell: [pair for one in held for pair in choose(one)] for cell, held in objects.items()}
 
 
-def _only_declared(columns: Sequence[LabelColumn], named: Collection[str]) -> list[str]:
-    """The classes that a file's header lists, and no cell names."""
-    unused = {
-        class_key(name): plain_name(name)
-        for column in columns
-        if (declared := column.declared()) and (used := {*column.cells().names})
-        for name in declared
-        if name not in used and not may_be_gap(name) and not any(mark in name for mark in ";|!")
-        if not column.abstains(name, set())
-    }
-    return [unused[key] for key in unused.keys() - {*map(class_key, named)}]
+def _merge(mentions: Mentions, renamed: Mapping[str, str]) -> Mentions:
+    """Rename classes. Where two in a cell become one, it stands once, with both their scores."""
+    new = mentions.renamed([[renamed.get(name, name)] for name in mentions.names])
+    cells = pd.DataFrame({"row": new.rows, "code": new.codes, "sign": new.negated})
+    same = cells.groupby(list(cells), dropna=False, sort=False).ngroup().to_numpy()
+    first = np.unique(same, return_index=True)[1][same]
+    if new.counts is not None:
+        new = replace(new, counts=np.bincount(same, new.counts)[same])
+    return new.only(mentions.codes == mentions.codes[first])
 
 
-def _counts(mentions: Mentions) -> Counter[str]:
+def _count(mentions: Mentions) -> Counter[str]:
     counts: Counter[str] = Counter()
     totals = np.bincount(mentions.codes, minlength=len(mentions.names)).tolist()
     for name, total in zip(mentions.names, totals, strict=True):
         counts[name] += total
     return counts
+
+
+def _refuse_several(column: LabelColumn, mentions: Mentions) -> None:
+    if (several := np.flatnonzero(np.bincount(mentions.rows) > 1)).size:
+        names = [mentions.names[code] for code in mentions.codes[mentions.rows == several[0]]]
+        raise InputError(
+            f"{column.table.at(several[0], mentions.argument)}: {column.flag} takes one class a "
+            f"row, but this has {listed(names)}. Keep one, or pass candidates with --one-of."
+        )
 
 
 def _refuse_free_text(column: LabelColumn, mentions: Mentions, counts: Counter[str]) -> None:
@@ -239,6 +210,8 @@ def _refuse_free_text(column: LabelColumn, mentions: Mentions, counts: Counter[s
     fix = f"Give {column.flag} the column that holds the classes"
     if len(counts) > MOST_CLASSES and len(names) > MOST_CLASSES / 10:
         raise InputError(f"{opening}, and the limit is {MOST_CLASSES:,}. Is it free text? {fix}.")
+    if column.is_by_class:
+        return
     fix += "; if these are classes, list them with --classes."
     once = [name for name in names if counts[name] == 1]
     if len(names) < 30 or len(once) < 0.6 * len(names):

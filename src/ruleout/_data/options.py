@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, TypeAlias
@@ -10,6 +11,7 @@ from ruleout.errors import InputError
 
 Names: TypeAlias = str | Iterable[str]
 _REPEATING = ("not_", "one_of", "is_", "rejected", "votes", "ranked", "counts")
+_SINGLE = ("suggested", "answer", "propensity", "by")
 
 
 @dataclass(frozen=True)
@@ -69,20 +71,33 @@ class LabelOptions:
 
     @property
     def by_flag(self) -> dict[str, tuple[str, ...]]:
-        """The options that may repeat, and name columns of classes."""
+        """The columns that each option names."""
         flags = "--not", "--one-of", self.is_flag, "--rejected", "--votes", "--ranked", "--counts"
-        return {flag: getattr(self, name) for flag, name in zip(flags, _REPEATING, strict=True)}
+        named = {flag: getattr(self, name) for flag, name in zip(flags, _REPEATING, strict=True)}
+        return named | {f"--{n}": (getattr(self, n),) for n in _SINGLE if getattr(self, n)}
 
     @property
     def names(self) -> list[str]:
         """Every column of labels that is named."""
-        pair = [name for name in (self.suggested, self.answer) if name is not None]
-        return [name for names in self.by_flag.values() for name in names] + pair
+        return replace(self, by=None, propensity=None).columns
 
     @property
     def columns(self) -> list[str]:
         """Those, and the columns of labellers and of propensities."""
-        return [*self.names, *filter(None, [self.by, self.propensity])]
+        return [name for names in self.by_flag.values() for name in names]
+
+    @property
+    def renames(self) -> dict[str, str]:
+        """Each old class's new name. A name may hold the sign too, as `<=50K` does."""
+        renames: dict[str, str] = {}
+        for rule in self.rename:
+            sides = re.fullmatch("(.+?) = (.+)", rule) or re.fullmatch("(.*?[^<>=])=(.+)", rule)
+            if sides is None or not all(map(str.strip, sides.groups())):
+                raise InputError(f"--rename takes OLD=NEW, such as cards=billing, not {rule!r}.")
+            old, new = map(str.strip, sides.groups())
+            if renames.setdefault(old, new) != new:
+                raise InputError(f"--rename gives {old!r} two names. Keep one.")
+        return renames
 
     @property
     def files(self) -> list[str | None]:
@@ -154,7 +169,7 @@ def from_keywords(given: Mapping[str, Any]) -> tuple[LabelOptions, ColumnOptions
         if name == "labels":  # Paths or DataFrames.
             return tuple(value) if isinstance(value, list | tuple) else (value,)
         if name == "rename" and isinstance(value, Mapping):
-            return tuple(f"{old}={new}" for old, new in value.items())
+            return tuple(f"{old} = {new}" for old, new in value.items())
         several = isinstance(value, Iterable) and not isinstance(value, str | os.PathLike)
         values = [str(one) for one in value] if several else [str(value)]
         if isinstance(default, tuple):

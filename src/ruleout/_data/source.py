@@ -6,19 +6,19 @@ simply kept.
 """
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ruleout._arrays import Array, Bools, Ints
+from ruleout._arrays import Array, Ints
 from ruleout._features.rows import OnDisk
 from ruleout._io.npy import array_cells, load_array, map_array
 from ruleout._io.patterns import TableFiles, matching_files
@@ -52,6 +52,7 @@ class TableSource:
     memory: float | None = float("inf")
     warnings: list[str] = field(default_factory=list, init=False)
     _chunks: Iterable[Table] | None = field(default=None, init=False)
+    _n_rows: int | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         self.data = self.data.to_pandas() if hasattr(self.data, "to_pandas") else self.data
@@ -76,25 +77,31 @@ class TableSource:
         return next(iter(self))
 
     def __iter__(self) -> Iterator[Table]:
+        return (chunk for _, chunk in self.with_starts())
+
+    def with_starts(self) -> Iterator[tuple[int, Table]]:
+        """Each chunk, after the position of its first row."""
         if self._chunks is None:
             with recording(self.warnings):
                 self._chunks = self._open()
         beside: dict[str, Array] = {}
-        start = 0
+        end = 0
         for chunk in self._chunks:
+            start, end = end, end + len(chunk)
             for name in self.expect if start == 0 else ():
                 if name.lower().endswith(".npy") and chunk.find(name) is None:
                     beside[name] = load_array(name, Source(name).read())
-            rows, start = slice(start, start + len(chunk)), start + len(chunk)
-            if all(len(array) >= start for array in beside.values()):
-                added = {name: array_cells(name, array[rows]) for name, array in beside.items()}
-                yield replace(chunk, columns={**chunk.columns, **added})
-        for name, array in beside.items():
-            if len(array) != start:
-                raise InputError(
-                    f"The lengths differ: {name} has {len(array):,} rows, and {chunk.file} has "
-                    f"{start:,}. Give one entry a row."
-                )
+            if all(size >= end for size in (*map(len, beside.values()), self._n_rows or end)):
+                added = {name: array_cells(name, one[start:end]) for name, one in beside.items()}
+                yield start, replace(chunk, columns={**chunk.columns, **added})
+        if self._n_rows not in (None, end):
+            raise InputError(f"{chunk.file} changed while it was read. Read a copy of it.")
+        for name in [name for name, array in beside.items() if len(array) != end]:
+            raise InputError(
+                f"The lengths differ: {name} has {len(beside[name]):,} rows, and {chunk.file} has "
+                f"{end:,}. Give one entry a row."
+            )
+        self._n_rows = end
 
     def whole(self) -> Table:
         """The one chunk of a source whose `memory` has no limit."""
@@ -113,8 +120,7 @@ class TableSource:
         return file if file.is_large else list(file)
 
 
-@dataclass(frozen=True)
-class Scan:
+class Scan(NamedTuple):
     """Some columns of all rows, a random sample of whole rows, and the sample's positions."""
 
     table: Table
@@ -127,7 +133,7 @@ class Scan:
         return self.sample is self.table
 
 
-def scan(source: TableSource, wanted: Callable[[Table], Collection[str]]) -> Scan:
+def scan(source: TableSource, wanted: Collection[str]) -> Scan:
     """The first pass. `wanted` names the columns to keep of every row."""
     chunks = iter(source)
     if len(opening := list(islice(chunks, 2))) == 1:
@@ -137,7 +143,7 @@ def scan(source: TableSource, wanted: Callable[[Table], Collection[str]]) -> Sca
     sample: list[Table] = []
     lots, places, start, bar = np.empty(0), np.empty(0, dtype=np.int64), 0, 1.0
     for chunk in chain(opening, chunks):
-        narrow.append(chunk.only(filter(wanted(chunk).__contains__, chunk.columns)))
+        narrow.append(chunk.only(name for name in chunk.columns if name in wanted))
         size = sum(cells.nbytes for cells in chunk.columns.values()) / len(chunk)
         most = int(np.clip(_SAMPLE_BYTES / max(size, 1), 100, _SAMPLE_ROWS))
         drawn = rng.random(len(chunk))
@@ -152,12 +158,13 @@ def scan(source: TableSource, wanted: Callable[[Table], Collection[str]]) -> Sca
     return Scan(concat_tables(narrow), sample[0], places)
 
 
-def on_disk(source: TableSource, wanted: Bools, parse: Callable[[Table], Any]) -> OnDisk:
-    """The second pass: the features of the `wanted` rows."""
+def on_disk(source: TableSource, rows: Ints, pieces: Iterator[Any]) -> OnDisk:
+    """The second pass: the features of these rows, which come in pieces."""
+    first = next(pieces)
     is_one_array = source.first.format == "numpy" and not matching_files(source.data)
-    if is_one_array and isinstance(parse(source.first), np.ndarray):
-        return _Mapped(map_array(Path(source.data)), np.flatnonzero(wanted))
-    return _Spooled(Spool(_arrow(parse(chunk)) for chunk in _only(source, wanted)))
+    if is_one_array and isinstance(first, np.ndarray):
+        return _Mapped(map_array(Path(source.data)), rows)
+    return _Spooled(Spool(map(_arrow, chain([first], pieces))))
 
 
 class _Spooled(OnDisk):
@@ -183,18 +190,6 @@ class _Mapped(OnDisk):
 
     def __getitem__(self, rows: Ints) -> Array:
         return np.asarray(self._array[self._rows[rows]])
-
-
-def _only(chunks: Iterable[Table], wanted: Bools) -> Iterator[Table]:
-    start = 0
-    for chunk in chunks:
-        own, start = wanted[start : start + len(chunk)], start + len(chunk)
-        if start > len(wanted):
-            break
-        if own.any():
-            yield chunk if own.all() else chunk.take(np.flatnonzero(own))
-    if start != len(wanted):
-        raise InputError(f"{chunk.file} changed while it was read. Read a copy of it.")
 
 
 def _arrow(X: pd.DataFrame | Array) -> pa.Table:

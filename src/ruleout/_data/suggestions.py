@@ -1,4 +1,4 @@
-"""Suggest the options that would read a table's labels."""
+"""Where the options name no labels, or the wrong columns, suggest those that would."""
 
 import os
 import re
@@ -10,12 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from ruleout._data.checks import holds
+from ruleout._data.label_cells import NO, YES
 from ruleout._data.nested import question_of
-from ruleout._data.option_values import named_by
+from ruleout._data.option_values import columns_read, named_by, root_of
+from ruleout._data.options import LabelOptions
 from ruleout._data.vendors import VENDORS, bookkeeping, vendors_of
 from ruleout._io.cells import is_tensor, text_of
 from ruleout._io.records import parse_cell
 from ruleout._io.table import Table
+from ruleout.errors import InputError
 
 _ROWS, _COLUMNS = 300, 200
 _LABEL = re.compile(
@@ -29,8 +33,17 @@ _NO_LABEL = re.compile(
 _RULES_OUT = re.compile(r"(?i)(?<![a-z])(not|wrong)(?![a-z])")
 _BY = re.compile("|".join(vendor.by for vendor in VENDORS if vendor.by))
 _ANSWERS = ("answer", "verdict", "decision")
-_TICKED, _UNTICKED = {"true", "1"}, {"false", "0"}
 _IDS = [vendor.id for vendor in VENDORS if vendor.id]
+
+
+def check_named(table: Table, options: LabelOptions) -> None:
+    """Refuse a column that the table lacks. If it has no label column, suggest some."""
+    try:
+        for flag, values in options.by_flag.items():
+            named_by(table, [root_of(table, text) or text for text in values], flag)
+    except InputError as error:
+        hint = "" if columns_read(table, options.names) else suggestion(table)
+        raise InputError(f"{error}{hint}") from None
 
 
 def suggestion(table: Table) -> str:
@@ -40,11 +53,14 @@ def suggestion(table: Table) -> str:
     table = table.only(list(table.columns)[:_COLUMNS]).take(np.arange(min(len(table), _ROWS)))
     leaves, is_own = _values(table), bookkeeping(table, None)
     paths = [path for path, values in leaves.items() if _may_be_labels(path, values)]
-    ticks = _ticks(table, leaves)
+    ticks = {
+        pattern: names for pattern, names in tick_columns(table).items() if _LABEL.search(pattern)
+    }
     paths = [path for path in paths if not any(path in names for names in ticks.values())]
     for pattern, names in ticks.items():
-        rows = zip(*(table.text(name).to_pylist() for name in names), strict=True)
-        leaves[pattern] = [[cell for cell in row if cell.lower() in _TICKED] for row in rows]
+        leaves[pattern] = [
+            [*row[row]] for row in np.transpose([holds(table, n, YES) for n in names])
+        ]
     named = [*filter(_LABEL.search, paths), *ticks]
     others = [path for path in paths if not is_own(path) and not _are_sentences(leaves[path])]
     mixed = any(vendor.mixed for vendor in vendors_of(table))
@@ -75,14 +91,13 @@ def _values(table: Table) -> dict[str, list[Any]]:
     return {re.sub("\0(.*?)\0", step, path): values for path, values in leaves.items()}
 
 
-def _ticks(table: Table, leaves: dict[str, list[Any]]) -> dict[str, list[str]]:
-    """Sets of columns that hold a class each, by the value of an option that names just them."""
+def tick_columns(table: Table) -> dict[str, list[str]]:
+    """Sets of columns of ticks that are named alike, by the value of an option that names them."""
     sets: dict[str, list[str]] = defaultdict(list)
-    for name in filter(leaves.__contains__, table.columns):
+    for name, cells in table.columns.items():
         opening = re.match(r".+?[\W_]", name)
-        words = {text_of(value).lower() for value in leaves[name]}
-        if opening and _LABEL.search(opening[0]) and words <= _TICKED | _UNTICKED:
-            sets[opening[0]].append(name)
+        if opening and not is_tensor(cells) and holds(table, name, YES + NO).all():
+            sets[opening[0]] += [] if holds(table, name, [""]).all() else [name]
     ticks = {}
     for start, names in sets.items():
         if len(names) > 1:

@@ -216,6 +216,12 @@ def status_columns(table: Table, words: Mapping[str, set[str]]) -> dict[str, set
     }
 
 
+def columns_that_void(table: Table) -> list[str]:
+    """Any tool's status columns, and if there are any, those that tell the tool."""
+    statuses = list(status_columns(table, void_words()))
+    return statuses and statuses + [name for own in vendors_of(table).values() for name in own]
+
+
 def own_status_columns(table: Table) -> dict[str, set[str]]:
     """Those that the tool which exported the table wrote."""
     statuses, is_own = (
