@@ -38,6 +38,10 @@ def test_a_mark_inside_a_name_and_between_names(understand):
     assert found.classes == ["Café, bar", "Inn", "Shop"]
 
 
+def test_a_mark_before_a_negation_separates(understand):
+    assert understand({"y": ["!a; !b", "c"]}, one_of="y").ruled_out[0] == {"a", "b"}
+
+
 def test_classes_settle_a_doubt(understand):
     cells = {"not": ["a,b", "a", "b"]}
     assert understand(cells, not_=["not"], classes="a,b,c").ruled_out[0] == {"a", "b"}

@@ -103,6 +103,7 @@ def test_counts():
         ("!a; !b", "one_of", "ab"),
         ('["!a", "!c"]', "is_", "ac"),
         ("!a", "not_", "a"),
+        ("!a#!b", "one_of", "ab"),
         ("a; b", "rejected", "ab"),
         ('{"choices": ["a", "b"]}', "one_of", "c"),
         ('{"a": 0.2, "b": 0.7, "c": 0.1}', "is_", "ac"),
@@ -128,6 +129,9 @@ def test_a_group_stands_for_its_classes(tmp_path):
     y = ruleout.read(frame, is_="label", classes=tmp_path / "classes.csv").y
     assert y.mask.astype(int).tolist() == [[0, 1, 1, 1], [1, 1, 0, 0], [1, 1, 0, 0]]
     assert y.source[1] == "shortlist"
+    frame = ITEMS.assign(label=["a;ab", "c;d", "b"])
+    y = ruleout.read(frame, not_="label", classes=tmp_path / "classes.csv").y
+    assert y.statements.sizes.tolist() == [2, 2, 1]
 
 
 def test_a_trusted_column_wins():

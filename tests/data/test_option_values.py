@@ -44,3 +44,11 @@ def test_a_bad_matrix_is_refused_by_file(tmp_path):
         read_selection(str(tmp_path / "q.csv"), (), CLASSES)
     with pytest.raises(InputError, match="Did you mean 'uniform'"):
         read_selection("unifrom", ("uniform",), CLASSES)
+
+
+@pytest.mark.parametrize("header", ["", ",c,b,aa\n"])
+def test_a_matrix_with_wrong_names_is_not_read_by_position(tmp_path, header):
+    rows = "a,.75,.25,0\nb,.5,0,.5\nc,0,.1,.9" if header else "x,y,z\n0,.5,.5\n.5,0,.5\n.5,.5,0"
+    (tmp_path / "q.csv").write_text(header + rows)
+    with pytest.raises(InputError, match="have the classes 'a', 'b', 'c' above them"):
+        read_selection(str(tmp_path / "q.csv"), (), CLASSES)

@@ -25,6 +25,7 @@ from ruleout._features.images import open_image
 from ruleout._features.rows import as_rows
 from ruleout._features.schema import Schema, infer_kinds
 from ruleout._io.cells import as_text, is_tensor, is_text, matches, text_of, to_tensor, trimmed
+from ruleout._io.parsers import read_numbers
 from ruleout._io.table import Table
 from ruleout._labels.labels import MOST_DENSE_CLASSES, Labels
 from ruleout._labels.statements import Source
@@ -71,7 +72,7 @@ class Features(NamedTuple):
 def choose_features(
     table: Table,
     items: Items,
-    numbers: Ints,
+    places: Ints | None,
     y: Labels | None,
     labels: LabelOptions,
     columns: ColumnOptions,
@@ -79,7 +80,8 @@ def choose_features(
 ) -> Features:
     """The features of the items, whose labels are `y`. There may be none.
 
-    `numbers` are their positions among all the file's items. `kinds` adds to those in `columns`.
+    `places` are the rows' positions in a larger file, if they are a sample of one. `kinds` adds
+    to those in `columns`.
     """
     used = used_columns(table, labels)
     flat, left_out = _flatten(table, used, labels, columns)
@@ -102,8 +104,11 @@ def choose_features(
         )
 
     cells, variations = one_row_each(flat, items)
-    for name in _per_line_columns(variations, items, labels):
-        if name not in kept:
+    per_line = _per_line_columns(variations, items, labels)
+    for name in [name for name in flat.columns if name not in kept]:
+        if places is not None and _counts_rows(flat, name, places):
+            leave_out(name, _ROW_NUMBERS)
+        elif name in per_line:
             leave_out(name, _PER_LINE)
     cells = cells.only(name for name in cells.columns if name not in left_out)
     if (array := image_array(cells)) is not None:
@@ -122,7 +127,7 @@ def choose_features(
             continue
         elif voted and y is not None and _is_answer_key(name, values, y):
             leave_out(name, _KEY)
-        elif what := _identifier(name, values, kind, numbers, position == 0 and table.named):
+        elif what := _identifier(name, values, kind, position == 0 and table.named):
             if not alone or _ID_NAME.search(name):
                 leave_out(name, what)
             elif values.dtype == object:  # With nothing else to learn from, single words are text.
@@ -199,6 +204,16 @@ def _per_line_columns(
     return varying if labels.by or mostly_repeated or by_chance < 1e-3 else []
 
 
+def _counts_rows(table: Table, name: str, places: Ints) -> bool:
+    """Whether a column counts the file's rows, which the holes of a sample would hide."""
+    if len(places) < 20 or is_tensor(cells := table.columns[name]):
+        return False
+    ends = [str(cells[0]), str(cells[-1])]
+    if not all(map(str.isdecimal, ends)) or int(ends[1]) - int(ends[0]) != np.ptp(places):
+        return False
+    return bool(np.ptp(read_numbers(table.text(name)) - places) == 0)
+
+
 def _has_votes(y: Labels, options: LabelOptions) -> bool:
     several = np.count_nonzero(y.statements.source == Source.TRUE) > y.labelled.sum()
     return bool(several or options.by or options.votes or options.ranked or options.counts)
@@ -213,7 +228,7 @@ def _is_answer_key(name: str, values: Array, y: Labels) -> bool:
     return not common or bool(_KEY_NAME.search(name))
 
 
-def _identifier(name: str, values: Array, kind: str, numbers: Ints, first: bool) -> str | None:
+def _identifier(name: str, values: Array, kind: str, first: bool) -> str | None:
     """What a column holds, if that only tells rows apart: row numbers or IDs."""
     named = _ID_NAME.search(name)
     if values.dtype.kind == "M" or len(values) < (3 if named else 20):
@@ -225,8 +240,8 @@ def _identifier(name: str, values: Array, kind: str, numbers: Ints, first: bool)
         return None
     if values.dtype.kind != "f":
         return _IDS if named or kind == "category" else None
-    unbroken = distinct == len(filled) == np.ptp(filled) + 1
-    if (unbroken and (named or first)) or np.ptp(filled - numbers[pd.notna(values)]) == 0:
+    counts_up = distinct == len(filled) == np.ptp(filled) + 1
+    if counts_up and (named or first or (np.diff(filled) == 1).all()):
         return _ROW_NUMBERS
     # A table that was saved with its index has no heading there.
     return _IDS if named or (first and name == "column_1") else None

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from contextvars import Context
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from typing import Any, NamedTuple, TypeVar
@@ -371,9 +372,10 @@ class Dataset:
             cells = one_row_each(table, items)[0]
             return Features(cells, self._parse(cells, schema), schema, {})
         y, options = self.y, (self.label_options, self.column_options, self.given_kinds or {})
-        numbers = np.flatnonzero(~self._set_aside)[positions]
+        places = self.scan.places[~self._set_aside[self.items.of_row[self.scan.places]]]
+        own = None if y is None else y[positions]
         chosen = choose_features(
-            table, items, numbers, None if y is None else y[positions], *options
+            table, items, None if self.scan.is_whole else places, own, *options
         )
         if y is not None and chosen.schema.kinds:
             warn_of_weak_labels(table.file, y)
@@ -479,8 +481,8 @@ class Dataset:
     def _find_unreadable(self) -> Bools:
         """The items with a picture that can't be read. All rows tell which columns hold those."""
         every = replace(self, label_options=replace(self.label_options, skip_unreadable=False))
-        with warnings.catch_warnings(action="ignore"):
-            schema = every.schema
+        with warnings.catch_warnings(action="ignore"):  # Nor are its warnings recorded.
+            schema = Context().run(lambda: every.schema)
             rows = [unreadable(self._parse(chunk, schema), schema.kinds) for chunk in self.source]
         table, of_row = self.scan.table, self.items.of_row
         items = np.bincount(of_row, ~np.concatenate(rows)) == 0

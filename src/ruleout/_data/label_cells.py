@@ -30,6 +30,7 @@ _HALF_OPEN = re.compile(rf"\({_RANGE}\]|\[{_RANGE}\)")
 _INTERVAL = re.compile(rf"[(\[]{_RANGE}[)\]]")
 _CLOSES_FIRST = re.compile(r"[^(\[{]*?[)\]}]")
 _MOST_MARKS_IN_A_NAME = 8
+_BEFORE_BANG = re.compile(rf"[{CELL_MARKS}] *+(?=! *+[^\s{CELL_MARKS}])")  # Such a mark separates.
 _STRUCTURED = re.compile(r"""\[\s*[\[{"]|\[\s*'[^']*'|\{\s*(["'][^"']*["']\s*:|\}$)""")
 _WRAPPERS = {name for vendor in VENDORS for name in vendor.wrappers.split()}
 _PICTURE = r"!\[([^\]\[]*)\]\(((?:[^()]|\([^()]*\))*+)\)"
@@ -95,7 +96,7 @@ def _key(name: str) -> str:
 
 def is_one_name(cell: str) -> bool:
     """Whether a cell that should name one class can: it is no list, and rules nothing out."""
-    return written_list(cell) is None and not re.search(rf"(^|[{CELL_MARKS}\[{{])\s*!", cell)
+    return written_list(cell) is None and not _BEFORE_BANG.search(f";{cell.lstrip('[{')}")
 
 
 def split_cells(
@@ -127,7 +128,8 @@ def split_cells(
                 or (in_lists and _wraps_words(cell))
                 or (complete and _key(cell[1:-1]) in known)
             )
-            loose[cell] = _filled([re.sub(r"\r\n?", "\n", cell[1:-1] if bracketed else cell)])
+            text = re.sub(r"\r\n?", "\n", cell[1:-1] if bracketed else cell)
+            loose[cell] = _filled(_BEFORE_BANG.split(text))
     if complete:
         most = max(sum(map(name.count, MARKS)) for name in known)
         names |= {c: [n for text in loose[c] for n in _by_known(text, known, most)] for c in loose}

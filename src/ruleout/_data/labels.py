@@ -216,18 +216,14 @@ def _check_classes(columns: list[LabelColumn], mentions: list[Mentions], names: 
             f"{file} has no usable label: {used} is blank in every row. Label some rows, or name "
             "another column."
         )
-    if len(names) != 1:
-        return
-    opening = f"{file}: {used} names only one class, {shown(names[0])}"
-    if names[0].lower() in YES:
+    if len(names) == 1:
+        advice = "name the class of the unlabelled rows with --otherwise"
+        if names[0].lower() in YES:
+            advice = "if the labels have one column a class, name them all, as in --not 'not_*'"
         raise TooFewClassesError(
-            f"{opening}, which looks like a tick. If the labels have one column a class, name them "
-            "all, as in --not 'not_*' or --not cat,dog,fox. Otherwise list them with --classes."
+            f"{file}: {used} names only one class, {shown(names[0])}, and a classifier needs two "
+            f"or more. List them all with --classes, or {advice}."
         )
-    raise TooFewClassesError(
-        f"{opening}, and a classifier needs two or more. List them all with --classes, or name "
-        "the class of the unlabelled rows with --otherwise."
-    )
 
 
 def _warn_of_new_classes(

@@ -50,10 +50,9 @@ def read_mentions(
     file = columns[0].table.file if columns else ""
 
     names = {*given, *groups, *(name for one in mentions for name in one.names)}
-    if renamed := new_names(file, options.renames, names, given, fixed is not None):
-        mentions = [_merge(one, renamed) for one in mentions]
-        groups = {renamed.get(g, g): [renamed.get(n, n) for n in groups[g]] for g in groups}
-        given = fixed or list(dict.fromkeys(renamed.get(name, name) for name in given))
+    renamed = new_names(file, options.renames, names, given, fixed is not None)
+    groups = {renamed.get(g, g): [renamed.get(n, n) for n in groups[g]] for g in groups}
+    given = fixed or list(dict.fromkeys(renamed.get(name, name) for name in given))
 
     def place(names: Collection[str]) -> str:
         for column, one in zip(columns, mentions, strict=True):
@@ -63,7 +62,7 @@ def read_mentions(
 
     counts = Counter[str]()
     for column, one in zip(columns, mentions, strict=True):
-        counts.update(_count(one))
+        counts.update(_count(one, renamed))
         if column.kind.one_class:
             _refuse_several(column, one.split()[0])
     if not given:
@@ -84,7 +83,8 @@ def read_mentions(
     classes = dict.fromkeys([*given, *others])
 
     def members(name: str) -> list[str]:
-        meant = (spelled.get(one, one) for one in groups.get(spelled[name], [name]))
+        name = spelled[renamed.get(name, name)]
+        meant = [spelled.get(one, one) for one in groups[name]] if name in groups else [name]
         return [one for one in dict.fromkeys(meant) if one in classes]
 
     if not given:
@@ -92,7 +92,8 @@ def read_mentions(
         for name in [name for name in counts if spelled[name] in classes]:
             totals[spelled[name]] += counts[name]
         warn_of_doubtful_classes(file, +totals, place)
-    return [one.renamed([*map(members, one.names)]) for one in mentions], list(classes)
+    put = _merge if renamed or groups else Mentions.renamed
+    return [put(one, [*map(members, one.names)]) for one in mentions], list(classes)
 
 
 def _read_names(
@@ -108,12 +109,12 @@ def _read_names(
         if column.is_by_class:
             cells = column.by_class(classes, keys)
             settled: dict[str, _Scored] = {name: [(name, None)] for name in cells.names}
-            whole.update(settled)
         else:
             settled = _read_objects(column, cells := column.cells(), keys)
             settled |= {cell: [] for cell in cells.names if not cell or column.abstains(cell, keys)}
-        own = {cell: count for cell, count in _count(cells).items() if cell not in settled}
+        own = {cell: count for cell, count in _count(cells, {}).items() if cell not in settled}
         texts.update(own)
+        whole.update(name for held in settled.values() for name, _ in held if isinstance(name, str))
         if column.kind.one_class:
             whole.update(filter(is_one_name, own))
         read.append((cells, settled))
@@ -175,22 +176,22 @@ def _choose_names(objects: dict[str, list[Entry]], kind: LabelKind) -> dict[str,
     return {cell: [pair for one in held for pair in choose(one)] for cell, held in objects.items()}
 
 
-def _merge(mentions: Mentions, renamed: Mapping[str, str]) -> Mentions:
-    """Rename classes. Where two in a cell become one, it stands once, with both their scores."""
-    new = mentions.renamed([[renamed.get(name, name)] for name in mentions.names])
+def _merge(mentions: Mentions, classes: Sequence[Sequence[str]]) -> Mentions:
+    """Put its classes in place of each name. One that two names of a cell share stands once."""
+    new, written = mentions.renamed(classes), mentions.places([*map(len, classes)])[1]
     cells = pd.DataFrame({"row": new.rows, "code": new.codes, "sign": new.negated})
     same = cells.groupby(list(cells), dropna=False, sort=False).ngroup().to_numpy()
     first = np.unique(same, return_index=True)[1][same]
     if new.counts is not None:
         new = replace(new, counts=np.bincount(same, new.counts)[same])
-    return new.only(mentions.codes == mentions.codes[first])
+    return new.only(written == written[first])
 
 
-def _count(mentions: Mentions) -> Counter[str]:
+def _count(mentions: Mentions, renamed: Mapping[str, str]) -> Counter[str]:
     counts: Counter[str] = Counter()
     totals = np.bincount(mentions.codes, minlength=len(mentions.names)).tolist()
     for name, total in zip(mentions.names, totals, strict=True):
-        counts[name] += total
+        counts[renamed.get(name, name)] += total
     return counts
 
 

@@ -30,8 +30,9 @@ def named_by(table: Table, values: Iterable[str], flag: str) -> list[str]:
     """The columns that an option's values name. Each is one, `a,b,c`, or such as `not_*`."""
     names = []
     for text in values:
-        parts = text.split(",") if any(map(table.find, text.split(","))) else [text]
-        names += _matches(table, text) or [table.column(p, flag) for p in parts if p.strip()]
+        parts = [part for part in text.split(",") if part.strip()]
+        parts = parts if any(map(table.find, parts)) else [text]
+        names += _matches(table, text) or [table.column(part, flag) for part in parts]
     return list(dict.fromkeys(names))
 
 
@@ -66,14 +67,10 @@ def has_column(table: Table, text: str) -> bool:
 
 def read_classes(value: str) -> list[str]:
     """The classes in `a,b,c`, or in the file of that name, which has one a line."""
-    lines = _lines(value)
-    names = [name for name, _ in _pairs(lines or [])]
-    if not names and lines and lines[1:] and written_list("".join(lines)) is None:
-        is_table = value.lower().endswith((".csv", ".tsv"))
-        lines = lines[is_table and lines[0].strip('"').lower() in _HEADINGS :]
-        names = [one[1:-1].replace('""', '"') if one[0] + one[-1] == '""' else one for one in lines]
-    names = names or _from_line(value if lines is None else " ".join(lines))
-    if lines is None and len(names) == 1 and Path(value).suffix:
+    if os.path.exists(value) and not os.path.isdir(value):  # noqa: PTH110, PTH112 - Path raises on a long name.
+        lines = _lines(value)
+        names = [name for name, _ in _pairs(lines)] or _from_lines(value, lines)
+    elif len(names := _from_line(value)) == 1 and Path(value).suffix:
         raise InputError(f"There is no file {shown(value)}, which --classes names.")
     names = [plain_name(name) for name in names if name.strip()]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
@@ -88,7 +85,7 @@ def read_classes(value: str) -> list[str]:
 
 def read_groups(value: str) -> dict[str, list[str]]:
     """The classes of each group, where a file of classes has a second column. Classes go first."""
-    pairs = _pairs(_lines(value) or [])
+    pairs = _pairs(_lines(value)) if os.path.isfile(value) else []  # noqa: PTH113
     groups: dict[str, list[str]] = {}
     for name, group in pairs:
         groups.setdefault(plain_name(group), []).append(plain_name(name))
@@ -96,15 +93,17 @@ def read_groups(value: str) -> dict[str, list[str]]:
     return {group: names for group, names in groups.items() if group not in taken}
 
 
-def _lines(value: str) -> list[str] | None:
-    """The filled lines of the file that a value names; None if it names none."""
-    if not os.path.exists(value) or os.path.isdir(value):  # noqa: PTH110, PTH112 - Path raises on a long name.
-        return None
-    return [
-        line.strip(" ")
-        for line in Source(value).text().decode().splitlines()
-        if line.strip(",;\t ")
-    ]
+def _lines(path: str) -> list[str]:
+    return [line for line in Source(path).text().decode().splitlines() if line.strip(",;\t ")]
+
+
+def _from_lines(path: str, lines: list[str]) -> list[str]:
+    lines = [line.strip() for line in lines]
+    if len(lines) < 2 or written_list(" ".join(lines)) is not None:
+        return _from_line(" ".join(lines))
+    if path.lower().endswith((".csv", ".tsv")) and lines[0].strip('"').lower() in _HEADINGS:
+        del lines[0]
+    return [line[1:-1].replace('""', '"') if line[0] + line[-1] == '""' else line for line in lines]
 
 
 def _pairs(lines: list[str]) -> list[list[str]]:
