@@ -79,3 +79,18 @@ def test_links_hide_no_input(link):
     with pytest.raises(InputError, match="the input data"):
         check_output("parts/linked.csv", ["data.csv"], kind="table")
     check_output(os.devnull, [os.devnull], "--out", kind="model")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name", "message"),
+    [
+        ("da*.csv", "data.csv", "overwrite the input data.csv"),
+        ("da*.csv", "./parts/../days.csv", "fits the pattern"),
+        ("**/*.parquet", "parts/new/deep/b.parquet", "fits the pattern"),
+        ("parts/**/*.parquet", "parts/b.parquet", "fits the pattern"),
+    ],
+)
+def test_a_pattern_guards_its_files_and_gains_none(pattern, name, message):
+    with pytest.raises(InputError, match=message):
+        check_output(name, [pattern], "--out", kind="table")
+    check_output("parts/days.csv", [pattern], "--out", kind="table")

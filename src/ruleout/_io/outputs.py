@@ -1,5 +1,7 @@
 """Check that an output may be written, and replace the old file only with a whole one."""
 
+import fnmatch
+import glob
 import os
 import re
 import secrets
@@ -17,6 +19,7 @@ from ruleout._io.source import (
     PICTURE_SUFFIXES,
     STANDARD_STREAM,
     files_in,
+    matching_files,
 )
 from ruleout.errors import InputError
 
@@ -61,7 +64,7 @@ def check_output(
 
     Args:
         path: The file to write.
-        inputs: The files and folders that are read, and any other outputs.
+        inputs: The files, folders and patterns that are read, and any other outputs.
         flag: The command's option that names it. With one, the name must also suit the kind.
         kind: What is written.
     """
@@ -73,8 +76,14 @@ def check_output(
     if target.is_dir():
         raise InputError(f"{label} is a folder. Give the name of a file.")
     for given in filter(None, inputs):
-        if _is_same(target, given):
-            raise InputError(f"{label} would overwrite the input {given}. Name another file.")
+        files = matching_files(given)
+        if same := next((file for file in [*files, str(given)] if _is_same(target, file)), None):
+            raise InputError(f"{label} would overwrite the input {same}. Name another file.")
+        if files and _fits(target, given):
+            raise InputError(
+                f"{label} fits the pattern {given}, and would be read as a part of its table from "
+                "then on. Name another file."
+            )
         if os.path.isdir(given):  # noqa: PTH112, as `Path` raises on a name that is too long.
             _check_outside(target, Path(given), label, replaces=kind != "answers")
     _check_kind(target, "table" if kind == "answers" else kind, label, by_name=flag is not None)
@@ -112,6 +121,15 @@ def _is_same(target: Path, given: _AnyPath) -> bool:
         return target.is_file() and os.path.samestat(target.stat(), status)
     except (OSError, ValueError):
         return False
+
+
+def _fits(target: Path, pattern: _AnyPath) -> bool:
+    """Whether a pattern would name the file, once that exists."""
+    path = os.path.normpath(target.absolute())
+    pattern = os.path.normpath(Path(glob.escape(str(Path.cwd())), pattern))
+    if "**" in pattern:  # `Path.match` takes this for just one folder.
+        return fnmatch.fnmatch(path, pattern.replace(f"**{os.sep}", "*"))
+    return Path(path).match(pattern)
 
 
 def _check_outside(target: Path, folder: Path, label: str, replaces: bool) -> None:

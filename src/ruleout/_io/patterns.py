@@ -1,6 +1,5 @@
 """The files that a pattern such as `month_*.csv` names, read as one table."""
 
-import glob
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,19 +11,12 @@ import numpy as np
 from ruleout._arrays import Ints
 from ruleout._io.cells import Cells, as_text, is_text, matches, strings
 from ruleout._io.read import CHUNK_BYTES, TableFile, concat_tables
-from ruleout._io.source import PICTURE_SUFFIXES
+from ruleout._io.source import PICTURE_SUFFIXES, matching_files
 from ruleout._io.table import Table
 from ruleout._messages import listed, warn
 
+__all__ = ["TableFiles", "matching_files"]
 _PICTURE = f"(?i)({'|'.join(map(re.escape, PICTURE_SUFFIXES))})$"
-
-
-def matching_files(pattern: str | os.PathLike[str]) -> list[str]:
-    """The files that a pattern names, with `2` before `10`; none if it is itself a file's name."""
-    if os.path.lexists(pattern):
-        return []
-    paths = filter(os.path.isfile, glob.glob(os.fspath(pattern), recursive=True))  # noqa: PTH207
-    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path))
 
 
 @dataclass(frozen=True)
@@ -63,10 +55,10 @@ class TableFiles:
     def __iter__(self) -> Iterator[Table]:
         if self.is_large:  # Only one file is open at a time.
             return self._chunks(lambda path: TableFile(path, *self._reading))
-        tables = {path: TableFile(path, *self._reading) for path in self._paths}
+        tables = {path: list(TableFile(path, *self._reading)) for path in self._paths}
         return iter([concat_tables(list(self._chunks(tables.__getitem__)))])
 
-    def _chunks(self, open_file: Callable[[str], TableFile]) -> Iterator[Table]:
+    def _chunks(self, open_file: Callable[[str], Iterable[Table]]) -> Iterator[Table]:
         heads = [next(iter(open_file(path))).take(np.arange(1)) for path in self._paths]
         alike = _all_columns(heads)
         folder = Path(os.path.commonpath([head.folder for head in heads]))

@@ -1,8 +1,10 @@
-"""A file's bytes and its text, unpacked if it is gzipped; and a folder's files."""
+"""A file's bytes and its text, unpacked if it is gzipped; and the files of a folder or pattern."""
 
+import glob
 import gzip
 import io
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -121,6 +123,14 @@ class Source:
                 "encoding with --encoding."
             )
         return guess or "cp1252"  # chardet takes a few control characters for no text.
+
+
+def matching_files(pattern: str | os.PathLike[str]) -> list[str]:
+    """The files that a pattern names, with `2` before `10`; none if it is itself a file's name."""
+    if os.path.lexists(pattern):
+        return []
+    paths = filter(os.path.isfile, glob.glob(os.fspath(pattern), recursive=True))  # noqa: PTH207
+    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path))
 
 
 def files_in(folder: Path) -> list[Path]:
