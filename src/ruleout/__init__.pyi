@@ -9,6 +9,7 @@ from ._cleaning import clean as clean
 from ._data.dataset import Dataset as Dataset
 from ._data.dataset import read as read
 from ._evaluation import Evaluation as Evaluation
+from ._evaluation import estimate as estimate
 from ._evaluation import evaluate as evaluate
 from ._label_jobs import plan as plan
 from ._labels.build import labels as labels

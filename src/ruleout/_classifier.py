@@ -71,7 +71,8 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         device: "auto", "cpu", "cuda" or "mps", for networks and encoders.
         holdout: The share of the labelled rows, up to 10,000 of them, that `estimate_` is taken
             from and `predict_sets` is calibrated on. They join the training rows afterwards where
-            a refit costs little.
+            a refit costs little. They are the latest rows if a `Dataset` has `times`, or if the
+            classes drift along a date feature.
         memory: About how many gigabytes of rows to work on at once. Past that, or past 250,000
             labelled rows, `fit` chooses on a sample and then streams over the rest.
         checkpoints: A folder in which a long fit keeps its progress until it ends. The same fit,
@@ -91,6 +92,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         labellers_: For each `labeller`, their `statements`, and their `error_rate` with its
             interval from `low` to `high`. Where none is named, each source stands for one.
         estimate_: The accuracy on the `holdout` rows; None without them.
+        comparison_: After a fit on a log, that accuracy minus its suggestions'; else None.
 
     Example:
         >>> import ruleout
@@ -232,7 +234,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             label_model = learn_new_errors(self, y, p, label_model)
         else:
             label_model = LabelModel(label_model.selection, label_model.transition_matrix)
-        measurement = measure(y, self.classes_[p.argmax(axis=1)], selection, label_model)
+        measurement = measure(y, self.classes_[p.argmax(axis=1)], selection, label_model, p=p)
         return measurement.score(checked_weights(sample_weight, len(p)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -268,12 +270,12 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         """
         check_is_fitted(self)
         check_output(path, kind="report")
-        found = evaluate_fit(self, X, y)
+        evaluation = evaluate_fit(self, X, y)
         if FEWEST_ROWS <= self._model.seen <= _MOST_ROWS_TO_PLAN and not self.time_limit:
             quick = self.get_params(deep=False) | _QUICK
             with warnings.catch_warnings(action="ignore"), suppress(InputError):
-                found._plan = make_plan(RuleOutClassifier(**quick)._job(X, y, None, quick))
-        found.to_html(path)
+                evaluation.plan = make_plan(RuleOutClassifier(**quick)._job(X, y, None, quick))
+        evaluation.to_html(path)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -307,7 +309,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             label_model=result.label_model,
             summary=result.summary,
             history=result.history,
-            estimate=None if result.measurement is None else result.measurement.estimate,
+            estimate=None if result.figures is None else result.figures.estimate,
             hashes=_distinct(hashes),
             likenesses=_distinct(np.setdiff1d(alike, hashes)),
             seen=len(job.labelled),
@@ -328,16 +330,13 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
     ) -> Job:
         started = time.monotonic()
         options = checked_options(given)
-        schema = None
+        schema = times = None
         if isinstance(data := X, Dataset):
             if self.kinds or classes is not None:
                 data = replace(data, given_kinds=self.kinds, model_classes=classes)
             y = data.require_labels(self.encoder not in ("auto", "none")) if y is None else y
-            X, schema, groups = (
-                data.X,
-                data.schema,
-                data.named_groups if groups is None else groups,
-            )
+            X, schema, times = data.X, data.schema, data.times
+            groups = data.named_groups if groups is None else groups
         _check_labels_given(y)
         rows, labels = self._rows(X, schema, self.kinds), as_labels(y, classes)
         check_length(len(rows), len(labels), "y")
@@ -347,7 +346,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             check_length(len(rows), len(groups), "groups")
         deadline = Deadline(started + 0.95 * self.time_limit) if self.time_limit else Deadline()
         how = self.selection, self.holdout, self.memory, deadline, self.checkpoints
-        job = Job(rows, labels, groups, options, *how, checked_weights(weights, len(rows)))
+        job = Job(rows, labels, groups, options, *how, checked_weights(weights, len(rows)), times)
         return job.with_copies()
 
     def _labelled(self, X: Any, y: Any, may_be_blank: bool = False) -> tuple[Any, Any]:
@@ -375,7 +374,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
                 "Model": self.summary_,
                 "Classes": [f"{len(self.classes_):,}: {listed(self.classes_, 30)}"],
                 "Features": feature_lines(self._model.schema.columns),
-                "Accuracy": [str(self.estimate_)] * (self.estimate_ is not None),
+                "Accuracy": [str(one) for one in (self.estimate_, self.comparison_) if one],
             }
         )
 

@@ -1,14 +1,14 @@
-"""`evaluate` and `Evaluation`: how good a model is on some rows, as figures and as a report."""
+"""`evaluate`, `estimate` and `Evaluation`: how good predictions are, as figures and a report."""
 
 import html
 import os
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ruleout._arrays import Bools, Floats, Ints
+from ruleout._arrays import Array, Bools, Floats, Ints
 from ruleout._data.dataset import Dataset
 from ruleout._features.rows import Rows, spread_rows
 from ruleout._fitted import Fitted, Some
@@ -23,10 +23,10 @@ from ruleout._labels.statements import Source
 from ruleout._labels.trust import with_trust
 from ruleout._learners.predictors import Member
 from ruleout._messages import check_length, recording, shown, warn
-from ruleout._metrics import difference
 from ruleout._metrics.accuracy import Estimate, measure
 from ruleout._metrics.classes import ClassEstimates
-from ruleout._metrics.figures import Figures, figures
+from ruleout._metrics.difference import compare_predictions, compare_with_log
+from ruleout._metrics.figures import Figures
 from ruleout._metrics.predictions import learn_errors
 from ruleout._metrics.sampling import MOST_ROWS, has_covariate_shift
 from ruleout._report.doubts import Doubts, doubts, thumbnails
@@ -56,7 +56,8 @@ def evaluate(
         y: Their labels, in any form that `fit` takes. For true classes, `ruleout.labels(is_=…)`.
         selection: How the ruled-out classes were picked: "auto" (as when the model was fitted),
             "uniform", "unknown", or a K×K matrix.
-        compare: A second model, to compare with the first on the same rows.
+        compare: What to compare it with on the same rows: a second model, the name of a
+            `Dataset`'s column of predictions, or a class a row. By default, a log's suggestions.
 
     Returns:
         The `Evaluation`.
@@ -80,43 +81,125 @@ def evaluate(
         known = {*model.classes_.tolist()} >= {*getattr(y, "classes", np.empty(0)).tolist()}
         y = as_labels(y, model.classes_) if known else y
         check_length(len(p), len(y), "y")
-        predictions = model.classes_[p.argmax(axis=1)]
         selection, label_model = _assume(model, selection, y)
         label_model = learn_new_errors(model, y, p, label_model)
         some = spread_rows(len(y), 2 * MOST_ROWS)
         shifted = not y.labelled.all() and has_covariate_shift(
             rows.take(some).numbers, p[some], y.labelled[some]
         )
-        measurement = measure(y, predictions, selection, label_model, shifted)
         trained = model._trained_on(X)
-        _warn_if_trained(file, "the model", trained[measurement.used])
-        if (y.is_from(Source.TRUE)).any() and measurement.estimate.high < 0.5 / p.shape[1]:
+        _warn_if_trained(file, "the model", trained[y.labelled])
+        if hasattr(second := compare, "predict"):
+            _check_model(second)
+            try:
+                compare, seen = second.predict(X), second._trained_on(X)
+            except InputError as error:
+                raise InputError(f"The model to --compare: {error}") from error
+            _warn_if_trained(file, "the second model", seen[y.labelled])
+        predictions, rival = model.classes_[p.argmax(axis=1)], _rival(X, compare, len(y))
+        times = X.times if isinstance(X, Dataset) else None
+        figures = _figures(y, predictions, selection, label_model, rival, times, p, shifted)
+        if y.is_from(Source.TRUE).any() and figures.estimate.high < 0.5 / p.shape[1]:
             warn(
                 "That is far worse than guessing. If the column says what rows are not, use --not."
             )
-        gap = None
-        if compare is not None:
-            _check_model(compare)
-            try:
-                others, seen = compare.predict(X), compare._trained_on(X)
-            except InputError as error:
-                raise InputError(f"The model to --compare: {error}") from error
-            _warn_if_trained(file, "the second model", seen[measurement.used])
-            gap = difference.compare(y, predictions, others, selection, label_model)
-    found = figures(measurement, p.max(axis=1))
-    new = np.flatnonzero(~trained)
-    return Evaluation(
+    new, matrix = np.flatnonzero(~trained), label_model.transition_matrix
+    explanation = Explanation(
         model,
-        found,
         _doubts(model, X, rows, y, (np.arange(len(p)), p)),
-        _importances(
-            model, model._model.members, rows, new, y, label_model.transition_matrix, _NO_NEW_ROWS
-        ),
+        _importances(model, model._model.members, rows, new, y, matrix, _NO_NEW_ROWS),
         _keywords(model, rows, (new, p[new])),
-        f"Judged on {file}",
-        warnings,
-        gap,
     )
+    return Evaluation(f"Judged on {file}", figures, explanation, warnings)
+
+
+def estimate(
+    data: Any, predictions: Any, *, selection: Any = "auto", compare: Any = None
+) -> "Evaluation":
+    """`evaluate` for predictions that came from anywhere, such as a vendor's service.
+
+    Args:
+        data: A `Dataset` with labels, or the labels alone in any form that `fit` takes.
+        predictions: The name of the `Dataset`'s column that holds them, or a class a row. Rows
+            without one are left out.
+        selection: How the ruled-out classes were picked: "auto", "uniform", "unknown", or a K×K
+            matrix.
+        compare: Other predictions, in the same form. By default, a log's suggestions.
+
+    Returns:
+        The `Evaluation`.
+
+    Example:
+        >>> import ruleout
+        >>> log = ruleout.labels(suggested=["a", "b", "a", "b"], answer=["yes", "yes", "yes", "no"])
+        >>> ruleout.estimate(log, ["a", "b", "a", "b"]).estimate.value
+        0.75
+    """
+    file, times, warnings = "the labels", None, list[str]()
+    with recording(warnings):
+        if isinstance(data, Dataset):
+            y, file, times = data.require_labels(), data.source.first.file, data.times
+        else:
+            y = as_labels(data)
+        predictions = _predictions(data, predictions, len(y), "--predictions")
+        rows, (others, name) = (
+            _answered_rows(predictions, "--predictions"),
+            _rival(data, compare, len(y)),
+        )
+        rival = None if others is None else others[rows], name
+        times = None if times is None else times[rows]
+        figures = _figures(y[rows], predictions[rows], selection, LabelModel(), rival, times)
+    return Evaluation(f"Judged on {file}", figures, None, warnings)
+
+
+def _figures(
+    y: Labels,
+    predictions: Array,
+    selection: Any,
+    label_model: LabelModel,
+    rival: tuple[Array | None, str | None],
+    times: Array | None,
+    p: Floats | None = None,
+    shifted: bool = False,
+) -> Figures:
+    """With a comparison: to the `rival`'s predictions, or else to any suggestions in `y`."""
+    measurement = measure(y, predictions, selection, label_model, p=p, shifted=shifted)
+    (others, name), how = rival, (selection, label_model, measurement.selective)
+    if others is None:
+        comparison = compare_with_log(y, predictions, *how)
+    else:
+        rows = _answered_rows(others, "--compare")
+        comparison = compare_predictions(y[rows], predictions[rows], others[rows], *how, name)
+    return Figures(measurement, None if p is None else p.max(axis=1), comparison, times)
+
+
+def _rival(data: Any, compare: Any, n_rows: int) -> tuple[Array | None, str | None]:
+    """The predictions to compare with, and what to call them if they are a column."""
+    if compare is None:
+        return None, None
+    name = f"the column {shown(compare)}" if isinstance(compare, str) else None
+    return _predictions(data, compare, n_rows, "--compare"), name
+
+
+def _predictions(data: Any, given: Any, n_rows: int, flag: str) -> Array:
+    if isinstance(given, str) and isinstance(data, Dataset):
+        return data.column(given, flag)
+    if (cells := np.asarray(given, dtype=object)).shape != (n_rows,):
+        raise InputError(
+            f"{flag.lstrip('-')} must hold a class for each of the {n_rows:,} rows, or name a "
+            f"column of a Dataset from ruleout.read. It is {shown(given)}."
+        )
+    return cells
+
+
+def _answered_rows(predictions: Array, flag: str) -> Ints:
+    if not (rows := np.flatnonzero(pd.notna(predictions))).size:
+        raise InputError(f"{flag} is blank in every row. Name the column of predicted classes.")
+    if blank := len(predictions) - len(rows):
+        warn(
+            f"{flag} is blank in {blank:,} of {len(predictions):,} rows, which it isn't judged on."
+        )
+    return rows
 
 
 def learn_new_errors(model: Fitted, y: Labels, p: Floats, selected: LabelModel) -> LabelModel:
@@ -125,7 +208,7 @@ def learn_new_errors(model: Fitted, y: Labels, p: Floats, selected: LabelModel) 
     in_doubt = y.contradicted.any() or (statements.has_annotator | statements.is_vote).any()
     if y.classes[: p.shape[1]].tolist() != model.classes_.tolist():
         return LabelModel()
-    if len(y.classes) > p.shape[1]:  # Only true labels add classes, and they follow no matrix.
+    if len(y.classes) > p.shape[1]:  # A matrix has no row for a new class.
         selected = LabelModel()
     believed = (
         y if in_doubt or model._model.label_model.has_errors else with_trust(y, trusted="true")
@@ -139,61 +222,81 @@ def evaluate_fit(model: Fitted, X: Any, y: Any) -> "Evaluation":
     if isinstance(X, Dataset):
         y = X.require_labels(may_be_blank=True) if y is None else y
         title, warnings = f"Fitted on {X.source.first.file}", X.warnings
-    y, found = with_trust(as_labels(y, model.classes_), trusted=model.trusted), None
-    if model._measurement is not None and model._held_out is not None:
-        found = figures(model._measurement, model._held_out[1].max(axis=1))
+    y = with_trust(as_labels(y, model.classes_), trusted=model.trusted)
     rows, held = model._later_rows(X), (model._held_out or _NO_ROWS)[0]
     unseen = model._unseen or _NO_ROWS
-    return Evaluation(
+    explanation = Explanation(
         model,
-        found,
         _doubts(model, X, rows, y, unseen),
         _importances(model, model._judged, rows, held, y, model.selection_matrix_, _NO_HOLDOUT),
         _keywords(model, rows, unseen),
-        title,
-        [*warnings, *model._warnings],
     )
+    return Evaluation(title, model._figures, explanation, [*warnings, *model._warnings])
+
+
+class Explanation(NamedTuple):
+    """The parts of a report that take a model, and not just its predictions."""
+
+    model: Fitted
+    doubts: Doubts
+    importances: Importances
+    keywords: Keywords
 
 
 @dataclass(eq=False, repr=False)
 class Evaluation:
-    """What `ruleout.evaluate` found. It prints as the command does; a notebook shows the report.
+    """What `evaluate` or `estimate` found. It prints as the command does, or shows the report.
 
     Attributes:
         warnings: What to beware of in the rows and their labels.
-        difference: With `compare`, the first model's accuracy minus the second's.
     """
 
-    _model: Fitted
-    _figures: Figures | None
-    _doubts: Doubts
-    _importances: Importances
-    _keywords: Keywords
     _title: str
+    _figures: Figures | None
+    _explanation: Explanation | None
     warnings: list[str] = field(default_factory=list)
-    difference: Estimate | None = None
-    _plan: Any = None
-    _which: str = ""
+    # These two and `figures` are for ruleout's own use, and aren't in the manual.
+    plan: Any = None
+    model_names: str = ""
 
     @property
     def estimate(self) -> Estimate:
         """The accuracy."""
-        return self._found.estimate
+        return self.figures.estimate
+
+    @property
+    def difference(self) -> Estimate | None:
+        """That accuracy minus the one of `compare`, or of a log's suggestions; else None."""
+        comparison = self._figures and self._figures.comparison
+        return comparison.difference if comparison else None
 
     @property
     def classes(self) -> ClassEstimates:
         """Each class's share, recall and precision, and the confusion matrix."""
-        return self._found.classes
+        return self.figures.classes
+
+    @property
+    def compared_classes(self) -> ClassEstimates | None:
+        """The same for what the model is compared with."""
+        return self.figures.compared_classes
 
     @property
     def thresholds(self) -> pd.DataFrame:
         """By `min_confidence`: the `coverage`, and the kept rows' `accuracy`, `low` and `high`."""
         rows = [
             (one.confidence, one.coverage, one.estimate.value, one.estimate.low, one.estimate.high)
-            for one in self._found.thresholds
+            for one in self.figures.thresholds
         ]
         names = ["min_confidence", "coverage", "accuracy", "low", "high"]
         return pd.DataFrame(rows, columns=names, dtype=float)
+
+    @property
+    def periods(self) -> pd.DataFrame:
+        """By `period`, where a `Dataset` has times: its `rows`, `accuracy`, `low` and `high`."""
+        periods = self.figures.periods.items()
+        rows = [(name, one.rows, one.value, one.low, one.high) for name, one in periods]
+        names = ["period", "rows", "accuracy", "low", "high"]
+        return pd.DataFrame(rows, columns=names).astype({"accuracy": float})
 
     @property
     def importances(self) -> pd.DataFrame:
@@ -202,9 +305,9 @@ class Evaluation:
         It is in nats a row, on rows that the model wasn't trained on. Where it can't be worked
         out, the table is empty and a warning says why.
         """
-        if obstacle := self._importances.obstacle:
+        if obstacle := self._explained.importances.obstacle:
             warn(obstacle)
-        return self._importances.table
+        return self._explained.importances.table
 
     @property
     def keywords(self) -> pd.DataFrame:
@@ -212,7 +315,7 @@ class Evaluation:
 
         A `word` is in so many `rows`, and the model names the class for this `share` of them.
         """
-        return self._keywords.table
+        return self._explained.keywords.table
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """Write the report, as one file that needs no network and runs no script."""
@@ -221,8 +324,7 @@ class Evaluation:
             temporary.write_text(self._page(), encoding="utf-8", errors="replace")
 
     def __repr__(self) -> str:
-        compared = ["", str(self.difference)] * (self.difference is not None)
-        return "\n".join([*figure_lines(self._found), *compared])
+        return "\n".join(figure_lines(self.figures, self._verdict))
 
     def _repr_html_(self) -> str:
         # A frame keeps the report's styles from the notebook's.
@@ -230,24 +332,33 @@ class Evaluation:
         return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self._page())}"></iframe>'
 
     @property
-    def _found(self) -> Figures:
+    def figures(self) -> Figures:
         assert self._figures is not None
         return self._figures
+
+    @property
+    def _explained(self) -> Explanation:
+        if self._explanation is None:
+            raise InputError("Predictions alone can't be explained. Use evaluate, with a model.")
+        return self._explanation
+
+    @property
+    def _verdict(self) -> str:
+        return f"{self.difference} {self.model_names}".strip() if self.difference else ""
 
     def _page(self) -> str:
         from ruleout._report.page import report_page
 
         cautions = list(dict.fromkeys(self.warnings))
-        compared = f"{self.difference} {self._which}".strip() if self.difference else ""
-        parts = self._figures, self._model, self._doubts, self._importances, self._keywords
-        return report_page(*parts, self._title, cautions, compared, self._plan)
+        parts = self._explanation._asdict() if self._explanation else {}
+        return report_page(self._title, self._figures, cautions, self._verdict, self.plan, **parts)
 
 
 def _check_model(model: Any) -> None:
     if not hasattr(model, "_model"):
         raise InputError(
             f"{shown(model)} isn't a fitted RuleOutClassifier. Fit it, or read its file with "
-            "ruleout.load. For another model's predictions, use ruleout.estimate_accuracy."
+            "ruleout.load. For another model's predictions, use ruleout.estimate."
         )
 
 
@@ -300,9 +411,9 @@ def _doubts(model: Fitted, X: Any, rows: Rows, y: Any, unseen: Some) -> Doubts:
         cells = frame_table(X)
     else:
         cells = Table("X", "frame", {}, counted(len(y), 0))
-    both, lines, at = np.intersect1d(places, unseen[0], return_indices=True)
+    both, lines, predicted = np.intersect1d(places, unseen[0], return_indices=True)
 
     def pictures(some: Ints) -> list[list[str]]:
         return thumbnails(model._model.members, rows, both[some])
 
-    return doubts(cells.take(lines), y[both], unseen[1][at], model.feature_kinds_, pictures)
+    return doubts(cells.take(lines), y[both], unseen[1][predicted], model.feature_kinds_, pictures)

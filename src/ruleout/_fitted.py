@@ -47,11 +47,11 @@ class Piece:
 
     def shortlists(self, shortlist: Callable[[Floats], Bools]) -> Bools:
         """Labels only strike classes out, so a true class stays in. So does the prediction."""
-        found = shortlist(self.plain)
+        sets = shortlist(self.plain)
         if self.y is not None:
-            found &= ~np.asarray(self.y) | self.y.contradicted[:, None]
-            found[np.arange(len(found)), self.p.argmax(axis=1)] = True
-        return found
+            sets &= ~np.asarray(self.y) | self.y.contradicted[:, None]
+            sets[np.arange(len(sets)), self.p.argmax(axis=1)] = True
+        return sets
 
 
 class Fitted:
@@ -153,7 +153,9 @@ class Fitted:
         return self._model
 
     def _adopt(self, model: Model, fit: "Fit | None" = None) -> Self:
-        self._model, self._measurement = model, fit.measurement if fit else None
+        self._model, self._figures = model, fit.figures if fit else None
+        comparison = self._figures.comparison if self._figures else None
+        self.comparison_ = comparison.difference if comparison else None
         self._held_out, self._unseen = (fit.held_out, fit.unseen) if fit else (None, None)
         self._judged: list[Member] = []
         if fit and fit.held_out:  # The members as they were before those rows reached them.

@@ -4,11 +4,10 @@ from scipy import stats
 from sklearn import metrics
 
 import ruleout
-from ruleout._labels.statements import Source
 from ruleout._metrics.accuracy import estimate_accuracy, measure
 from ruleout._metrics.classes import estimate_classes
 from ruleout._metrics.difference import estimate_difference
-from ruleout._metrics.figures import figures
+from ruleout._metrics.figures import Figures
 
 Q = np.array([[0, 0.7, 0.2, 0.1], [0.1, 0, 0.7, 0.2], [0.2, 0.1, 0, 0.7], [0.7, 0.2, 0.1, 0]])
 
@@ -59,7 +58,7 @@ def test_labels_in_their_exact_proportions_give_the_exact_figures(q):
     )
 
 
-def test_answers_give_bounds_by_class_and_an_audit_gives_precision():
+def test_answers_to_the_predictions_give_their_precision_and_bound_the_rest():
     truth = truths(2000)
     predictions = guesses(truth, 0.7, 1)
     y = ruleout.labels(suggested=predictions, answer=predictions == truth)
@@ -67,12 +66,10 @@ def test_answers_give_bounds_by_class_and_an_audit_gives_precision():
     found = estimate_classes(y, predictions)
     for name in real:
         table = getattr(found, name)
-        assert table["value"].isna().all()
         assert ((table["low"] <= real[name]) & (real[name] <= table["high"])).all()
-    y.union.source[:] = Source.AUDIT
-    found = estimate_classes(y, predictions)
     assert found.precision["value"].to_numpy() == pytest.approx(real["precision"])
     assert found.recall["value"].isna().all()
+    assert found.share["value"].isna().all()
 
 
 def test_a_class_never_predicted_has_no_precision():
@@ -128,7 +125,7 @@ def test_the_rows_asked_for_do_narrow_the_interval_to_two_points():
 
 def test_thresholds_by_hand():
     y = ruleout.labels(is_=["a", "b", "a", "b", None])
-    found = figures(measure(y, list("aabba"), "auto"), np.array([0.97, 0.55, 0.65, 0.75, 1]))
+    found = Figures(measure(y, list("aabba"), "auto"), np.array([0.97, 0.55, 0.65, 0.75, 1]))
     assert [(one.confidence, one.coverage, one.estimate.value) for one in found.thresholds] == [
         (0, 1, 0.5),
         (0.6, 0.8, 2 / 3),

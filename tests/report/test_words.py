@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import ruleout
-from ruleout._metrics.accuracy import NOT_UNIFORM, Estimate
+from ruleout._metrics.accuracy import Estimate
+from ruleout._metrics.indicators import NOT_UNIFORM
 from ruleout._report import words
 
 

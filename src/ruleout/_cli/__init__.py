@@ -24,6 +24,7 @@ COMMANDS = {
     "fit": "Train a classifier, and estimate its accuracy.",
     "predict": "Add a prediction to each row of a file.",
     "evaluate": "Measure a model's accuracy, with or without true labels.",
+    "estimate": "Measure predictions that came from anywhere, with no model.",
     "clean": "Give each row its best label, and each labeller an error rate.",
     "plan": "Show what more labels of each kind would buy.",
     "ask": "Write the questions that are most worth answering.",
@@ -33,7 +34,7 @@ COMMANDS = {
     "reproduce": "Run one of the papers' tables or figures.",
 }
 # The commands that share another's module. Each of the rest has a module of its name.
-MODULES = {"check": "fit", "plan": "clean", "export": "predict"}
+MODULES = {"check": "fit", "plan": "clean", "export": "predict", "estimate": "evaluate"}
 _RESUMING = (["fit"], ["reproduce"])
 BAD_INPUT, FAILED, SIGNALLED = 2, 1, 128
 _BAD_PATHS = (errno.ENOENT, errno.EACCES, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG)

@@ -126,16 +126,20 @@ def fit(
     if report is not None:
         model.to_html(report, dataset)
 
-    from ruleout._cli.evaluate import estimate_fields
+    from ruleout._cli.evaluate import difference_fields, estimate_fields
     from ruleout._report.words import estimate_lines
 
     if json:
         estimate = model.estimate_ and estimate_fields(model.estimate_)
         result = {"summary": model.summary_, "estimate": estimate, "out": out}
+        if model.comparison_:
+            result["comparison"] = difference_fields(model.comparison_)
         say_json(description.fields(dataset) | result)
     else:
         summary = [line for line in model.summary_ if line not in warnings_so_far()]
         verdict = estimate_lines(model.estimate_) if model.estimate_ else [_no_estimate(training)]
+        if model.comparison_:
+            verdict.append(str(model.comparison_))
         if model.selection_ != "uniform" or (model.estimate_ and model.estimate_.value is None):
             verdict.append("To measure accuracy well, answer a random audit: ruleout ask --audit.")
         say(*summary, *verdict, f"Saved the model to {out}.")

@@ -81,8 +81,10 @@ def predict(
         for piece in fitted._pieces(X, y):
             strangers.count(piece.columns)
             each.append(piece.p)
-            sets += [] if shortlist is None else [piece.shortlists(shortlist)]
-            shares += [] if known is None else [known.of(piece.columns)]
+            if shortlist is not None:
+                sets.append(piece.shortlists(shortlist))
+            if known is not None:
+                shares.append(known.of(piece.columns))
         p = np.vstack(each)
         confidence = p.max(axis=1).round(8)
         unsure = confidence < min_confidence

@@ -8,6 +8,7 @@ trained in folds and pooled (`ensemble.py`). Their out-of-fold predictions then 
 annotators err, which changes the evidence. That is EM, and `train` is its loop.
 """
 
+import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,24 +16,35 @@ import numpy as np
 
 from ruleout._arrays import Floats, Ints
 from ruleout._features.familiarity import Familiar
+from ruleout._features.rows import spread_rows
 from ruleout._fit.class_names import fit_name_prior
 from ruleout._fit.context import training_context
 from ruleout._fit.ensemble import Ensemble, fit_ensemble
 from ruleout._fit.familiarity import learn_familiarity, pick_familiar_rows
-from ruleout._fit.holdout import Predictions, calibrate_out_of_fold, measure_held_out
+from ruleout._fit.holdout import (
+    Holdout,
+    Predictions,
+    calibrate_out_of_fold,
+    dates_of,
+    measure_held_out,
+    scores_worse,
+)
 from ruleout._fit.job import Job, TrainingSet
 from ruleout._fit.selection import initial_label_model
 from ruleout._labels.estimation import fit_label_model
 from ruleout._labels.label_model import LabelModel
 from ruleout._learners.predictors import Member
-from ruleout._learners.protocol import Deadline
-from ruleout._metrics.accuracy import Measurement
+from ruleout._learners.protocol import Deadline, Options
+from ruleout._messages import shown
 from ruleout._metrics.coverage import Calibration
+from ruleout._metrics.figures import Figures
+from ruleout._training.context import Context, inside
 from ruleout.errors import InputError
 
 _MOST_ROUNDS = 3
 # The learners train again while the evidence moves by this share of what it tells.
 _WORTH_A_ROUND = 0.04
+_MOST_ROWS_TO_PROBE = 4000
 
 
 @dataclass(frozen=True)
@@ -45,7 +57,7 @@ class Fit:
         ensemble: The members before any refit, with all that their learners found.
         unseen: Rows with the probabilities of models that didn't train on them.
         held_out: Those of them that were set aside, and had no say in the model either.
-        measurement: The accuracy on those.
+        figures: The accuracy on those.
     """
 
     members: list[Member]
@@ -56,7 +68,7 @@ class Fit:
     ensemble: Ensemble | None = None
     unseen: Predictions | None = None
     held_out: Predictions | None = None
-    measurement: Measurement | None = None
+    figures: Figures | None = None
     calibration: Calibration = field(default_factory=Calibration)
     familiarity: Familiar | None = None
 
@@ -71,14 +83,15 @@ class Fit:
 def fit(job: Job) -> Fit:
     """Set the `holdout` rows aside, train on the others, measure on them, and refit on all."""
     with training_context(job) as notes:
-        held = job.holdout_rows()
+        holdout = _choose_holdout(job)
+        held = holdout.rows
         if job.in_memory is None:
             from ruleout._fit.streaming import train_streaming
 
-            result = _measure(job, train_streaming(job, held), held)
+            result = _measure(job, train_streaming(job, held), holdout)
         else:
             data = TrainingSet(job, job.in_memory, held)
-            result = _measure(job, train(data, job.selection, job.deadline), held)
+            result = _measure(job, train(data, job.selection, job.deadline), holdout)
             if (ensemble := result.ensemble) and ensemble.can_refit(held.size > 0, job.deadline):
                 data = TrainingSet(job, job.in_memory) if held.size else data
                 result = replace(result, members=ensemble.refit(data), rows=data.rows)
@@ -116,18 +129,46 @@ def _train_on_class_names(data: TrainingSet) -> Fit:
     return Fit([prior], LabelModel(), data.rows, summary)
 
 
-def _measure(job: Job, result: Fit, held: Ints) -> Fit:
-    """Measure accuracy and calibrate shortlists. Without `held` rows, calibrate out of fold."""
-    if not held.size:
+def _choose_holdout(job: Job) -> Holdout:
+    """Random rows; or the latest, if times are named or a quick model of the earlier ones fails."""
+    if job.times is not None:
+        return Holdout(
+            job.holdout_rows(job.times), "The figure is from the latest rows, by --time."
+        )
+    random = Holdout(job.holdout_rows())
+    if not random.rows.size or (dates := dates_of(job)) is None:
+        return random
+    name, days = dates
+    latest, most = job.holdout_rows(days), min(job.capacity, _MOST_ROWS_TO_PROBE)
+    earlier = job.apart_from(job.labelled, latest)
+    if not (latest.size and job.y.sizes[earlier].any()):
+        return random
+    quick = Options("linear", encoder=job.options.encoder, seed=job.options.seed)
+    data = TrainingSet(job, earlier[spread_rows(len(earlier), most)], latest, quick)
+    with warnings.catch_warnings(action="ignore"), inside(Context()):
+        probe = train(data, "uniform", job.deadline.share(0.15), cross_fit=True)
+    later = Predictions.by(probe.members, job, latest[spread_rows(len(latest), most)])
+    if probe.unseen is None or not scores_worse(job, later, probe.unseen):
+        return random
+    note = (
+        f"The figure is from the latest rows by {shown(name)}, since a model of the earlier rows "
+        "does clearly worse on them: the classes drift. Retrain often."
+    )
+    return Holdout(latest, note)
+
+
+def _measure(job: Job, result: Fit, holdout: Holdout) -> Fit:
+    """Measure accuracy and calibrate shortlists. Without held-out rows, calibrate out of fold."""
+    if not holdout.rows.size:
         calibration = calibrate_out_of_fold(job, result.label_model, result.unseen)
         return replace(result, calibration=calibration)
-    held_out = Predictions.by(result.members, job, held)
-    unseen = held_out.after(result.unseen)
-    measurement, calibration = measure_held_out(
-        job, result.members, result.label_model, held_out, unseen
+    held_out = Predictions.by(result.members, job, holdout.rows)
+    figures, calibration = measure_held_out(
+        job, result.members, result.label_model, held_out, result.unseen, holdout.note
     )
+    unseen = held_out.after(result.unseen)
     return replace(
-        result, held_out=held_out, unseen=unseen, measurement=measurement, calibration=calibration
+        result, held_out=held_out, unseen=unseen, figures=figures, calibration=calibration
     )
 
 

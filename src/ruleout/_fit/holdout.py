@@ -7,14 +7,19 @@ from scipy import special
 
 from ruleout._arrays import Floats, Ints
 from ruleout._features.rows import spread_rows
+from ruleout._features.schema import DATE_PARTS
 from ruleout._fit.job import FEWEST_ROWS, Job
 from ruleout._labels.label_model import LabelModel
 from ruleout._learners.predictors import Member, ensemble_logits
 from ruleout._messages import warn
-from ruleout._metrics.accuracy import LOOKALIKES_AVOIDED, Measurement, measure
+from ruleout._metrics.accuracy import measure
 from ruleout._metrics.coverage import Calibration, calibrate
+from ruleout._metrics.difference import compare_with_log
+from ruleout._metrics.figures import Figures
+from ruleout._metrics.indicators import LOOKALIKES_AVOIDED
+from ruleout._metrics.intervals import lower_limit, upper_limit
 from ruleout._metrics.predictions import learn_errors
-from ruleout._metrics.sampling import COVARIATE_SHIFT, MOST_ROWS, has_covariate_shift
+from ruleout._metrics.sampling import COVARIATE_SHIFT, MOST_ROWS, has_covariate_shift, is_selective
 
 _MOST_ROWS_TO_CALIBRATE, _MOST_CELLS_TO_CALIBRATE = 20_000, 2**22
 # In standard errors. Out-of-fold rows chose the settings, which flatters the model a little.
@@ -46,23 +51,65 @@ class Predictions(NamedTuple):
         return Predictions(np.append(others.rows, self.rows), np.vstack([others.p, self.p]))
 
 
+class Holdout(NamedTuple):
+    """The rows to set aside. Where they are the latest, and not random, a note says why."""
+
+    rows: Ints
+    note: str = ""
+
+
+def dates_of(job: Job) -> tuple[str, Floats] | None:
+    """The date feature that best follows the rows' order, and each row's value in days."""
+    kinds, starts, start = job.rows.schema.kinds, {}, 0
+    for name, kind in kinds.items():
+        if kind == "date":
+            starts[name] = start
+        start += {"number": 1, "date": DATE_PARTS}.get(kind, 0)
+    if not starts:
+        return None
+    days = np.vstack([piece.numbers[:, [*starts.values()]] for piece in job.rows.in_pieces()])
+    rises = np.diff(days, axis=0)
+    best = int(np.abs((rises > 0).sum(axis=0) - (rises < 0).sum(axis=0)).argmax())
+    return [*starts][best], days[:, best]
+
+
+def scores_worse(job: Job, later: Predictions, earlier: Predictions) -> bool:
+    """Whether the labels rule out clearly more of the later predictions than of the earlier."""
+    (a, m), (b, n) = (
+        (job.y[rows].excludes(p.argmax(axis=1)).sum(), len(rows)) for rows, p in (later, earlier)
+    )
+    return bool(lower_limit(a, a, m, 0, 1) > upper_limit(b, b, n, 0, 1))
+
+
 def measure_held_out(
     job: Job,
     members: list[Member],
     label_model: LabelModel,
     held_out: Predictions,
-    unseen: Predictions,
-) -> tuple[Measurement, Calibration]:
-    """From the `held_out` rows. All the `unseen` ones show how often labels are wrong."""
+    others: Predictions | None,
+    note: str,
+) -> tuple[Figures, Calibration]:
+    """From the `held_out` rows. The `others`, predicted out of fold, help to judge the labels."""
     y, selection = job.y[held_out.rows], label_model.assumed_selection
-    label_model = learn_errors(job.y[unseen.rows], unseen.p, label_model)
-    shifted = _differ_from_unlabelled(job, held_out.rows, members)
+    unseen = held_out.after(others)
+    # The latest rows may defy the model because they drifted, and not because their labels err.
+    judges = (others or held_out) if note else unseen
+    label_model = learn_errors(job.y[judges.rows], judges.p, label_model)
+    shifted = not note and _differ_from_unlabelled(job, held_out.rows, members)
+    selective = _is_selective(job, unseen)
     predictions = y.classes[held_out.p.argmax(axis=1)]
-    measurement = measure(y, predictions, selection, label_model, shifted)
+    measurement = measure(
+        y, predictions, selection, label_model, shifted=shifted, selective=selective
+    )
     for doubt in (COVARIATE_SHIFT, LOOKALIKES_AVOIDED):
         if doubt in measurement.estimate.notes:
             warn(doubt)
-    return measurement, calibrate(y, held_out.p, selection, label_model, shifted)
+    figures = Figures(
+        measurement.with_note(note) if note else measurement,
+        held_out.p.max(axis=1),
+        compare_with_log(y, predictions, selection, label_model, selective),
+    )
+    return figures, calibrate(y, held_out.p, selection, label_model, shifted, selective=selective)
 
 
 def calibrate_out_of_fold(
@@ -75,9 +122,12 @@ def calibrate_out_of_fold(
     some = spread_rows(len(unseen.rows), most)
     rows, selection = unseen.rows[some], label_model.assumed_selection
     shifted = _differ_from_unlabelled(job, np.sort(rows), [])
-    return calibrate(
-        job.y[rows], unseen.p[some], selection, label_model, shifted, _MARGIN_FOR_CHOOSING
-    )
+    y, p, selective = job.y[rows], unseen.p[some], _is_selective(job, unseen)
+    return calibrate(y, p, selection, label_model, shifted, _MARGIN_FOR_CHOOSING, selective)
+
+
+def _is_selective(job: Job, unseen: Predictions) -> bool:
+    return is_selective(job.y[unseen.rows], unseen.p.argmax(axis=1), unseen.p, job.y)
 
 
 def _differ_from_unlabelled(job: Job, rows: Ints, members: list[Member]) -> bool:

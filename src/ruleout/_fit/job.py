@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from ruleout._arrays import Bools, Floats, Ints
+from ruleout._arrays import Array, Bools, Floats, Ints
 from ruleout._features.columns import Block, Columns, Matrix
 from ruleout._features.copies import with_copies
 from ruleout._features.images import Pixels
@@ -32,7 +33,7 @@ _MOST_ROWS_TO_COMPARE = 250_000
 
 @dataclass(eq=False)
 class Job:
-    """The rows, their labels and the classifier's parameters."""
+    """The rows, their labels, any `times` that the user names, and the classifier's parameters."""
 
     rows: Rows
     y: Labels
@@ -44,6 +45,7 @@ class Job:
     deadline: Deadline
     checkpoints: str | os.PathLike[str] | None
     weights: Floats | None = None
+    times: Array | None = None
 
     @cached_property
     def is_labelled(self) -> Bools:
@@ -85,11 +87,17 @@ class Job:
         groups = None if self.groups is None else self.groups[rows]
         return shuffled_units(len(rows), groups, [self.options.seed, stream])
 
-    def holdout_rows(self) -> Ints:
-        """The `holdout` share of the labelled rows. None where too few would be left."""
-        n = len(self.labelled)
+    def holdout_rows(self, times: Array | None = None) -> Ints:
+        """The `holdout` share of the labelled rows: random ones, or the latest by their `times`.
+
+        None are taken where too few would be left.
+        """
+        n, places = len(self.labelled), self.places(self.labelled, 0)
+        if times is not None:
+            ages = pd.Series(times[self.labelled][::-1])
+            places = ages.rank(method="first", ascending=False, pct=True).to_numpy()[::-1]
         most = min(_MOST_HELD_OUT, _MOST_HELD_OUT_CELLS // len(self.y.classes))
-        held = self.labelled[self.places(self.labelled, 0) < min(self.holdout, most / max(n, 1))]
+        held = self.labelled[places < min(self.holdout, most / max(n, 1))]
         return held if _FEWEST_HELD_OUT <= len(held) <= n - _FEWEST_HELD_OUT else held[:0]
 
     def apart_from(self, rows: Ints, held: Ints) -> Ints:
@@ -165,8 +173,8 @@ def _bytes_a_row(columns: Columns) -> float:
     for column in columns.texts:
         terms = np.mean([3 * min(len(text), 300) + min(len(text), 50_000) / 3 for text in column])
         total += 2400 + 32 * float(terms)
-    for at, column in enumerate(columns.images):
-        total += 8 * math.prod(Pixels.fit(columns, at).shape) + column[:1].nbytes
+    for index, column in enumerate(columns.images):
+        total += 8 * math.prod(Pixels.fit(columns, index).shape) + column[:1].nbytes
     if columns.wide is not None:
         total += 2400 + 32 * columns.wide.nnz / len(columns)
     return total

@@ -110,6 +110,15 @@ class Labels:
         return (self.sizes > 0) | self.contradicted
 
     @property
+    def has_true_label(self) -> Bools:
+        """The rows whose class is given. Tied true labels leave it open."""
+        return self.is_from(Source.TRUE) & (self.sizes == len(self.classes) - 1)
+
+    @property
+    def without_votes(self) -> "Labels":
+        return self.where(~self.statements.is_vote)
+
+    @property
     def worth(self) -> float:
         """About how many true labels would tell as much.
 

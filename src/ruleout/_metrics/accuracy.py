@@ -1,24 +1,20 @@
 """A model's accuracy, with an interval, from whatever labels there are."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from ruleout._arrays import Bools, Floats, Ints
-from ruleout._labels.label_model import LabelModel
+from ruleout._labels.label_model import LabelModel, count_votes
 from ruleout._labels.labels import Labels
 from ruleout._labels.statements import Source
-from ruleout._metrics.indicators import (
-    Indicators,
-    chance_of_guess,
-    contradicts_matrix,
-    contradicts_uniform,
-    indicators_of,
-)
+from ruleout._metrics.design import Design
+from ruleout._metrics.indicators import LOOKALIKES_AVOIDED, NOT_UNIFORM, usable_indicators
 from ruleout._metrics.intervals import rows_for
 from ruleout._metrics.predictions import aligned, with_label_model
-from ruleout._metrics.sampling import COVARIATE_SHIFT
+from ruleout._metrics.sampling import COVARIATE_SHIFT, count_agreeing_votes, designs, is_selective
 from ruleout.errors import InputError
 
 Basis = Literal["truth", "estimate", "bounds", "agreement"]
@@ -26,9 +22,10 @@ Basis = Literal["truth", "estimate", "bounds", "agreement"]
 MARGIN = 0.02
 WIDEST_USEFUL = 0.3
 UNIFORM = "Uniform selection means that each wrong class was as likely to be ruled out."
-NOT_UNIFORM = "Some class is ruled out more often than uniform selection allows."
-LOOKALIKES_AVOIDED = (
-    "The classes that a row looks like are ruled out less often than uniform selection allows."
+_MATRIX = "This assumes that the labels were drawn from the selection matrix given."
+_IMPOSSIBLE = (
+    "No accuracy from 0 to 100% fits these labels under --selection and --label-errors, so the "
+    "interval holds only bounds."
 )
 _WRONG = (
     "Some labels seem wrong, and the figure allows for that. They could also be right, and the "
@@ -39,7 +36,9 @@ _AUDITOR = (
     "An audit is as good as its answers: each 1% of wrong ones moves the figure by up to a point. "
     "--label-errors corrects for a known share."
 )
-_SAMPLE = "The bounds hold for other rows only if these are a random sample, rightly labelled."
+_AUDIT_SIZES = (
+    "An audit of 100 random rows gives the accuracy within 10 points, and of 400 within 5."
+)
 
 
 @dataclass(frozen=True)
@@ -50,9 +49,9 @@ class Estimate:
         value: The best figure; None where only bounds hold.
         low: The bottom of the interval.
         high: Its top.
-        basis: "truth" where every prediction was checked, "estimate" where ruled-out labels
-            stand in for true ones, "bounds" where the labels only limit the accuracy, and
-            "agreement" where they are votes, which can't even do that.
+        basis: "truth" where every prediction was checked, "estimate" where ruled-out labels or
+            a sample stand in for true ones, "bounds" where the labels only limit the accuracy,
+            and "agreement" where they are votes, which can't even do that.
         rows: How many rows the figure rests on.
         notes: What it assumes, and what to beware of.
         more_rows: About how many more rows, labelled as these are, would narrow the interval to
@@ -74,7 +73,7 @@ class Estimate:
 
     def __str__(self) -> str:
         span = f"{self.low:.1%} to {self.high:.1%}"
-        rows = f"{self.rows:,} row{'s' * (self.rows != 1)}"
+        rows = "1 row" if self.rows == 1 else f"{self.rows:,} rows"
         if self.agreement is not None:
             return (
                 "Votes can't tell the accuracy, as voters may err on the same rows as the model. "
@@ -93,31 +92,51 @@ class Estimate:
             text += ", assuming uniform selection"
         if NOT_UNIFORM in self.notes or LOOKALIKES_AVOIDED in self.notes:
             text += ", which the labels contradict"
-        return text + (
-            "; that is too wide to use." if self.high - self.low > WIDEST_USEFUL else "."
-        )
+        if self.high - self.low > WIDEST_USEFUL:
+            text += "; that is too wide to use"
+        return f"{text}."
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """An estimate, every row's indicators and prediction, and the rows that the figure rests on."""
+    """An estimate for one or two sets of `predictions`, by the best `design` of some `options`."""
 
     estimate: Estimate
-    indicators: Indicators
-    columns: Ints
-    used: Bools
+    predictions: Sequence[Ints]
+    design: Design
+    options: Sequence[Design]
+    selective: bool = False
+
+    @classmethod
+    def best(cls, options: Sequence[Design], predictions: Sequence[Ints]) -> "Measurement":
+        """The narrowest. No bounds replace an audit, whose rows alone are surely random."""
+        results = [_estimate(design, predictions) for design in options if design.rows.any()]
+        if any(design.is_audit for _, design in results):
+            results = [(one, way) for one, way in results if way.is_audit or one.value is not None]
+        estimate, design = min(results, key=lambda result: result[0].high - result[0].low)
+        return cls(estimate, predictions, design, options)
+
+    def on(self, rows: Bools) -> Estimate | None:
+        """The estimate for some of the rows; None if it has no label there."""
+        options = [design.only(rows) for design in self.options]
+        if not any(design.indicators.y.sizes[design.rows].any() for design in options):
+            return None
+        return self.best(options, self.predictions).estimate
+
+    def with_note(self, note: str) -> "Measurement":
+        return replace(self, estimate=replace(self.estimate, notes=(note, *self.estimate.notes)))
 
     def score(self, weights: Floats | None = None) -> float:
         """One number: the figure, or the middle of the bounds. Rows may be weighted."""
-        found = self.estimate
-        if found.agreement is not None:
-            return found.agreement
+        estimate = self.estimate
+        if estimate.agreement is not None:
+            return estimate.agreement
         if weights is None:
-            return (found.low + found.high) / 2 if found.value is None else found.value
-        if not weights[self.used].any():
+            return (estimate.low + estimate.high) / 2 if estimate.value is None else estimate.value
+        if not weights[self.design.rows].any():
             raise InputError("sample_weight is 0 on every row that has a label.")
-        limits = self.indicators[self.used].limits(self.columns[self.used])
-        return clipped(float(np.average(np.mean(limits, axis=0), weights=weights[self.used])))
+        mean = self.design.accuracy(self.predictions, weights)
+        return float(np.clip((mean.lower + mean.upper) / 2, 0, 1))
 
 
 def estimate_accuracy(
@@ -125,8 +144,9 @@ def estimate_accuracy(
 ) -> Estimate:
     """Estimate accuracy on rows that the model was neither trained nor chosen on.
 
-    Drawn labels, true labels and audits measure accuracy. Shortlists and answers to suggestions
-    only bound it. Rows with no label are left out.
+    Drawn labels, true labels and audits measure accuracy. So does a log of suggestions, where some
+    noes name the right class or propensities were logged. Other answers and shortlists only bound
+    it. Rows with no label are left out.
 
     Args:
         y: What is ruled out, in any form that `RuleOutClassifier.fit` takes.
@@ -147,8 +167,8 @@ def estimate_accuracy(
         >>> round(ruleout.estimate_accuracy(wrong, predictions).value, 2)  # 1 − 2 · 10/200
         0.9
     """
-    y, predictions, label_model = with_label_model(y, predictions, label_errors)
-    return measure(y, predictions, selection, label_model).estimate
+    y, predictions, label_model, p = with_label_model(y, predictions, label_errors)
+    return measure(y, predictions, selection, label_model, p=p).estimate
 
 
 def measure(
@@ -156,164 +176,103 @@ def measure(
     predictions: Any,
     selection: Any,
     label_model: LabelModel | None = None,
+    *,
+    minus: Any = None,
+    p: Floats | None = None,
     shifted: bool = False,
+    selective: bool | None = None,
 ) -> Measurement:
     """`estimate_accuracy`, keeping what further figures need. The gravest doubt is noted first.
 
-    The rows are `shifted` if the labelled ones differ from the others.
+    Args:
+        minus: Other predictions, whose accuracy is to be subtracted.
+        p: The predictions' probabilities, which make the test for `selective` keener.
+        shifted: Whether the labelled rows differ from the others.
+        selective: Whether true labels went to a certain kind of row. By default, it is tested.
     """
     label_model = label_model or LabelModel()
-    labels, (columns,), notes = aligned(y, [predictions], selection)
-    indicators, obstacles = usable_indicators(labels, [columns], selection, label_model)
-    result, judges = narrowest(indicators, columns), indicators.y
-    if not judges.sizes.any():
-        return replace(result, estimate=_agreement(labels, columns, label_model))
-    estimate, notes = result.estimate, [*notes, *obstacles, *result.estimate.notes]
+    y, columns, notes = aligned(
+        y, [predictions] if minus is None else [predictions, minus], selection
+    )
+    indicators, obstacles = usable_indicators(y, columns, selection, label_model)
+    if not (judges := indicators.y).sizes.any():
+        everything = Design(indicators, np.ones(len(y), dtype=bool), np.zeros(len(y), dtype=bool))
+        return Measurement(_agreement(y, columns, label_model), columns, everything, [])
+    selective = is_selective(y, columns[0], p) if selective is None else selective
+    result = Measurement.best(designs(y, indicators, columns, shifted, selective), columns)
+    estimate, used = result.estimate, result.design.rows[judges.statements.item]
+    notes += [*obstacles, *estimate.notes]
     rate = judges.label_errors
     if rate is None and label_model.guessing is not None:
         rate = 0.0
-        if (guessing := result.indicators.guessing) is not None:
-            statements = judges.statements[result.used[judges.statements.item]]
-            rate = float(np.mean(guessing[statements.item, 0] * statements.guess))
+        if indicators.guessing is not None:
+            statements = judges.statements[used]
+            rate = float(np.mean(indicators.guessing[statements.item, 0] * statements.guess))
     if rate and judges.label_errors is None:
         notes, estimate = [_WRONG, *notes], replace(estimate, more_rows=None)
-    audits = label_model.is_fallible(judges) & (judges.statements.source == Source.AUDIT)
-    if result.used[judges.statements.item[audits]].any():
+    if (used & label_model.is_fallible(judges) & (judges.statements.source == Source.AUDIT)).any():
         notes.append(_AUDITOR)
-    elif shifted:
+    elif shifted and (selective or not y.statements.is_vote.any()):
         notes.insert(0, COVARIATE_SHIFT)
-    if blank := int(indicators.of(Source.NONE).sum()):
-        kind = "a label other than votes" if labels.statements.is_vote.any() else "a label"
-        notes.append(f"Rows without {kind} are left out: {blank:,} of {len(indicators):,}.")
-    return replace(result, estimate=replace(estimate, notes=tuple(notes), label_errors=rate))
+    if blank := int((judges.is_from(Source.NONE) & ~result.design.rows).sum()):
+        kind = "a label other than votes" if y.statements.is_vote.any() else "a label"
+        notes.append(f"Rows without {kind} are left out: {blank:,} of {len(y):,}.")
+    estimate = replace(estimate, notes=tuple(notes), label_errors=rate)
+    return replace(result, estimate=estimate, selective=selective)
 
 
-def _agreement(y: Labels, columns: Ints, label_model: LabelModel) -> Estimate:
-    y = y.where(y.statements.source != Source.SCORE)
-    agrees = ~y.by_statement().excludes(columns[y.statements.item])
-    share, rows = float(np.average(agrees, weights=y.statements.count)), int(y.labelled.sum())
-    return Estimate(None, 0.0, 1.0, "agreement", rows, (), None, label_model.error_rate, share)
+def _agreement(y: Labels, predictions: Sequence[Ints], label_model: LabelModel) -> Estimate:
+    agreeing, rows = count_agreeing_votes(y, predictions[0]), int(y.labelled.sum())
+    share = float(agreeing.sum(dtype=float) / count_votes(y).sum(dtype=float))
+    low, errors = 1.0 - len(predictions), label_model.error_rate
+    return Estimate(None, low, 1.0, "agreement", rows, (_AUDIT_SIZES,), None, errors, share)
 
 
-def usable_indicators(
-    y: Labels, predictions: list[Ints], selection: Any, label_model: LabelModel
-) -> tuple[Indicators, list[str]]:
-    """The indicators that can be relied on, and what stood in the way of others.
+def _estimate(design: Design, predictions: Sequence[Ints]) -> tuple[Estimate, Design]:
+    """The estimate, and the part of the design that it rests on."""
 
-    Votes give none: voters who err on the same items as the model agree with it, right or wrong.
-    """
-    if not y.labelled.any():
-        raise InputError("No row has a label, so there is nothing to judge the model by.")
-    y, way = y.where(~y.statements.is_vote), selection if isinstance(selection, str) else "given"
-    matrix = label_model.transition_matrix
-    if way == "learned":
-        selection = "unknown" if matrix is None else matrix
-    indicators, obstacles = indicators_of(y, "uniform" if selection is None else selection)
-    guessing, drawn = chance_of_guess(y, label_model), indicators.of(Source.COMPLEMENTARY)
-    if way in ("given", "learned") and selection is not None:  # A matrix has its own errors.
-        guessing[drawn] = 0
-    indicators = replace(indicators, guessing=guessing if guessing.any() else None)
-    bounded = replace(indicators, unbiased=np.zeros(len(y), dtype=bool))
-    if way == "learned" and drawn.any():
-        # Its inverse would vouch for the errors of the model that it was fitted with.
-        return bounded, [
-            "The selection matrix was learned with the model, so it can't vouch for it."
-        ]
-    known = np.min(predictions, axis=0) >= 0
-    indicators = replace(indicators, unbiased=indicators.unbiased & known)
-    if any(contradicts_matrix(indicators, columns) for columns in predictions):
-        return bounded, [
-            *obstacles,
-            "These labels can't have been drawn from the selection matrix.",
-        ]
-    if any(contradicts_uniform(indicators, columns) for columns in predictions):
-        obstacles.append(NOT_UNIFORM)
-    elif label_model.avoids_lookalikes and way != "given" and drawn.any():
-        obstacles.insert(0, LOOKALIKES_AVOIDED)
-    else:
-        return indicators, obstacles
-    return bounded if way == "auto" else indicators, obstacles
+    def figures(design: Design) -> list[float]:
+        return [float(figure) for figure in design.accuracy(predictions)[:3]]
 
+    def clipped(*shares: float) -> list[float]:
+        return [min(max(share, 1.0 - len(predictions)), 1.0) + 0.0 for share in shares]
 
-def narrowest(indicators: Indicators, columns: Ints) -> Measurement:
-    """The narrowest of the sound ways to use these rows."""
-    audit, true = indicators.of(Source.AUDIT), indicators.of(Source.TRUE)
-    true &= indicators.y.sizes == len(indicators.y.classes) - 1  # Tied votes only bound it.
-    lower, upper = indicators.limits(columns)
-    # An audit is a random sample. It checks the model that it asked about, and bounds any other.
-    answered = audit & (indicators.y.sizes > 0)
-    settled = answered & (lower == upper)[answered].all()
-    others = ~indicators.of(Source.NONE) & (settled.any() | ~audit)
-    ways = []
-    if (true | indicators.unbiased).any():
-        ways.append(_measured(indicators, columns, true | settled | indicators.unbiased, others))
-    if true.any() and indicators.unbiased.any():
-        bounded = replace(indicators, unbiased=np.zeros_like(true))
-        ways.append(_measured(bounded, columns, true | settled, others))
-    if settled.any():
-        ways.append(_measured(indicators, columns, settled, audit))
-    elif answered.any():
-        note = (
-            "The audit asked about other predictions than these, so it only bounds them. Give "
-            "each model's audit a file of its own."
-        )
-        ways.append(_bounded(indicators, columns, audit, note))
-    return min(
-        ways or [_bounded(indicators, columns, others | ~others.any(), _SAMPLE)],
-        key=lambda way: way.estimate.high - way.estimate.low,
-    )
-
-
-def _measured(indicators: Indicators, columns: Ints, rows: Bools, among: Bools) -> Measurement:
-    """The figure from `rows`, with an interval that also allows for the rest of `among`."""
-    part = indicators[rows]
-    scores, _ = part.limits(columns[rows])
-    value = clipped(float(scores.mean()))
-    low, high = part.interval(columns[rows])
-    notes = []
-    if part.unbiased.any() and len(part.y.classes) > 2 and part.inverse is None:
+    n, rest = int(design.rows.sum()), int((design.rows & ~design.measured).sum())
+    core = design.only(design.measured) if 0 < rest < n else design
+    value, low, high = figures(core)
+    notes, indicators = [], core.own_indicators
+    if indicators.unbiased.any() and len(indicators.y.classes) > 2 and indicators.inverse is None:
         notes.append(UNIFORM)
-    elif part.unbiased.any() and part.inverse is not None:
-        notes.append("This assumes that the labels were drawn from the selection matrix given.")
-    if high < 0 or low > 1:
-        plain = replace(part, unbiased=np.zeros(len(part), dtype=bool), guessing=None)
-        low, high = plain.interval(columns[rows])
-        low, high = min(low, value), max(high, value)
-        notes[:0] = [
-            "No accuracy from 0 to 100% fits these labels under --selection and --label-errors, so "
-            "the interval holds only bounds."
-        ]
-    low, high = clipped(low), clipped(high)
-    if rest := int((among & ~rows).sum()):
-        # The rest may be the hard rows, taken out of the sample: allow for them, and for none.
-        whole = indicators[among].interval(columns[among])
-        wide = min(low, clipped(whole[0])), max(high, clipped(whole[1]))
-        if wide[1] - wide[0] > 2 * (high - low):
-            note = (
-                f"On the {len(part):,} rows whose labels can measure it, accuracy is {value:.1%} "
-                f"({low:.1%} to {high:.1%}). That holds for the other {rest:,} only if they are "
-                "no harder or easier."
-            )
-            estimate = Estimate(None, *wide, "bounds", int(among.sum()), (note, *notes))
-            return Measurement(estimate, indicators, columns, among)
-        low, high = wide
+    elif indicators.unbiased.any() and indicators.inverse is not None:
+        notes.append(_MATRIX)
+    if high < 1 - len(predictions) or low > 1:
+        plain = replace(design.indicators.as_bounds(), guessing=None)
+        _, low, high = figures(replace(core, indicators=plain))
+        notes.insert(0, _IMPOSSIBLE)
+    bounds = clipped(*(figures(design)[1:] if 0 < rest < n else (low, high)))
+    if np.isnan(value) or rest == n:
+        return Estimate(None, bounds[0], bounds[1], "bounds", n, (design.advice, *notes)), design
+
+    value, low, high = clipped(value, min(low, value), max(high, value))
+    # The rest may be the hard rows, taken out of the sample: allow for them, and for none.
+    if max(high, bounds[1]) - min(low, bounds[0]) > 2 * (high - low):
+        note = (
+            f"On the {n - rest:,} rows whose labels can measure it, the figure is {value:.1%} "
+            f"({low:.1%} to {high:.1%}). That holds for the other {rest:,} only if they are no "
+            "harder or easier."
+        )
+        notes = [note, design.advice, *notes]
+        return Estimate(None, bounds[0], bounds[1], "bounds", n, tuple(notes)), design
+    low, high = min(low, bounds[0]), max(high, bounds[1])
+    lower, upper, ends = indicators.scores([one[core.rows] for one in predictions])
+    is_settled = np.array_equal(lower, upper)
+    if design.note and not is_settled:
+        notes.append(design.note)
+    if rest:
         notes.append(f"The interval allows for {rest:,} more rows, whose labels only bound it.")
-    basis: Basis = (
-        "estimate" if rest or part.unbiased.any() or part.guessing is not None else "truth"
-    )
-    low, high = min(low, value), max(high, value)
-    more = 0 if high - low <= 2 * MARGIN else rows_for(MARGIN, scores, *part.range()) - len(part)
-    estimate = Estimate(value, low, high, basis, len(part), tuple(notes), max(more, 0))
-    return Measurement(estimate, indicators, columns, rows)
-
-
-def _bounded(indicators: Indicators, columns: Ints, rows: Bools, note: str) -> Measurement:
-    part = indicators[rows]
-    low, high = part.interval(columns[rows])
-    estimate = Estimate(None, clipped(low), clipped(high), "bounds", len(part), (note,))
-    return Measurement(estimate, indicators, columns, rows)
-
-
-def clipped(share: float) -> float:
-    """The nearest number from 0 to 1."""
-    return min(max(share, 0.0), 1.0) + 0.0
+    is_checked = is_settled and not (rest or indicators.unbiased.any() or indicators.extremes)
+    shortfall = (high - low) / (2 * MARGIN)
+    needed = rows_for(MARGIN, lower, *ends) if is_settled else round(len(lower) * shortfall**2)
+    more = max(needed - len(lower), 0) if shortfall > 1 else 0
+    basis: Basis = "truth" if is_checked else "estimate"
+    return Estimate(value, low, high, basis, len(lower), tuple(notes), more), core

@@ -1,6 +1,7 @@
 """Class shares, recall, precision and the confusion matrix."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,11 @@ from scipy import sparse
 
 from ruleout._arrays import Floats, Ints
 from ruleout._metrics.accuracy import Measurement, measure
+from ruleout._metrics.design import Design, Mean, moments
 from ruleout._metrics.indicators import Indicators
-from ruleout._metrics.intervals import lower_limit, upper_limit
 from ruleout._metrics.predictions import with_label_model
 
 MOST_CONFUSED_CLASSES = 500
-_PARTS = ("value", "low", "high")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,94 +49,72 @@ def estimate_classes(y: Any, predictions: Any, selection: Any = "uniform") -> Cl
     Example:
         >>> import ruleout
         >>> truth = ruleout.labels(is_=["cat", "cat", "dog", "dog"])
-        >>> found = ruleout.estimate_classes(truth, ["cat", "dog", "dog", "dog"])
-        >>> found.recall["value"].tolist()
+        >>> by_class = ruleout.estimate_classes(truth, ["cat", "dog", "dog", "dog"])
+        >>> by_class.recall["value"].tolist()
         [0.5, 1.0]
     """
-    y, predictions, label_model = with_label_model(y, predictions)
-    return by_class(measure(y, predictions, selection, label_model))
+    y, predictions, label_model, p = with_label_model(y, predictions)
+    return by_class(measure(y, predictions, selection, label_model, p=p))
 
 
 def by_class(measurement: Measurement) -> ClassEstimates:
     """The figures by class, from the rows that the accuracy rests on."""
-    indicators, columns = (
-        measurement.indicators[measurement.used],
-        measurement.columns[measurement.used],
-    )
-    found = _figures(indicators, columns)
-    for end in indicators.ends if indicators.guessing is not None else ():
-        for own, other in zip(found, _figures(end, columns), strict=True):
-            own[1], own[2] = np.minimum(own[1], other[1]), np.maximum(own[2], other[2])
+    design = measurement.design.for_classes or measurement.design
+    means = design.allowing_for_errors(partial(_means, design, measurement.predictions[0]))
 
-    def table(figures: Floats, index: pd.Index) -> pd.DataFrame:
-        frame = pd.DataFrame(figures.clip(0, 1).T + 0.0, index=index, columns=_PARTS)
+    def table(mean: Mean, index: pd.Index) -> pd.DataFrame:
+        frame = pd.DataFrame(np.stack(mean[:3]).clip(0, 1).T + 0.0, index, Mean._fields[:3])
         return frame.assign(value=np.nan) if measurement.estimate.value is None else frame
 
-    names = indicators.y.classes.tolist()
-    share, recall, precision = (table(one, pd.Index(names, name="class")) for one in found[:3])
+    names = design.indicators.y.classes.tolist()
+    share, recall, precision = (table(mean, pd.Index(names, name="class")) for mean in means[:3])
     confusion = None
-    if found[3:]:
+    if means[3:]:
         pairs = pd.MultiIndex.from_product([names, names], names=["true", "predicted"])
-        confusion = table(found[3], pairs)
+        confusion = table(means[3], pairs)
     return ClassEstimates(share, recall, precision, confusion, measurement.estimate.notes)
 
 
-def _figures(indicators: Indicators, columns: Ints) -> list[Floats]:
-    """Value, low and high of the shares, recalls, precisions and, if it is small, the confusion."""
-    n, k = indicators.y.shape
-    # The first axis holds the sums of the lower numbers, their squares, the upper, their squares.
-    totals, hits = np.zeros((4, k)), np.zeros((4, k))
-    cells = np.zeros((4, k, k)) if k <= MOST_CONFUSED_CLASSES else None
-    for rows, lower, upper in indicators.blocks():
-        at = np.flatnonzero(columns[rows] >= 0)
-        predicted = columns[rows][at]
-        member = sparse.csr_array((np.ones(len(at)), (predicted, at)), shape=(k, len(lower)))
-        for index, values in enumerate((lower, lower**2, upper, upper**2)):
-            totals[index] += values.sum(axis=0)
-            hits[index] += np.bincount(predicted, values[at, predicted], minlength=k)
-            if cells is not None:
-                cells[index] += (member @ values).T
+def _means(design: Design, columns: Ints, indicators: Indicators) -> list[Mean]:
+    """The shares, recalls, precisions and, if it is small, the confusion matrix."""
+    k, columns, n_groups = len(indicators.y.classes), columns[design.rows], len(design.groups)
+    totals, hits = np.zeros((2, n_groups, 5, k))
+    cells = np.zeros((n_groups, 5, k, k)) if k <= MOST_CONFUSED_CLASSES else None
+    for block, lower, upper in indicators.blocks():
+        rows = np.flatnonzero(columns[block] >= 0)
+        predicted, values = columns[block][rows], moments(lower, upper)
+        for group, weights in enumerate(design.groups[:, block]):
+            by_prediction = sparse.csr_array((weights[rows], (predicted, rows)), (k, len(weights)))
+            totals[group] += weights @ values
+            for moment, value in enumerate(values):
+                hits[group, moment] += np.bincount(
+                    predicted, weights[rows] * value[rows, predicted], k
+                )
+                if cells is not None:
+                    cells[group, moment] += (by_prediction @ value).T
 
-    ends, predictions = indicators.range(), np.bincount(columns[columns >= 0], minlength=k)
-    return [
-        _means(totals, n, ends),
-        _recall(hits, totals - hits, n, ends),
-        _means(hits, predictions, ends),
-        *([] if cells is None else [_means(cells.reshape(4, -1), n, ends)]),
-    ]
+    def share_of_all(sums: Floats) -> Mean:
+        return design.mean(np.hstack([np.ones_like(sums[:, :1]) * n_rows, sums[:, 1:]]), ends)
 
-
-def _means(sums: Floats, n: Any, ends: tuple[float, float]) -> Floats:
-    """Value, low and high. The value is NaN where the sums differ or there are no rows."""
-    exact = np.isclose(sums[0], sums[2], rtol=0, atol=1e-6) & (n > 0)
-    value = np.where(exact, sums[0] / np.maximum(n, 1), np.nan)
-    low, high = lower_limit(sums[0], sums[1], n, *ends), upper_limit(sums[2], sums[3], n, *ends)
-    return np.stack([value, low, high])
+    ends, n_rows = indicators.range(), totals[:, :1, :1]
+    recall = _recall(share_of_all(hits), share_of_all(totals - hits))
+    confusion = [] if cells is None else [share_of_all(cells.reshape(n_groups, 5, -1))]
+    return [share_of_all(totals), recall, design.mean(hits, ends), *confusion]
 
 
-def _recall(hits: Floats, misses: Floats, n: int, ends: tuple[float, float]) -> Floats:
+def _recall(hits: Mean, misses: Mean) -> Mean:
     """hits / (hits + misses): the r for which (1 − r) · hits − r · misses could be 0.
 
     The two sums come from different rows, so their margins add in quadrature.
     """
-    (hit, hit_low, hit_high), (miss, miss_low, miss_high) = (
-        _means(sums, n, ends) for sums in (hits, misses)
-    )
     r = np.linspace(0, 1, 1001)[:, None]
-    hit_least, hit_most, miss_least, miss_most = (
-        hits[0] / n,
-        hits[2] / n,
-        misses[0] / n,
-        misses[2] / n,
-    )
-    least = (1 - r) * hit_least - r * miss_most
-    least -= np.hypot((1 - r) * (hit_least - hit_low), r * (miss_high - miss_most))
-    most = (1 - r) * hit_most - r * miss_least
-    most += np.hypot((1 - r) * (hit_high - hit_most), r * (miss_least - miss_low))
+    least = (1 - r) * hits.lower - r * misses.upper
+    least -= np.hypot((1 - r) * (hits.lower - hits.low), r * (misses.high - misses.upper))
+    most = (1 - r) * hits.upper - r * misses.lower
+    most += np.hypot((1 - r) * (hits.high - hits.upper), r * (misses.lower - misses.low))
     low = np.where(least <= 0, r - 0.001, 1).min(axis=0)
     high = np.where(most >= 0, r + 0.001, 0).max(axis=0)
-    hit, miss = np.maximum(hit, 0), np.maximum(miss, 0)
+    hit, miss = np.maximum(hits.value, 0), np.maximum(misses.value, 0)
     value = hit / np.where(hit + miss > 1e-12, hit + miss, np.nan)
-    return np.stack(
-        [value, np.fmin(np.minimum(low, high), value), np.fmax(np.maximum(low, high), value)]
-    )
+    low, high = np.fmin(np.minimum(low, high), value), np.fmax(np.maximum(low, high), value)
+    return Mean(value, low, high, low, high)

@@ -16,10 +16,9 @@ from ruleout._labels.label_model import LabelModel
 from ruleout._labels.labels import Labels, labels_from_pairs
 from ruleout._labels.statements import Source
 from ruleout._messages import check_number, warn
-from ruleout._metrics.accuracy import usable_indicators
-from ruleout._metrics.indicators import Indicators
+from ruleout._metrics.indicators import Indicators, usable_indicators
 from ruleout._metrics.intervals import lower_limit
-from ruleout._metrics.sampling import has_covariate_shift
+from ruleout._metrics.sampling import Log, has_covariate_shift
 
 # Thresholds, and the coverage that the labels back at each.
 _Curve: TypeAlias = tuple[Floats, Floats]
@@ -73,12 +72,12 @@ class Calibration:
 
     def _threshold(self, coverage: float) -> float:
         """The highest that backs this coverage. It is 0, with a warning, if none does."""
-        at = np.searchsorted(self.coverages, coverage - 1e-12)
-        if at < len(self.coverages):
+        index = np.searchsorted(self.coverages, coverage - 1e-12)
+        if index < len(self.coverages):
             if self.notes:
                 remedies = [_REMEDY] if {_BOUNDED, _SHIFTED, _CONSENSUS} & {*self.notes} else []
                 warn(" ".join([*self.notes, *remedies]))
-            return float(self.thresholds[at])
+            return float(self.thresholds[index])
         text = f"A coverage of {100 * coverage:g}% takes every class, so the shortlists hold all."
         if self.rows:
             most = np.floor(1000 * self.coverages.max(initial=0)) / 1000
@@ -101,13 +100,15 @@ def calibrate(
     label_model: LabelModel,
     shifted: bool = False,
     margin: float = 0.0,
+    selective: bool = False,
 ) -> Calibration:
     """From the labels of rows whose probabilities (n, K) didn't see them.
 
-    Conformal coverages are lowered by a `margin` of so many standard errors.
+    Conformal coverages are lowered by a `margin` of so many standard errors. `shifted` and
+    `selective` are as in `measure`.
     """
     notes = []
-    if not y.where(~y.statements.is_vote).sizes.any():
+    if not y.without_votes.sizes.any() or (selective and y.statements.is_vote.any()):
         # The votes' consensus stands in for the true class.
         consensus, rows = label_model.posterior(y).argmax(axis=0), np.arange(len(y))
         y = labels_from_pairs(rows, consensus, len(y), y.classes, Source.TRUE, candidates=True)
@@ -125,14 +126,19 @@ def calibrate(
     left = ~np.asarray(indicators.y) | (indicators.allowance() > 1)[:, None]
     left[indicators.unbiased & (indicators.inverse is not None)] = True
     known = left.sum(axis=1) == 1
-    noisy, true = indicators.unbiased & ~known, known & indicators.of(Source.TRUE)
+    noisy, log = indicators.unbiased & ~known, Log(indicators.y)
+    true, weights = known & indicators.y.is_from(Source.TRUE) & ~log.answered, np.ones(len(p))
+    if log.is_complete and log.named.any() and not selective:
+        # The noes that name the right class stand for the others.
+        weights[log.noes] = log.named[log.noes] / log.named[log.noes].mean()
+        known |= log.noes
 
     def curve(all_or_one: bool) -> _Curve:
         scores = _scores(p, all_or_one)
         worst = np.where(left, scores, 1).min(axis=1)
-        return (
-            _lower_bounds(indicators, scores, worst) if noisy.any() else _conformal(worst, margin)
-        )
+        if noisy.any():
+            return _lower_bounds(indicators, scores, worst)
+        return _conformal(worst, margin, weights)
 
     if not known.all() and true.sum() >= _FEWEST_TRUE and not _stand_out(p, true):
         both = _by_true_labels(_scores(p), left, true, margin, curve(False))
@@ -140,8 +146,8 @@ def calibrate(
     if np.mean(known | noisy) < 0.99:
         notes.append(_BOUNDED)
     kinds = [False, True] if noisy.any() else [False]
-    found = [Calibration(*_rising(*curve(kind)), len(p), notes, kind) for kind in kinds]
-    return min(found, key=lambda one: _usual_length(one, p))
+    options = [Calibration(*_rising(*curve(kind)), len(p), notes, kind) for kind in kinds]
+    return min(options, key=lambda one: _usual_length(one, p))
 
 
 def _scores(p: Floats, all_or_one: bool = False) -> Floats:
@@ -164,15 +170,15 @@ def _rising(thresholds: Floats, coverages: Floats) -> _Curve:
 
 def _usual_length(calibration: Calibration, p: Floats) -> float:
     scores = _scores(p, calibration.all_or_one)
-    at = np.searchsorted(calibration.coverages, _USUAL_COVERAGES)
-    return float(np.mean([scores >= one for one in np.append(calibration.thresholds, 0)[at]]))
+    usual = np.searchsorted(calibration.coverages, _USUAL_COVERAGES)
+    return float(np.mean([scores >= one for one in np.append(calibration.thresholds, 0)[usual]]))
 
 
 def _by_true_labels(
     scores: Floats, left: Bools, true: Bools, margin: float, by_all: _Curve
 ) -> _Curve:
     """From the rows with true labels as far as they reach, and past that from all rows."""
-    thresholds, coverages = _conformal(scores[true][left[true]], margin)
+    thresholds, coverages = _conformal(scores[true][left[true]], margin, np.ones(true.sum()))
     # The other rows still count against a shortlist whose every class they rule out.
     best = np.sort(np.where(left, scores, 0).max(axis=1))
     coverages = np.minimum(coverages, 1 - np.searchsorted(best, thresholds) / len(best))
@@ -184,11 +190,12 @@ def _stand_out(p: Floats, some: Bools) -> bool:
     return has_covariate_shift(p[:, :0], p, some)
 
 
-def _conformal(scores: Floats, margin: float) -> _Curve:
+def _conformal(scores: Floats, margin: float, weights: Floats) -> _Curve:
     """Split conformal prediction: a new row's score is as likely to fall at any rank."""
-    thresholds, counts = np.unique(scores, return_counts=True)
-    shares = np.cumsum(counts[::-1]) / (len(scores) + 1)
-    return thresholds[::-1], shares - margin * np.sqrt(shares * (1 - shares) / len(scores))
+    thresholds, ranks = np.unique(scores, return_inverse=True)
+    shares = np.cumsum(np.bincount(ranks, weights)[::-1]) / (weights.sum() + weights.max())
+    n = weights.sum() / weights.max()
+    return thresholds[::-1], shares - margin * np.sqrt(shares * (1 - shares) / n)
 
 
 def _lower_bounds(indicators: Indicators, scores: Floats, worst: Floats) -> _Curve:

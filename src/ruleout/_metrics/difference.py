@@ -1,34 +1,51 @@
 """Compare two models on the same rows."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ruleout._arrays import Bools, Ints
+from ruleout._arrays import Array
 from ruleout._labels.label_model import LabelModel
-from ruleout._labels.statements import Source
-from ruleout._metrics.accuracy import Basis, Estimate, narrowest, usable_indicators
-from ruleout._metrics.indicators import Indicators
-from ruleout._metrics.intervals import mean_interval
-from ruleout._metrics.predictions import aligned, with_label_model
+from ruleout._labels.labels import Labels
+from ruleout._metrics.accuracy import Estimate, Measurement, measure
+from ruleout._metrics.predictions import with_label_model
+from ruleout._metrics.sampling import Log
 
-_SAMPLE = "Some labels only bound the difference, and only if their rows are a random sample."
+_SUGGESTIONS = "the log's suggestions"
 
 
 @dataclass(frozen=True)
 class Difference(Estimate):
-    """The first model's accuracy minus the second's."""
+    """The first model's accuracy minus the second's. A `rival` is named in place of the second."""
+
+    rival: str | None = None
 
     def __str__(self) -> str:
-        verdict = "These labels can't tell the two models apart"
-        if self.low > 0 or self.high < 0:
-            verdict = f"The {'first' if self.low > 0 else 'second'} model is the better one"
         span = f"{100 * self.low:+.1f} to {100 * self.high:+.1f}"
         figure = f"lies within {span} points"
         if self.value is not None:
             figure = f"is {100 * self.value:+.1f} points (95% interval {span})"
+        is_clear = self.low > 0 or self.high < 0
+        if self.rival is not None:
+            verdict = f"These labels can't tell the model from {self.rival}"
+            if is_clear:
+                verdict = f"The model is {'better' if self.low > 0 else 'worse'} than {self.rival}"
+            return f"{verdict}: its gain in accuracy {figure}."
+        verdict = "These labels can't tell the two models apart"
+        if is_clear:
+            verdict = f"The {'first' if self.low > 0 else 'second'} model is the better one"
         return f"{verdict}: the first's accuracy minus the second's {figure}."
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A difference, and the second model's own measurement."""
+
+    difference: Difference
+    second: Measurement
 
 
 def estimate_difference(y: Any, first: Any, second: Any, selection: Any = "uniform") -> Estimate:
@@ -47,39 +64,48 @@ def estimate_difference(y: Any, first: Any, second: Any, selection: Any = "unifo
         >>> ruleout.estimate_difference(truth, first, second).value
         0.25
     """
-    y, first, label_model = with_label_model(y, first)
-    return compare(y, first, with_label_model(y, second)[1], selection, label_model)
+    y, first, label_model, p = with_label_model(y, first)
+    selective = measure(y, first, selection, label_model, p=p).selective
+    second = with_label_model(y, second)[1]
+    return compare_predictions(y, first, second, selection, label_model, selective).difference
 
 
-def compare(y: Any, first: Any, second: Any, selection: Any, label_model: LabelModel) -> Difference:
-    """`estimate_difference`, under a label model."""
-    labels, (a, b), notes = aligned(y, [first, second], selection)
-    indicators, obstacles = usable_indicators(labels, [a, b], selection, label_model)
-    notes += obstacles
-    one, other = narrowest(indicators, a), narrowest(indicators, b)
-    used, audit = one.used | other.used, indicators.of(Source.AUDIT)
-    if not (one.indicators.unbiased.any() or other.indicators.unbiased.any()):
-        indicators = one.indicators
-    low, high = _interval(indicators, a, b, used)
-    if not audit[used].all():
-        whole = _interval(indicators, a, b, used | ~(audit | indicators.of(Source.NONE)))
-        low, high = min(low, whole[0]), max(high, whole[1])
-    measured = one.estimate.value is not None and other.estimate.value is not None
-    if not measured or (one.used != other.used).any():
-        return Difference(None, low, high, "bounds", int(used.sum()), (*notes, _SAMPLE))
-    gains = indicators[used].limits(a[used])[0] - indicators[used].limits(b[used])[0]
-    value = float(np.clip(gains.mean(), low, high))
-    basis: Basis = one.estimate.basis
-    return Difference(value, low, high, basis, int(used.sum()), (*notes, *one.estimate.notes))
+def compare_predictions(
+    y: Any,
+    first: Any,
+    second: Any,
+    selection: Any,
+    label_model: LabelModel,
+    selective: bool,
+    rival: str | None = None,
+) -> Comparison:
+    """`estimate_difference`, under a label model. `selective` is as in `measure`."""
+    judge = partial(measure, y, selection=selection, label_model=label_model, selective=selective)
+    gap, other = judge(first, minus=second).estimate, judge(second)
+    if not np.isnan(other.design.indicators.y.statements.propensity).all():
+        # Under propensities, each model is measured best on the rows where it was suggested.
+        apart = _unpaired(judge(first).estimate, other.estimate)
+        gap = min(gap, apart or gap, key=lambda one: (one.value is None, one.high - one.low))
+    return Comparison(Difference(**vars(replace(gap, agreement=None)), rival=rival), other)
 
 
-def _interval(indicators: Indicators, a: Ints, b: Ints, rows: Bools) -> tuple[float, float]:
-    a, b, ends = a[rows], b[rows], list[float]()
-    for part in indicators[rows].ends:
-        (a_lower, a_upper), (b_lower, b_upper) = part.limits(a), part.limits(b)
-        differ = (a != b) | (a < 0)
-        least, most = part.range()
-        ends += mean_interval(
-            (a_lower - b_upper) * differ, (a_upper - b_lower) * differ, least - most, most - least
-        )
-    return max(min(ends), -1.0), min(max(ends), 1.0)
+def compare_with_log(
+    y: Labels, predictions: Array, selection: Any, label_model: LabelModel, selective: bool
+) -> Comparison | None:
+    """The predictions against the suggestions, if `y` is a log of other ones."""
+    log = Log(y)
+    rows = np.flatnonzero(log.answered)
+    suggested = y.classes[log.suggested[rows]]
+    if not log.is_complete or suggested.tolist() == predictions[rows].tolist():
+        return None
+    both = predictions[rows], suggested
+    return compare_predictions(y[rows], *both, selection, label_model, selective, _SUGGESTIONS)
+
+
+def _unpaired(first: Estimate, second: Estimate) -> Estimate | None:
+    if first.value is None or second.value is None:
+        return None
+    value = first.value - second.value
+    low = value - math.hypot(first.value - first.low, second.high - second.value)
+    high = value + math.hypot(first.high - first.value, second.value - second.low)
+    return replace(first, value=value, low=low, high=high, basis="estimate", more_rows=None)

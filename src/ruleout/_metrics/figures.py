@@ -1,14 +1,19 @@
 """Everything that a command or a report says about one model on one set of rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
-from ruleout._arrays import Floats
-from ruleout._metrics.accuracy import Estimate, Measurement, narrowest
+from ruleout._arrays import Array, Floats
+from ruleout._metrics.accuracy import Estimate, Measurement
 from ruleout._metrics.classes import ClassEstimates, by_class
+from ruleout._metrics.difference import Comparison
 
-THRESHOLDS = (0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+THRESHOLDS = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+# The period, for rows that span fewer days than this.
+_PERIODS = {"D": 14, "W": 55, "M": 730, "Y": np.inf}
 
 
 @dataclass(frozen=True)
@@ -22,37 +27,52 @@ class Threshold:
 
 @dataclass(frozen=True, eq=False)
 class Figures:
-    """The figures, and each class's share of the predictions."""
+    """A measurement, with each row's `confidence` and time where those are known."""
 
     measurement: Measurement
-    classes: ClassEstimates
-    predicted: Floats
-    thresholds: list[Threshold]
+    confidence: Floats | None = None
+    comparison: Comparison | None = None
+    times: Array | None = None
 
     @property
     def estimate(self) -> Estimate:
-        """The accuracy."""
         return self.measurement.estimate
 
+    @cached_property
+    def classes(self) -> ClassEstimates:
+        return by_class(self.measurement)
 
-def figures(measurement: Measurement, confidence: Floats) -> Figures:
-    """All figures for predictions that were made with this confidence."""
-    y, columns = measurement.indicators.y, measurement.columns
-    return Figures(
-        measurement,
-        by_class(measurement),
-        np.bincount(columns[columns >= 0], minlength=len(y.classes)) / len(y),
-        by_threshold(measurement, confidence),
-    )
+    @cached_property
+    def compared_classes(self) -> ClassEstimates | None:
+        """Those of the second model in the comparison."""
+        return None if self.comparison is None else by_class(self.comparison.second)
 
+    @property
+    def predicted(self) -> Floats:
+        """Each class's share of the predictions."""
+        columns = self.measurement.predictions[0]
+        return np.bincount(columns[columns >= 0], minlength=len(self.classes.share)) / len(columns)
 
-def by_threshold(measurement: Measurement, confidence: Floats) -> list[Threshold]:
-    """Coverage and accuracy at each threshold that keeps fewer rows than the one before."""
-    found = [Threshold(0.0, 1.0, measurement.estimate)]
-    labelled = measurement.indicators.y.sizes > 0
-    for threshold in THRESHOLDS[1:]:
-        kept = confidence >= threshold
-        if (coverage := float(kept.mean())) < found[-1].coverage and (kept & labelled).any():
-            estimate = narrowest(measurement.indicators[kept], measurement.columns[kept]).estimate
-            found.append(Threshold(threshold, coverage, estimate))
-    return found
+    @cached_property
+    def thresholds(self) -> list[Threshold]:
+        """Coverage and accuracy at each threshold that keeps fewer rows than the one before."""
+        lines = [Threshold(0.0, 1.0, self.estimate)]
+        if self.confidence is None:
+            return lines
+        for threshold in THRESHOLDS:
+            kept = self.confidence >= threshold
+            if kept.mean() < lines[-1].coverage and (estimate := self.measurement.on(kept)):
+                lines.append(Threshold(threshold, float(kept.mean()), estimate))
+        return lines
+
+    @cached_property
+    def periods(self) -> dict[str, Estimate]:
+        """The accuracy in each day, week, month or year that has labels."""
+        if self.times is None or (times := pd.DatetimeIndex(self.times)).isna().all():
+            return {}
+        days = (times.max() - times.min()).days
+        periods = times.to_period(next(name for name, most in _PERIODS.items() if days < most))
+        each = {
+            str(one): self.measurement.on(periods == one) for one in sorted({*periods.dropna()})
+        }
+        return {name: estimate for name, estimate in each.items() if estimate}

@@ -1,6 +1,6 @@
 """What each row's label says about its true class."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,8 +14,15 @@ from ruleout._labels.selection import checked_matrix
 from ruleout._labels.statements import Source
 from ruleout._labels.uniformity import FALSE_ALARMS, is_predictable
 from ruleout._messages import check_choice
-from ruleout._metrics.intervals import mean_interval, upper_limit
+from ruleout._metrics.intervals import upper_limit
+from ruleout.errors import InputError
 
+NOT_UNIFORM = "Some class is ruled out more often than uniform selection allows."
+LOOKALIKES_AVOIDED = (
+    "The classes that a row looks like are ruled out less often than uniform selection allows."
+)
+_LEARNED = "The selection matrix was learned with the model, so it can't vouch for it."
+_NOT_FROM_MATRIX = "These labels can't have been drawn from the selection matrix."
 SELECTIONS = ("auto", "uniform", "unknown")
 _MOST_ROWS_TO_TEST, _MOST_CLASSES_TO_TEST = 100_000, 100
 _WORST_CONDITION = 1e8
@@ -49,15 +56,25 @@ class Indicators:
         return replace(self, y=self.y[rows], unbiased=self.unbiased[rows], guessing=guessing)
 
     @property
-    def ends(self) -> list["Indicators"]:
+    def extremes(self) -> list["Indicators"]:
         """As corrected for the least and the most guessing. An interval must allow for both."""
         if self.guessing is None:
-            return [self]
+            return []
         return [replace(self, guessing=self.guessing[:, [end]]) for end in (1, 2)]
 
-    def of(self, source: Source) -> Bools:
-        """The rows that came from `source`."""
-        return self.y.union.source == source
+    def as_bounds(self) -> "Indicators":
+        """With drawn labels that only rule classes out."""
+        return replace(self, unbiased=np.zeros_like(self.unbiased))
+
+    def scores(self, predictions: Sequence[Ints]) -> tuple[Floats, Floats, tuple[float, float]]:
+        """Both numbers for one set of predictions, or for one minus another, and their range."""
+        (lower, upper), (least, most) = self.limits(predictions[0]), self.range()
+        if len(predictions) == 1:
+            return lower, upper, (least, most)
+        first, second = predictions
+        second_lower, second_upper = self.limits(second)
+        differ, span = (first != second) | (first < 0), most - least
+        return (lower - second_upper) * differ, (upper - second_lower) * differ, (-span, span)
 
     def limits(self, columns: Ints) -> tuple[Floats, Floats]:
         """Both numbers for one class a row. −1 stands for a class that the labels don't know."""
@@ -75,10 +92,9 @@ class Indicators:
         least, most = self._plain_range()
         guessing = 0.0 if self.guessing is None else float(self.guessing[:, 0].max(initial=0))
         shift = guessing / len(self.y.classes)
-        sure = self.unbiased | self.of(Source.TRUE)
-        return (least - (shift if sure.all() else guessing)) / (1 - guessing), (
-            (most - shift) / (1 - guessing)
-        )
+        sure = self.unbiased | self.y.is_from(Source.TRUE)
+        least -= shift if sure.all() else guessing
+        return least / (1 - guessing), (most - shift) / (1 - guessing)
 
     def _plain_range(self) -> tuple[float, float]:
         least, most = 0.0, float(self.allowance().max(initial=1))
@@ -88,41 +104,33 @@ class Indicators:
             return 1 - (len(self.y.classes) - 1) / float(self.y.sizes[self.unbiased].min()), most
         return min(least, float(self.inverse.min())), max(most, float(self.inverse.max()))
 
-    def interval(self, columns: Ints) -> tuple[float, float]:
-        """A 95% interval, not yet clipped, for the share of rows whose class is in `columns`."""
-        lows, highs = zip(
-            *(mean_interval(*end.limits(columns), *end.range()) for end in self.ends), strict=True
-        )
-        return min(lows), max(highs)
-
     def _limits(self, excluded: Bools, columns: Ints) -> tuple[Floats, Floats]:
         wrong, sizes = len(self.y.classes) - 1, self.y.sizes[:, None]
         allowance = self.allowance()[:, None]
         lower = (~excluded & (sizes == wrong) & (allowance == 1) & (columns >= 0)).astype(float)
         upper = ~excluded * allowance
-        at = self.unbiased
+        drawn = self.unbiased
         if self.inverse is None:
-            values = 1 - wrong / sizes[at] * excluded[at]
+            values = 1 - wrong / sizes[drawn] * excluded[drawn]
         else:
-            label = self.y.union.listed.indices[self.y.union.listed.indptr[:-1][at]]
-            values = self.inverse[label[:, None], np.broadcast_to(columns, lower.shape)[at]]
-        lower[at] = upper[at] = values
+            label = self.y.union.listed.indices[self.y.union.listed.indptr[:-1][drawn]]
+            values = self.inverse[label[:, None], np.broadcast_to(columns, lower.shape)[drawn]]
+        lower[drawn] = upper[drawn] = values
         if self.guessing is None:
             return lower, upper
         # What each number is on average where the label is a guess.
-        k, asked = wrong + 1, (self.of(Source.ANSWER) | self.of(Source.AUDIT))[:, None]
-        exact = at[:, None] | ((sizes == wrong) & ~asked)
+        k, asked = wrong + 1, self.y.is_from(Source.ANSWER, Source.AUDIT)[:, None]
+        exact = drawn[:, None] | ((sizes == wrong) & ~asked)
         named = excluded ^ self.y.union.is_candidate_set[:, None]
         least = np.where(exact, 1 / k, asked * named / 2)
         most = np.where(exact, 1 / k, np.where(asked, 0.5, 1 - sizes / k))
         guessing = self.guessing[:, :1]
-        return (lower - guessing * least) / (1 - guessing), (upper - guessing * most) / (
-            1 - guessing
-        )
+        lower, upper = lower - guessing * least, upper - guessing * most
+        return lower / (1 - guessing), upper / (1 - guessing)
 
     def allowance(self) -> Floats:
         """What makes up for the right predictions that wrong labels rule out."""
-        doubtful = self.of(Source.COMPLEMENTARY) & ~self.unbiased
+        doubtful = self.y.is_from(Source.COMPLEMENTARY) & ~self.unbiased
         return 1 / np.maximum((1 - self.noise) ** (self.y.sizes * doubtful), 1e-6)
 
 
@@ -174,15 +182,44 @@ def contradicts_uniform(indicators: Indicators, columns: Ints) -> bool:
 
 def contradicts_matrix(indicators: Indicators, columns: Ints) -> bool:
     """Whether the matrix gives some class a negative share of the rows with one prediction."""
-    y, columns, inverse = (
-        indicators.y[indicators.unbiased],
-        columns[indicators.unbiased],
-        indicators.inverse,
-    )
-    if inverse is None or not len(y):
+    y, columns = indicators.y[indicators.unbiased], columns[indicators.unbiased]
+    if (inverse := indicators.inverse) is None or not len(y):
         return False
     k = len(inverse)
     counts = sparse.csr_array((np.ones(len(y)), (columns, y.union.listed.indices)), (k, k))
     sums = counts @ inverse, counts @ inverse**2, counts.sum(axis=1)[:, None]
     highest = upper_limit(*sums, inverse.min(axis=0), inverse.max(axis=0), FALSE_ALARMS / k**2)
     return bool(highest.min() < _LEAST_SHARE)
+
+
+def usable_indicators(
+    y: Labels, predictions: Sequence[Ints], selection: Any, label_model: LabelModel
+) -> tuple[Indicators, list[str]]:
+    """The indicators that can be relied on, and what stood in the way of others.
+
+    Votes give none: voters who err on the same items as the model agree with it, right or wrong.
+    """
+    if not y.labelled.any():
+        raise InputError("No row has a label, so there is nothing to judge the model by.")
+    y, kind = y.without_votes, selection if isinstance(selection, str) else "given"
+    matrix = label_model.transition_matrix
+    if kind == "learned":
+        selection = "unknown" if matrix is None else matrix
+    indicators, obstacles = indicators_of(y, "uniform" if selection is None else selection)
+    guessing, drawn = chance_of_guess(y, label_model), y.is_from(Source.COMPLEMENTARY)
+    if kind in ("given", "learned") and selection is not None:  # A matrix has its own errors.
+        guessing[drawn] = 0
+    indicators = replace(indicators, guessing=guessing if guessing.any() else None)
+    if kind == "learned" and drawn.any():
+        return indicators.as_bounds(), [_LEARNED]
+    known = np.min(predictions, axis=0) >= 0
+    indicators = replace(indicators, unbiased=indicators.unbiased & known)
+    if any(contradicts_matrix(indicators, columns) for columns in predictions):
+        return indicators.as_bounds(), [*obstacles, _NOT_FROM_MATRIX]
+    if any(contradicts_uniform(indicators, columns) for columns in predictions):
+        obstacles.append(NOT_UNIFORM)
+    elif label_model.avoids_lookalikes and kind != "given" and drawn.any():
+        obstacles.insert(0, LOOKALIKES_AVOIDED)
+    else:
+        return indicators, obstacles
+    return indicators.as_bounds() if kind == "auto" else indicators, obstacles

@@ -8,7 +8,7 @@ import scipy
 
 from ruleout._arrays import Floats
 
-TAIL = 0.025
+TAIL, Z = 0.025, 1.96
 _COUNTS: list[float] = np.geomspace(10, 1e13, 4096).round().tolist()
 
 
@@ -36,14 +36,6 @@ def upper_limit(
 def lower_limit(total: Any, squares: Any, n: Any, least: float, most: float) -> Floats:
     """The bottom of the same interval."""
     return -upper_limit(-total, squares, n, -most, -least)
-
-
-def mean_interval(lower: Floats, upper: Floats, least: float, most: float) -> tuple[float, float]:
-    """A 95% interval for a mean that lies between the expectations of `lower` and `upper`."""
-    return (
-        float(lower_limit(lower.sum(), lower @ lower, len(lower), least, most)),
-        float(upper_limit(upper.sum(), upper @ upper, len(upper), least, most)),
-    )
 
 
 def rows_for(margin: float, values: Floats, least: float, most: float) -> int:

@@ -21,11 +21,11 @@ from ruleout.errors import InputError
 
 def with_label_model(
     y: Any, predictions: Any, label_errors: Any = "auto"
-) -> tuple[Any, Any, LabelModel]:
-    """The labels, the predicted classes, and the labels' errors as any probabilities show them."""
+) -> tuple[Any, Any, LabelModel, Floats | None]:
+    """The labels, the predicted classes, the labels' errors, and any probabilities."""
     if len(getattr(predictions, "shape", ())) != 2 or predictions.shape[1] < 2:
         stated = y if label_errors == "auto" else with_trust(as_labels(y), label_errors)
-        return stated, predictions, LabelModel()
+        return stated, predictions, LabelModel(), None
     headings = getattr(predictions, "columns", None)
     is_named = isinstance(predictions, pd.DataFrame) and not isinstance(headings, pd.RangeIndex)
     y = with_trust(
@@ -41,7 +41,7 @@ def with_label_model(
             "The predictions must be one class a row, as `predict` gives them, or probabilities "
             f"of shape {y.shape} that sum to 1 in each row. A DataFrame may name the classes."
         )
-    return y, y.classes[p.argmax(axis=1)], learn_errors(y, p, LabelModel())
+    return y, y.classes[p.argmax(axis=1)], learn_errors(y, p, LabelModel()), p
 
 
 def learn_errors(y: Labels, p: Floats, selected: LabelModel) -> LabelModel:
@@ -64,8 +64,8 @@ def aligned(y: Any, predictions: list[Any], selection: Any) -> tuple[Labels, lis
     A predicted class that no label names joins the classes where chance explains its absence.
     Otherwise it was never on offer, the labels can't count against it, and its position is −1.
     """
-    said = [_read(one) for one in predictions]
-    predicted = list(dict.fromkeys(name for one in said for name in one.names))
+    guesses = [_read(one) for one in predictions]
+    predicted = list(dict.fromkeys(name for one in guesses for name in one.names))
     is_mask = not isinstance(y, Labels) and mask_mentions(y, "y", None) is not None
     bare = not is_mask and not isinstance(y, Labels)
     named = sorted_classes(mentions(y, "y").names) if bare else as_labels(y).classes
@@ -85,18 +85,18 @@ def aligned(y: Any, predictions: list[Any], selection: Any) -> tuple[Labels, lis
             "Name the columns: ruleout.labels(not_=mask, classes=[...])."
         )
     labels = as_labels(y, _joined(named, new) if new or bare else None)
-    for one in said:
+    for one in guesses:
         if one.n_rows != len(labels):
             raise InputError(
                 f"There are {len(labels):,} rows of labels and {one.n_rows:,} predictions. Give "
                 "one prediction a row."
             )
     if not new:
-        return labels, [_columns(one, labels.classes) for one in said], []
+        return labels, [_columns(one, labels.classes) for one in guesses], []
     if not isinstance(selection, str):
         foreign = new if np.shape(selection)[:1] == (len(named),) else []
     else:
-        foreign = _never_offered(labels, new, said[0] if bare else None)
+        foreign = _never_offered(labels, new, guesses[0] if bare else None)
     if foreign and len(named) + len(new) - len(foreign) >= 2:
         labels = as_labels(y, _joined(named, [name for name in new if name not in foreign]))
         note = (
@@ -106,21 +106,21 @@ def aligned(y: Any, predictions: list[Any], selection: Any) -> tuple[Labels, lis
     else:
         note = f"No label names the predicted {listed(new)}, taken here as further classes."
     notes = [note] if (labels.is_from(Source.COMPLEMENTARY)).any() else []
-    return labels, [_columns(one, labels.classes) for one in said], notes
+    return labels, [_columns(one, labels.classes) for one in guesses], notes
 
 
 def _read(predictions: Any) -> Mentions:
     if len(getattr(predictions, "shape", ())) == 2 and predictions.shape[1] > 1:
         raise InputError("The predictions must be one class a row, as `predict` gives them.")
-    said = mentions(predictions, "predictions")
-    counts = np.bincount(said.rows, minlength=said.n_rows)
+    guesses = mentions(predictions, "predictions")
+    counts = np.bincount(guesses.rows, minlength=guesses.n_rows)
     if (counts != 1).any():
         row = int(np.argmax(counts != 1))
         raise InputError(
             f"Row {row} of the predictions holds {counts[row]} classes. Give each row one, and "
             "leave rows without a prediction out of the labels too."
         )
-    return said
+    return guesses
 
 
 def _joined(classes: Array, new: list[Any]) -> Array:
@@ -130,22 +130,22 @@ def _joined(classes: Array, new: list[Any]) -> Array:
     return sorted_classes(names + new) if in_order else class_array(names + new)
 
 
-def _columns(said: Mentions, classes: Array) -> Ints:
+def _columns(guesses: Mentions, classes: Array) -> Ints:
     position = {str(name): index for index, name in enumerate(classes.tolist())}
     position |= {name: index for index, name in enumerate(classes.tolist())}
-    found = [position.get(name, position.get(str(name), -1)) for name in said.names]
-    return np.array(found, dtype=np.int64)[said.codes]
+    columns = [position.get(name, position.get(str(name), -1)) for name in guesses.names]
+    return np.array(columns, dtype=np.int64)[guesses.codes]
 
 
-def _never_offered(y: Labels, new: list[Any], said: Mentions | None) -> list[Any]:
+def _never_offered(y: Labels, new: list[Any], guesses: Mentions | None) -> list[Any]:
     """The new classes that so many uniform draws would hardly have missed.
 
-    Rows of a class never rule it out, so with `said`, the rows predicted as it don't count.
+    Rows of a class never rule it out, so with `guesses`, the rows predicted as it don't count.
     """
     k = len(y.classes)
     expected = np.where(y.is_from(Source.COMPLEMENTARY), y.sizes / (k - 1), 0)
     own: dict[Any, float] = {}
-    if said is not None:
-        own = dict(zip(said.names, np.bincount(said.codes, expected), strict=True))
+    if guesses is not None:
+        own = dict(zip(guesses.names, np.bincount(guesses.codes, expected), strict=True))
     limit = float(expected.sum()) - math.log(k / FALSE_ALARMS)
     return [name for name in new if own.get(name, 0) < limit]

@@ -31,18 +31,18 @@ _GREY, _BLUE, _BROWN, _GREEN = "#8a94a3", "#1d5fb4", "#b4711d", "#1d8a4b"
 
 
 def report_page(
-    figures: Figures | None,
-    model: Any,
-    doubts: Doubts,
-    importances: Importances,
-    keywords: Keywords,
     title: str,
-    cautions: Sequence[str] = (),
-    comparison: str | None = None,
-    plan: Any = None,
+    figures: Figures | None,
+    cautions: Sequence[str],
+    comparison: str,
+    plan: Any,
+    model: Any = None,
+    doubts: Doubts | None = None,
+    importances: Importances | None = None,
+    keywords: Keywords | None = None,
 ) -> str:
-    """The report on a fitted classifier. `figures` is None where no rows were there to judge by."""
-    curves = [(name, curve) for name, curve in model.history_.items() if len(curve["step"]) > 1]
+    """The report. `figures` is None without rows to judge by, and `model` for mere predictions."""
+    histories = model.history_.items() if model else ()
     return _template("report.html").render(
         title=title,
         figures=figures,
@@ -53,8 +53,8 @@ def report_page(
         confusion=figures and _confusion(figures),
         importances=importances,
         keywords=keywords,
-        selection=_selection(model, importances.evidence.y),
-        curves=curves[:MOST_CURVES],
+        selection=importances and _selection(model, importances.evidence.y),
+        curves=[(name, one) for name, one in histories if len(one["step"]) > 1][:MOST_CURVES],
         doubts=doubts,
         plan=plan,
     )
@@ -86,14 +86,14 @@ def _percent(share: float | None, digits: int = 1) -> str:
 
 def _classes(figures: Figures) -> list[dict[str, Any]]:
     """The classes, most predicted first."""
-    tables = figures.classes
+    tables, predicted = figures.classes, figures.predicted
     return [
         {
             "name": tables.share.index[i],
-            "predicted": figures.predicted[i],
+            "predicted": predicted[i],
             **{key: getattr(tables, key).iloc[i] for key in ("share", "recall", "precision")},
         }
-        for i in np.argsort(-figures.predicted, kind="stable")[:MOST_CLASSES]
+        for i in np.argsort(-predicted, kind="stable")[:MOST_CLASSES]
     ]
 
 
@@ -104,7 +104,7 @@ def _confusion(figures: Figures) -> dict[str, Any]:
         return {"names": names, "rows": None, "mistakes": None}
     k = len(names)
     low = table["low"]
-    if figures.measurement.indicators.unbiased.any():
+    if figures.measurement.design.indicators.unbiased.any():
         # Among K² noisy cells a few would seem filled by chance, so here all must hold at once.
         wider = special.ndtri(TAIL / k**2) / special.ndtri(TAIL)
         low = (table["value"] - wider * (table["value"] - low)).fillna(low)

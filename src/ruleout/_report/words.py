@@ -5,14 +5,9 @@ from typing import Any
 
 from ruleout._labels.labels import Labels
 from ruleout._messages import listed, shown
-from ruleout._metrics.accuracy import (
-    LOOKALIKES_AVOIDED,
-    MARGIN,
-    NOT_UNIFORM,
-    WIDEST_USEFUL,
-    Estimate,
-)
+from ruleout._metrics.accuracy import MARGIN, WIDEST_USEFUL, Estimate
 from ruleout._metrics.figures import Figures
+from ruleout._metrics.indicators import LOOKALIKES_AVOIDED, NOT_UNIFORM
 from ruleout._metrics.sampling import COVARIATE_SHIFT
 
 LABEL_KINDS = {"not": '"not" labels', "answer": "yes/no answers", "true": "true labels"}
@@ -28,9 +23,8 @@ def plural(n: int, noun: str) -> str:
 def headline(estimate: Estimate) -> str:
     """The report's verdict on the accuracy."""
     low, high = (round(100 * end) for end in (estimate.low, estimate.high))
-    if estimate.high - estimate.low > WIDEST_USEFUL or {NOT_UNIFORM, LOOKALIKES_AVOIDED} & {
-        *estimate.notes
-    }:
+    is_biased = NOT_UNIFORM in estimate.notes or LOOKALIKES_AVOIDED in estimate.notes
+    if is_biased or estimate.high - estimate.low > WIDEST_USEFUL:
         return "These labels can't tell how good the model is."
     if estimate.value is None:
         return f"On rows like these, the model is right on between {low} and {high} of 100."
@@ -80,17 +74,26 @@ def estimate_lines(estimate: Estimate) -> list[str]:
     return [str(estimate), *(f"  {note}" for note in estimate.notes[:2])]
 
 
-def figure_lines(figures: Figures) -> list[str]:
-    """The accuracy, what would sharpen it, and the accuracy on the confident rows."""
+def figure_lines(figures: Figures, comparison: str) -> list[str]:
+    """The accuracy, what would sharpen it, any comparison, and tables by period and threshold."""
     lines = [*estimate_lines(figures.estimate), *filter(None, [next_step(figures.estimate)])]
+    if comparison:
+        lines += ["", comparison]
+    if figures.periods:
+        width = len(max("period", *figures.periods, key=len))
+        lines += ["", f"{'period':<{width}}       rows  accuracy  95% interval"]
+        for name, estimate in figures.periods.items():
+            lines.append(f"{name:<{width}}  {estimate.rows:>9,}  {_cells(estimate)}")
     if figures.thresholds[1:]:
         lines += ["", "--min-confidence  rows kept  accuracy  95% interval"]
         for one in figures.thresholds:
-            estimate = one.estimate
-            value = "bounds" if estimate.value is None else f"{estimate.value:.1%}"
-            span = f"{estimate.low:.1%} to {estimate.high:.1%}"
-            lines.append(f"{one.confidence:>16g}  {one.coverage:>9.1%}  {value:>8}  {span}")
+            lines.append(f"{one.confidence:>16g}  {one.coverage:>9.1%}  {_cells(one.estimate)}")
     return lines
+
+
+def _cells(estimate: Estimate) -> str:
+    value = "bounds" if estimate.value is None else f"{estimate.value:.1%}"
+    return f"{value:>8}  {estimate.low:.1%} to {estimate.high:.1%}"
 
 
 def findings(figures: Figures) -> list[str]:
