@@ -1,6 +1,7 @@
 """Put labels and predictions over the same classes, and learn the labels' errors from them."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,12 @@ def learn_errors(y: Labels, p: Floats, selected: LabelModel) -> LabelModel:
     """
     if not (rows := np.flatnonzero(y.labelled)).size:
         return selected
+    # Corrections follow the noes on hard rows, where a model's own errors pass for wrong labels.
+    statements = y.statements
+    noes = statements.item[(statements.source == Source.ANSWER) & ~statements.is_candidate_set]
+    corrections = (statements.source == Source.TRUE) & np.isin(statements.item, noes)
+    trusted = statements.trusted | (corrections & ~statements.is_vote)
+    y = replace(y, statements=replace(statements, trusted=trusted))
     model = LabelModel.of(y, selected.selection, selected.transition_matrix)
     rows = rows[:: len(rows) * len(y.classes) // 2**21 + 1]
     p = np.pad(p[rows], [(0, 0), (0, len(y.classes) - p.shape[1])])
