@@ -26,13 +26,13 @@ from pathlib import Path
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import numpy as np
-from suites import cost, data, estimates, gate, learning, report, results
+from suites import cost, data, estimates, gate, learning, logs, report, results
 from suites.suite import Peer
 
 import ruleout
 
 ROOT = Path(__file__).parents[1]
-SUITES = [*gate.SUITES, *learning.SUITES, *estimates.SUITES, *cost.SUITES]
+SUITES = [*gate.SUITES, *learning.SUITES, *estimates.SUITES, *logs.SUITES, *cost.SUITES]
 # Release 0.2.0, commit c88a877, calls itself 0.1.0. It is known by the hash of its source.
 VERSIONS = {"ed2c6b2c62fb": "0.2.0"}
 

@@ -138,7 +138,8 @@ LOGS = Suite(
     voters are linear models of 200 rows and a third of the columns. The easy noes are the half
     that the new model is surest of. The other interval is that of true labels where all are named,
     the plain inverse-propensity one for random suggestions, and that of the trusted rows alone for
-    votes. For dated rows, the figure is the share of fits on 500 rows that keep the random split.""",
+    votes. For dated rows, the figure is the share of fits on 500 rows that keep the random
+    split.""",
     {
         f"logs-{name}": Case(f"`{name}`", partial(methods, name))
         for name in ("dry_bean", "hpc_data", "letter")

@@ -222,7 +222,7 @@ def test_drifting_classes_are_judged_on_the_latest_rows():
         assert "latest rows" in model.estimate_.notes[0]
         assert model.estimate_.value == pytest.approx(real, abs=0.08)
         assert model.predict_sets(frame, 0.8).sum() > 1.1 * by_random_rows.sum()
-    assert real < 0.55
+    assert real < 0.6 < fitted(frame, drop="day").estimate_.low
 
 
 def test_dates_without_drift_keep_the_random_split():

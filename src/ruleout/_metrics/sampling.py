@@ -132,7 +132,7 @@ def _with_propensities(base: Design, log: Log, predictions: Sequence[Ints]) -> I
     odds = np.where(random, 1 / log.propensity - 1, 0)
     # On average, 1/π is the number of classes that could have been suggested.
     mean, error = odds[random].mean(), odds[random].std() / np.sqrt(random.sum())
-    if 1 + mean + 3 * error < 0.8 * len(log.answers.classes):
+    if 1 + mean + 3 * error < 0.8 * len(np.unique(log.suggested[random])):
         return
     rare = odds >= mean / 2
 
