@@ -56,6 +56,7 @@ def test_an_item_has_its_earliest_time_which_is_no_feature(cells):
         *("2024-01-13", "NaT", "2024-01-15")
     ]
     assert "day" not in data.schema.kinds
+    assert "dated 2024-01-13 to 2024-01-15" in repr(data)
     assert ruleout.read(log(), **LOG).times is None
 
 

@@ -270,11 +270,7 @@ class Dataset:
     @property
     def warnings(self) -> list[str]:
         """What looks wrong in the file, its labels and its features."""
-        _ = (
-            self.y,
-            self.times,
-            self.features,
-        )  # The last steps of reading give the last warnings.
+        _ = self.y, self.times, self.features  # These last steps give the last warnings.
         return list(dict.fromkeys([*self.source.warnings, *self._warnings]))
 
     def __len__(self) -> int:

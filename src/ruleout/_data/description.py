@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ruleout._arrays import Array
 from ruleout._labels.labels import Labels
 from ruleout._messages import listed
 
@@ -41,7 +42,7 @@ def fields(data: "Dataset") -> dict[str, Any]:
         "labellers": {} if y is None else _labellers(y),
         "features": data.schema.columns,
         "left_out": data.features.left_out,
-    }
+    } | ({} if data.times is None else {"dates": _span(data.times)})
 
 
 def sections(data: "Dataset", most: int = 30) -> dict[str, list[str]]:
@@ -52,6 +53,8 @@ def sections(data: "Dataset", most: int = 30) -> dict[str, list[str]]:
         rows += f", on {items:,} items"
     if (groups := data.groups if data.scan.is_whole else data.named_groups) is not None:
         rows += f", in {len(set(groups.tolist())):,} groups"
+    if "dates" in facts:
+        rows += f", dated {' to '.join(facts['dates'])}"
     labels = [f"{count:,} {_LABEL_KINDS[kind]}" for kind, count in facts["labels"].items()]
     if facts["set_aside"]:
         causes = {
@@ -105,6 +108,10 @@ def as_html(sections: dict[str, list[str]]) -> str:
         if lines
     )
     return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
+
+
+def _span(times: Array) -> list[str]:
+    return [str(end(times).astype("datetime64[D]")) for end in (np.nanmin, np.nanmax)]
 
 
 def _labellers(y: Labels) -> dict[str, int]:

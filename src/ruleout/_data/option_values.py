@@ -159,7 +159,8 @@ def read_matrix(path: str, classes: list[str]) -> Floats:
     elif above or (np.char.strip(grid, "0123456789.,eE+-% ") != "").any():
         raise InputError(
             f"{path} must hold only numbers, or have the classes {listed(classes)} above them or "
-            f"to their left. It starts with {listed(grid[0].tolist())}."
+            f"to their left. Its first row is {listed(grid[0].tolist())}, and its first column "
+            f"{listed(grid[:, 0].tolist())}."
         )
     numbers = parse_columns(table, {name: ColumnFormat("number") for name in table.columns})
     return np.column_stack([values for values, _ in numbers.values()])
