@@ -21,9 +21,9 @@ import pyarrow as pa
 from ruleout._arrays import Array, Ints
 from ruleout._features.rows import OnDisk
 from ruleout._io.npy import array_cells, load_array, map_array
-from ruleout._io.patterns import TableFiles, matching_files
+from ruleout._io.patterns import TableFiles
 from ruleout._io.read import TableFile, concat_tables
-from ruleout._io.source import Source
+from ruleout._io.source import Source, matching_files
 from ruleout._io.table import Table, frame_table
 from ruleout._io.write import Spool
 from ruleout._messages import recording, shown
