@@ -8,7 +8,7 @@ import torch
 import ruleout
 from ruleout import losses
 from ruleout._training.objective import LossObjective
-from ruleout.losses._sets import consistency
+from ruleout.losses._formulas import consistency
 
 P = torch.tensor([[0.2, 0.6, 0.2], [0.5, 0.25, 0.25]])
 MASK = torch.tensor([[False, False, True], [True, False, False]])

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from ruleout._progress import progress
 
 # Under a time limit, a later family starts only if it can have this share of its usual time.
 _LEAST_SHARE_OF_TIME = 0.25
-# In standard errors. With less from a kernel, the classes' borders are too plain to need an MLP.
-_LARGE_GAIN = 4.0
 
 
 @dataclass(frozen=True)
@@ -35,8 +33,8 @@ class BaseModel:
     family: Family
     trained: Trained
     member: Member
-    gain: float
     seconds: float
+    gain: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -88,7 +86,9 @@ class Ensemble:
         """The same models weighed under new evidence, and how far that is from the old."""
         rows, problem = self.problem.validation, replace(self.problem, evidence=evidence)
         change = evidence[rows].distance_from(self.problem.evidence[rows]) if rows.size else 0.0
-        base_models = _pool(self.base_models, problem) if change else self.base_models
+        base_models = self.base_models
+        if change:
+            base_models = reduce(partial(_add_to_pool, problem), base_models, list[BaseModel]())
         return replace(self, problem=problem, base_models=base_models), change
 
     def retrain(self, data: TrainingSet) -> "Ensemble":
@@ -101,12 +101,11 @@ class Ensemble:
         evidence = data.evidence(self.problem.evidence.label_model)
         offset = prior_logits(self.prior, data)
         problem = replace(self.problem, evidence=evidence, folds=no_folds(), offset=offset)
-        has_seen_all = len(self.problem.folds) > 1 and len(problem) == len(self.problem)
         problem = replace(problem, options=replace(problem.options, verbose=False))
         members = [base.member for base in self.pooled]
         with progress("Refitting", len(members), data.options.verbose) as advance:
             for turn, base in enumerate(self.pooled):
-                if base.trained.refit and not (has_seen_all and base.family.averages):
+                if base.trained.refit:
                     view = base.family.view_of(data.views)
                     own = replace(problem, unlabelled=partial(data.unlabelled, view))
                     predictor = base.trained.refit(own, data.features(view))
@@ -173,7 +172,7 @@ def fit_learners(families: list[Family], data: TrainingSet, problem: Problem) ->
                 deadline = problem.deadline.share(min(0.95, share if turn else max(share, 0.8)))
                 pool = _sum_logits(base_models, problem) if base_models else None
                 own = replace(problem, deadline=deadline, options=options, pool=pool)
-                base_models = _pool([*base_models, _fit_family(family, data, own)], problem)
+                base_models = _add_to_pool(problem, base_models, _fit_family(family, data, own))
             advance(usual[turn])
     return base_models
 
@@ -183,13 +182,12 @@ def _fit_family(family: Family, data: TrainingSet, problem: Problem) -> BaseMode
     problem = replace(problem, unlabelled=partial(data.unlabelled, view))
     trained = family.train(problem, data.features(view))
     member = Member(family.name, view, trained.predictor, 0.0)
-    gain = problem.gain(trained.logits)
-    return BaseModel(family, trained, member, gain, time.monotonic() - started)
+    return BaseModel(family, trained, member, time.monotonic() - started)
 
 
 def _is_spared(family: Family, earlier: list[BaseModel]) -> bool:
-    """Whether the family that stood trial for this one gained too little."""
-    return any(base.family.model == family.follows and base.gain < _LARGE_GAIN for base in earlier)
+    """Whether the family that stood trial for this one added nothing clear."""
+    return any(base.family.model == family.follows and base.gain < CLEAR_GAIN for base in earlier)
 
 
 def _is_worth_trying(
@@ -213,8 +211,13 @@ def _within_time(families: list[Family], data: TrainingSet, deadline: Deadline) 
     return kept
 
 
-def _pool(base_models: list[BaseModel], problem: Problem) -> list[BaseModel]:
-    """With the weights under which the sum of their logits best explains the validation labels."""
+def _add_to_pool(problem: Problem, earlier: list[BaseModel], new: BaseModel) -> list[BaseModel]:
+    """Measure a model's gain, and weigh all that gained clearly by the validation labels."""
+    pool = _sum_logits(earlier, problem) if earlier else None
+    base_models = [
+        *earlier,
+        replace(new, gain=replace(problem, pool=pool).gain(new.trained.logits)),
+    ]
     added = [base for base in base_models if base.gain >= CLEAR_GAIN]
     logits = [problem.shifted(base.trained.logits) for base in added]
     weights = fit_pool_weights(logits, problem.validation_likelihoods, problem.validation_weights)

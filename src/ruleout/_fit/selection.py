@@ -1,15 +1,16 @@
 """The label model that a fit starts from, and how it takes complementary labels to be drawn."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ruleout._arrays import Array, Floats, Ints
+from ruleout._arrays import Array, Ints
 from ruleout._fit.job import TrainingSet
-from ruleout._labels.estimation import fit_label_model, has_repeated_draws
+from ruleout._labels.estimation import fit_label_model
 from ruleout._labels.label_model import LabelModel
 from ruleout._labels.labels import Labels
-from ruleout._labels.selection import checked_matrix, selection_matrix
+from ruleout._labels.selection import checked_matrix
 from ruleout._labels.statements import Source
 from ruleout._labels.uniformity import is_predictable
 from ruleout._learners.protocol import Deadline
@@ -25,8 +26,9 @@ def initial_label_model(
     data: TrainingSet, selection: Any, deadline: Deadline
 ) -> tuple[LabelModel, list[str]]:
     """The model before there is a classifier, and sentences on it for the summary."""
-    name, matrix, notes = _choose_selection(data, selection, deadline)
-    model, statements = LabelModel.of(data.all_labels, name, matrix), data.y.statements
+    selected, notes = _choose_selection(data, selection, deadline)
+    model = LabelModel.of(data.all_labels, selected.selection, selected.transition_matrix)
+    model, statements = replace(model, temperature=selected.temperature), data.y.statements
     # Only disagreement shows errors now. Where few items have a second statement, those may be
     # the doubted ones, and no fair sample.
     counts = np.bincount(statements.item, statements.count)
@@ -38,12 +40,12 @@ def initial_label_model(
 
 def _choose_selection(
     data: TrainingSet, selection: Any, deadline: Deadline
-) -> tuple[str, Floats | None, list[str]]:
-    """The selection's name, its transition matrix, and notes: as given, or as the labels show."""
+) -> tuple[LabelModel, list[str]]:
+    """A model with the selection that is given, or that the labels show, and notes on it."""
     if not isinstance(selection, str):
-        return "given", checked_matrix(selection, data.y.classes), []
+        return LabelModel("given", checked_matrix(selection, data.y.classes)), []
     if selection in ("uniform", "unknown"):
-        return selection, None, []
+        return LabelModel(selection), []
     drawn = data.y.where(data.y.statements.source == Source.COMPLEMENTARY)
     k, has_draws = len(drawn.classes), drawn.sizes.any()
     if selection == "learn" and (not has_draws or k > _MOST_CLASSES_TO_LEARN):
@@ -52,23 +54,24 @@ def _choose_selection(
             f"most {_MOST_CLASSES_TO_LEARN} classes. Leave the selection at auto."
         )
     if not has_draws:
-        return "uniform", None, []
+        return LabelModel(), []
     x = data.features(data.views.dense)
     if selection == "auto":
         rows = _independent_rows(drawn, x, data.groups)
         if not is_predictable(drawn[rows], x[rows]):
-            return "uniform", None, []
+            return LabelModel(), []
         if drawn.statements.sizes.mean() >= max(k / 2, 2):
             return _unknown("They are taken for shortlists, as --one-of gives them")
         if k > _MOST_CLASSES_TO_LEARN or data.options.names_a_loss:
             return _unknown("The loss and the model assume that they are")
 
-    from ruleout._fit.transition import search_matrix
+    from ruleout._fit.transition import count_matrix, search_matrix
 
     matrix, beats_uniform, names_in_doubt = search_matrix(data, x, deadline)
-    if not beats_uniform and has_repeated_draws(drawn):
-        # The classes of a plain model are about right, so EM counts the matrix from there.
-        matrix, names_in_doubt = selection_matrix("uniform", k), False
+    model = LabelModel("learned", matrix)
+    # Among raw pixels, a linear model is too weak to count by.
+    if not beats_uniform and not data.traits.pixels:
+        model, names_in_doubt = count_matrix(data, x, deadline), False
     elif not beats_uniform and selection == "auto":
         return _unknown("No selection matrix explained them better")
     notes = ["A selection matrix was learned with the model."]
@@ -88,7 +91,7 @@ def _choose_selection(
             "them, --selection uniform may do better; an audit of both models can tell."
         )
         warn(notes[-1])
-    return "learned", matrix, notes
+    return model, notes
 
 
 def _independent_rows(y: Labels, x: Array, groups: Ints | None) -> Ints:
@@ -102,10 +105,10 @@ def _independent_rows(y: Labels, x: Array, groups: Ints | None) -> Ints:
     return np.sort(rows[distinct]) if 10 * len(distinct) >= len(rows) else rows
 
 
-def _unknown(cause: str) -> tuple[str, None, list[str]]:
+def _unknown(cause: str) -> tuple[LabelModel, list[str]]:
     note = (
         f"{_NOT_UNIFORM}. {cause}, so the model may be biased, and its accuracy can only be "
         "bounded. True labels or a selection matrix would help."
     )
     warn(note)
-    return "unknown", None, [note]
+    return LabelModel("unknown"), [note]

@@ -1,4 +1,6 @@
-"""Search for a transition matrix, by training small networks with one each from several starts."""
+"""Learn a transition matrix: by a search from several starts, or by counting."""
+
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -14,6 +16,7 @@ from ruleout._labels.selection import selection_matrix
 from ruleout._labels.statements import Source
 from ruleout._learners.folds import make_folds
 from ruleout._learners.likelihood import softmax
+from ruleout._learners.linear import follow_path
 from ruleout._learners.mlp import new_stack, schedule_for
 from ruleout._learners.objectives import Likelihood
 from ruleout._learners.protocol import Deadline, Problem
@@ -43,6 +46,8 @@ _CLEAR_LEAD = 0.3
 # An item's several draws share its quirks. Classes that follow those gain up to this share of all
 # that the features explain.
 _GAIN_FROM_QUIRKS = 0.06
+# Under evidence that is divided by so much, a learner gains little by mixing classes to fit quirks.
+_TEMPERATURE, _COUNTING_ROUNDS = 3.0, 2
 
 
 class _JointLikelihood(Likelihood):
@@ -110,6 +115,24 @@ def search_matrix(data: TrainingSet, x: Array, deadline: Deadline) -> tuple[Floa
     true_counts = (~np.asarray(y[y.is_from(Source.TRUE)])).sum(axis=0)
     order, in_doubt = match_clusters_to_classes(matrices[best], p[best], p[-1], draws, true_counts)
     return matrices[best][order], beats_uniform, in_doubt
+
+
+def count_matrix(data: TrainingSet, x: Array, deadline: Deadline) -> LabelModel:
+    """For a mild bias, under which a linear model still finds the classes roughly.
+
+    Each item's draws are counted for the class that is predicted out of fold. Its own draws have
+    no say in that, or the classes would drift to whatever groups of items are labelled alike.
+    """
+    y, k = data.y, len(data.y.classes)
+    model = LabelModel("learned", selection_matrix("uniform", k), temperature=_TEMPERATURE)
+    folds = make_folds(y.shape, data.groups, data.options.seed, always=True)
+    for _ in range(_COUNTING_ROUNDS):
+        problem = Problem(data.evidence(model), data.options, folds, deadline=deadline)
+        predicted = np.arange(k)[:, None] == follow_path(problem, x).logits.argmax(axis=0)
+        draws = y.statements.draws(len(y))[0][problem.validation]
+        counts = predicted.astype(np.float32) @ draws + 1.01 - np.eye(k)
+        model = replace(model, transition_matrix=counts / counts.sum(axis=1, keepdims=True))
+    return model
 
 
 def _train_starts(problem: Problem, draws: Floats, x: Array) -> tuple[Floats, Floats, Floats]:

@@ -50,8 +50,6 @@ def fit_label_model(
     rows, logits = rows[::step], logits[:, ::step] - logits[:, ::step].mean(axis=0)
     judges = (predicted := y[rows]).where(~predicted.statements.is_vote)
     guessing, scale = _profile_sources(model, judges, logits)
-    if model.selection == "learned" and has_repeated_draws(judges):
-        model = replace(model, transition_matrix=_count_transitions(judges, logits))
 
     em = _EM(model, y, rows, logits, scale, weights)
     model = em.start(guessing[:, 0])
@@ -264,24 +262,6 @@ class _EM:
         known = self._annotator >= 0
         sums = np.bincount(self._annotator[known], values[known], len(self._model.annotators))
         return sums.astype(np.float64)
-
-
-def has_repeated_draws(y: Labels) -> bool:
-    """Whether most items that have a complementary label have several separate ones."""
-    n_draws = y.statements.draws(len(y))[1]
-    return bool((n_draws > 1).sum() > (n_draws == 1).sum())
-
-
-def _count_transitions(y: Labels, logits: Floats) -> Floats:
-    """The transition matrix, by counting each item's draws for the class that is predicted.
-
-    Its own draws have no say in that class. Else the classes would drift to whatever groups of
-    items are labelled alike.
-    """
-    k = len(logits)
-    predicted = np.arange(k)[:, None] == logits.argmax(axis=0)
-    counts = predicted.astype(np.float32) @ y.statements.draws(len(y))[0] + 1.01 - np.eye(k)
-    return counts / counts.sum(axis=1, keepdims=True)
 
 
 def _known_rates(model: LabelModel, y: Labels) -> Floats:

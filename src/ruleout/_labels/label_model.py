@@ -46,6 +46,7 @@ class LabelModel:
         class_shares: The prior, for items without features.
         guessing: (sources, 2), the chance that an item's label from that `Source` is a mere
             guess, and its upper bound. Votes are left out, as they can't judge a model.
+        temperature: The least that the evidence of a learned matrix is divided by.
         avoids_lookalikes: Whether complementary labels spare the classes that an item resembles.
     """
 
@@ -61,6 +62,7 @@ class LabelModel:
     has_errors: bool = False
     class_shares: Floats | None = None
     guessing: Floats | None = None
+    temperature: float = 1.0
     avoids_lookalikes: bool = False
 
     @classmethod
@@ -87,7 +89,7 @@ class LabelModel:
             # A matrix that the user gives is exact. A learned one misses each item's quirks, which
             # all its draws share, so together they count as one.
             if self.selection == "learned":
-                from_draws /= n_draws.clip(1)[:, None]
+                from_draws /= n_draws.clip(self.temperature)[:, None]
             logs += from_draws
         if self.has_errors and self.suggestion_weight:
             logs += self.suggestion_weight * statements.suggested(n)

@@ -57,7 +57,7 @@ def simulate(
     true = known.columns(names)
     # A stream of our own: the truth may itself have been drawn with this very seed.
     rng = np.random.default_rng(None if random_state is None else [random_state, 0x6E6F74])
-    sizes = _sizes(size, len(true), len(names), rng)
+    sizes = draw_sizes(size, len(true), len(names), rng)
     if isinstance(selection, str):
         check_choice("selection", selection, PROCESSES)
         if selection in GAO_SHARES:
@@ -79,7 +79,7 @@ def _is_whole(value: object) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
-def _sizes(size: int | str, n: int, k: int, rng: np.random.Generator) -> Ints:
+def draw_sizes(size: int | str, n: int, k: int, rng: np.random.Generator) -> Ints:
     if size == "random":
         sizes = np.zeros(n, dtype=np.int64)
         while (again := (sizes == 0) | (sizes == k)).any():

@@ -14,7 +14,7 @@ from ruleout._learners.protocol import MOST_CELLS, Problem
 from ruleout._training.augment import Augment, distorted, moved
 from ruleout._training.objective import LossObjective, Objective
 from ruleout._training.stack import ModuleStack, Share
-from ruleout.losses._sets import consistency
+from ruleout.losses._formulas import consistency
 
 _SAMPLE = 2000
 _PROBE_ROWS = 30_000

@@ -73,8 +73,7 @@ def _trained(
 def mlp(problem: Problem, x: Matrix) -> Trained:
     """The MLP family."""
     hurried = problem.deadline.left < 30 or not problem.validation.size
-    # In a pool, the other members make up for a decay that is a little off.
-    single = hurried or problem.pool is not None or problem.options.weight_decay is not None
+    single = hurried or problem.options.weight_decay is not None
     decays = [math.sqrt(math.prod(_DECAYS))] if single else list(_DECAYS)
     inputs = (scaling := Scaling.of(x)).rows(x, pick_device(problem.options.device))
     folds = len(problem.folds)

@@ -59,7 +59,6 @@ class Family:
         takes: Whether it is tried when its `model` is asked for.
         split: Whether it trains on one split and not on folds.
         follows: A cheaper family that stands trial for it, as it starts too slowly for its own.
-        averages: Whether the mean of its folds' models is as small as one model, and as good.
     """
 
     model: str
@@ -71,7 +70,6 @@ class Family:
     takes: Callable[[Traits], bool] = lambda data: True
     split: bool = False
     follows: str | None = None
-    averages: bool = True
 
     def view_of(self, views: Views) -> Block:
         return getattr(views, self.view)
@@ -123,9 +121,7 @@ FAMILIES = (
     ),
     Family("graph", "graph", "graph:graph", "dense", lambda d: 5 + 10 * d.work, _suits_graph),
     Family("kernel", "kernel", "kernel:kernel", "dense", lambda d: 6 * d.work, _suits_kernel),
-    Family(
-        "trees", "trees", "trees:trees", "coded", lambda d: 6 * d.work, _suits_trees, averages=False
-    ),
+    Family("trees", "trees", "trees:trees", "coded", lambda d: 6 * d.work, _suits_trees),
     Family(
         "mlp",
         "MLP",

@@ -11,7 +11,7 @@ import numpy as np
 
 from ruleout._arrays import Bools, Ints
 from ruleout._labels.labels import Labels, gather
-from ruleout._labels.simulation import _sizes
+from ruleout._labels.simulation import draw_sizes
 from ruleout._metrics.accuracy import Estimate, measure
 from ruleout._report.doubts import checked_rows
 from ruleout._report.words import plural, statement
@@ -315,7 +315,7 @@ class Propose(Mode):
         n, k = self.pool.y.shape
         text = self.size or str(min(PROPOSED_CLASSES, k // 2))
         size = int(text) if text.isdecimal() else text
-        self._sizes = _sizes(size, n, k, np.random.default_rng(self.seed))
+        self._sizes = draw_sizes(size, n, k, np.random.default_rng(self.seed))
         self._ranks = np.argsort(self.pool.order)
 
     def next(self) -> Question | None:
