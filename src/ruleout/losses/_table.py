@@ -14,7 +14,7 @@ from ruleout._labels.selection import checked_matrix
 from ruleout._messages import check_choice, check_number, did_you_mean, shown
 from ruleout.errors import InputError
 from ruleout.losses._batch import Batch
-from ruleout.losses._sets import BASES, FOR_ONE_LABEL, FOR_SETS, cpe_scores, own_base, unbiased
+from ruleout.losses._formulas import BASES, FOR_ONE_LABEL, FOR_SETS, cpe_scores, own_base, unbiased
 
 # A base loss's name stands for its unbiased risk.
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = BASES | {
