@@ -30,6 +30,7 @@ nav:
       - default.md
       - encoders.md
       - labellers.md
+      - logs.md
       - estimates.md
       - predictions.md
       - asking.md

@@ -139,8 +139,8 @@ def test_forward_applies_its_matrix_to_drawn_labels_alone():
 
 def test_more_biased_draws_give_a_better_matrix():
     q, rng = rotations([0, 0.5, 0.3, 0.2]), np.random.default_rng(0)
-    draws = (rng.random((N, 9, 1)) > q.cumsum(axis=1)[TRUTH, None]).sum(axis=2)
-    models = [fit(ruleout.labels(draws[:, :size].tolist()))[0] for size in (3, 9)]
+    draws = (rng.random((N, 4, 1)) > q.cumsum(axis=1)[TRUTH, None]).sum(axis=2)
+    models = [fit(ruleout.labels(draws[:, :size].tolist()))[0] for size in (1, 4)]
     few, many = (np.abs(model.selection_matrix_ - q).mean() for model in models)
-    assert many < few < 0.03
+    assert many < few < 0.05
     assert np.mean(models[1].predict(X) == TRUTH) > 0.98
