@@ -21,6 +21,8 @@ from ruleout._progress import progress
 
 # Under a time limit, a later family starts only if it can have this share of its usual time.
 _LEAST_SHARE_OF_TIME = 0.25
+# In standard errors. With less from a kernel, the classes' borders are too plain to need an MLP.
+_LARGE_GAIN = 3.0
 
 
 @dataclass(frozen=True)
@@ -186,8 +188,8 @@ def _fit_family(family: Family, data: TrainingSet, problem: Problem) -> BaseMode
 
 
 def _is_spared(family: Family, earlier: list[BaseModel]) -> bool:
-    """Whether the family that stood trial for this one added nothing clear."""
-    return any(base.family.model == family.follows and base.gain < CLEAR_GAIN for base in earlier)
+    """Whether the family that stood trial for this one gained too little."""
+    return any(base.family.model == family.follows and base.gain < _LARGE_GAIN for base in earlier)
 
 
 def _is_worth_trying(

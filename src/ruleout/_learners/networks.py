@@ -7,12 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ruleout._arrays import Array, Floats, Ints
+from ruleout._arrays import Floats, Ints
 from ruleout._devices import pick_device, seeded
 from ruleout._features.columns import Matrix, flat
 from ruleout._labels.selection import selection_matrix
 from ruleout._learners.augmentation import AugmentedStack, Consistency, safe_augmentation
-from ruleout._learners.early_stopping import best_checkpoint
 from ruleout._learners.named_losses import named_loss, objective_for
 from ruleout._learners.predictors import NearestRow, Network, Predictor, nearness
 from ruleout._learners.propagation import Propagation, propagation_suits
@@ -22,7 +21,7 @@ from ruleout._training.dense import DenseStack
 from ruleout._training.networks import build
 from ruleout._training.objective import LossObjective, Objective
 from ruleout._training.stack import ModuleStack, as_inputs
-from ruleout._training.trainer import Schedule, Trainer, state_of
+from ruleout._training.trainer import Schedule, Trainer, check_finite, state_of
 from ruleout.errors import InputError
 
 _PAPERS_HIDDEN = 500
@@ -30,6 +29,9 @@ _RATES = {"linear": [3e-2, 1e-2, 3e-3, 1e-3], "mlp": [3e-3, 5e-4]}
 # How many examples a network sees, where the rows allow it: 5 to 100 epochs.
 _EXAMPLES = {"dense": 1_000_000, "cnn": 1_000_000, "deep": 300_000, "own": 600_000}
 _RATE, _DECAY = 3e-3, 0.1
+_MOST_CHECKS = 30
+# In nats. The end of a cycle is usually best, so an earlier epoch must win by more than noise.
+_MARGIN = 3.0
 
 
 def _schedule(problem: Problem, kind: str, examples: int, rates: list[float]) -> Schedule:
@@ -54,27 +56,55 @@ def _matrix_to_decode(problem: Problem) -> Floats | None:
     return np.asarray(loss.options.get("Q", selection_matrix("uniform", problem.n_classes)))
 
 
-def _trained(
-    problem: Problem, trainer: Trainer, x: Tensor, rows: Array, take: Callable[[int], Predictor]
+def _keep_best(
+    problem: Problem, trainer: Trainer, x: Tensor, rows: Ints, take: Callable[[int], Predictor]
 ) -> Trained:
-    if (matrix := _matrix_to_decode(problem)) is None:
-        kept = best_checkpoint(problem, trainer, x, rows, take)
-        return Trained(kept.logits, kept.weights, None, kept.history)
-    kept = best_checkpoint(problem, trainer, x, rows, take, lambda z: nearness(z.T, matrix).T)
-    return Trained(kept.logits, NearestRow(kept.weights, matrix), None, kept.history)
+    """Train, and keep the run and epoch that held-out labels like best. `take` copies a run."""
+    matrix = _matrix_to_decode(problem)
+    held, runs = x[problem.validation], trainer.stack.runs
+    notes = trainer.notes  # These outlive an interrupted fit.
+    histories: list[dict[str, list[float]]] = notes.setdefault(
+        "histories", [{"step": [], "train": [], "validation": []} for _ in range(runs)]
+    )
+
+    def check(epoch: int, losses: Floats, bonus: float) -> None:
+        outputs = trainer.stack.logits(held if len(held) else x[:1]).cpu().numpy()
+        sound = np.isfinite(losses) & np.isfinite(outputs).all(axis=(1, 2))
+        check_finite(np.array(0.0 if sound.any() else np.nan), epoch)
+        for run in np.flatnonzero(sound).tolist():
+            z = outputs[run] if matrix is None else nearness(outputs[run].T, matrix).T
+            z = z[:, : len(held)]
+            score = problem.score(z)
+            if epoch not in histories[run]["step"]:
+                for key, value in zip(histories[run], (epoch, losses[run], score), strict=True):
+                    histories[run][key].append(float(value))
+            if "best" not in notes or score * len(held) - bonus < notes["best"][0]:
+                notes["best"] = score * len(held) - bonus, take(run), z, run
+
+    stride = -(-trainer.schedule.epochs // _MOST_CHECKS)
+    epoch = 0
+    losses: Floats = np.zeros(runs)
+    title = "Training" if problem.options.verbose else None
+    for epoch, losses in enumerate(trainer.epochs(x, rows, title), 1):
+        if epoch % stride == 0 and trainer.resumed < epoch < trainer.schedule.epochs:
+            check(epoch, losses, 0.0)
+    check(epoch, losses, _MARGIN)
+    _, predictor, z, run = notes["best"]
+    predictor = predictor if matrix is None else NearestRow(predictor, matrix)
+    return Trained(z, predictor, None, histories[run])
 
 
 def linear_by_adam(problem: Problem, x: Matrix) -> Trained:
     """The papers' linear model, at several learning rates."""
-    return _dense("linear", problem, x)
+    return _train_dense("linear", problem, x)
 
 
 def mlp_by_adam(problem: Problem, x: Matrix) -> Trained:
     """The papers' MLP, at several learning rates."""
-    return _dense("mlp", problem, x)
+    return _train_dense("mlp", problem, x)
 
 
-def _dense(name: str, problem: Problem, x: Matrix) -> Trained:
+def _train_dense(name: str, problem: Problem, x: Matrix) -> Trained:
     device = pick_device(problem.options.device)
     inputs = (scaling := Scaling.of(flat(x))).rows(x, device)
     rates = [problem.options.learning_rate] if problem.options.learning_rate else _RATES[name]
@@ -83,7 +113,7 @@ def _dense(name: str, problem: Problem, x: Matrix) -> Trained:
     seeds = [problem.options.seed] * len(rates)
     stack = DenseStack(inputs.shape[1], problem.n_classes, seeds, hidden, device)
     trainer = Trainer(stack, objective, _schedule(problem, "dense", len(rows), rates))
-    return _trained(
+    return _keep_best(
         problem, trainer, inputs, rows, lambda run: scaling.predictor([stack.layers(run)])
     )
 
@@ -108,7 +138,7 @@ def convolutional(problem: Problem, x: Matrix) -> Trained:
     if problem.options.loss_name == "pocr":
         assert isinstance(objective, LossObjective)
         stack, objective = AugmentedStack(module, augment, k, device), Consistency(objective)
-    return _trained_module(problem, inputs, name, module, stack, objective, rows)
+    return _train_module(problem, inputs, name, module, stack, objective, rows)
 
 
 def own_module(problem: Problem, x: Matrix) -> Trained:
@@ -126,14 +156,14 @@ def own_module(problem: Problem, x: Matrix) -> Trained:
     device = pick_device(problem.options.device)
     inputs = as_inputs(np.ascontiguousarray(x), device)
     stack = ModuleStack(module, problem.n_classes, device)
-    result = _trained_module(
+    result = _train_module(
         problem, inputs, "own", module, stack, *objective_for(problem, 1, device)
     )
     getattr(result.predictor, "inner", result.predictor).attach(module)  # type: ignore[union-attr]
     return result
 
 
-def _trained_module(
+def _train_module(
     problem: Problem,
     x: Tensor,
     name: str,
@@ -148,4 +178,4 @@ def _trained_module(
     def take(run: int) -> Network:
         return Network(name, list(x.shape[1:]), problem.n_classes, state_of(module))
 
-    return _trained(problem, Trainer(stack, objective, schedule), x, rows, take)
+    return _keep_best(problem, Trainer(stack, objective, schedule), x, rows, take)
