@@ -4,6 +4,7 @@ A doubt, such as whether 1,234 has a decimal comma, is settled by the column's o
 the file's other columns, then by how the column was written when the model was fitted.
 """
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -39,9 +40,12 @@ GAPS = (
     *("#n/a", "#na", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"),
 )
 # Among words, these may be a category of their own.
-GAPS_AMONG_NUMBERS = (*GAPS, "none", "nil", "missing", "unknown", "-", "--", "---", "–", "—", ".")
+_MORE_GAPS = ("none", "nil", "missing", "unknown", "-", "--", "---", "–", "—", ".")
+_GAPS_AMONG_NUMBERS = strings([*GAPS, *_MORE_GAPS])
 _WORDS = {"true": "true", "false": "false"} | dict.fromkeys(GAPS)
+_LONGEST_WORD = max(map(len, _WORDS))
 _STRAY_SHARE = 0.1
+_DECIMAL_POINT = re.compile(r"(?![-+]?[1-9]\d{0,2}\.\d{3}(?!\d))[^.]*\.")  # Unlike that in 1.234.
 _CLOCK = "h:mm"
 _DAY_COUNTS = 36_526, 49_310  # From 2000 to 2035.
 _VOTES: dict[str, Callable[[pa.Array], Counter[Any]]] = {
@@ -116,7 +120,8 @@ class _Column:
             return known or replace(number, unit="")
         if not len(sample := self.sample) or (not known and _are_codes(sample)):
             return known or ColumnFormat("words")
-        if parsers.plain_numbers(sample) is not None or matches(sample, "(?i)^(true|false)$").all():
+        plain = any(parsers.plain_numbers(sample, mark) is not None for mark in ".,")
+        if plain or matches(sample, "(?i)^(true|false)$").all():
             return replace(number, unit="")
         if np.isfinite(parsers.read_hours(sample)).mean() >= 0.5:
             return replace(number, unit=_CLOCK)
@@ -144,15 +149,15 @@ class _Column:
             return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), format
         if format.unit == _CLOCK:
             return parsers.read_hours(_filled(cells)), format
-        mark = _winner(parsers.decimal_votes(self.sample))
-        if mark == "." and (values := parsers.plain_numbers(as_text(cells))) is not None:
-            return values, replace(format, decimal=mark)
+        has_point = any(map(_DECIMAL_POINT.match, self.sample[:20].to_pylist()))
+        if has_point and (values := parsers.plain_numbers(as_text(cells))) is not None:
+            return values, replace(format, decimal=".")
         text = _filled(cells)
+        mark = _winner(parsers.decimal_votes(self.sample) or parsers.decimal_votes(text))
         settled = mark or not matches(text, "[.,]").any()
         if settled and (values := parsers.plain_numbers(text, mark or ".")) is not None:
             return values, replace(format, decimal=mark or format.decimal)
-        mark = mark or _winner(parsers.decimal_votes(text)) or agreed("number")
-        mark = mark or self._likely_mark(text)
+        mark = mark or agreed("number") or self._likely_mark(text)
         values = parsers.read_numbers(text, mark, format.unit or "")
         for pattern, value in (("[-+]?(inf|infinity|∞)", np.inf), ("true", 1), ("false", 0)):
             values[matches(text, f"(?i)^{pattern}$")] = value
@@ -254,16 +259,17 @@ class _Column:
 def _filled(cells: pa.Array) -> pa.Array:
     """The text of numbers or dates, with None for a gap."""
     text = trimmed(as_text(cells))
-    return pc.if_else(pc.is_in(pc.ascii_lower(text), strings(GAPS_AMONG_NUMBERS)), None, text)
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), _GAPS_AMONG_NUMBERS), None, text)
 
 
 def _words(cells: pa.Array) -> Array:
     """Strings in one Unicode form, with None for a gap, and `true` and `false` in lower case."""
     coded = trimmed(as_text(cells)).dictionary_encode()
     words = coded.dictionary.to_numpy(zero_copy_only=False)
-    for index, word in enumerate(words):
-        word = unicodedata.normalize("NFC", word).replace("\xa0", " ").replace("\u202f", " ")
-        words[index] = _WORDS.get(word.lower(), word)
+    for index, word in enumerate(words.tolist()):
+        if len(word) <= _LONGEST_WORD or not word.isascii():
+            word = unicodedata.normalize("NFC", word).replace("\xa0", " ").replace("\u202f", " ")
+            words[index] = _WORDS.get(word.lower(), word)
     return words[coded.indices.to_numpy()]
 
 

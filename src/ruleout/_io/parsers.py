@@ -70,15 +70,17 @@ def plain_numbers(text: pa.Array, decimal: str = ".") -> Floats | None:
 def read_numbers(text: pa.Array, decimal: str = ".", unit: str = "") -> Floats:
     """The numbers, with NaN for a cell that is none or has another unit. 25% is 0.25."""
     parts = _extract(_with_plain_signs(text), _PARTS)
-    point, comma = (matches(parts["digits"], _READABLE[mark]) for mark in ".,")
+    written, other = parts["digits"], "." if decimal == "," else ","
+    digits, fits = _ungroup(written, decimal), matches(written, _READABLE[decimal])
     # A cell that only the other mark explains has just one reading, as when files were joined.
-    has_comma = comma & (~point | (decimal == ","))
-    digits = pc.if_else(has_comma, _ungroup(parts["digits"], ","), _ungroup(parts["digits"], "."))
+    if (strays := ~fits & matches(written, _READABLE[other])).any():
+        digits = pc.if_else(strays, _ungroup(written, other), digits)
     balanced = matches(parts["before"], r"\(") == _has(parts, "close")
-    usable = (point | comma) & balanced & flags(pc.is_in(parts["unit"], strings(["", unit])))
+    usable = (fits | strays) & balanced & flags(pc.is_in(parts["unit"], strings(["", unit])))
     # Dividing by 100 would give 0.07 and 7% different last bits.
     powers = _number(parts, "power").clip(-9999, 9999) - 2 * _has(parts, "percent")
-    plain = pc.binary_join_element_wise(digits, pa.array(powers).cast(TEXT), pa.scalar("e", TEXT))
+    exponents = pa.array(powers.astype(np.int64)).cast(TEXT)
+    plain = pc.binary_join_element_wise(digits, exponents, pa.scalar("e", TEXT))
     numbers = pc.if_else(usable, plain, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
     return np.where(matches(parts["before"], "[-(]") | _has(parts, "minus"), -numbers, numbers)
 
@@ -164,13 +166,13 @@ def _number(parts: _Parts, name: str, default: float = 0) -> Floats:
 
 
 def _hour(parts: _Parts, default: float = 0) -> Floats:
-    hour = _number(parts, "hour", default)
-    return np.where(_has(parts, "half"), hour % 12 + 12 * matches(parts["half"], "pm"), hour)
+    hour, late = _number(parts, "hour", default), flags(pc.equal(parts["half"], "pm"))
+    return np.where(_has(parts, "half"), hour % 12 + 12 * late, hour)
 
 
 def _moments(parts: _Parts, day_first: bool) -> Array:
-    year = _number(parts, "year")
-    year = year + matches(parts["year"], "^..$") * np.where(year < 69, 2000, 1900)
+    year, short = _number(parts, "year"), pc.binary_length(parts["year"]).to_numpy() == 2
+    year = year + short * np.where(year < 69, 2000, 1900)
     if "first" in parts:
         first, second = _number(parts, "first"), _number(parts, "next")
         leads = (first > 12) | (day_first & (second <= 12))

@@ -200,11 +200,13 @@ class Spool:
     def take(self, rows: Ints) -> pa.Table:
         """The rows at these sorted, distinct positions."""
         ends = np.searchsorted(rows, self._starts)
-        parts = [
-            self._reader.get_batch(n).take(rows[ends[n] : ends[n + 1]] - self._starts[n])
-            for n in np.flatnonzero(np.diff(ends))
-        ]
-        return pa.Table.from_batches(parts).combine_chunks()
+        needed, parts = np.flatnonzero(np.diff(ends)), []
+        for blocks in np.array_split(needed, -(-len(needed) * _BLOCK_ROWS // _ROWS_AT_ONCE)):
+            held = np.concatenate([np.arange(*self._starts[n : n + 2]) for n in blocks])
+            table = pa.Table.from_batches(map(self._reader.get_batch, blocks))
+            own = rows[ends[blocks[0]] : ends[blocks[-1] + 1]]
+            parts.append(table.take(np.searchsorted(held, own)))
+        return pa.concat_tables(parts).combine_chunks()
 
 
 def _discard(file: IO[bytes]) -> None:
