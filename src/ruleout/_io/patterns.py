@@ -15,7 +15,6 @@ from ruleout._io.source import PICTURE_SUFFIXES, matching_files
 from ruleout._io.table import Table
 from ruleout._messages import listed, warn
 
-__all__ = ["TableFiles", "matching_files"]
 _PICTURE = f"(?i)({'|'.join(map(re.escape, PICTURE_SUFFIXES))})$"
 
 
