@@ -13,6 +13,6 @@ for name, rate in {"a": 0.05, "b": 0.1, "c": 0.15, "d": 0.2, "e": 0.6}.items():
     slips = (rng.random(len(X)) < rate) * rng.integers(1, 10, len(X))
     votes[name] = np.where(rng.random(len(X)) < 0.3, (truth + slips) % 10, -1)  # −1 abstains.
 
-found = ruleout.clean(X, ruleout.labels(votes=votes), model="linear")
-print(found.labellers.round(2).to_string(index=False))
-print(f"Cleaned labels right: {np.mean(found.items['label'] == truth):.1%}")
+cleaned = ruleout.clean(X, ruleout.labels(votes=votes), model="linear")
+print(cleaned.labellers.round(2).to_string(index=False))
+print(f"Cleaned labels right: {np.mean(cleaned.items['label'] == truth):.1%}")

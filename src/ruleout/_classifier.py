@@ -162,7 +162,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         Returns:
             The classifier itself.
         """
-        return self._fit(X, y, groups, self.get_params(deep=False), None, sample_weight)
+        return self._fit(X, y, groups, self.get_params(deep=False), weights=sample_weight)
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
         """Learn from further rows, without those that came before. For linear models and networks.
@@ -186,7 +186,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             _check_streams([self.model] if self.model in ("trees", "kernel", "graph") else [])
             if self.model == "auto":
                 given["model"] = "cnn" if _are_images(X) else "linear"
-            return self._fit(X, y, None, given, classes)
+            return self._fit(X, y, None, given, classes=classes)
         model = self._model
         _check_streams([member.family for member in model.members if not member.streams])
         if classes is not None and set(classes.tolist()) != set(model.classes):
@@ -284,18 +284,10 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         tags.input_tags.categorical = tags.input_tags.three_d_array = True
         return tags
 
-    def _fit(
-        self,
-        X: Any,
-        y: Any,
-        groups: Any,
-        given: dict[str, Any],
-        classes: Array | None = None,
-        weights: Any = None,
-    ) -> Self:
+    def _fit(self, X: Any, y: Any, groups: Any, given: dict[str, Any], **more: Any) -> Self:
         self._warnings = warned = list[str]()
         with recording(warned):
-            job = self._job(X, y, groups, given, classes, weights)
+            job = self._job(X, y, groups, given, **more)
             result = fit(job)
         hashes = alike = np.empty(0, np.uint64)
         if result.rows.size:

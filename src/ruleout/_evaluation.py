@@ -23,9 +23,8 @@ from ruleout._labels.statements import Source
 from ruleout._labels.trust import with_trust
 from ruleout._learners.predictors import Member
 from ruleout._messages import check_length, recording, shown, warn
-from ruleout._metrics.accuracy import Estimate, measure
+from ruleout._metrics.accuracy import Estimate
 from ruleout._metrics.classes import ClassEstimates
-from ruleout._metrics.difference import compare_predictions, compare_with_log
 from ruleout._metrics.figures import Figures
 from ruleout._metrics.predictions import learn_errors
 from ruleout._metrics.sampling import MOST_ROWS, has_covariate_shift
@@ -97,12 +96,10 @@ def evaluate(
                 raise InputError(f"The model to --compare: {error}") from error
             _warn_if_trained(file, "the second model", seen[y.labelled])
         predictions, rival = model.classes_[p.argmax(axis=1)], _rival(X, compare, len(y))
-        times = X.times if isinstance(X, Dataset) else None
-        figures = _figures(y, predictions, selection, label_model, rival, times, p, shifted)
+        figures = Figures.of(y, predictions, selection, label_model, *rival, p=p, shifted=shifted)
+        figures = replace(figures, times=X.times if isinstance(X, Dataset) else None)
         if y.is_from(Source.TRUE).any() and figures.estimate.high < 0.5 / p.shape[1]:
-            warn(
-                "That is far worse than guessing. If the column says what rows are not, use --not."
-            )
+            warn("That is far worse than chance. If the column says what rows are not, use --not.")
     new, matrix = np.flatnonzero(~trained), label_model.transition_matrix
     explanation = Explanation(
         model,
@@ -142,35 +139,11 @@ def estimate(
         else:
             y = as_labels(data)
         predictions = _predictions(data, predictions, len(y), "--predictions")
-        rows, (others, name) = (
-            _answered_rows(predictions, "--predictions"),
-            _rival(data, compare, len(y)),
-        )
+        rows, (others, name) = pd.notna(predictions), _rival(data, compare, len(y))
         rival = None if others is None else others[rows], name
-        times = None if times is None else times[rows]
-        figures = _figures(y[rows], predictions[rows], selection, LabelModel(), rival, times)
+        figures = Figures.of(y[rows], predictions[rows], selection, LabelModel(), *rival)
+        figures = replace(figures, times=None if times is None else times[rows])
     return Evaluation(f"Judged on {file}", figures, None, warnings)
-
-
-def _figures(
-    y: Labels,
-    predictions: Array,
-    selection: Any,
-    label_model: LabelModel,
-    rival: tuple[Array | None, str | None],
-    times: Array | None,
-    p: Floats | None = None,
-    shifted: bool = False,
-) -> Figures:
-    """With a comparison: to the `rival`'s predictions, or else to any suggestions in `y`."""
-    measurement = measure(y, predictions, selection, label_model, p=p, shifted=shifted)
-    (others, name), how = rival, (selection, label_model, measurement.selective)
-    if others is None:
-        comparison = compare_with_log(y, predictions, *how)
-    else:
-        rows = _answered_rows(others, "--compare")
-        comparison = compare_predictions(y[rows], predictions[rows], others[rows], *how, name)
-    return Figures(measurement, None if p is None else p.max(axis=1), comparison, times)
 
 
 def _rival(data: Any, compare: Any, n_rows: int) -> tuple[Array | None, str | None]:
@@ -182,24 +155,18 @@ def _rival(data: Any, compare: Any, n_rows: int) -> tuple[Array | None, str | No
 
 
 def _predictions(data: Any, given: Any, n_rows: int, flag: str) -> Array:
-    if isinstance(given, str) and isinstance(data, Dataset):
-        return data.column(given, flag)
-    if (cells := np.asarray(given, dtype=object)).shape != (n_rows,):
+    is_column = isinstance(given, str) and isinstance(data, Dataset)
+    cells = data.column(given, flag) if is_column else np.asarray(given, dtype=object)
+    if cells.shape != (n_rows,):
         raise InputError(
             f"{flag.lstrip('-')} must hold a class for each of the {n_rows:,} rows, or name a "
             f"column of a Dataset from ruleout.read. It is {shown(given)}."
         )
-    return cells
-
-
-def _answered_rows(predictions: Array, flag: str) -> Ints:
-    if not (rows := np.flatnonzero(pd.notna(predictions))).size:
+    if (blank := int(pd.isna(cells).sum())) == n_rows:
         raise InputError(f"{flag} is blank in every row. Name the column of predicted classes.")
-    if blank := len(predictions) - len(rows):
-        warn(
-            f"{flag} is blank in {blank:,} of {len(predictions):,} rows, which it isn't judged on."
-        )
-    return rows
+    if blank:
+        warn(f"{flag} is blank in {blank:,} of {n_rows:,} rows, so it isn't judged on those.")
+    return cells
 
 
 def learn_new_errors(model: Fitted, y: Labels, p: Floats, selected: LabelModel) -> LabelModel:
@@ -210,10 +177,9 @@ def learn_new_errors(model: Fitted, y: Labels, p: Floats, selected: LabelModel) 
         return LabelModel()
     if len(y.classes) > p.shape[1]:  # A matrix has no row for a new class.
         selected = LabelModel()
-    believed = (
-        y if in_doubt or model._model.label_model.has_errors else with_trust(y, trusted="true")
-    )
-    return learn_errors(believed, p, selected)
+    if not (in_doubt or model._model.label_model.has_errors):
+        y = with_trust(y, trusted="true")
+    return learn_errors(y, p, selected)
 
 
 def evaluate_fit(model: Fitted, X: Any, y: Any) -> "Evaluation":

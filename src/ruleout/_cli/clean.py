@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ruleout._cli import options
-from ruleout._cli.output import say, say_json
+from ruleout._cli.output import check_report, say, show_result
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
@@ -108,10 +108,8 @@ def plan(
     import ruleout
     from ruleout._data.dataset import opened
     from ruleout._data.options import as_share
-    from ruleout._io.outputs import check_output
 
-    if report is not None:
-        check_output(report, [data, encoder, *labels.files], "--report", kind="report")
+    check_report(report, [data, encoder, *labels.files])
     wanted = None if target is None else as_share(target)
     if isinstance(wanted, float) and 1 < wanted <= 100:
         wanted /= 100
@@ -122,13 +120,7 @@ def plan(
         random_state=seed,
         verbose=True,
     )
-    if report is not None:
-        forecast.to_html(report)
-    if not json:
-        say(repr(forecast))
-        if report is not None:
-            say("", f"Wrote the report to {report}.")
-        return
     tables = {"curve": forecast.curve, "forecasts": forecast.forecasts}
     plain = {name: one.astype(object).where(one.notna(), None) for name, one in tables.items()}
-    say_json({name: one.to_dict("records") for name, one in plain.items()} | {"now": forecast.now})
+    fields = {name: one.to_dict("records") for name, one in plain.items()} | {"now": forecast.now}
+    show_result(forecast, fields if json else None, report)

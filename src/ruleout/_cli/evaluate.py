@@ -2,10 +2,12 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
 
 from ruleout._cli import options
-from ruleout._cli.output import say, say_json
+from ruleout._cli.output import check_report, show_result
 from ruleout._data.options import ColumnOptions, LabelOptions, TruthOptions
 from ruleout.errors import InputError
 
@@ -14,17 +16,20 @@ if TYPE_CHECKING:
     from ruleout._metrics.accuracy import Estimate
     from ruleout._metrics.classes import ClassEstimates
 
+Truth = Annotated[str | None, Parameter(help="The column of true classes, in place of the labels.")]
+Time = Annotated[str | None, Parameter(help="The column of times, for the accuracy by period.")]
+
 
 def evaluate(
     model: options.Model,
     data: options.Data,
     /,
     *,
-    truth: str | None = None,
+    truth: Truth = None,
     labels: options.Labels = options.NO_LABELS,
     selection: str = "auto",
     id: str | None = None,
-    time: str | None = None,
+    time: Time = None,
     compare: str | None = None,
     report: options.Report = None,
     encoder: options.MovedEncoder = None,
@@ -35,21 +40,18 @@ def evaluate(
     """Measure a model's accuracy from true classes, or estimate it from ruled-out ones.
 
     Args:
-        truth: The column of true classes. Without it, name the labels as for `fit`.
         selection: How the --not labels were picked: auto (as when the model was fitted), uniform,
             learn, unknown, or a file that holds the selection matrix.
         id: Rows that share a value in this column are one item. By default, as in `fit`.
-        time: The column of when each row arose. The accuracy is then given by period too.
         compare: A second model file, or a column of predictions, to compare with on the same rows.
             By default, a log's suggestions.
     """
-    labels = _labels_or_truth(labels, truth)
-
     import ruleout
     from ruleout._data.dataset import opened
     from ruleout._data.option_values import read_selection
 
-    _check_report(report, [model, data, compare, selection, encoder, *labels.files])
+    labels = _labels_or_truth(labels, truth)
+    check_report(report, [model, data, compare, selection, encoder, *labels.files])
     fitted = ruleout.load(model, encoder=encoder)
     is_file = compare is not None and (Path(compare).is_file() or compare.endswith(".ruleout"))
     evaluation = ruleout.evaluate(
@@ -60,7 +62,7 @@ def evaluate(
     )
     if is_file:
         evaluation.model_names = f"The first model is {model}, and the second {compare}."
-    _show(evaluation, report, json)
+    show_result(evaluation, _evaluation_fields(evaluation) if json else None, report)
 
 
 def estimate(
@@ -68,11 +70,11 @@ def estimate(
     /,
     *,
     predictions: str,
-    truth: str | None = None,
+    truth: Truth = None,
     labels: options.Labels = options.NO_LABELS,
     selection: str = "auto",
     id: str | None = None,
-    time: str | None = None,
+    time: Time = None,
     compare: str | None = None,
     report: options.Report = None,
     sheet: options.Sheet = None,
@@ -83,25 +85,22 @@ def estimate(
 
     Args:
         predictions: The column of predicted classes. Rows without one are left out.
-        truth: The column of true classes. Without it, name the labels as for `fit`.
         selection: How the --not labels were picked: auto, uniform, unknown, or a file that holds
             the selection matrix.
         id: Rows that share a value in this column are one item.
-        time: The column of when each row arose. The accuracy is then given by period too.
         compare: A second column of predictions. By default, a log's suggestions.
     """
-    labels = _labels_or_truth(labels, truth)
-
     import ruleout
     from ruleout._data.dataset import opened
     from ruleout._data.option_values import read_selection
 
-    _check_report(report, [data, selection, *labels.files])
+    labels = _labels_or_truth(labels, truth)
+    check_report(report, [data, selection, *labels.files])
     dataset = opened(data, labels, ColumnOptions(id=id, time=time), sheet, encoding)
-    kind = read_selection(
-        selection, ("auto", "uniform", "unknown"), dataset.require_labels().classes
-    )
-    _show(ruleout.estimate(dataset, predictions, selection=kind, compare=compare), report, json)
+    classes = dataset.require_labels().classes
+    kind = read_selection(selection, ("auto", "uniform", "unknown"), classes)
+    evaluation = ruleout.estimate(dataset, predictions, selection=kind, compare=compare)
+    show_result(evaluation, _evaluation_fields(evaluation) if json else None, report)
 
 
 def _labels_or_truth(labels: LabelOptions, truth: str | None) -> LabelOptions:
@@ -112,27 +111,8 @@ def _labels_or_truth(labels: LabelOptions, truth: str | None) -> LabelOptions:
         )
     if truth is None:
         return labels
-    return TruthOptions(
-        is_=(truth,), labels=labels.labels, abstain=labels.abstain, rename=labels.rename
-    )
-
-
-def _check_report(report: str | None, inputs: list[str | None]) -> None:
-    from ruleout._io.outputs import check_output
-
-    if report is not None:
-        check_output(report, inputs, "--report", kind="report")
-
-
-def _show(evaluation: "Evaluation", report: str | None, json: bool) -> None:
-    if report is not None:
-        evaluation.to_html(report)
-    if json:
-        say_json(_evaluation_fields(evaluation))
-        return
-    say(repr(evaluation))
-    if report is not None:
-        say("", f"Wrote the report to {report}.")
+    kept = {name: getattr(labels, name) for name in ("labels", "abstain", "rename")}
+    return TruthOptions(is_=(truth,), **kept)
 
 
 def estimate_fields(estimate: "Estimate") -> dict[str, Any]:

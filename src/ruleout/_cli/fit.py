@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from ruleout._cli import options
-from ruleout._cli.output import say, say_json, warnings_so_far
+from ruleout._cli.output import check_report, say, say_json, warnings_so_far
 
 HOLDOUT = 0.2
 
@@ -104,8 +104,7 @@ def fit(
 
     inputs = [data, training.selection, training.encoder, *labels.files]
     check_output(out, inputs, "--out", kind="model")
-    if report is not None:
-        check_output(report, [out, *inputs], "--report", kind="report")
+    check_report(report, [out, *inputs])
     dataset = opened(data, labels, columns, sheet, encoding, training.memory)
     classes = dataset.require_labels(may_be_blank=training.encoder not in ("auto", "none")).classes
     selection = read_selection(training.selection, options.SELECTIONS, classes)

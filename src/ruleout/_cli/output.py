@@ -30,6 +30,26 @@ def say_json(result: Mapping[str, Any]) -> None:
     say(json.dumps(whole, indent=2, allow_nan=False, default=lambda value: value.tolist()))
 
 
+def check_report(report: str | None, inputs: Iterable[str | None]) -> None:
+    """Refuse, before any work, a report that can't or mustn't be written there."""
+    from ruleout._io.outputs import check_output
+
+    if report is not None:
+        check_output(report, inputs, "--report", kind="report")
+
+
+def show_result(result: Any, fields: Mapping[str, Any] | None, report: str | None) -> None:
+    """Write any report of a result. Print its `fields` as JSON, or without them, the result."""
+    if report is not None:
+        result.to_html(report)
+    if fields is not None:
+        say_json(fields)
+        return
+    say(repr(result))
+    if report is not None:
+        say("", f"Wrote the report to {report}.")
+
+
 def warnings_so_far() -> list[str]:
     """The warnings that this command has given."""
     return list(_warnings)

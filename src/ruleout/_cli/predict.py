@@ -1,6 +1,5 @@
 """`ruleout predict`, and `ruleout export` for predicting elsewhere."""
 
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from ruleout._cli import options
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
     from ruleout._io.cells import Cells
     from ruleout._io.table import Table
 
-_MOST_CELLS = 2**23
+_MOST_CELLS, _MOST_NAMES_TO_CHECK = 2**23, 20_000
 # ONNX's `float` would be taken for Python's, which is twice as wide.
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
 
@@ -112,14 +111,15 @@ def predict(
             yield with_predictions(table, X, y)
         strangers.tell()
         if empty := sorted(set(empty)):
+            place = f"{table.file}, {'rows' if empty[1:] else 'row'} {listed(empty)}"
             warn(
-                f"{table.file}, row{'s' * (len(empty) > 1)} {listed(empty)}: every cell is empty, "
-                "so the output has no such row. To get a prediction there, write NA in a cell."
+                f"{place}: every cell is empty, so the output has no such row. To get a prediction "
+                "there, write NA in a cell."
             )
 
     tables = predicted()
     write_table(out, next(tables), raw, tables)
-    sentence = f"{fields['rows']:,} prediction{'s' * (fields['rows'] > 1)}"
+    sentence = "1 prediction" if fields["rows"] == 1 else f"{fields['rows']:,} predictions"
     if min_confidence:
         sentence += f" ({fields['abstained']:,} of them left empty)"
     if coverage is not None:
@@ -131,17 +131,21 @@ def predict(
 def _candidates(p: "Floats", sets: "Bools", classes: list[Any]) -> "Cells":
     """Each row's shortlist as `--one-of` reads it, with the likeliest class first."""
     import numpy as np
+    import pyarrow as pa
+    import pyarrow.compute as pc
 
     from ruleout._data.label_cells import joined_cells
     from ruleout._io.cells import strings
 
-    rows, columns = np.nonzero(sets)
-    ranked = columns[np.lexsort((-p[rows, columns], rows))].tolist()
-    ends, names = np.cumsum(sets.sum(axis=1)).tolist(), list(map(str, classes))
-    places: dict[tuple[int, ...], int] = {}
-    codes = [places.setdefault(tuple(ranked[a:b]), len(places)) for a, b in pairwise([0, *ends])]
-    cells = joined_cells([[names[column] for column in one] for one in places], names)
-    return strings(cells).take(np.array(codes))
+    names, order = list(map(str, classes)), np.argsort(-p, axis=1, kind="stable")
+    ranked, ends = order[np.take_along_axis(sets, order, axis=1)], np.cumsum(sets.sum(axis=1))
+    lists = pa.LargeListArray.from_arrays(np.append(0, ends), strings(names).take(ranked))
+    joined = pc.binary_join(lists, strings([";"])[0])
+    # Reading every cell back is slow. The first ones, and each class's first, show what misleads.
+    some = np.union1d(np.flatnonzero(ends <= _MOST_NAMES_TO_CHECK), sets.argmax(axis=0))
+    if joined_cells(lists.take(some).to_pylist(), names) == joined.take(some).to_pylist():
+        return joined
+    return strings(joined_cells(lists.to_pylist(), names))
 
 
 def export(model: options.Model, /, *, onnx: str, json: options.Json = False) -> None:

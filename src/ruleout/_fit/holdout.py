@@ -1,6 +1,6 @@
 """Measure a model, and calibrate its shortlists, on rows that it didn't train on."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -12,9 +12,7 @@ from ruleout._fit.job import FEWEST_ROWS, Job
 from ruleout._labels.label_model import LabelModel
 from ruleout._learners.predictors import Member, ensemble_logits
 from ruleout._messages import warn
-from ruleout._metrics.accuracy import measure
 from ruleout._metrics.coverage import Calibration, calibrate
-from ruleout._metrics.difference import compare_with_log
 from ruleout._metrics.figures import Figures
 from ruleout._metrics.indicators import LOOKALIKES_AVOIDED
 from ruleout._metrics.intervals import lower_limit, upper_limit
@@ -75,10 +73,9 @@ def dates_of(job: Job) -> tuple[str, Floats] | None:
 
 def scores_worse(job: Job, later: Predictions, earlier: Predictions) -> bool:
     """Whether the labels rule out clearly more of the later predictions than of the earlier."""
-    (a, m), (b, n) = (
-        (job.y[rows].excludes(p.argmax(axis=1)).sum(), len(rows)) for rows, p in (later, earlier)
-    )
-    return bool(lower_limit(a, a, m, 0, 1) > upper_limit(b, b, n, 0, 1))
+    now, before = (job.y[rows].excludes(p.argmax(axis=1)).sum() for rows, p in (later, earlier))
+    highest = upper_limit(before, before, len(earlier.rows), 0, 1)
+    return bool(lower_limit(now, now, len(later.rows), 0, 1) > highest)
 
 
 def measure_held_out(
@@ -96,20 +93,13 @@ def measure_held_out(
     judges = (others or held_out) if note else unseen
     label_model = learn_errors(job.y[judges.rows], judges.p, label_model)
     shifted = not note and _differ_from_unlabelled(job, held_out.rows, members)
-    selective = _is_selective(job, unseen)
-    predictions = y.classes[held_out.p.argmax(axis=1)]
-    measurement = measure(
-        y, predictions, selection, label_model, shifted=shifted, selective=selective
-    )
+    selective, p = _is_selective(job, unseen), held_out.p
+    sampling: dict[str, Any] = {"p": p, "shifted": shifted, "selective": selective, "note": note}
+    figures = Figures.of(y, y.classes[p.argmax(axis=1)], selection, label_model, **sampling)
     for doubt in (COVARIATE_SHIFT, LOOKALIKES_AVOIDED):
-        if doubt in measurement.estimate.notes:
+        if doubt in figures.estimate.notes:
             warn(doubt)
-    figures = Figures(
-        measurement.with_note(note) if note else measurement,
-        held_out.p.max(axis=1),
-        compare_with_log(y, predictions, selection, label_model, selective),
-    )
-    return figures, calibrate(y, held_out.p, selection, label_model, shifted, selective=selective)
+    return figures, calibrate(y, p, selection, label_model, shifted, selective=selective)
 
 
 def calibrate_out_of_fold(

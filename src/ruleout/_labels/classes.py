@@ -59,9 +59,9 @@ class Mentions:
         """With the names `parts[i]`, which may be none or several, in place of `names[i]`."""
         position: dict[Any, int] = {}
         flat = [position.setdefault(name, len(position)) for part in parts for name in part]
-        sizes, at = self.places([len(part) for part in parts])
+        sizes, places = self.places([len(part) for part in parts])
         repeated = self.only(np.repeat(np.arange(len(sizes)), sizes))
-        return replace(repeated, codes=np.array(flat, dtype=np.int64)[at], names=list(position))
+        return replace(repeated, codes=np.array(flat, dtype=np.int64)[places], names=list(position))
 
     def without_unused_names(self) -> "Mentions":
         """With only the names that some row mentions."""
@@ -117,16 +117,16 @@ def mentions(values: Any, argument: str) -> Mentions:
         rows = np.repeat(np.arange(len(nested)), [len(cell) for cell in nested])
         flat = np.fromiter((name for cell in nested for name in cell), object, len(rows))
     try:
-        codes, found = pd.factorize(flat)
+        codes, distinct = pd.factorize(flat)
     except TypeError as error:
         raise InputError(f"A cell of {argument} must be a class or a list of classes.") from error
     names = [
         _plain(name, f"Row {rows[np.argmax(codes == code)]} of {argument}")
         if not isinstance(name, str)
         else str(name)
-        for code, name in enumerate(found)
+        for code, name in enumerate(distinct)
     ]
-    for blank in reversed([at for at, name in enumerate(names) if not str(name).strip()]):
+    for blank in reversed([code for code, name in enumerate(names) if not str(name).strip()]):
         del names[blank]
         codes = np.where(codes == blank, -1, codes - (codes > blank))
     return Mentions(argument, len(cells), rows[codes >= 0], codes[codes >= 0], names)

@@ -118,8 +118,8 @@ def as_complementary(drawn: Mentions) -> StatementColumn:
 
 def annotator_names(cells: Any) -> pd.Categorical:
     """Each entry's annotator as text, or a gap. Spellings that differ in case or form are one."""
-    codes, found = pd.factorize(np.asarray(cells, dtype=object))
-    whole = [int(one) if isinstance(one, float) and one.is_integer() else one for one in found]
+    codes, spellings = pd.factorize(np.asarray(cells, dtype=object))
+    whole = [int(one) if isinstance(one, float) and one.is_integer() else one for one in spellings]
     names = [" ".join(str(one).split()) for one in whole]
     keys = [unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in names]
     first = {key: name for key, name in zip(keys[::-1], names[::-1], strict=True) if name}
@@ -129,7 +129,7 @@ def annotator_names(cells: Any) -> pd.Categorical:
 
 
 def as_votes(votes: Mentions, by: str) -> list[StatementColumn]:
-    """A annotator's votes for classes, and against those that are negated."""
+    """An annotator's votes for classes, and against those that are negated."""
     by = f"{by} votes" if by in SOURCE_NAMES else by
     pros, cons = votes.split()
     return [

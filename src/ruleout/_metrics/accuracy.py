@@ -123,9 +123,6 @@ class Measurement:
             return None
         return self.best(options, self.predictions).estimate
 
-    def with_note(self, note: str) -> "Measurement":
-        return replace(self, estimate=replace(self.estimate, notes=(note, *self.estimate.notes)))
-
     def score(self, weights: Floats | None = None) -> float:
         """One number: the figure, or the middle of the bounds. Rows may be weighted."""
         estimate = self.estimate
@@ -181,6 +178,7 @@ def measure(
     p: Floats | None = None,
     shifted: bool = False,
     selective: bool | None = None,
+    note: str = "",
 ) -> Measurement:
     """`estimate_accuracy`, keeping what further figures need. The gravest doubt is noted first.
 
@@ -189,15 +187,15 @@ def measure(
         p: The predictions' probabilities, which make the test for `selective` keener.
         shifted: Whether the labelled rows differ from the others.
         selective: Whether true labels went to a certain kind of row. By default, it is tested.
+        note: How the rows were picked, if not at random.
     """
     label_model = label_model or LabelModel()
-    y, columns, notes = aligned(
-        y, [predictions] if minus is None else [predictions, minus], selection
-    )
+    given = [predictions] if minus is None else [predictions, minus]
+    y, columns, notes = aligned(y, given, selection)
     indicators, obstacles = usable_indicators(y, columns, selection, label_model)
     if not (judges := indicators.y).sizes.any():
         everything = Design(indicators, np.ones(len(y), dtype=bool), np.zeros(len(y), dtype=bool))
-        return Measurement(_agreement(y, columns, label_model), columns, everything, [])
+        return Measurement(_agreement(y, columns, label_model, note), columns, everything, [])
     selective = is_selective(y, columns[0], p) if selective is None else selective
     result = Measurement.best(designs(y, indicators, columns, shifted, selective), columns)
     estimate, used = result.estimate, result.design.rows[judges.statements.item]
@@ -217,15 +215,17 @@ def measure(
     if blank := int((judges.is_from(Source.NONE) & ~result.design.rows).sum()):
         kind = "a label other than votes" if y.statements.is_vote.any() else "a label"
         notes.append(f"Rows without {kind} are left out: {blank:,} of {len(y):,}.")
-    estimate = replace(estimate, notes=tuple(notes), label_errors=rate)
+    estimate = replace(estimate, notes=tuple(filter(None, [note, *notes])), label_errors=rate)
     return replace(result, estimate=estimate, selective=selective)
 
 
-def _agreement(y: Labels, predictions: Sequence[Ints], label_model: LabelModel) -> Estimate:
+def _agreement(
+    y: Labels, predictions: Sequence[Ints], label_model: LabelModel, note: str
+) -> Estimate:
     agreeing, rows = count_agreeing_votes(y, predictions[0]), int(y.labelled.sum())
     share = float(agreeing.sum(dtype=float) / count_votes(y).sum(dtype=float))
-    low, errors = 1.0 - len(predictions), label_model.error_rate
-    return Estimate(None, low, 1.0, "agreement", rows, (_AUDIT_SIZES,), None, errors, share)
+    low, notes = 1.0 - len(predictions), tuple(filter(None, [note, _AUDIT_SIZES]))
+    return Estimate(None, low, 1.0, "agreement", rows, notes, None, label_model.error_rate, share)
 
 
 def _estimate(design: Design, predictions: Sequence[Ints]) -> tuple[Estimate, Design]:

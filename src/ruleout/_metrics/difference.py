@@ -3,18 +3,13 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ruleout._arrays import Array
 from ruleout._labels.label_model import LabelModel
-from ruleout._labels.labels import Labels
 from ruleout._metrics.accuracy import Estimate, Measurement, measure
 from ruleout._metrics.predictions import with_label_model
-from ruleout._metrics.sampling import Log
-
-_SUGGESTIONS = "the log's suggestions"
 
 
 @dataclass(frozen=True)
@@ -40,8 +35,7 @@ class Difference(Estimate):
         return f"{verdict}: the first's accuracy minus the second's {figure}."
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(NamedTuple):
     """A difference, and the second model's own measurement."""
 
     difference: Difference
@@ -87,19 +81,6 @@ def compare_predictions(
         apart = _unpaired(judge(first).estimate, other.estimate)
         gap = min(gap, apart or gap, key=lambda one: (one.value is None, one.high - one.low))
     return Comparison(Difference(**vars(replace(gap, agreement=None)), rival=rival), other)
-
-
-def compare_with_log(
-    y: Labels, predictions: Array, selection: Any, label_model: LabelModel, selective: bool
-) -> Comparison | None:
-    """The predictions against the suggestions, if `y` is a log of other ones."""
-    log = Log(y)
-    rows = np.flatnonzero(log.answered)
-    suggested = y.classes[log.suggested[rows]]
-    if not log.is_complete or suggested.tolist() == predictions[rows].tolist():
-        return None
-    both = predictions[rows], suggested
-    return compare_predictions(y[rows], *both, selection, label_model, selective, _SUGGESTIONS)
 
 
 def _unpaired(first: Estimate, second: Estimate) -> Estimate | None:

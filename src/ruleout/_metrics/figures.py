@@ -2,22 +2,25 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Array, Floats
-from ruleout._metrics.accuracy import Estimate, Measurement
+from ruleout._labels.label_model import LabelModel
+from ruleout._labels.labels import Labels
+from ruleout._metrics.accuracy import Estimate, Measurement, measure
 from ruleout._metrics.classes import ClassEstimates, by_class
-from ruleout._metrics.difference import Comparison
+from ruleout._metrics.difference import Comparison, compare_predictions
+from ruleout._metrics.sampling import Log
 
 THRESHOLDS = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 # The period, for rows that span fewer days than this.
 _PERIODS = {"D": 14, "W": 55, "M": 730, "Y": np.inf}
 
 
-@dataclass(frozen=True)
-class Threshold:
+class Threshold(NamedTuple):
     """The share of rows with at least this confidence, and the accuracy on them."""
 
     confidence: float
@@ -33,6 +36,37 @@ class Figures:
     confidence: Floats | None = None
     comparison: Comparison | None = None
     times: Array | None = None
+
+    @classmethod
+    def of(
+        cls,
+        y: Labels,
+        predictions: Array,
+        selection: Any,
+        label_model: LabelModel,
+        others: Array | None = None,
+        rival: str | None = None,
+        **sampling: Any,
+    ) -> "Figures":
+        """Measure, and compare with `others` where they have no gap, or with a log's suggestions.
+
+        `rival` is what to call the others. The `sampling` keywords are those of `measure`.
+        """
+        measurement, comparison = measure(y, predictions, selection, label_model, **sampling), None
+        if others is None and (log := Log(y)).is_complete:
+            suggested = np.where(
+                log.answered, y.classes[log.suggested].astype(object), np.array(None)
+            )
+            if (suggested != predictions)[log.answered].any():
+                others, rival = suggested, "the log's suggestions"
+        if others is not None:
+            rows, how = (
+                np.flatnonzero(pd.notna(others)),
+                (selection, label_model, measurement.selective),
+            )
+            comparison = compare_predictions(y[rows], predictions[rows], others[rows], *how, rival)
+        p = sampling.get("p")
+        return cls(measurement, None if p is None else p.max(axis=1), comparison)
 
     @property
     def estimate(self) -> Estimate:
