@@ -22,6 +22,8 @@ from ruleout._metrics.sampling import COVARIATE_SHIFT, MOST_ROWS, has_covariate_
 _MOST_ROWS_TO_CALIBRATE, _MOST_CELLS_TO_CALIBRATE = 20_000, 2**22
 # In standard errors. Out-of-fold rows chose the settings, which flatters the model a little.
 _MARGIN_FOR_CHOOSING = 0.5
+# Even without drift, a model that has read some noise into the dates does a little worse later.
+_TAIL_OF_DRIFT = 0.004
 
 
 class Predictions(NamedTuple):
@@ -74,8 +76,8 @@ def dates_of(job: Job) -> tuple[str, Floats] | None:
 def scores_worse(job: Job, later: Predictions, earlier: Predictions) -> bool:
     """Whether the labels rule out clearly more of the later predictions than of the earlier."""
     now, before = (job.y[rows].excludes(p.argmax(axis=1)).sum() for rows, p in (later, earlier))
-    highest = upper_limit(before, before, len(earlier.rows), 0, 1)
-    return bool(lower_limit(now, now, len(later.rows), 0, 1) > highest)
+    highest = upper_limit(before, before, len(earlier.rows), 0, 1, _TAIL_OF_DRIFT)
+    return bool(lower_limit(now, now, len(later.rows), 0, 1, _TAIL_OF_DRIFT) > highest)
 
 
 def measure_held_out(

@@ -33,9 +33,11 @@ def upper_limit(
     return least + span * np.where(spread, quantile, np.minimum(mean, 1))
 
 
-def lower_limit(total: Any, squares: Any, n: Any, least: float, most: float) -> Floats:
+def lower_limit(
+    total: Any, squares: Any, n: Any, least: float, most: float, tail: float = TAIL
+) -> Floats:
     """The bottom of the same interval."""
-    return -upper_limit(-total, squares, n, -most, -least)
+    return -upper_limit(-total, squares, n, -most, -least, tail)
 
 
 def rows_for(margin: float, values: Floats, least: float, most: float) -> int:
