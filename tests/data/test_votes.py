@@ -158,3 +158,46 @@ def test_a_tables_own_column_final_trusts_nothing():
     answers = ITEMS[:2].assign(final=True, suggested=["ant", "bee"], answer="yes", audit=False)
     data = ruleout.read(answers, suggested="suggested", answer="answer", id="key")
     assert (list(data.X), data.y.statements.trusted.any()) == (["size", "final"], False)
+
+
+def test_a_trusted_column_keeps_every_line_of_a_log():
+    data = read_logs(LOG, by="who", trusted="says")
+    np.testing.assert_array_equal(tally(data), TALLY)
+    assert "repeats" not in " ".join(data.warnings)
+
+
+def test_a_trusted_heading_means_the_log_that_names_no_labeller():
+    gold = pd.DataFrame({"key": ["k0", "k1"], "says": ["cow", "ant"]})
+    lines = read_logs([LOG, gold], by="who", trusted="says").y.statements
+    assert (lines.item[lines.trusted].tolist(), len(lines)) == ([0, 1], 92)
+
+
+def test_a_vote_in_a_log_may_abstain():
+    log = LOG.assign(says=LOG["says"].mask(LOG["who"] == "p", "Abstain"))
+    data = read_logs(log, by="who")
+    assert (data.y.classes.tolist(), len(data.y.statements)) == ([*NAMES], 60)
+    mistyped = read_logs(log.replace("Abstain", "unsure"), by="who", abstain="unsur")
+    assert "No label is 'unsur', which --abstain names. Did you mean 'unsure'?" in mistyped.warnings
+
+
+def test_the_later_answer_goes_by_time_where_that_is_named():
+    log = pd.DataFrame({"key": "k0", "who": "p", "says": ["ant", "bee"]})
+    log["day"] = ["2024-03-02", "2024-01-01"]
+    for time, expected in (("day", [1, 0]), (None, [0, 1])):
+        assert tally(read_logs(log, by="who", time=time))[0].tolist() == expected
+
+
+def test_a_ranked_list_may_be_written_with_greater_than_signs():
+    signs, plain = (
+        ruleout.read(ITEMS[:2].assign(m=[a, b]), ranked="m")
+        for a, b in (("bee > ant>cow", "cow > ant"), ("bee;ant;cow", "cow;ant"))
+    )
+    np.testing.assert_array_equal(tally(signs), tally(plain))
+
+
+def test_one_column_of_votes_or_counts_gives_only_agreement():
+    table = ITEMS.assign(model=NAMES[TRUTH], ant=TRUTH == 0, bee=TRUTH == 1, cow=TRUTH == 2)
+    table[[*NAMES]] = table[[*NAMES]].astype(int)
+    for option in ({"votes": "model"}, {"counts": [*NAMES]}):
+        y = ruleout.read(table, **option).y
+        assert ruleout.estimate_accuracy(y, NAMES[TRUTH]).basis == "agreement"

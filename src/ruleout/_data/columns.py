@@ -56,7 +56,7 @@ _REASONS = {
     _PER_LINE: "it varies among the rows of one item. If those are different items, use --group "
     "and not --id",
     _KEY: "it holds the classes' own names, beside votes. To learn from it, name it with --is and "
-    "--trusted",
+    "--trusted, or with --votes if it is one more voter",
 }
 
 

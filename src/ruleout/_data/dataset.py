@@ -314,7 +314,8 @@ class Dataset:
     @_step
     def _logs(self) -> list[Log]:
         data = Log(self.scan.table, self.label_options, self.items.of_row)
-        return find_logs(data, self.source, self.id_column, self.column_options.drop)
+        logs = find_logs(data, self.source, self.id_column, self.column_options.drop)
+        return [log.in_order_of(self.column_options.time) for log in logs]
 
     @property
     def _has_labels(self) -> bool:

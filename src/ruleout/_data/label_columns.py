@@ -54,6 +54,7 @@ class LabelKind(NamedTuple):
         spreads: Whether a lone column of equally long lists stands for several columns.
         tallies: Whether each column is a class, and holds its number of votes.
         rules_out: Whether a cell names what the row is not.
+        ranks: Whether a cell's order counts, so that `>` may part its classes.
     """
 
     statements: Callable[["LabelColumn", Mentions], list[StatementColumn]]
@@ -62,6 +63,7 @@ class LabelKind(NamedTuple):
     spreads: bool = False
     tallies: bool = False
     rules_out: bool = False
+    ranks: bool = False
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,8 @@ class LabelColumn:
         table, name = self.table, self.names[0]
         coded = table.text(name).dictionary_encode()
         cells = strings(map(without_pictures, coded.dictionary.to_pylist()))
+        if self.kind.ranks:
+            cells = pc.replace_substring_regex(cells, r"\s*>+\s*", ";")
         codes = coded.indices.to_numpy()
         # The pattern is slow to compile, so lengths come first.
         if flags(pc.greater(pc.binary_length(cells), MOST_NAME_CHARACTERS)).any():
@@ -120,11 +124,12 @@ class LabelColumn:
 
     def abstains(self, cell: str, classes: Collection[str]) -> bool:
         """Whether a cell says nothing. Only --abstain silences a class; `classes` are keys."""
-        given = [_word(value) for value in self.options.abstain]
-        if not (given or self.kind.voters):
+        given = [as_word(value) for value in self.options.abstain]
+        if not (given or self.kind.voters or self.options.by):
             return False
-        word = _word(cell)
-        usual = self.kind.voters and word in (*ABSTAINS, *GAPS) and not (given and word == "-1")
+        # In a log, −1 may well be a class.
+        word, usual_words = as_word(cell), (*ABSTAINS, *GAPS) if self.kind.voters else ("abstain",)
+        usual = word in usual_words and not (given and word == "-1")
         return word in given or (usual and class_key(cell) not in classes)
 
     def declared(self) -> list[str]:
@@ -149,7 +154,7 @@ class LabelColumn:
         if both := [word for word in options.no if word.strip().lower() in own]:
             raise InputError(f"{shown(both[0])} is given to both --yes and --no.")
         meanings = ANSWER_WORDS | own | {word.strip().lower(): False for word in options.no}
-        meanings |= dict.fromkeys(map(_word, options.abstain))
+        meanings |= dict.fromkeys(map(as_word, options.abstain))
         coded = pc.utf8_lower(table.text(name)).dictionary_encode()
         words = [without_pictures(word) for word in coded.dictionary.to_pylist()]
         codes = coded.indices.to_numpy()
@@ -218,7 +223,7 @@ KINDS = {
     "--truth": TRUE_CLASS,
     "--counts": LabelKind(_candidates(Source.TRUE), spreads=True, tallies=True),
     "--votes": LabelKind(_votes, voters=True, spreads=True),
-    "--ranked": LabelKind(_ranking, voters=True),
+    "--ranked": LabelKind(_ranking, voters=True, ranks=True),
     "--suggested": LabelKind(_answered, one_class=True),
 }
 
@@ -259,7 +264,7 @@ def read_marks(table: Table, name: str | None) -> Bools:
     return holds(table, name, YES)
 
 
-def _word(cell: str) -> str:
+def as_word(cell: str) -> str:
     return plain_name(cell.replace("−", "-")).lower()
 
 

@@ -15,6 +15,7 @@ from ruleout._data.label_cells import YES
 from ruleout._data.label_columns import (
     TRUE_CLASS,
     LabelColumn,
+    as_word,
     label_columns,
     marking_columns,
     read_marks,
@@ -60,6 +61,7 @@ def read_labels(
     columns = [column for own in by_log for column in own]
     fixed = None if model_classes is None else [*map(str, model_classes)]
     mentions, names = read_mentions(columns, options, fixed, open_ended)
+    _warn_of_unused_abstentions(columns, options)
     if fixed is not None:
         _warn_of_new_classes(columns, mentions, fixed, names[len(fixed) :])
     elif options.classes is None:
@@ -76,8 +78,11 @@ def read_labels(
     voted = [log.items[log.items >= 0] for log in logs if log.options.votes or log.options.ranked]
     once = not voted or np.bincount(np.concatenate(voted)).max(initial=0) < 2
     each = iter(mentions)
+    unsigned = {column.names[0] for column in columns if column.options.by is None}
     for log, own in zip(logs, by_log, strict=True):
-        parts.append(_statements(log, [(c, next(each)) for c in own], classes, trusted, once))
+        # Where one log has no --by, a trusted heading means that log's column, and not the crowd's.
+        wholly = [name for name in trusted if log.options.by is None or name not in unsigned]
+        parts += _statements(log, [(c, next(each)) for c in own], classes, wholly, once)
         if log.options.answer is not None:
             yes, no, skips = own[-1].answers
             skipped[log.items[skips]] = True
@@ -132,8 +137,8 @@ def _statements(
     classes: Array,
     trusted: list[str],
     once: bool,
-) -> Statements:
-    """Those of one log.
+) -> list[Statements]:
+    """Those of one log. A `trusted` column stands for itself, whoever filled its lines in.
 
     `once` says that no item has several lines of votes, so that a lone column is one voter's.
     """
@@ -146,14 +151,15 @@ def _statements(
         kind, name, several = column.kind, column.names[0], flags[column.flag] > 1
         if column is columns[-1][0] and options.answer and name not in trusted:
             name = table.column(options.answer, "--answer")  # The suggestions come last.
-        if by is None:
-            is_annotator = several or (kind.voters and once)
-        else:
-            is_annotator = (several and kind.voters) or name in trusted
+        is_annotator = (
+            (several or (kind.voters and once)) if by is None else several and kind.voters
+        )
         if name in SOURCE_NAMES and name not in trusted:
             name = f"{name} votes" if kind.voters else f"{name} in {Path(table.file).name}"
+        name, is_vote = "counts" if kind.tallies else name, kind.voters or kind.tallies
         for one in kind.statements(column, mentions):
-            stated.append(replace(one, by=name if is_annotator else None, heading=name))
+            one = replace(one, by=name if is_annotator else None, heading=name, is_vote=is_vote)
+            stated += [one] if one.mentions.rows.size else []
     # Several columns of candidates, such as a first and a second choice, make one shortlist.
     if len(shortlists := [one for one in stated if one.source == Source.PARTIAL]) > 1:
         rows = np.concatenate([one.mentions.rows for one in shortlists])
@@ -161,7 +167,12 @@ def _statements(
         united = Mentions("--one-of", len(table), rows, codes, classes.tolist())
         stated = [one for one in stated if one.source != Source.PARTIAL]
         stated.append(replace(shortlists[0], mentions=united, by=None))
-    return log_statements([one for one in stated if one.mentions.rows.size], classes, log.items, by)
+    return [
+        log_statements(
+            [one for one in stated if one.heading not in trusted], classes, log.items, by
+        ),
+        log_statements([one for one in stated if one.heading in trusted], classes, log.items, None),
+    ]
 
 
 def _trusted_names(options: LabelOptions, logs: Sequence[Log]) -> list[str]:
@@ -236,6 +247,14 @@ def _warn_of_new_classes(
             f"is the class, its predictions count as wrong.{did_you_mean(new[0], known)}"
         )
         warn_of_rows(column.table, rows, why)
+
+
+def _warn_of_unused_abstentions(columns: list[LabelColumn], options: LabelOptions) -> None:
+    if columns and options.abstain and not options.answer:
+        cells = {cell for one in columns if not one.is_by_class for cell in one.cells().names}
+        words = {*map(as_word, cells), "-1"}
+        for value in [value for value in options.abstain if as_word(value) not in words]:
+            warn(f"No label is {shown(value)}, which --abstain names.{did_you_mean(value, cells)}")
 
 
 def _warn_of_misreadings(columns: list[LabelColumn], classes: list[str]) -> None:

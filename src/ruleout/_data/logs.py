@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 
 from ruleout._arrays import Bools, Ints
 from ruleout._data.checks import holds, warn_of_rows
-from ruleout._data.items import join
+from ruleout._data.items import join, read_times
 from ruleout._data.nested import explode, side_by_side
 from ruleout._data.option_values import columns_read, has_column, named_by, root_of
 from ruleout._data.options import LabelOptions
@@ -56,6 +56,13 @@ class Log:
     def about(self, items: Bools) -> Bools:
         """The lines that are about these items."""
         return items[self.items] & (self.items >= 0)
+
+    def in_order_of(self, time: str | None) -> "Log":
+        """Sorted by that column, where it has annotators, since their later answers stand."""
+        if not (self.options.by and time and (name := self.table.find(time))):
+            return self
+        order = np.argsort(read_times(self.table, name), kind="stable")
+        return Log(self.table.take(order), self.options, self.items[order])
 
     def without(self, lines: Bools, why: str) -> "Log":
         """All but these lines, which a warning names."""
