@@ -201,3 +201,10 @@ def test_one_column_of_votes_or_counts_gives_only_agreement():
     for option in ({"votes": "model"}, {"counts": [*NAMES]}):
         y = ruleout.read(table, **option).y
         assert ruleout.estimate_accuracy(y, NAMES[TRUTH]).basis == "agreement"
+
+
+def test_a_logs_corrections_are_suggested_as_true_labels():
+    log = ITEMS.assign(team=NAMES[TRUTH], verdict=["yes", "yes", "no"] * 10)
+    log["right_team"] = np.where(log["verdict"] == "no", NAMES[np.arange(30) % 2], "")
+    with pytest.raises(InputError, match="Try: --suggested team --answer verdict --is right_team"):
+        ruleout.read(log, not_="wrong")

@@ -68,6 +68,11 @@ def suggestion(table: Table) -> str:
     paths = [path for path in paths if path.lower() not in _ANSWERS] or paths
     paths = [path for path in paths if _flag(path, leaves[path]) == "--votes"] or paths
     options = list(dict.fromkeys(shlex.join(_options(path, leaves)) for path in paths))
+    if len(options) == 2 and all(option.startswith("--suggested") for option in options):
+        # Every line of a log has a suggestion. A column that few fill in holds the corrections.
+        suggested, corrected = sorted(paths, key=lambda path: -len(leaves[path]))
+        if len(leaves[corrected]) < len(leaves[suggested]) / 2:
+            options = [shlex.join([*_options(suggested, leaves), "--is", corrected])]
     if not 0 < len(options) <= 3 or max(map(len, options)) > 300:
         return ""
     return f" Try: {', or '.join(options)}"

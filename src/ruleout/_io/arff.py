@@ -19,6 +19,7 @@ _DECLARATION = re.compile(r"(?im)^[ \t]*+(@relation|@attribute)[ \t]++")
 _WEIGHT = re.compile(r"(?m)^([^@%\n].*)[,\t] *+\{ *+[\d.eE+-]++ *+\}[ \t]*+$")
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?"""
 _ATTRIBUTE = re.compile(rf"(?im)^@attribute ({_QUOTED}|[^\s{{]++)[ \t]*+((?:{_QUOTED}|[^%\n])*+).*")
+_COMMENT = re.compile(rf"({_QUOTED})|(?<![ \t])[ \t]++%.*")
 _TAB = re.compile(rf"(?m)(^[ \t]*+[@%{{].*|{_QUOTED})|(?<=[^\s,]) *+\t[ \t]*+(?=[^\s,])")
 # The fields of Java's date patterns.
 _FIELDS = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d"}
@@ -30,7 +31,9 @@ def read_arff(file: str, data: bytes) -> Table:
     """A nominal attribute is an Arrow dictionary of the values that it declares."""
     text, declared = _DECLARATION.subn(r"\1 ", re.sub(r"\r\n?", "\n", data.decode()))
     check_cells(file, max(text.count("\n") - declared, 1), declared - 1, len(data))
-    # The parser takes no weights, no tabs between values, and only the plainest declarations.
+    # The parser takes no comments on rows, no weights, no tabs between values, and only plain types.
+    if "%" in text:
+        text = _COMMENT.sub(r"\1", text)
     text, weighted = _WEIGHT.subn(r"\1", text)
     if "\t" in text:
         text = _TAB.sub(lambda match: match[1] or ",", text)
