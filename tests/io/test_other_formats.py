@@ -132,7 +132,7 @@ def test_arff_types_with_ranges_and_comments(saved, declared):
 @attribute sown date 'dd/MM/yy' % day first
 @attribute not{{'5%', oak}} % or {{elm}}
 @data
-0.45,03/01/24,'5%' % it's a row, {really}
+0.45,03/01/24,'5%' % it's a row, {{really}}
 """
     expected = {"per %": [0.45], "sown": [datetime.date(2024, 1, 3)], "not": ["5%"]}
     assert columns(saved(text.encode())) == expected

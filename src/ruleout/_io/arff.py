@@ -31,7 +31,7 @@ def read_arff(file: str, data: bytes) -> Table:
     """A nominal attribute is an Arrow dictionary of the values that it declares."""
     text, declared = _DECLARATION.subn(r"\1 ", re.sub(r"\r\n?", "\n", data.decode()))
     check_cells(file, max(text.count("\n") - declared, 1), declared - 1, len(data))
-    # The parser takes no comments on rows, no weights, no tabs between values, and only plain types.
+    # The parser takes only plain types, and no comments on rows, weights or tabs between values.
     if "%" in text:
         text = _COMMENT.sub(r"\1", text)
     text, weighted = _WEIGHT.subn(r"\1", text)
