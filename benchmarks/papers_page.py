@@ -51,9 +51,8 @@ CLAIMS = {
 CAUSES = {
     "dataset == 'yeast' and loss == 'ga' and gap < 0": (
         "`ga` on Yeast",
-        "`ga` ascends whenever a class's estimated risk is negative. With the labels' shares as "
-        "counted, a rare class's mostly is, and Yeast has one of 5 rows. With equal shares, "
-        "`ga before` gets 21.8 ± 2.3.",
+        "`ga` ascends while a class's estimated risk is negative, as a rare class's mostly is. "
+        "With equal `shares`, `ga before` gets 21.8 ± 2.3.",
     ),
     "dataset in ('yeast', 'dermatology') and -7 < gap < 0": (
         "Yeast and Dermatology, low",
@@ -62,8 +61,7 @@ CAUSES = {
     ),
     "table == 'feng2020-table7' and loss == 'exp' and gap < 0": (
         "`exp` in Table 7",
-        "A run can stall. At size 4, two trials of three stay near 80, and one reaches 85.5. "
-        "Neither more decay nor a higher rate frees them.",
+        "A run can stall: at size 4, two trials of three stay near 80, and one reaches 85.5.",
     ),
     "unfair": (
         "Other low cells with ‡",
@@ -77,13 +75,12 @@ CAUSES = {
     ),
     "labels == 'set2'": (
         "Table 4, set 2",
-        "The paper's `forward` on Fashion has the same figures for sets 1 and 2, so its set 2 may "
-        "not be the matrix that it describes. No matrix that we tried comes near.",
+        "The paper's `forward` on Fashion is the same for sets 1 and 2, so its set 2 may not be "
+        "the matrix that it describes.",
     ),
     "table == 'gao2021-table1' and loss in ('ga', 'nn')": (
         "`ga` and `nn` in Table 1",
-        "We count the labels' shares, as these losses are defined. With equal shares, the cells "
-        "come within 0.4 points.",
+        "These losses count the labels' `shares`. With equal ones, they come within 0.4 points.",
     ),
     "labels == 'set3' and loss != 'ga'": (
         "Table 4, set 3",
@@ -172,19 +169,31 @@ def coverage(tables):
     return markdown(["table", "near", "far above", "far below", "not run"], rows)
 
 
-def section(experiment, table):
-    """The grids that ran, the cells, the win counts and the figures."""
-    parts = []
-    if experiment.table.startswith("feng"):
-        lines = []
-        for (model, grid), cells in table.groupby(["model", "grid"], sort=False):
-            datasets = ", ".join(cells["dataset"].unique())
-            lines.append(f"- {len(cells)} {model} cell(s) on {datasets}: {grid}")
-        parts.append("\n".join(lines))
+def side_by_side(table):
     marks = table["narrow"].map({True: "‡", False: ""})
     marks += table["device"].isin(OTHER_ARITHMETIC).map({True: "†", False: ""})
     notes = table["note"].map(lambda note: note and f", {note}")
-    parts.append(_results.comparison(table, list(_results.cell_texts(table) + marks + notes)))
+    texts = [text.replace(" ± ", "±") for text in _results.cell_texts(table)]
+    return _results.comparison(table, list(texts + marks + notes))
+
+
+def with_grids(cells):
+    """One model's cells, below the settings that they searched. A ‡ on all is said once."""
+    caption = f"`{cells['model'].iloc[0]}`, with {', or '.join(cells['grid'].unique())}"
+    if cells["narrow"].all():
+        caption, cells = f"{caption}; all ‡", cells.assign(narrow=False)
+    return f"{caption}:\n\n{side_by_side(cells)}"
+
+
+def section(experiment, table):
+    """The cells, the win counts and the figures."""
+    if experiment.table.startswith("feng"):
+        # Methods that ran in under half of the columns get a table of their own.
+        ran = table.groupby(["model", "loss", "decompose"], dropna=False)["mean"].transform("size")
+        few = ran < ran.groupby(table["model"]).transform("max") / 2
+        parts = [with_grids(cells) for _, cells in table.groupby(["model", few], sort=False)]
+    else:
+        parts = [side_by_side(table)]
     if len(wins := _results.count_wins(table)):
         parts += ["Wins/losses, with the paper's in brackets:", _results.wins_text(wins)]
     curves = pd.read_parquet(RESULTS / "curves.parquet").merge(table[CELL])
@@ -207,7 +216,7 @@ def speed():
     record = json.loads((RESULTS / "speed.json").read_text())
     cases = pd.DataFrame(record["cases"].values(), index=list(record["cases"]))
     header = ["", "epochs", "command (s)", "plain loop (s)", "speed-up", "peak (GB)"]
-    machine = f"{record['threads']} thread(s) of an {record['processor']}, torch {record['torch']}."
+    machine = f"{record['processor']}, torch {record['torch']}. Threads: {record['threads']}."
     return f"{markdown(header, cases.itertuples())}\n\n{machine}"
 
 

@@ -153,10 +153,9 @@ FILES = [
 SCALE = Suite(
     "scale",
     "Large files",
-    """CPU seconds of the whole commands on simulated CSV files, with one "not" label a row. "Read"
-    is pyarrow merely reading the file. Five million rows are 1.9 GB, and the run needs 7 GB of
-    disk. One label among 100 classes tells too little to learn from, so that row shows cost
-    alone.""",
+    """CPU seconds of the whole commands on simulated CSV files of so many rows × columns, with one
+    "not" label a row. "Read" is pyarrow merely reading the file. The largest is 1.9 GB, and its run
+    needs 7 GB of disk. One label among 100 classes is too little to learn from.""",
     {
         f"scale-{n}x{columns}x{k}": single(
             f"`{family}`, {n:,} × {columns}, {k} classes", large_file, family, n, columns, k
@@ -286,7 +285,7 @@ def review_page(n, seed):
 
 REVIEW = Suite(
     "review",
-    "The review page",
+    "Waits on the review page",
     """Milliseconds on the clock from sending an answer to receiving the next question, while the
     model retrains. A bare flush of one line to the disk is the least that it could take. A busier
     disk or processor can push it past 100.""",
@@ -297,6 +296,7 @@ REVIEW = Suite(
         "flush_ms": "Median flush",
         "slowest_flush_ms": "Slowest flush",
     },
+    off_page=("answers",),
     targets={"none over 100 ms": lambda now, old: now["slowest_ms"].max() <= 100},
 )
 

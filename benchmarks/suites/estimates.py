@@ -49,10 +49,9 @@ SIZES = {"dry_bean": 5000, "hpc_data": 3000, "texture": 4000, "banking77": 1800}
 INTERVALS = Suite(
     "intervals",
     "The accuracy that fit prints",
-    """How often the 95% interval holds a linear model's real accuracy, with one simulated label a
-    row, some of them wrong. It trains on 5,000 rows of `dry_bean`, 3,000 of `hpc_data`, 4,000 of
-    `texture`, and 1,800 embedded queries of 12 Banking77 intents. `plan` forecasts from a quarter
-    of the labels to half of them.""",
+    """How often the 95% interval holds a linear model's real accuracy. The tables have 3,000 to
+    5,000 rows, and `banking77` 1,800 of 12 intents, with one simulated "not" label each. `plan`
+    forecasts from a quarter of the labels to half. The last two columns are means too.""",
     {
         f"intervals-{name}": Case(f"`{name}`", partial(printed_estimates, name, n), 50)
         for name, n in SIZES.items()
@@ -179,7 +178,7 @@ SETTINGS = {
 HOLDS = ["holds", "difference", "by_class"]
 ESTIMATORS = Suite(
     "estimators",
-    "The estimators alone",
+    "Intervals on simulated predictions",
     """The 95% intervals on simulated predictions of a set accuracy. A seed is 1,000 trials, or 200
     for the last two columns. The known matrix is Gao and Zhang's set 2. "By class" is the least
     among share, recall, precision and confusions.""",
@@ -190,6 +189,7 @@ ESTIMATORS = Suite(
         "difference": "Holds for two models' difference, %",
         "by_class": "Holds by class, %",
     },
+    off_page=tuple(label.__name__ for label in SETTINGS),
     targets={"93% hold": lambda now, old: now[HOLDS].min(axis=None) >= 93},
 )
 
@@ -234,9 +234,9 @@ KINDS = {"true": true, "2 ruled out": ruled_out, "a fifth true": a_fifth_true}
 SHORTLISTS = Suite(
     "shortlists",
     "Shortlists",
-    """How often `predict --coverage` lists the true class, with simulated labels. The models are
-    linear, on 2,000 rows or 1,000 digits, unless stated. They are calibrated on held-out rows, or
-    with `holdout=0` on out-of-fold predictions.""",
+    """How often `predict --coverage` lists the true class, by the kind of simulated label and the
+    rows that calibrate. The models are linear, on 2,000 rows or 1,000 digits. The last two columns
+    are means too.""",
     {
         **{
             f"shortlists-{name}": Case(
@@ -251,6 +251,8 @@ SHORTLISTS = Suite(
         ),
     },
     {"coverage90": "Coverage at 90%", "coverage95": "At 95%", "size95": "Classes at 95%"},
+    across=True,
+    off_page=("shortlists-auto",),
     targets={
         "90% covered": lambda now, old: now["coverage90"].min() >= 90,
         "95% covered": lambda now, old: now["coverage95"].min() >= 95,
@@ -301,8 +303,8 @@ FAMILIARITY = Suite(
     "familiarity",
     "Familiarity",
     """Two random classes are kept from a linear model. The figures are the shares of their rows
-    that are flagged, at a threshold that flags a tenth of the known rows. `banking77` has 12
-    intents, which are often close in meaning.""",
+    that each method flags, where it flags a tenth of the known rows. `banking77` has 12 intents,
+    often close in meaning.""",
     {
         "familiarity-digits": familiarity_case("digits", {"numbers": "none"}, 12),
         "familiarity-banking77": familiarity_case(
@@ -311,7 +313,7 @@ FAMILIARITY = Suite(
         "familiarity-kmnist": familiarity_case("kmnist", {"pixels": "none"}, 6),
     },
     {
-        "familiarity": "Strangers flagged, %",
+        "familiarity": "Flagged by familiarity, %",
         "kmeans": "By 128 k-means centres, %",
         "confidence": "By confidence, %",
         "known": "Known rows below 0.1, %",

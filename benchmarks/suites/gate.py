@@ -69,12 +69,10 @@ def keeps_up_with_majority(now, old):
 CROWD = Suite(
     "crowd",
     "Crowd votes",
-    """`clean` on eight public sets of crowd workers' votes, without features, as Li, Rubinstein and
-    Cohn collected them. They have 1,720 to 98,453 votes. Dawid–Skene, MACE and GLAD are crowd-kit
-    1.4.2's. To save time, MACE gets one start in place of ten, and GLAD ten rounds in place of a
-    hundred and no run on `relevance`; they may do better with more. Majority vote's confidence is
-    the winner's share of the votes. EBCC, as its authors published it, averages 83.7 on the sets
-    other than `relevance`.""",
+    """`clean` on eight public sets of 1,720 to 98,453 votes, without features, as Li, Rubinstein
+    and Cohn collected them. The other methods are crowd-kit 1.4.2's. MACE gets one start, not ten,
+    and GLAD ten rounds, not a hundred; they may do better with more. EBCC's authors report a mean
+    of 83.7 without `relevance`. The last two columns are means too.""",
     {name: Case(f"`{name}`", partial(crowd, name)) for name in CROWDS},
     {
         "cleaned": "Labels right, %",
@@ -149,12 +147,11 @@ def votes_with_features(name, seed):
 VOTES = Suite(
     "votes",
     "Votes and rules",
-    """`clean` and `fit` on real votes with features. `music` has 2,945 genre votes by 44 crowd
-    workers on 700 songs (Rodrigues, Pereira and Ribeiro), and 300 test songs, so one is 0.3 points.
-    `trec` has 8,594 votes by 68 rules (Awasthi et al.) on 4,965 questions (Li and Roth). `chemprot`
-    has 26 rules (Yu et al.) on 3,214 sentences of BioCreative VI. Labels are scored on the items
-    that have a vote. Test accuracy is the default's, trained on the votes themselves, or on the
-    labels from crowd-kit's Dawid–Skene, Snorkel or cleanlab's CROWDLAB.""",
+    """Real votes with features. `music`: 44 crowd workers on 700 songs (Rodrigues, Pereira and
+    Ribeiro), with 300 test songs. `trec`: 68 rules (Awasthi et al.) on 4,965 questions (Li and
+    Roth). `chemprot`: 26 rules (Yu et al.) on 3,214 sentences of BioCreative VI. Labels are scored
+    on the items with a vote. Test accuracy is the default's, trained on the votes or on the other
+    method's labels.""",
     {
         name: Case(f"`{name}`", partial(votes_with_features, name))
         for name in ("music", "trec", "chemprot")
@@ -189,9 +186,8 @@ FIT_FIGURES = {"test": "Test accuracy, %", "gap": "Calibration gap", "seconds": 
 MODEL_LABELLED = Suite(
     "acl",
     "Labels from a model",
-    """The default on 10,000 CIFAR-10 pictures, with the "not" labels that the vision-language model
-    LLaVA gave them (ACLImage). They are biased, and often repeat. The features are the default
-    encoder's vectors, and there are 2,000 test pictures.""",
+    """The default on the embeddings of 10,000 CIFAR-10 pictures, with the biased "not" labels that
+    the vision-language model LLaVA gave them (ACLImage). There are 2,000 test pictures.""",
     {
         f"acl-{size}": Case(title, partial(model_labelled, size))
         for size, title in {1: "one label a row", 3: "three labels", 9: "nine labels"}.items()
@@ -319,12 +315,11 @@ LOG_MLP = papers_method("log", "mlp")
 SIMULATED = Suite(
     "simulated",
     "Simulated labels",
-    """The default on public data with simulated labels: one uniform "not" label a row, unless
-    stated. "True labels" is the same default trained on those. A named loss is the one that does
-    best in the papers on such labels. Of the eight agents, who answer suggestions on two fifths of
-    the rows, one is wrong 42% of the time and the others 2% to 8%. A shortlist holds the true class
-    and some of the four most like it. Banking77's suggestion is the class whose name is nearest to
-    the text.""",
+    """The default on public data, with one simulated uniform "not" label a row unless stated.
+    Beside it are the default on true labels, and the papers' best loss for such labels. The agents
+    answer suggestions on two fifths of the rows; one is wrong 42% of the time, the others 2% to 8%.
+    A shortlist holds the true class and some of the four most like it. Banking77's suggestion is
+    the class whose name is nearest to the text.""",
     {
         "hpc_data": simulated("`hpc_data`", table("hpc_data"), beside=ON_TABLES),
         "dry_bean": simulated("`dry_bean`", table("dry_bean"), beside=ON_TABLES | LOG_MLP),
@@ -347,6 +342,7 @@ SIMULATED = Suite(
         ),
     },
     FIT_FIGURES,
+    off_page=("mask",),
     accuracies=("test",),
     targets={
         "tables in a third of the time": time_share(1 / 3, [*TABLES, "wrong", "agents", "one_of"]),
@@ -366,9 +362,8 @@ BIASED = Suite(
     "biased",
     "Biased labels",
     """The default on 30 principal components of 10,000 Fashion-MNIST pictures. Each has one "not"
-    label, simulated from a matrix of the kind that Gao and Zhang call set 1 or set 2. The matrix is
-    not given. Such labels may show the groups but not their names, so the accuracy is also given
-    under the best renaming.""",
+    label, simulated from [a matrix](methods.md#simulated-labels) that the fit isn't given. It may
+    find the groups but swap their names, so the accuracy is also given under the best renaming.""",
     {f"gao-{n}": simulated(f"set {n}", fashion_components, selection=f"set{n}") for n in (1, 2)},
     BIASED_FIGURES,
     accuracies=("test", "renamed"),

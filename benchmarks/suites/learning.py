@@ -53,7 +53,7 @@ LARGE = Suite(
             size="random",
         ),
     },
-    gate.FIT_FIGURES,
+    TEST_AND_TIME,
     accuracies=("test",),
     targets={"60,000 pictures in two thirds of the time": time_share(2 / 3, ["fashion"])},
 )
@@ -79,10 +79,9 @@ def biased_case(title, selection, beside=None, true_each=0):
 LARGE_BIASED = Suite(
     "large-biased",
     "Biased labels on pictures",
-    """The default on all of Fashion-MNIST, with one simulated "not" label a row from a matrix that
-    it isn't given. Sets 1 to 3 are matrices of our own drawing. The human matrix is how people
-    ruled out CIFAR-10's classes (CLCIFAR). It rules out a truck for a car as rarely as a car for a
-    car, so without true labels two classes may be swapped, which costs about 19 points.""",
+    """As [above](#biased-labels), on all of Fashion-MNIST. The human matrix is how people ruled out
+    CIFAR-10's classes (CLCIFAR). It rules out "truck" for a car as rarely as "car", so without true
+    labels two classes may be swapped, which costs about 19 points.""",
     {
         "set3": biased_case("set 3", "set3"),
         "set2": biased_case("set 2", "set2", papers_method("l-w", "cnn")),
@@ -119,6 +118,7 @@ SMALL = Suite(
         for name, size in SIZES.items()
     },
     TEST_AND_TIME,
+    off_page=tuple(f"small-{name}" for name in SIZES),
     accuracies=("test",),
     targets={"a third of the time": time_share(1 / 3, [f"small-{name}" for name in SIZES])},
 )
@@ -158,8 +158,8 @@ def unlabelled_rows_help(now, old):
 UNLABELLED = Suite(
     "unlabelled",
     "Rows without a label",
-    """The default on up to 5,000 rows, of which few have a label, beside scikit-learn's
-    semi-supervised methods. The labels are simulated. `banking77` is 12 intents, embedded.""",
+    """The default on up to 5,000 rows, of which few have a simulated label, beside scikit-learn's
+    semi-supervised methods. `banking77` is 12 intents, embedded.""",
     {
         f"unlabelled-{name}": Case(f"`{name}`", partial(few_labels, name), 3)
         for name in ("dry_bean", "texture", "digits", "banking77")
@@ -338,10 +338,9 @@ def ask_about_queries(seed):
 ASKING = Suite(
     "asking",
     "Asking",
-    """What chosen questions save, with yes or no answers simulated from the true labels. The
-    figures are medians. "Chosen" uses the review's model, and the others a linear one. `dry_bean`
-    starts with no labels. Banking77 starts from the classes' names, and is asked in rounds of
-    500.""",
+    """Medians, with simulated yes/no answers. "Chosen" uses the review's model, and the others a
+    linear one. `dry_bean` starts with no labels. Banking77 starts from the classes' names, and is
+    asked in rounds of 500.""",
     {
         "asking-dry_bean": Case("`dry_bean`", ask_about_beans, 10),
         "asking-banking77": Case("Banking77", ask_about_queries),

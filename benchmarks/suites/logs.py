@@ -134,12 +134,11 @@ def are_narrower(rows):
 LOGS = Suite(
     "logs",
     "Logs of suggestions",
-    """A linear model is judged on 50 simulated logs of 1,000 rows a case. The old router and the
-    voters are linear models of 200 rows and a third of the columns. The easy noes are the half
-    that the new model is surest of. The other interval is that of true labels where all are named,
-    the plain inverse-propensity one for random suggestions, and that of the trusted rows alone for
-    votes. For dated rows, the figure is the share of fits on 500 rows that keep the random
-    split.""",
+    """A linear model is judged on 50 simulated logs of 1,000 rows. The old router and the voters
+    are linear models of 200 rows and a third of the columns. "Named" is how many noes name the
+    right class; the easy ones are the half that the new model is surest of. "Random" is how many
+    suggestions are. The last line has the share of fits that rightly see no drift. The last four
+    columns are means too.""",
     {
         f"logs-{name}": Case(f"`{name}`", partial(methods, name))
         for name in ("dry_bean", "hpc_data", "letter")
@@ -150,9 +149,8 @@ LOGS = Suite(
         "figure": "Gives a figure, %",
         "miss": "Mean miss, points",
         "width": "Width, points",
-        "other": "Other interval's width",
-        "other_holds": "It holds, %",
     },
+    across=True,
     targets={
         "92% hold": target([*NAMED, *RANDOM], hold),
         "a quarter named misses by 2.5": target(["a quarter named"], lambda r: r["miss"] <= 2.5),

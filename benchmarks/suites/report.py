@@ -9,14 +9,14 @@ from suites import results
 BASELINE = "0.2.0"
 # In points of accuracy: what a change may lose on average, and on any one figure.
 MEAN_LOSS, WORST_LOSS = 0.2, 0.7
+MARKS = "¹²³⁴⁵⁶⁷⁸⁹"
 INTRODUCTION = """# Results
 
 <!-- Written by `python benchmarks/run.py --page`. The words are in benchmarks/suites. -->
 
-`python benchmarks/run.py --data DIR SUITE` measures a section of this page, and `--help` says more.
-Each table names the version of ruleout that it was measured with. Figures are means over the seeds,
-and one seed can be off by a point or so. Times are for one thread of a busy machine, and leave out
-imports and the embedding of texts unless stated.
+`python benchmarks/run.py --data DIR SUITE` measures a table again. Below each stand its suite, the
+version of ruleout, and the seeds that it averages; one seed can be off by a point or so. Times are
+for one thread of a busy machine, without imports or the embedding of texts unless stated.
 
 The *calibration gap* is the mean distance, in points, between confidence and accuracy in ten
 equally full bins; lower is better. The papers' experiments have [their own page](paper-results.md).
@@ -40,45 +40,64 @@ def markdown(table):
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def provenance(rows, keys, timed):
-    """The version, the seeds and, for times, the processor of each group of rows."""
-    groups = rows.groupby(keys, sort=False)
-    facts = {"Version": "version", "Processor": "machine"} if timed else {"Version": "version"}
-    table = groups[list(facts.values())].agg(lambda names: ", ".join(names.unique()))
-    return table.set_axis(list(facts), axis=1).assign(Seeds=groups["seed"].nunique().astype(str))
+def provenance(rows, timed):
+    """The version, the seeds and, for times, the processor of one line's figures."""
+    seeds = rows["seed"].nunique()
+    facts = [*rows["version"].unique(), *(rows["machine"].unique() if timed else [])]
+    return ", ".join([*facts, f"{seeds} seed{'s' if seeds > 1 else ''}"])
 
 
-def tables(suite, rows):
-    """A suite's tables. What all their rows share is said once, below them."""
+def by_method(suite, figures, marks):
+    """A line for each method: its first figure in each case, then each figure's mean."""
+    measured = figures.index.unique("case")
+    titles = {name: case.title for name, case in suite.cases.items() if name in measured}
+    wide = {name: figures[name].unstack("case").reindex(marks.index) for name in figures}
+    means = pd.DataFrame({name: table.mean(axis=1, skipna=False) for name, table in wide.items()})
+    first = figures.columns[0]
+    table = wide[first][list(titles)].rename(columns=titles)
+    table = table.join(means.rename(columns={first: "Mean"}))
+    return table.set_axis(table.index + marks).reset_index(names=first)
+
+
+def by_case(suite, figures, marks):
+    """A line for each case and method."""
+    table = figures.reset_index(names=["Case", "Method"])
+    titles = {name: case.title for name, case in suite.cases.items()}
+    table["Case"] = table["Case"].map(titles).mask(table["Case"].duplicated(), "")
+    if table["Method"].nunique() == 1:
+        table = table.drop(columns="Method")
+    table["Method" if "Method" in table else "Case"] += marks[figures.index].to_numpy()
+    return table
+
+
+def table_and_note(suite, rows):
+    """A suite's table, and how it was measured. A mark sets apart the lines that differ in that."""
     figures = results.average(suite, rows).reindex(columns=list(suite.figures)).astype(float)
     figures = figures.dropna(axis=1, how="all").rename(columns=suite.figures)
-    titles = {name: case.title for name, case in suite.cases.items()}
     timed = any(figure.endswith(("seconds", "_ms")) for figure in suite.figures)
-    facts = provenance(rows, "method" if suite.across else results.KEY, timed)
-    shared = facts.columns[facts.nunique() == 1]
-    note = " ".join(f"{name}: {facts[name].iloc[0]}." for name in shared)
-    facts = facts.drop(columns=shared)
-    if suite.across:
-        parts = []
-        for heading, values in figures.items():
-            table = values.unstack("case").reindex(facts.index, columns=list(titles))
-            table = table.dropna(how="all")
-            table = table.rename(columns=titles).assign(Mean=table.mean(axis=1, skipna=False))
-            parts.append(table.join(facts).reset_index(names=heading))
-    else:
-        table = figures.join(facts).reset_index(names=["Case", "Method"])
-        table["Case"] = table["Case"].map(titles).mask(table["Case"].duplicated(), "")
-        parts = [table.drop(columns="Method") if table["Method"].nunique() == 1 else table]
-    return [*map(markdown, parts), f"Suite: `{suite.name}`. {note}".strip()]
+    lines = rows.groupby("method" if suite.across else results.KEY, sort=False)
+    facts = lines[["version", "machine", "seed"]].apply(provenance, timed)
+    marks = dict(zip(facts.unique(), ["", *MARKS], strict=False))
+    table = (by_method if suite.across else by_case)(suite, figures, facts.map(marks))
+    note = " ".join(f"{mark}{fact}." for fact, mark in marks.items())
+    return markdown(table), paragraph(f"`{suite.name}`: {note}")
+
+
+def paragraph(text):
+    return textwrap.fill(" ".join(text.split()), 100, break_on_hyphens=False)
 
 
 def page(suites):
-    parts = [INTRODUCTION.strip()]
+    parts, others = [INTRODUCTION.strip()], []
     for suite in suites:
-        if len(rows := results.latest(suite)):
-            text = textwrap.fill(" ".join(suite.text.split()), 100, break_on_hyphens=False)
-            parts += [f"## {suite.title}", text, *tables(suite, rows)]
-    return "\n\n".join(parts) + "\n"
+        rows = results.latest(suite)
+        if len(shown := rows[~rows["case"].isin(suite.off_page)]):
+            parts += [f"## {suite.title}", paragraph(suite.text), *table_and_note(suite, shown)]
+        elif len(rows):
+            others.append(f"`{suite.name}` ({suite.title.lower()})")
+    more = "`benchmarks/results` has every figure by seed, and further cases"
+    more += f" and suites: {', '.join(others)}." if others else "."
+    return "\n\n".join([*parts, "## More", paragraph(more)]) + "\n"
 
 
 def side_by_side(suite, now, old):

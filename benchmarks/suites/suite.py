@@ -41,7 +41,8 @@ class Suite:
         text: The section's account of the data and the method.
         cases: The cases, by their names on the command line.
         figures: The heading of each figure that the page shows.
-        across: Whether each figure gets a table of its own, with a column for each case.
+        across: Whether the first figure gets a column for each case, and the others only a mean.
+        off_page: Cases that the page leaves out. With all of them, it only names the suite.
         average: How the seeds' figures are combined.
         accuracies: The figures that a change must not lower.
         targets: Each tells whether it is met, given the figures by case and method of the code
@@ -54,6 +55,7 @@ class Suite:
     cases: dict[str, Case]
     figures: dict[str, str]
     across: bool = False
+    off_page: tuple[str, ...] = ()
     average: str = "mean"
     accuracies: tuple[str, ...] = ()
     targets: dict[str, Callable[[pd.DataFrame, pd.DataFrame], bool]] = field(default_factory=dict)
