@@ -76,6 +76,8 @@ def evaluate(
     elif y is None:
         raise InputError("Give the labels too: evaluate(model, X, y), or a Dataset that has them.")
     with recording(warnings):
+        if isinstance(X, Dataset):
+            X.check_ids()
         p, rows = model.predict_proba(X), model._later_rows(X)
         known = {*model.classes_.tolist()} >= {*getattr(y, "classes", np.empty(0)).tolist()}
         y = as_labels(y, model.classes_) if known else y
@@ -136,6 +138,7 @@ def estimate(
     with recording(warnings):
         if isinstance(data, Dataset):
             y, file, times = data.require_labels(), data.source.first.file, data.times
+            data.check_ids()
         else:
             y = as_labels(data)
         predictions = _predictions(data, predictions, len(y), "--predictions")
@@ -173,10 +176,8 @@ def learn_new_errors(model: Fitted, y: Labels, p: Floats, selected: LabelModel) 
     """The label model of new labels. True ones are trusted, unless there is cause not to."""
     statements = y.statements
     in_doubt = y.contradicted.any() or (statements.has_annotator | statements.is_vote).any()
-    if y.classes[: p.shape[1]].tolist() != model.classes_.tolist():
-        return LabelModel()
-    if len(y.classes) > p.shape[1]:  # A matrix has no row for a new class.
-        selected = LabelModel()
+    if y.classes.tolist() != model.classes_.tolist():
+        return LabelModel()  # The rows of a class that it lacks would pass for wrong labels.
     if not (in_doubt or model._model.label_model.has_errors):
         y = with_trust(y, trusted="true")
     return learn_errors(y, p, selected)

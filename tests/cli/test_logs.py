@@ -67,6 +67,11 @@ def test_estimate_needs_no_feature_and_keeps_text_as_text(ruleout):
     assert "overwrite" in ruleout(*judged, "llm", "--report", "v.csv", status=2).err
 
 
+def test_two_outputs_with_one_name_are_refused(ruleout, plants):
+    fit = ("fit", plants.train, "--not", "not", "-o", "m", "--report", "./m")
+    assert "the model in --out" in ruleout(*fit, status=2).err
+
+
 def test_a_comparison_with_neither_a_file_nor_a_column_is_refused(ruleout, plants):
     judged = ("evaluate", plants.model, plants.test, "--truth", "kind", "--compare")
     assert "--compare" in ruleout(*judged, "nothing", status=2).err

@@ -86,8 +86,9 @@ def test_renaming_merges_classes_in_every_column(rename):
 
 def test_merged_classes_stand_once_in_a_cell_and_add_their_votes():
     frame = pd.DataFrame({"no": ["a;b", "c", "a", "b", "d"]})
-    statements = ruleout.read(frame, not_="no", rename="a=b").y.statements
-    assert statements.count.tolist() == [1] * 5
+    assert ruleout.read(frame, one_of="no", rename="a=b").y.statements.count.tolist() == [1] * 5
+    # To be no "a" is not to be no "b".
+    assert ruleout.read(frame, not_="no", rename="a=b").y.sizes.tolist() == [0, 1, 0, 0, 1]
     counts = pd.DataFrame({"a": [2], "b": [2], "c": [3]})
     y = ruleout.read(counts, counts="a,b,c", rename="a=b").y
     assert y.statements.count.tolist() == [4, 3]

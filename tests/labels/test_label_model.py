@@ -178,7 +178,7 @@ def test_repeated_lines_count_once_and_the_later_answer_stands(seed):
     rng = np.random.default_rng(seed)
     log = pd.DataFrame(rng.integers(3, size=(40, 3)), columns=["item", "by", "is_"])
     latest = log.drop_duplicates(["item", "by"], keep="last")
-    with pytest.warns(RuleOutWarning, match=f"{len(log) - len(latest)} statements are repeats"):
+    with pytest.warns(RuleOutWarning, match=f"Repeats: {len(log) - len(latest)}"):
         repeated = ruleout.labels(**log, classes=range(3), n_items=3)
     once = ruleout.labels(**latest, classes=range(3), n_items=3)
     np.testing.assert_allclose(ruleout.clean(None, repeated).proba, ruleout.clean(None, once).proba)
@@ -186,7 +186,7 @@ def test_repeated_lines_count_once_and_the_later_answer_stands(seed):
 
 def test_a_later_answer_to_the_same_suggestion_stands():
     lines = {"suggested": list("aab"), "answer": ["no", "yes", "no"], "item": [0] * 3}
-    with pytest.warns(RuleOutWarning, match="1 statements are repeats"):
+    with pytest.warns(RuleOutWarning, match="Repeats: 1"):
         y = ruleout.labels(**lines, by=["p"] * 3, classes=list("abc"))
     assert (y.mask.tolist(), y.contradicted.any()) == ([[False, True, True]], False)
 

@@ -132,7 +132,9 @@ def test_propensities_that_leave_classes_out_give_bounds():
     truth, p, old, rng = world(3000)
     other = rng.random(3000) < 0.2
     y = log(truth, (old + other) % K, propensity=np.where(other, 0.2, 0.8))
-    assert ruleout.estimate_accuracy(y, p.argmax(axis=1)).value is None
+    estimate = ruleout.estimate_accuracy(y, p.argmax(axis=1))
+    assert estimate.value is None
+    assert "propensities don't help" in estimate.notes[0]
 
 
 def test_noes_alone_give_no_figure():
@@ -247,3 +249,73 @@ def test_periods_by_hand():
     assert table.to_numpy().tolist() == [["2024-01", 2, 0.5], ["2024-03", 1, 1.0]]
     with pytest.raises(InputError, match="with a model"):
         _ = result.importances
+
+
+COLUMNS = {"suggested": "suggested", "answer": "verdict", "is_": "right"}
+
+
+def table(n=3000, seed=0):
+    """A log as a file has it, with a quarter of the noes named."""
+    truth, p, old, rng = world(n, seed)
+    teams, noes = np.array([*"abcdef"]), old != truth
+    frame = pd.DataFrame(np.log(p + 1e-9)).add_prefix("x")
+    frame["suggested"], frame["verdict"] = teams[old], np.where(noes, "no", "yes")
+    frame["right"] = np.where(noes & (rng.random(n) < 0.25), teams[truth], None)
+    return frame, teams[truth], teams[p.argmax(axis=1)]
+
+
+def test_a_no_to_one_of_two_merged_classes_stays_open():
+    frame, truth, predictions = table()
+    data = ruleout.read(frame, **COLUMNS, rename={"a": "b", "c": "b"})
+
+    def merged(names):
+        return np.where(np.isin(names, ["a", "c"]), "b", names)
+
+    new, old = (np.mean(merged(one) == merged(truth)) for one in (predictions, frame["suggested"]))
+    result = ruleout.estimate(data, merged(predictions))
+    assert result.estimate.value == pytest.approx(new, abs=0.025)
+    assert result.difference.value == pytest.approx(new - old, abs=0.025)
+    assert old > np.mean(frame["verdict"] == "yes") + 0.05
+    assert ruleout.estimate(data, "suggested").estimate.value == pytest.approx(old, abs=0.025)
+    assert not np.asarray(data.y)[
+        np.arange(3000), np.searchsorted(data.y.classes, merged(truth))
+    ].any()
+
+
+def test_a_class_that_the_model_lacks_is_no_sign_of_wrong_labels():
+    frame, truth, _ = table()
+    x, known = frame.filter(like="x"), truth != "f"
+    model = ruleout.RuleOutClassifier("linear").fit(x[known], ruleout.labels(is_=truth[known]))
+    with pytest.warns(RuleOutWarning) as warned:
+        estimate = ruleout.evaluate(model, ruleout.read(frame, **COLUMNS)).estimate
+    assert sum("doesn't know 'f'" in str(one.message) for one in warned) == 1
+    assert estimate.value == pytest.approx(np.mean(model.predict(x) == truth), abs=0.03)
+
+
+def test_a_named_class_beside_a_blank_verdict_is_a_named_no():
+    frame, _, predictions = table(500)
+    blank = frame.assign(verdict=frame["verdict"].where(frame["right"].isna()))
+    first, second = (
+        ruleout.estimate(ruleout.read(one, **COLUMNS), predictions) for one in (frame, blank)
+    )
+    assert (first.estimate, first.difference) == (second.estimate, second.difference)
+
+
+def test_ids_that_start_again_are_refused_or_warned_of(tmp_path):
+    months = [table(60, seed)[0].assign(id=range(60)) for seed in (1, 2)]
+    for number, frame in enumerate(months):
+        frame.to_csv(tmp_path / f"month_{number}.csv", index=False)
+    with pytest.raises(InputError, match="start again in each file"):
+        ruleout.estimate(ruleout.read(tmp_path / "month_*.csv", **COLUMNS, id="id"), "suggested")
+    with pytest.warns(RuleOutWarning, match="seem to be different items"):
+        ruleout.estimate(ruleout.read(pd.concat(months), **COLUMNS, id="id"), "suggested")
+
+
+def test_unnamed_scores_beside_named_classes_are_refused():
+    with pytest.raises(InputError, match="have no names"):
+        ruleout.labels(scores={"a": np.eye(2)}, votes=[["cat"], ["dog"]])
+
+
+def test_abstentions_in_a_log_of_true_labels():
+    y = ruleout.labels(is_=["a", "Abstain", "?", "b"], by=[*"ppqq"], abstain="?")
+    assert (y.classes.tolist(), y.sizes.tolist()) == (["a", "b"], [1, 0, 0, 1])

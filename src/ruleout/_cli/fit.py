@@ -1,12 +1,14 @@
 """`ruleout check` and `ruleout fit`."""
 
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from ruleout._cli import options
 from ruleout._cli.output import check_report, say, say_json, warnings_so_far
+from ruleout.errors import InputError
 
 HOLDOUT = 0.2
 
@@ -104,6 +106,8 @@ def fit(
 
     inputs = [data, training.selection, training.encoder, *labels.files]
     check_output(out, inputs, "--out", kind="model")
+    if report is not None and Path(report).resolve() == Path(out).resolve():
+        raise InputError("--report would overwrite the model in --out. Give each its own file.")
     check_report(report, [out, *inputs])
     dataset = opened(data, labels, columns, sheet, encoding, training.memory)
     classes = dataset.require_labels(may_be_blank=training.encoder not in ("auto", "none")).classes
@@ -126,7 +130,7 @@ def fit(
         model.to_html(report, dataset)
 
     from ruleout._cli.evaluate import difference_fields, estimate_fields
-    from ruleout._report.words import estimate_lines
+    from ruleout._report.words import AUDIT_HINT, estimate_lines
 
     if json:
         estimate = model.estimate_ and estimate_fields(model.estimate_)
@@ -137,10 +141,12 @@ def fit(
     else:
         summary = [line for line in model.summary_ if line not in warnings_so_far()]
         verdict = estimate_lines(model.estimate_) if model.estimate_ else [_no_estimate(training)]
+        if labels.is_ and labels.votes and not labels.trusted:
+            verdict.append(f"If the --is labels are sure, say so: --trusted {labels.is_[0]}")
         if model.comparison_:
             verdict.append(str(model.comparison_))
         if model.selection_ != "uniform" or (model.estimate_ and model.estimate_.value is None):
-            verdict.append("To measure accuracy well, answer a random audit: ruleout ask --audit.")
+            verdict.append(AUDIT_HINT)
         say(*summary, *verdict, f"Saved the model to {out}.")
         if report is not None:
             say(f"Wrote the report to {report}.")

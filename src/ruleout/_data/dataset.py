@@ -44,9 +44,10 @@ from ruleout._features.copies import with_copies
 from ruleout._features.rows import Rows
 from ruleout._features.schema import Schema
 from ruleout._io.read import concat_tables
+from ruleout._io.source import matching_files
 from ruleout._io.table import Table
 from ruleout._labels.labels import Labels
-from ruleout._messages import listed, recording
+from ruleout._messages import listed, recording, shown, warn
 from ruleout.errors import InputError
 
 _T = TypeVar("_T")
@@ -411,6 +412,24 @@ class Dataset:
                 f"others. Fill in {listed(names)} for some rows."
             )
         return self.y
+
+    def check_ids(self) -> None:
+        """Warn where rows share an ID and nothing else. Refuse that among a pattern's files."""
+        if self.label_options.by or len(self.items) == len(self.scan.table):
+            return
+        (table, items, _), options = self.sample, self.column_options
+        spare = {*used_columns(table, self.label_options), self.id_column}
+        spare |= {*map(table.find, filter(None, [options.time, *options.drop]))}
+        variations = one_row_each(table.only(n for n in table.columns if n not in spare), items)[1]
+        telling = {name: one for name, one in variations.items() if one.chance * one.repeats > 2}
+        if telling and all(len(v.differing) > v.chance * v.repeats / 2 for v in telling.values()):
+            message = (
+                f"{table.file}: rows that share an ID in {shown(self.id_column)} differ in "
+                f"{listed(telling)}, so they seem to be different items. Give each item its own ID."
+            )
+            if not isinstance(self.source.data, pd.DataFrame) and matching_files(self.source.data):
+                raise InputError(f"{message} If IDs start again in each file, leave out --id.")
+            warn(message)
 
     def as_read_by(
         self, schema: Schema | None, classes: Array, open_ended: bool = False

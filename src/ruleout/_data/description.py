@@ -19,7 +19,7 @@ _LABEL_KINDS = {
     "shortlist": "with a shortlist",
     "answer": "with an answer to a suggestion",
     "audit": "with an audit's answer",
-    "vote": "with votes alone, such as a rule's or a model's",
+    "vote": "with votes alone",
     "none": "with no label",
 }
 _WIDTH = 100
@@ -55,7 +55,11 @@ def sections(data: "Dataset", most: int = 30) -> dict[str, list[str]]:
         rows += f", in {len(set(groups.tolist())):,} groups"
     if "dates" in facts:
         rows += f", dated {' to '.join(facts['dates'])}"
-    labels = [f"{count:,} {_LABEL_KINDS[kind]}" for kind, count in facts["labels"].items()]
+    counts = dict(facts["labels"])
+    if data.y is not None and "true" in counts:  # `--json` counts a vote for a class as true.
+        voted = int(((data.y.source == "true") & ~data.y.without_votes.labelled).sum())
+        counts |= {"true": counts["true"] - voted, "vote": counts.get("vote", 0) + voted}
+    labels = [f"{count:,} {_LABEL_KINDS[kind]}" for kind, count in counts.items() if count]
     if facts["set_aside"]:
         causes = {
             "they contradict": data.label_options.skip_contradictions,

@@ -201,13 +201,14 @@ def _answered(column: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
     refuse_cells(table, suggested.argument, orphans, why)
     audit, final = (read_marks(table, name) for name in marking_columns(table))
     chances = _read_propensities(column, (yes | no) & ~audit & ~final)
+    ours = any(marking_columns(table))  # A sheet of `ask`, or a review's answers.
     questions = (
         (Source.ANSWER, False, ~audit & ~final),
         (Source.ANSWER, True, ~audit & final),
         (Source.AUDIT, False, audit),
     )
     return [
-        StatementColumn(answered, source, is_yes, trusted=sure, propensity=chances)
+        StatementColumn(answered, source, is_yes, trusted=sure, propensity=chances, is_chosen=ours)
         for source, sure, asked in questions
         for is_yes, lines in ((True, yes), (False, no))
         for answered in [suggested.only((asked & lines)[suggested.rows])]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ruleout._arrays import Array, Bools, Ints
 from ruleout._data.checks import warn_of_rows
-from ruleout._data.class_names import as_classes, class_key, in_order, match_spellings, plain_name
+from ruleout._data.class_names import as_classes, in_order, match_spellings, plain_name
 from ruleout._data.label_cells import YES
 from ruleout._data.label_columns import (
     TRUE_CLASS,
@@ -60,7 +60,7 @@ def read_labels(
     by_log = [label_columns(log.table, log.options) for log in logs]
     columns = [column for own in by_log for column in own]
     fixed = None if model_classes is None else [*map(str, model_classes)]
-    mentions, names = read_mentions(columns, options, fixed, open_ended)
+    mentions, names, merged = read_mentions(columns, options, fixed, open_ended)
     _warn_of_unused_abstentions(columns, options)
     if fixed is not None:
         _warn_of_new_classes(columns, mentions, fixed, names[len(fixed) :])
@@ -82,7 +82,10 @@ def read_labels(
     for log, own in zip(logs, by_log, strict=True):
         # Where one log has no --by, a trusted heading means that log's column, and not the crowd's.
         wholly = [name for name in trusted if log.options.by is None or name not in unsigned]
-        parts += _statements(log, [(c, next(each)) for c in own], classes, wholly, once)
+        pairs = [(column, next(each)) for column in own]
+        if log.options.answer is not None and not any(marking_columns(log.table)):
+            _imply_answers(pairs, names)
+        parts += _statements(log, pairs, classes, wholly, once)
         if log.options.answer is not None:
             yes, no, skips = own[-1].answers
             skipped[log.items[skips]] = True
@@ -94,7 +97,7 @@ def read_labels(
     if (otherwise := options.otherwise) is not None:
         otherwise = options.renames.get(otherwise, otherwise)
         otherwise = match_spellings([otherwise], names).get(otherwise, otherwise)
-    y = _accept_merged(gather(parts, n_items, classes, otherwise), options)
+    y = _spare_merged(gather(parts, n_items, classes, otherwise), np.isin(classes, merged))
     y = replace(y, classes=_as_values(names, model_classes))
 
     errors = as_share(options.label_errors)
@@ -121,14 +124,25 @@ def _as_values(names: list[str], known: Array | None) -> Array:
     return class_array(as_classes(names) if known is None else [*known, *names[len(known) :]])
 
 
-def _accept_merged(y: Labels, options: LabelOptions) -> Labels:
-    """A no that names the right class becomes a yes, where `--rename` makes the two one."""
-    if not (new := {*map(class_key, options.renames.values())}):
+def _spare_merged(y: Labels, merged: Bools) -> Labels:
+    """Ruling out one part of a `merged` class rules nothing out. A no stays, with no weight."""
+    if not merged.any():
         return y
-    lines, merged = y.statements, np.array([class_key(name) in new for name in y.classes])
-    named = lines.sum_by_item(lines.source == Source.TRUE, len(y))[lines.item]
-    accepted = lines.is_answer & (named.multiply(lines.listed) @ merged > 0)
-    return replace(y, statements=replace(lines, is_candidate_set=lines.is_candidate_set | accepted))
+    lines = y.statements
+    partly = ~lines.is_candidate_set & (lines.listed @ merged > 0)
+    lines = replace(lines, count=lines.count * ~(partly & lines.is_answer))
+    spared = lines.listed.multiply((partly & ~lines.is_answer)[:, None]).multiply(merged)
+    lines = replace(lines, listed=lines.listed != spared.tocsr())
+    return replace(y, statements=lines[~partly | (lines.sizes > 0)])
+
+
+def _imply_answers(columns: list[tuple[LabelColumn, Mentions]], names: list[str]) -> None:
+    """Beside a blank answer, a true class says whether the suggestion was right."""
+    column, suggested = columns[-1][0], _positions(columns[-1][1], names)
+    yes, no, skips = column.answers
+    for named in [_positions(one, names) for other, one in columns if other.flag == "--is"][:1]:
+        blank = ~(yes | no | skips) & (suggested >= 0) & (named >= 0)
+        yes[blank], no[blank] = (named == suggested)[blank], (named != suggested)[blank]
 
 
 def _statements(
@@ -192,7 +206,7 @@ def read_truth(
     columns = label_columns(table, options := TruthOptions(is_=(name,)))
     if len(columns) > 1:
         raise InputError(f"--truth {name} names {len(columns)} columns of {table.file}. Name one.")
-    mentions, names = read_mentions(columns, options, classes)
+    mentions, names, _ = read_mentions(columns, options, classes)
     _check_classes(columns, mentions, names)
     return _positions(mentions[0], names), names, columns[0].names
 
@@ -202,7 +216,7 @@ def read_predictions(log: Log, name: str, flag: str, classes: Array | None) -> A
     options = replace(log.options, classes=None)
     column = LabelColumn(log.table, options, flag, TRUE_CLASS, [name])
     fixed = None if classes is None else [*map(str, classes)]
-    (mentions,), names = read_mentions([column], options, fixed, open_ended=True)
+    (mentions,), names, _ = read_mentions([column], options, fixed, open_ended=True)
     return np.array([*_as_values(names, classes).tolist(), None])[_positions(mentions, names)]
 
 
@@ -240,13 +254,13 @@ def _check_classes(columns: list[LabelColumn], mentions: list[Mentions], names: 
 def _warn_of_new_classes(
     columns: list[LabelColumn], mentions: list[Mentions], known: list[str], new: list[str]
 ) -> None:
-    for column, one in zip(columns, mentions, strict=True) if new else ():
-        rows = np.bincount(one.rows, np.isin(one.names, new)[one.codes], one.n_rows) > 0
-        why = (
-            f"the model doesn't know {listed([n for n in new if n in one.names])}, so where that "
-            f"is the class, its predictions count as wrong.{did_you_mean(new[0], known)}"
+    if new:
+        headings = [one.argument for one in mentions if {*new} & {*one.names}]
+        warn(
+            f"{columns[0].table.file}: the model doesn't know {listed(new)}, named in "
+            f"{listed(headings)}. Where that is the class, its predictions count as wrong."
+            f"{did_you_mean(new[0], known)}"
         )
-        warn_of_rows(column.table, rows, why)
 
 
 def _warn_of_unused_abstentions(columns: list[LabelColumn], options: LabelOptions) -> None:

@@ -37,11 +37,11 @@ def read_mentions(
     options: LabelOptions,
     fixed: list[str] | None = None,
     open_ended: bool = False,
-) -> tuple[list[Mentions], list[str]]:
-    """Each column's mentions of classes, and all the classes.
+) -> tuple[list[Mentions], list[str], list[str]]:
+    """Each column's mentions of classes, all the classes, and those that `--rename` merged.
 
-    Those are the `fixed` ones, which may grow if `open_ended`; or else those of `--classes`; or
-    else those that the cells name.
+    The classes are the `fixed` ones, which may grow if `open_ended`; or else those of `--classes`;
+    or else those that the cells name.
     """
     given = fixed or (read_classes(options.classes) if options.classes is not None else [])
     groups = read_groups(options.classes) if options.classes else {}
@@ -93,7 +93,10 @@ def read_mentions(
             totals[spelled[name]] += counts[name]
         warn_of_doubtful_classes(file, +totals, place)
     put = _merge if renamed or groups else Mentions.renamed
-    return [put(one, [*map(members, one.names)]) for one in mentions], list(classes)
+    written = {class_key(name): name for one in mentions for name in one.names}.values()
+    n_parts = Counter(class_key(renamed.get(name, name)) for name in written)
+    merged = [name for name in classes if renamed and n_parts[class_key(name)] > 1]
+    return [put(one, [*map(members, one.names)]) for one in mentions], list(classes), merged
 
 
 def _read_names(

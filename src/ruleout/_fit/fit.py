@@ -4,8 +4,9 @@
 
 The label model (`_labels/label_model.py`) turns each item's statements into evidence: the
 likelihood of those statements under each class. Learners (`_learners/`) see only that, and are
-trained in folds and pooled (`ensemble.py`). Their out-of-fold predictions then show which
-annotators err, which changes the evidence. That is EM, and `train` is its loop.
+trained in folds and pooled (`ensemble.py`), by weights that also calibrate the probabilities. Their
+out-of-fold predictions then show which annotators err, which changes the evidence. That is EM, and
+`train` is its loop.
 """
 
 import warnings
@@ -42,7 +43,7 @@ from ruleout._training.context import Context, inside
 from ruleout.errors import InputError
 
 _MOST_ROUNDS = 3
-# The learners train again while the evidence moves by this share of what it tells.
+# Another round is run if the new label model changes the evidence by this share of its information.
 _WORTH_A_ROUND = 0.04
 _MOST_ROWS_TO_PROBE = 4000
 
@@ -104,7 +105,7 @@ def train(data: TrainingSet, selection: Any, deadline: Deadline, cross_fit: bool
 
     With `cross_fit`, every row gets an out-of-fold prediction, whatever that costs.
     """
-    if not data.y.sizes.any():
+    if not data.y.sizes.any():  # No row rules out a class.
         return _train_on_class_names(data)
     label_model, notes = initial_label_model(data, selection, deadline.share(0.5))
     ensemble = fit_ensemble(data, data.evidence(label_model), deadline, cross_fit)
@@ -132,9 +133,7 @@ def _train_on_class_names(data: TrainingSet) -> Fit:
 def _choose_holdout(job: Job) -> Holdout:
     """Random rows; or the latest, if times are named or a quick model of the earlier ones fails."""
     if job.times is not None:
-        return Holdout(
-            job.holdout_rows(job.times), "The figure is from the latest rows, by --time."
-        )
+        return Holdout(job.holdout_rows(job.times), "These are the latest rows, by --time.")
     random = Holdout(job.holdout_rows())
     if not random.rows.size or (dates := dates_of(job)) is None:
         return random
@@ -151,7 +150,7 @@ def _choose_holdout(job: Job) -> Holdout:
     if probe.unseen is None or not scores_worse(job, later, probe.unseen):
         return random
     note = (
-        f"The figure is from the latest rows by {shown(name)}, since a model of the earlier rows "
+        f"These are the latest rows by {shown(name)}, since a model of the earlier rows "
         "does clearly worse on them: the classes drift. Retrain often."
     )
     return Holdout(latest, note)

@@ -27,6 +27,7 @@ from ruleout._labels.columns import (
     from_votes,
     log_statements,
     with_negations,
+    without_abstentions,
 )
 from ruleout._labels.labels import Labels, gather
 from ruleout._labels.statements import Source
@@ -109,7 +110,9 @@ def labels(
             partial = StatementColumn(cells, Source.PARTIAL, True)
             columns.append(partial if name == "one_of" else as_complementary(cells))
     if is_ is not None:
-        columns += _true_labels(mentions(is_, "is_"), order, by is not None)
+        usual = () if by is None else ("abstain",)  # In a log, −1 may well be a class.
+        named = without_abstentions(mentions(is_, "is_"), order, abstain, usual)
+        columns += _true_labels(named, order, by is not None)
     if suggested is not None:
         yeses, noes = _answered(mentions(suggested, "suggested").one_a_row(), answer)
         chances = None if propensity is None else _propensities(propensity, yeses.n_rows)
@@ -139,6 +142,13 @@ def labels(
 
     if order is None:
         names = [name for column in columns for name in column.mentions.names]
+        scored = [column.mentions for column in columns if column.source == Source.SCORE]
+        for one in scored if any(isinstance(name, str) for name in names) else ():
+            if one.argument != "ranked" and one.names == list(range(len(one.names) or 1)):
+                raise InputError(
+                    f"The columns of {one.argument} have no names, but other labels name classes. "
+                    "Pass a DataFrame, or classes=[...] in the columns' order."
+                )
         order = sorted_classes(names if otherwise is None else [*names, otherwise])
     if len(order) == 0:
         raise InputError("There is no usable label: every cell is blank. Label some rows.")

@@ -31,6 +31,7 @@ class StatementColumn:
         trusted: Whether they are known to be right.
         is_vote: Whether the column is a voter's.
         propensity: For each line, the chance with which its class was suggested, or NaN.
+        is_chosen: Whether they answer questions that ruleout chose.
     """
 
     mentions: Mentions
@@ -41,6 +42,7 @@ class StatementColumn:
     trusted: bool = False
     is_vote: bool = False
     propensity: Floats | None = None
+    is_chosen: bool = False
 
     def statements(self, classes: Array, items: Ints, by: pd.Categorical | None) -> Statements:
         """Line i's statements are about `items[i]`, by `by[i]`. Those about −1 are left out."""
@@ -68,7 +70,7 @@ class StatementColumn:
             lines = lines.made_by(names)
         trusted, is_vote = lines.trusted | self.trusted, lines.is_vote | self.is_vote
         lines = replace(lines, item=items[lines.item], trusted=trusted, is_vote=is_vote)
-        return lines[lines.item >= 0]
+        return replace(lines, is_chosen=lines.is_chosen | self.is_chosen)[lines.item >= 0]
 
 
 def log_statements(
@@ -141,21 +143,27 @@ def as_votes(votes: Mentions, by: str) -> list[StatementColumn]:
 def from_votes(votes: Any, classes: Array | None, abstain: Any) -> list[StatementColumn]:
     """The statements in a matrix with a column for each annotator."""
     frame = _frame(votes, "votes", "each person or rule")
-    known = set() if classes is None else set(classes.tolist())
-    silent = {*ABSTAINS}
-    if abstain is not None:
-        silent = {*_NO_ANSWER, *(str(value).lower() for value in np.atleast_1d(abstain).tolist())}
     scored, voters, cast = [], [], []
     for name, cells in frame.items():
         if any(isinstance(cell, Mapping) for cell in cells.dropna().head(1)):
             scored += from_scores({name: cells}, classes)
             continue
-        column = mentions(cells, "votes")
-        speaks = [vote in known or str(vote).lower() not in silent for vote in column.names]
         voters.append(str(name))
-        cast.append(column.only(np.array(speaks, dtype=bool)[column.codes]).without_unused_names())
+        cast.append(without_abstentions(mentions(cells, "votes"), classes, abstain, ABSTAINS))
     pairs = zip(with_negations(cast, classes), voters, strict=True)
     return [*scored, *(column for votes, by in pairs for column in as_votes(votes, by))]
+
+
+def without_abstentions(
+    votes: Mentions, classes: Array | None, abstain: Any, usual: Sequence[str]
+) -> Mentions:
+    """Without the `usual` words for no vote, unless they are classes. `abstain` replaces −1."""
+    known, silent = set() if classes is None else set(classes.tolist()), {*usual}
+    if abstain is not None:
+        silent &= {*_NO_ANSWER}
+        silent |= {str(value).lower() for value in np.atleast_1d(abstain).tolist()}
+    speaks = [vote in known or str(vote).lower() not in silent for vote in votes.names]
+    return votes.only(np.array(speaks, dtype=bool)[votes.codes]).without_unused_names()
 
 
 def from_scores(scores: Any, classes: Array | None) -> list[StatementColumn]:

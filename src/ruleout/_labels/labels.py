@@ -106,8 +106,8 @@ class Labels:
 
     @property
     def labelled(self) -> Bools:
-        """The rows of which something is said, though it may come to a tie."""
-        return (self.sizes > 0) | self.contradicted
+        """The rows of which something is said, though it may rule nothing out."""
+        return (self.sizes > 0) | self.contradicted | self.is_from(Source.ANSWER)
 
     @property
     def has_true_label(self) -> Bools:
@@ -196,8 +196,8 @@ def gather(
     if every.has_annotator.any():
         if (superseded := every.superseded).any():
             warn(
-                f"{round(every.count[superseded].sum()):,} statements are repeats: the same "
-                "labeller answered the same question on the same item again. The later one counts."
+                "A labeller answered the same question on the same item again, and the later "
+                f"answer counts. Repeats: {round(every.count[superseded].sum()):,}."
             )
             every = every[~superseded]
         from_rule = every.rules[every.annotator.codes] & every.has_annotator

@@ -54,10 +54,12 @@ class Statements:
         source: Its `Source`.
         annotator: Who made it. Where nobody is named, its column's or source's name stands in.
         has_annotator: Whether somebody is named.
-        count: How many times it was made. It may be a share of a vote.
+        count: How many times it was made. It may be a share of a vote, or 0 for a no that rules
+            nothing out.
         trusted: Whether it is known to be right.
         is_vote: Whether it is one of several opinions, which can't measure a model's accuracy.
         propensity: For an answer, the chance with which its class was suggested. Else NaN.
+        is_chosen: Whether it answers a question that was chosen for what it teaches.
     """
 
     item: Ints
@@ -70,6 +72,7 @@ class Statements:
     trusted: Bools
     is_vote: Bools
     propensity: Floats
+    is_chosen: Bools
 
     @classmethod
     def one_per_row(
@@ -81,7 +84,7 @@ class Statements:
         annotator = pd.Categorical.from_codes(np.minimum(source, Source.VOTE), names)
         count, no = np.ones(n, dtype=np.float32), np.zeros(n, dtype=bool)
         content, is_vote = (listed, is_candidate_set, source), source >= Source.VOTE
-        every = cls(np.arange(n), *content, annotator, no, count, no, is_vote, count * np.nan)
+        every = cls(np.arange(n), *content, annotator, no, count, no, is_vote, count * np.nan, no)
         return every if source.all() else every[np.flatnonzero(source)]
 
     @classmethod
@@ -216,14 +219,14 @@ class Statements:
         voted = self.source >= Source.VOTE
         np.maximum.at(source, self.item, self.source * ~voted)
         source[(source == 0) & (np.bincount(self.item, voted, n_items) > 0)] = Source.VOTE
-        # An audit's question that was skipped rules nothing out, yet counts in its bounds.
+        # A skipped audit, or a no to part of a class, rules nothing out, yet counts in the bounds.
         silent = (count_ruled_out(listed, top != 0) == 0) & ~contradicted
-        source[silent & (source != Source.AUDIT)] = Source.NONE
+        source[silent & (source != Source.AUDIT) & (source != Source.ANSWER)] = Source.NONE
         return Union(listed, top != 0, source, contradicted)
 
     def _all_leave_a_class(self) -> bool:
         sizes = self.sizes
-        leaves = (sizes > 0) & (sizes < self.listed.shape[1])
+        leaves = (sizes > 0) & (sizes < self.listed.shape[1]) & (self.count > 0)
         return bool((leaves & (self.source <= Source.VOTE)).all())
 
     def _content_hashes(self) -> Ints:

@@ -87,4 +87,5 @@ def check_contradictions(y: Labels, place: str) -> None:
             "rows aside with --skip-contradictions, or have them weighed with --label-errors auto."
         )
     if firm := int(y.where(y.statements.trusted).contradicted.sum()):
-        warn(f"Trusted labels contradict each other on {firm:,} items. Trust fewer labellers.")
+        items = "1 item" if firm == 1 else f"{firm:,} items"
+        warn(f"Trusted labels contradict each other on {items}. Trust fewer labellers.")

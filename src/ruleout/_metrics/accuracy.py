@@ -29,8 +29,8 @@ _IMPOSSIBLE = (
 )
 _WRONG = (
     "Some labels seem wrong, and the figure allows for that. They could also be right, and the "
-    "model wrong, which makes the interval wide. To narrow it, run an audit, or give "
-    "--label-errors if you know the share of wrong labels."
+    "model wrong, which makes the interval wide. To narrow it, run an audit, name a column "
+    "that is right with --trusted, or give the share of wrong labels with --label-errors."
 )
 _AUDITOR = (
     "An audit is as good as its answers: each 1% of wrong ones moves the figure by up to a point. "

@@ -48,7 +48,7 @@ def with_label_model(
 def learn_errors(y: Labels, p: Floats, selected: LabelModel) -> LabelModel:
     """The label model of `y`, under the selection of another and probabilities (n, K).
 
-    Those must not have seen the labels, and may lack their last classes.
+    Those must not have seen the labels.
     """
     if not (rows := np.flatnonzero(y.labelled)).size:
         return selected
@@ -60,8 +60,7 @@ def learn_errors(y: Labels, p: Floats, selected: LabelModel) -> LabelModel:
     y = replace(y, statements=replace(statements, trusted=trusted))
     model = LabelModel.of(y, selected.selection, selected.transition_matrix)
     rows = rows[:: len(rows) * len(y.classes) // 2**21 + 1]
-    p = np.pad(p[rows], [(0, 0), (0, len(y.classes) - p.shape[1])])
-    logits = np.log(p + 1e-12, dtype=np.float32).T
+    logits = np.log(p[rows] + 1e-12, dtype=np.float32).T
     return fit_label_model(model, y[rows], np.arange(len(rows)), logits)
 
 

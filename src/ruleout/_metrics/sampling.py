@@ -30,6 +30,10 @@ _OTHER_AUDIT = (
 _VOTES = "The votes narrow the interval. The checked rows must be a random sample."
 _PICKED_GOLD = "The rows with a true label differ from the others, so they can't stand for them."
 _PROPENSITIES = "This assumes that any class could be suggested, with the chances that were logged."
+_UNUSABLE = (
+    "The propensities don't help: every class needs some chance on every row, and too few "
+    "suggestions here were drawn that way."
+)
 _FEWEST_ROWS, _MOST_COLUMNS = 20, 100
 # Two kinds of row differ if their means lie so many standard deviations apart, or more.
 _LEAST_GAP = 0.17
@@ -62,7 +66,8 @@ class Log:
         self.noes = self.answered & (self.answers.sizes < len(y.classes) - 1)
         self.named = self.noes & y.without_votes.has_true_label
         # Answers on a few rows are likely chosen questions, and noes alone are no sample either.
-        self.is_complete = bool(self.accepted.any() and len(rows) > y.labelled.sum() / 2)
+        is_most = len(rows) > y.labelled.sum() / 2 and first.is_chosen.mean() < 0.5
+        self.is_complete = bool(is_most and self.accepted.any())
 
 
 def designs(
@@ -82,10 +87,10 @@ def designs(
     base = Design(indicators, rows, measured, advice=_RANDOM_ROWS)
     options = [base]
     overruled = asked.any() and (shifted or log.answered.mean() < 0.9)
-    if log.answered.any() and (log.is_complete or (log.named == log.noes).all()) and not overruled:
+    if (log.is_complete or (log.named.any() and log.named[log.noes].all())) and not overruled:
         base = replace(base, measured=measured | (rows & log.answered))
         options = [_with_corrections(base, log, predictions, selective)]
-        if all(one[log.noes].any() for one in is_open):  # None of them is the suggestions.
+        if all((columns != log.suggested)[log.noes].any() for columns in predictions):
             options += _with_propensities(replace(base, advice=options[0].advice), log, predictions)
     if (voted := y.labelled & judges.is_from(Source.NONE)).any() and selective:
         options = [replace(one, rows=rows | voted, advice=_PICKED_GOLD) for one in options]
@@ -107,16 +112,21 @@ def _with_corrections(
     n_noes, n_named, k = int(log.noes.sum()), int(log.named.sum()), len(log.answers.classes)
     share = max(n_noes, 1) / log.answered.sum()
     to_name = max(math.ceil((Z * share / 2 / _ADVISED_MARGIN) ** 2), _FEWEST_ROWS)
+    other_way = _UNUSABLE
+    if np.isnan(log.propensity).all():
+        other_way = (
+            f"Or draw about {round(to_name * k / share, -1):,.0f} suggestions at random, and log "
+            "their chances (--propensity)."
+        )
     advice = (
         f"For a figure, have the right class named on {min(to_name, n_noes):,} of the {n_noes:,} "
-        f"noes, picked at random (--is). Or draw about {round(to_name * k / share, -1):,.0f} "
-        "suggestions at random, and log their chances (--propensity)."
+        f"noes, picked at random (--is). {other_way}"
     )
     if selective and n_named:
         advice = f"The noes that name a class differ from the other noes. {advice}"
     if selective or n_named in (0, n_noes):
         return replace(base, advice=advice)
-    refused = [log.answers.excludes(columns) for columns in predictions]
+    refused = [log.answers.excludes(one) | (one == log.suggested) for one in predictions]
     note = (
         f"{n_named:,} of the {n_noes:,} noes name the right class. The figure assumes that they "
         "are like the other noes."
@@ -141,7 +151,7 @@ def _with_propensities(base: Design, log: Log, predictions: Sequence[Ints]) -> I
         return replace(base, strata=(stratum,), note=_PROPENSITIES)
 
     yield (by_yeses := weighted(log.accepted))
-    if len(predictions) == 1:
+    if len(predictions) == 1 and log.answers.statements.count.all():  # Else classes were merged.
         yield replace(weighted(log.suggested == predictions[0]), for_classes=by_yeses)
 
 

@@ -11,6 +11,7 @@ from ruleout._metrics.indicators import LOOKALIKES_AVOIDED, NOT_UNIFORM
 from ruleout._metrics.sampling import COVARIATE_SHIFT
 
 LABEL_KINDS = {"not": '"not" labels', "answer": "yes/no answers", "true": "true labels"}
+AUDIT_HINT = "To measure accuracy, answer a random audit: ruleout ask --audit MODEL DATA --out FILE"
 _MOST_NAMED = 3
 _LEAST_GAIN = 0.01
 
@@ -60,7 +61,7 @@ def roughly(number: float) -> str:
 def next_step(estimate: Estimate) -> str | None:
     """What would make the figure sharper; None where it is sharp."""
     if estimate.more_rows is None:
-        return "To measure accuracy, answer a random audit: ruleout ask --audit."
+        return AUDIT_HINT
     if estimate.more_rows == 0:
         return None
     return (
