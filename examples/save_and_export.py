@@ -11,5 +11,5 @@ ruleout.RuleOutClassifier("linear").fit(X, ruleout.simulate(truth)).save("iris.r
 model = ruleout.load("iris.ruleout")
 print(model.to_onnx("iris.onnx")["numbers"]["shape"])
 session = onnxruntime.InferenceSession("iris.onnx")
-probabilities, prediction = session.run(None, {"numbers": X[::50].astype("float32")})
+probabilities, prediction = session.run(None, {"numbers": X[::50]})
 print(prediction, model.predict(X[::50]))
