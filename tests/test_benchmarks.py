@@ -65,13 +65,15 @@ def test_a_run_goes_on_where_it_stopped(bench):
 def test_changed_code_replaces_every_seed_but_keeps_the_peers(bench):
     bench.run("0.2.0", "a", 80.0, 2, True)
     assert bench.run("0.2.0", "b", 60.0, 1, True) == [("ruleout", 0)]
-    assert "| A case | ruleout | 60.0 | 1 |\n|  | peer | 50.5 | 2 |" in bench.page()
+    assert "| A case | ruleout | 60.0 |\n|  | peer¹ | 50.5 |" in bench.page()
+    assert "`toy`: 0.2.0, 1 seed. ¹0.2.0, 2 seeds." in bench.page()
 
 
 def test_the_page_has_only_the_newest_figure(bench):
     bench.run("0.2.0", "a", 80.0, 1, True)
     bench.run("0.10.0", "b", 85.0)
-    assert "| A case | ruleout | 85.0 | 0.10.0 |\n|  | peer | 50.0 | 0.2.0 |" in bench.page()
+    assert "| A case | ruleout | 85.0 |\n|  | peer¹ | 50.0 |" in bench.page()
+    assert "`toy`: 0.10.0, 1 seed. ¹0.2.0, 1 seed." in bench.page()
     assert "80.0" not in bench.page()
 
 
