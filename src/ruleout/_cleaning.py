@@ -8,11 +8,11 @@ import pandas as pd
 
 from ruleout._arrays import Floats
 from ruleout._data.dataset import Dataset
-from ruleout._labels.build import as_labels
 from ruleout._labels.estimation import fit_label_model
 from ruleout._labels.label_model import LabelModel
 from ruleout._labels.labels import Labels
 from ruleout._labels.selection import checked_matrix
+from ruleout._labels.statements import Source
 from ruleout._labels.trust import apply_trust
 from ruleout._messages import warn
 from ruleout.errors import InputError
@@ -39,8 +39,8 @@ class Cleaned:
         doubt, worst = self.items["doubt"], self.labellers.head(5)
         table = worst.to_string(index=False, float_format="{:.1%}".format, max_colwidth=40)
         return (
-            f"Of {doubt.count():,} items with statements, {(doubt > 0.5).sum():,} likely have a "
-            f"wrong label.\nThe least reliable of {len(self.labellers):,}:\n{table}"
+            f"Of {doubt.count():,} items with statements, about {doubt.sum():,.0f} have a wrong "
+            f"label.\nThe least reliable of {len(self.labellers):,}:\n{table}"
         )
 
 
@@ -68,6 +68,8 @@ def clean(X: Any, y: Any = None, groups: Any = None, **parameters: Any) -> Clean
         (7, 0)
     """
     data = X if isinstance(X, Dataset) else None
+    if y is None and data is None:
+        raise InputError("Give the labels too: clean(X, y), clean(None, y) or a labelled Dataset.")
     if X is None or (data is not None and not data.has_features):
         labels = data.require_labels() if data is not None and y is None else y
         labels, label_model, logits = _from_statements(labels, parameters)
@@ -81,8 +83,10 @@ def clean(X: Any, y: Any = None, groups: Any = None, **parameters: Any) -> Clean
     # However few labels are wrong, finding them is the job here.
     label_model = replace(label_model, has_errors=True)
     proba, doubt = np.empty(labels.shape, dtype=np.float32), np.empty(len(labels))
+    temperature = 1 if logits is None else _temperature_for_rules(label_model, labels, logits)
     for rows, _ in labels.blocks():
-        p = label_model.posterior(labels[rows], None if logits is None else logits[rows].T)
+        z = None if logits is None else logits[rows].T
+        p = label_model.posterior(labels[rows], z, temperature)
         proba[rows], doubt[rows] = p.T, _doubt(label_model, labels[rows], p)
     index = X.ids if data is not None else X.index if isinstance(X, pd.DataFrame) else None
     best = {"label": labels.classes[proba.argmax(axis=1)], "confidence": proba.max(axis=1)}
@@ -94,9 +98,11 @@ def clean(X: Any, y: Any = None, groups: Any = None, **parameters: Any) -> Clean
 
 
 def _from_statements(y: Any, parameters: dict[str, Any]) -> tuple[Labels, LabelModel, None]:
-    if y is None:
-        raise InputError("Give the labels too: clean(None, y), or a Dataset that has them.")
-    y = apply_trust(as_labels(y), parameters.get("label_errors", "auto"), parameters.get("trusted"))
+    if not isinstance(y, Labels):
+        raise InputError(
+            "Without features, say what the labels mean: clean(None, ruleout.labels(votes=...))."
+        )
+    y = apply_trust(y, parameters.get("label_errors", "auto"), parameters.get("trusted"))
     if not y.labelled.any():
         raise InputError("There is no usable label: no row rules out a class. Label some rows.")
     model = LabelModel.of(y)
@@ -120,6 +126,20 @@ def _with_classifier(
     if share < 1:  # The fit saw a sample, but every item tells of its annotators.
         label_model = fit_label_model(label_model, job.y, job.labelled, logits[job.labelled].T)
     return job.y, label_model, logits
+
+
+def _temperature_for_rules(label_model: LabelModel, y: Labels, logits: Floats) -> float:
+    """A classifier that learned from rules only repeats them, so it must add no confidence."""
+    statements = y.statements
+    by_rule = statements.source == Source.RULE
+    rows = np.setdiff1d(statements.item[by_rule], statements.item[statements.trusted])
+    if 2 * by_rule.sum() <= (statements.source != Source.SCORE).sum() or not rows.size:
+        return 1
+    rows = rows[:: len(rows) * len(y.classes) // 2**22 + 1]
+    evidence = label_model.log_likelihoods(y[rows])
+    top_two = np.sort([evidence + logits[rows].T, evidence], axis=1)[:, -2:]
+    margin, own_margin = np.ptp(top_two, axis=1).mean(axis=1)
+    return max(1, float(margin / max(own_margin, 1e-3)))
 
 
 def _doubt(label_model: LabelModel, y: Labels, posterior: Floats) -> Floats:

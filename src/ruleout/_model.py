@@ -14,7 +14,7 @@ from ruleout._io.model_file import damaged, read_model
 from ruleout._io.model_records import stored
 from ruleout._labels.classes import class_array
 from ruleout._labels.label_model import LabelModel
-from ruleout._learners.predictors import Member, Network
+from ruleout._learners.predictors import Member, Network, unwrap
 from ruleout._metrics.accuracy import Estimate
 from ruleout._metrics.coverage import Calibration
 from ruleout.errors import InputError
@@ -76,8 +76,7 @@ class Model:
 
     def attach(self, module: Any) -> Any:
         """Predict with a copy of the user's module, and return it as it was given."""
-        predictor = self.members[0].predictor
-        network = getattr(predictor, "inner", predictor)
+        network = unwrap(self.members[0].predictor)
         if not isinstance(network, Network) or network.architecture != "own":
             raise InputError("This model isn't a module of your own. Load it without one.")
         network.attach(copy.deepcopy(module))

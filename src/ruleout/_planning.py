@@ -15,7 +15,6 @@ from ruleout._io.outputs import atomic_write, check_output
 from ruleout._labels.evidence import Evidence
 from ruleout._labels.information import expected_information, information
 from ruleout._learners.likelihood import fit_scale
-from ruleout._learners.protocol import Deadline
 from ruleout._metrics.accuracy import measure
 from ruleout._metrics.curve import Curve
 from ruleout.errors import InputError
@@ -56,20 +55,15 @@ class Plan:
             temporary.write_text(plan_page(self), encoding="utf-8")
 
     def __repr__(self) -> str:
-        lines = [
-            "Measured on rows that the model didn't see:",
-            "",
-            "   labels  accuracy  95% interval",
-        ]
+        lines = ["Measured on rows that the model didn't see:\n\n   labels  accuracy  95% interval"]
         for one in self.curve.itertuples():
             value = "unknown" if np.isnan(one.accuracy) else f"{one.accuracy:.1%}"
             lines.append(f"{one.labels:>9,}  {value:>8}  {one.low:.1%} to {one.high:.1%}")
         if self.curve["accuracy"].isna().any():
-            lines += [
-                "",
-                "These labels can't measure accuracy, so the rest goes by the model's own",
-            ]
-            lines += ["confidence, which may flatter it. An audit gives the accuracy."]
+            lines.append(
+                "\nThese labels can't measure accuracy, so the rest goes by the model's own\n"
+                "confidence, which may flatter it. An audit gives the accuracy."
+            )
         lines += ["", f"Extrapolated, from about {self.now:.0%} now:", ""]
         for one in self.forecasts.itertuples():
             lines.append(
@@ -98,10 +92,10 @@ def make_plan(job: Job, target: float | None = None) -> Plan:
             f"A plan needs {FEWEST_ROWS} labelled rows, and there are {n}. Label more."
         )
     rows = job.labelled[:: round(1 / most)]
-    y, limit = job.y[rows], job.deadline
+    y = job.y[rows]
     points: list[tuple[Any, ...]] = []
     for share in [share for share in most / 2.0 ** np.arange(4) if share * n >= FEWEST_ROWS / 5]:
-        part = replace(job, deadline=limit.share(0.5) if limit.seconds else Deadline())
+        part = replace(job, deadline=job.deadline.share(0.5))
         with warnings.catch_warnings(action="ignore" if points else None):
             result, z = cross_predict(part, share, rows)
         if not points:
@@ -109,11 +103,10 @@ def make_plan(job: Job, target: float | None = None) -> Plan:
             evidence = Evidence(y, label_model)
         p = special.softmax(z * fit_scale(z.T, evidence.likelihoods)[0], axis=1)
         if not points:
-            worths, own = expected_information(p.T), information(evidence.likelihoods, p.T).mean()
-            start = float(p.mean(axis=0).max())
-        estimate = measure(
-            y, y.classes[p.argmax(axis=1)], label_model.assumed_selection, label_model
-        ).estimate
+            of_new, start = expected_information(p.T), float(p.mean(axis=0).max())
+            of_present = information(evidence.likelihoods, p.T).mean()
+        predicted = y.classes[p.argmax(axis=1)]
+        estimate = measure(y, predicted, label_model.assumed_selection, label_model).estimate
         if estimate.basis == "agreement":
             raise InputError(
                 "These labels are votes or come from rules, so they can't show how accuracy "
@@ -126,8 +119,8 @@ def make_plan(job: Job, target: float | None = None) -> Plan:
     table = pd.DataFrame(points[::-1], columns=names).astype({"accuracy": float})
     curve, forecasts = _curve(table, start, job.y.worth / len(y.classes)), []
     enough = curve.count_for(target, _FARTHEST * n) if target else None
-    for kind, informs in worths.items():
-        worth = informs / max(own, 1e-9)
+    for kind, informs in of_new.items():
+        worth = informs / max(of_present, 1e-9)
         needed = np.nan if enough is None else np.ceil(max(enough - n, 0) / worth)
         forecasts.append((kind, n, *curve.at(n * (1 + worth)), worth, needed))
     names = ["kind", "added", "accuracy", "low", "high", "worth", "needed"]

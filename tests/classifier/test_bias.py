@@ -12,7 +12,7 @@ from ruleout._fit.transition import match_clusters_to_classes
 from ruleout._labels.evidence import Evidence
 from ruleout._labels.label_model import LabelModel
 from ruleout._labels.uniformity import is_predictable
-from ruleout._learners.named_losses import objective_for
+from ruleout._learners.objectives import objective_for
 from ruleout._learners.protocol import Options, Problem
 from ruleout.errors import InputError, RuleOutWarning
 

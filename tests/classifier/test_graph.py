@@ -7,7 +7,7 @@ from sklearn.datasets import make_moons
 import ruleout
 from ruleout import RuleOutClassifier
 from ruleout._labels.evidence import Evidence
-from ruleout._learners.graph import fit_gaussians, graph
+from ruleout._learners.graph import fit_gaussians, train_graph
 from ruleout._learners.predictors import Layers
 from ruleout._learners.protocol import Problem
 
@@ -45,5 +45,5 @@ def test_a_folds_own_labels_have_no_say_in_its_gaussians():
 @pytest.mark.parametrize("rows", [[[0.0], [1.0]], [[1.0]] * 12, [[0.0], [1.0]] * 6])
 def test_tiny_and_flat_data_still_fit(rows):
     x = np.array(rows, dtype=np.float32)
-    trained = graph(Problem(Evidence(ruleout.labels(np.arange(len(x)) % 2))), x)
+    trained = train_graph(Problem(Evidence(ruleout.labels(np.arange(len(x)) % 2))), x)
     assert np.isfinite(trained.predictor(x, "cpu")).all()

@@ -11,7 +11,7 @@ from torch import nn
 import ruleout
 from ruleout import RuleOutClassifier
 from ruleout._labels.evidence import Evidence
-from ruleout._learners.augmentation import safe_augmentation
+from ruleout._learners.augmentation import choose_augmentation
 from ruleout._learners.folds import make_folds
 from ruleout._learners.likelihood import fit_pool_weights
 from ruleout._learners.linear import fit_at
@@ -114,7 +114,7 @@ def test_augmentation_leaves_out_moves_that_change_the_class(by, shift, flip):
     for image, k in zip(images, truth, strict=True):
         half = slice(8 * k, 8 * k + 8)
         image[0][{"side": np.s_[:, half], "height": np.s_[half], "parity": np.s_[:, k::2]}[by]] += 1
-    found = safe_augmentation(Problem(Evidence(ruleout.simulate(truth))), images)
+    found = choose_augmentation(Problem(Evidence(ruleout.simulate(truth))), images)
     assert (found.shift, found.flip) == (shift, flip)
 
 
@@ -175,7 +175,7 @@ def test_pooling_recovers_the_weights_that_made_the_labels():
     rng = np.random.default_rng(0)
     good, fair, useless = rng.normal(size=(3, 4, 20_000))
     truth = (2 * good + 0.5 * fair + rng.gumbel(size=good.shape)).argmax(axis=0)
-    weights = fit_pool_weights([good, fair, useless], np.eye(4)[truth].T)
+    weights = fit_pool_weights([good, fair, useless], np.eye(4)[truth].T, np.ones(20_000))
     np.testing.assert_allclose(weights, [2, 0.5, 0], atol=0.06)
 
 

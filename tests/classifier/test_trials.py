@@ -7,7 +7,8 @@ import ruleout
 from ruleout import RuleOutClassifier
 from ruleout._labels.evidence import Evidence
 from ruleout._learners.protocol import CLEAR_GAIN, Problem
-from ruleout._learners.trees import trees
+from ruleout._learners.registry import Family
+from ruleout._learners.trees import train_trees
 
 X = np.random.default_rng(0).normal(size=(600, 3)).astype(np.float32)
 TRUTH, FOLD = X.argmax(axis=1), np.arange(200)
@@ -27,7 +28,7 @@ def test_the_gain_is_a_paired_test_on_the_held_out_rows():
 
 
 def test_trees_stop_after_their_trial_only_where_they_add_nothing():
-    rounds = [trees(problem(pool), X).history["step"][-1] for pool in (PERFECT, BLANK)]
+    rounds = [train_trees(problem(pool), X).history["step"][-1] for pool in (PERFECT, BLANK)]
     assert rounds[0] == 10
     assert rounds[1] >= 20
 
@@ -41,3 +42,15 @@ def test_straight_borders_get_no_mlp_and_steps_keep_their_trees():
     assert "linear" in straight.partition("weighed")[0]
     striped = RuleOutClassifier().fit(x, ruleout.labels(is_=np.floor(3 * x[:, 0]) % 2)).summary_
     assert striped[-1].startswith("Model: trees")
+
+
+def test_a_plan_that_is_out_of_time_trains_only_the_first_family(monkeypatch):
+    trained, train = set(), Family.train
+
+    def watched(family, *arguments):
+        trained.add(family.name)
+        return train(family, *arguments)
+
+    monkeypatch.setattr(Family, "train", watched)
+    ruleout.plan(X, ruleout.simulate(TRUTH), time_limit=1e-6)
+    assert trained == {"linear"}

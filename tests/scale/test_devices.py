@@ -16,9 +16,9 @@ from ruleout import RuleOutClassifier, losses, papers
 from ruleout._devices import pick_device, seeded
 from ruleout._labels.evidence import Evidence
 from ruleout._labels.label_model import LabelModel
-from ruleout._learners.named_losses import objective_for
+from ruleout._learners.augmentation import Augment
+from ruleout._learners.objectives import objective_for
 from ruleout._learners.protocol import Options, Problem
-from ruleout._training.augment import Augment
 from ruleout._training.dense import DenseStack
 from ruleout._training.networks import build
 from ruleout._training.objective import LossObjective

@@ -10,7 +10,7 @@ import ruleout
 from ruleout import RuleOutClassifier
 from ruleout._features.rows import OnDisk
 from ruleout._learners.predictors import Layers
-from ruleout._learners.warm_start import warm_start
+from ruleout._learners.trainable import warm_start
 from ruleout.errors import InputError
 
 # So little memory that 1,000 rows are the most at once.
@@ -220,3 +220,14 @@ def test_the_classes_names_stay_a_prior_while_streaming_and_updating(monkeypatch
         assert (prior.name, prior.weight) == ("class names", network.weight)
         assert accuracy(model, texts, truth) == 1
         model.partial_fit(texts[:9], y[:9])
+
+
+def test_predicting_between_batches_changes_nothing_that_a_network_learns():
+    x = np.random.default_rng(0).random((80, 8, 8), dtype=np.float32)
+    y, results = ruleout.simulate(np.arange(80) % 3), []
+    for predicts in (False, True):
+        model = RuleOutClassifier("cnn", epochs=1).partial_fit(x[:40], y[:40])
+        if predicts:
+            model.predict(x)
+        results.append(model.partial_fit(x[40:], y[40:]).predict_proba(x))
+    np.testing.assert_array_equal(*results)

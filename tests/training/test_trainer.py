@@ -6,7 +6,7 @@ from torch import nn
 import ruleout
 from ruleout import losses
 from ruleout._devices import pick_device
-from ruleout._training.augment import moved
+from ruleout._learners.augmentation import move
 from ruleout._training.dense import DenseStack
 from ruleout._training.networks import build
 from ruleout._training.objective import LossObjective, decomposed
@@ -91,9 +91,7 @@ def test_resnet32_has_the_published_size():
 
 def test_each_image_moves_on_its_own():
     x = torch.arange(6.0).view(1, 1, 2, 3).repeat(3, 1, 1, 1)
-    images = moved(
-        x, torch.tensor([1, 0, 0]), torch.tensor([0, -1, 0]), torch.tensor([0, 0, 1]) > 0
-    )
+    images = move(x, torch.tensor([1, 0, 0]), torch.tensor([0, -1, 0]), torch.tensor([0, 0, 1]) > 0)
     assert images.flatten(1).tolist() == [
         [0, 1, 2, 0, 1, 2],
         [1, 2, 2, 4, 5, 5],

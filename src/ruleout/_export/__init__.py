@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from ruleout._io.outputs import atomic_write, check_output
+from ruleout._learners.predictors import unwrap
 from ruleout._messages import import_extra
 from ruleout._model import Model
 from ruleout.errors import InputError
@@ -13,8 +14,7 @@ def export(model: Model, path: str | os.PathLike[str]) -> dict[str, dict[str, An
     """Write the graph, and describe its inputs."""
     check_output(path, kind="onnx")
     for member in model.members:
-        predictor = getattr(member.predictor, "inner", member.predictor)
-        if getattr(predictor, "architecture", None) == "own":
+        if getattr(unwrap(member.predictor), "architecture", None) == "own":
             raise refusal("it is a module of your own, and the file holds only its weights.")
         if member.family == "scikit":
             raise refusal(

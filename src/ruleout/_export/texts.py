@@ -2,7 +2,7 @@
 
 ONNX's own lower case depends on the locale, and its tokenizers don't read words as Python does. So
 a text is only split into characters, tables say what Python makes of each, and a term is counted as
-a run of characters: a word is one with a space index each end.
+a run of characters: a word is one with a space at each end.
 """
 
 import re
@@ -64,7 +64,7 @@ class Texts:
         """As `str.lower`, with the blank symbol at both ends of each row."""
         op = self._op
         x = op("Pad", x, ints([0, 0, 0, 1]))
-        # Σ becomes ς index the end of a word, and apostrophes and the like don't end one.
+        # Σ becomes ς at the end of a word, and apostrophes and the like don't end one.
         others, places = self._pack(x, op("Not", self._is(x, _is_ignorable)))
         cased = op("Pad", self._is(others, _is_cased), ints([0, 1, 0, 1]))
         before, after = (

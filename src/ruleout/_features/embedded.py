@@ -98,9 +98,8 @@ class Embedded:
         path = cache_folder() / "embeddings" / f"{encoder.version}.sqlite"
         vectors = read_cache(path, keys)
         missing = {key: item for key, item in zip(keys, items, strict=True) if key not in vectors}
-        order = sorted(
-            missing, key=lambda key: len(missing[key])
-        )  # Like lengths need less padding.
+        # Like lengths need less padding.
+        order = sorted(missing, key=lambda key: len(missing[key]))
         for start in range(0, len(order), _BATCH):
             batch = order[start : start + _BATCH]
             embedded = encoder([missing[key] for key in batch], self.prompt)

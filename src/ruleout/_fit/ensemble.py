@@ -3,19 +3,20 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
+from itertools import compress
 
 import numpy as np
 
 from ruleout._arrays import Floats, Ints
+from ruleout._features.columns import Block
 from ruleout._features.embedded import encoders_in
 from ruleout._fit.class_names import fit_name_prior, prior_logits, with_prior
 from ruleout._fit.job import TrainingSet
 from ruleout._labels.evidence import Evidence
 from ruleout._learners.folds import make_folds, no_folds, one_split_will_do
-from ruleout._learners.likelihood import fit_pool_weights
 from ruleout._learners.predictors import Member
-from ruleout._learners.protocol import CLEAR_GAIN, Deadline, Problem, Trained
+from ruleout._learners.protocol import CLEAR_GAIN, Deadline, History, Problem, Trained
 from ruleout._learners.registry import Family, suitable_families
 from ruleout._progress import progress
 
@@ -27,16 +28,18 @@ _LARGE_GAIN = 3.0
 
 @dataclass(frozen=True)
 class BaseModel:
-    """One family's model, whose `member` has the weight 0 if the pool leaves it out.
-
-    `gain` is what it added to the families before it, in standard errors.
-    """
+    """One family's model. `gain` is what it added to those before it, in standard errors."""
 
     family: Family
     trained: Trained
-    member: Member
+    view: Block
     seconds: float
     gain: float = 0.0
+    weight: float = 0.0
+
+    @property
+    def member(self) -> Member:
+        return Member(self.family.name, self.view, self.trained.predictor, self.weight)
 
 
 @dataclass(frozen=True)
@@ -57,14 +60,14 @@ class Ensemble:
 
     @property
     def pooled(self) -> list[BaseModel]:
-        return [base for base in self.base_models if base.member.weight]
+        return [base for base in self.base_models if base.weight]
 
     @property
     def members(self) -> list[Member]:
         return with_prior([base.member for base in self.pooled], self.prior)
 
     @property
-    def history(self) -> dict[str, dict[str, list[float]]]:
+    def history(self) -> dict[str, History]:
         return {b.family.name: b.trained.history for b in self.pooled if b.trained.history}
 
     @property
@@ -85,21 +88,23 @@ class Ensemble:
         return (has_more_rows or self.problem.validation.size > 0) and 0 < seconds < deadline.left
 
     def with_evidence(self, evidence: Evidence) -> tuple["Ensemble", float]:
-        """The same models weighed under new evidence, and how far that is from the old."""
+        """No training: only new pool weights. Also gives how far the evidence has moved."""
         rows, problem = self.problem.validation, replace(self.problem, evidence=evidence)
         change = evidence[rows].distance_from(self.problem.evidence[rows]) if rows.size else 0.0
-        base_models = self.base_models
-        if change:
-            base_models = reduce(partial(_add_to_pool, problem), base_models, list[BaseModel]())
+        if not change:
+            return replace(self, problem=problem), change
+        base_models: list[BaseModel] = []
+        for base in self.base_models:
+            base_models = _add_to_pool(problem, base_models, base)
         return replace(self, problem=problem, base_models=base_models), change
 
     def retrain(self, data: TrainingSet) -> "Ensemble":
-        """The pooled families, trained again on the present evidence."""
+        """A round of EM: the pooled families train again, in the same folds, and are pooled."""
         again = fit_learners([base.family for base in self.pooled], data, self.problem)
         return replace(self, base_models=again)
 
     def refit(self, data: TrainingSet) -> list[Member]:
-        """The members trained anew on all of `data`, each where that costs little."""
+        """The last step: no folds, all of `data`, the same weights. Costly members stay as is."""
         evidence = data.evidence(self.problem.evidence.label_model)
         offset = prior_logits(self.prior, data)
         problem = replace(self.problem, evidence=evidence, folds=no_folds(), offset=offset)
@@ -147,7 +152,8 @@ def fit_ensemble(
     suitable = suitable_families(data.traits, options)
     if cross_fit:
         suitable = [family for family in suitable if not family.split]
-    families = _within_time(suitable, data, deadline)
+    first, *others = suitable
+    families = [first, *_within_time(others, data, deadline.left - first.seconds(data.traits))]
     split = any(family.split for family in families)
     prior = None if split else fit_name_prior(data, evidence)
     single = split or one_split_will_do(evidence, len(families))
@@ -156,7 +162,7 @@ def fit_ensemble(
     problem = Problem(evidence, options, folds, prior_logits(prior, data), deadline, n_categories)
     base_models = fit_learners(families, data, problem)
     tried = [base.family for base in base_models]
-    untried = [f.name for f in suitable if f not in tried and not _is_spared(f, base_models)]
+    untried = [f.name for f in suitable if f not in tried and not _is_skipped(f, base_models)]
     return Ensemble(problem, base_models, prior, [family.name for family in tried], untried)
 
 
@@ -169,7 +175,11 @@ def fit_learners(families: list[Family], data: TrainingSet, problem: Problem) ->
     usual = [family.seconds(data.traits) for family in families]
     with progress("Training", sum(usual), problem.options.verbose and one_bar) as advance:
         for turn, family in enumerate(families):
-            if _is_worth_trying(family, base_models, data, problem.deadline):
+            # How many times longer than usual the work takes here. A second may go to imports.
+            expected = sum(base.family.seconds(data.traits) for base in base_models) + 1
+            pace = sum(base.seconds for base in base_models) / expected
+            in_time = not pace or _within_time([family], data, problem.deadline.left / pace)
+            if in_time and not _is_skipped(family, base_models):
                 share = 2 * usual[turn] / sum(usual[turn:])
                 deadline = problem.deadline.share(min(0.95, share if turn else max(share, 0.8)))
                 pool = _sum_logits(base_models, problem) if base_models else None
@@ -183,53 +193,32 @@ def _fit_family(family: Family, data: TrainingSet, problem: Problem) -> BaseMode
     started, view = time.monotonic(), family.view_of(data.views)
     problem = replace(problem, unlabelled=partial(data.unlabelled, view))
     trained = family.train(problem, data.features(view))
-    member = Member(family.name, view, trained.predictor, 0.0)
-    return BaseModel(family, trained, member, time.monotonic() - started)
+    return BaseModel(family, trained, view, time.monotonic() - started)
 
 
-def _is_spared(family: Family, earlier: list[BaseModel]) -> bool:
-    """Whether the family that stood trial for this one gained too little."""
+def _is_skipped(family: Family, earlier: list[BaseModel]) -> bool:
+    """Whether the cheaper family that this one `follows` gained too little."""
     return any(base.family.model == family.follows and base.gain < _LARGE_GAIN for base in earlier)
 
 
-def _is_worth_trying(
-    family: Family, earlier: list[BaseModel], data: TrainingSet, deadline: Deadline
-) -> bool:
-    if _is_spared(family, earlier):
-        return False
-    # How many times longer than usual the work takes here. A second may go to imports.
-    expected = sum(base.family.seconds(data.traits) for base in earlier) + 1
-    pace = sum(base.seconds for base in earlier) / expected
-    return deadline.left >= _LEAST_SHARE_OF_TIME * family.seconds(data.traits) * pace
-
-
-def _within_time(families: list[Family], data: TrainingSet, deadline: Deadline) -> list[Family]:
-    """The first family, and each later one that there is time for."""
-    kept = families[:1]
-    for family in families[1:]:
-        later = sum(one.seconds(data.traits) for one in [*kept[1:], family])
-        if kept[0].seconds(data.traits) + _LEAST_SHARE_OF_TIME * later < deadline.left:
+def _within_time(families: list[Family], data: TrainingSet, seconds: float) -> list[Family]:
+    """Those of the families, in order, that can each have their least share of so much time."""
+    kept: list[Family] = []
+    for family in families:
+        if _LEAST_SHARE_OF_TIME * sum(f.seconds(data.traits) for f in [*kept, family]) < seconds:
             kept.append(family)
     return kept
 
 
 def _add_to_pool(problem: Problem, earlier: list[BaseModel], new: BaseModel) -> list[BaseModel]:
-    """Measure a model's gain, and weigh all that gained clearly by the validation labels."""
+    """Measure a model's gain, and weigh all that gained clearly. The others get the weight 0."""
     pool = _sum_logits(earlier, problem) if earlier else None
-    base_models = [
-        *earlier,
-        replace(new, gain=replace(problem, pool=pool).gain(new.trained.logits)),
-    ]
-    added = [base for base in base_models if base.gain >= CLEAR_GAIN]
-    logits = [problem.shifted(base.trained.logits) for base in added]
-    weights = fit_pool_weights(logits, problem.validation_likelihoods, problem.validation_weights)
-    by_name = {base.family.name: float(w) for base, w in zip(added, weights, strict=True)}
-    return [
-        replace(base, member=replace(base.member, weight=by_name.get(base.family.name, 0.0)))
-        for base in base_models
-    ]
+    models = [*earlier, replace(new, gain=replace(problem, pool=pool).gain(new.trained.logits))]
+    weights, added = np.zeros(len(models)), [base.gain >= CLEAR_GAIN for base in models]
+    weights[added] = problem.fit_weights(base.trained.logits for base in compress(models, added))
+    return [replace(base, weight=w) for base, w in zip(models, weights.tolist(), strict=True)]
 
 
 def _sum_logits(base_models: list[BaseModel], problem: Problem) -> Floats:
-    each = [base.member.weight * problem.shifted(base.trained.logits) for base in base_models]
+    each = [base.weight * problem.with_offset(base.trained.logits) for base in base_models]
     return np.sum(each, axis=0, dtype=np.float32)

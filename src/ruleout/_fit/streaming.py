@@ -1,27 +1,55 @@
 """Fit more rows than memory holds: choose on a sample, then learn from all that a family can."""
 
+import math
 from dataclasses import replace
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ruleout import losses
 from ruleout._arrays import Floats, Ints
+from ruleout._features.columns import Columns
 from ruleout._fit.class_names import split_off_prior, with_prior
 from ruleout._fit.fit import Fit, train
 from ruleout._fit.holdout import Predictions
 from ruleout._fit.job import FEWEST_ROWS, Job, TrainingSet
 from ruleout._labels.evidence import Evidence
+from ruleout._learners.augmentation import choose_augmentation
 from ruleout._learners.folds import MOST_VALIDATION_CELLS
-from ruleout._learners.likelihood import fit_pool_weights, fit_scale
+from ruleout._learners.objectives import named_loss, objective_for
 from ruleout._learners.predictors import Member, ensemble_logits
-from ruleout._learners.protocol import MOST_CELLS, Deadline
+from ruleout._learners.protocol import MOST_CELLS, Deadline, Problem
+from ruleout._learners.trainable import make_schedule, warm_start
 from ruleout._training.context import current
+from ruleout._training.objective import label_shares
+from ruleout._training.trainer import Piece, Trainer, check_finite
+from ruleout.losses._table import option_names
 
 _SAMPLE = 100_000
 _MOST_VALIDATION_ROWS = 50_000
 _MOST_PIECE_ROWS, _MOST_PIECE_CELLS = 2**16, 2**24
 # A member is trained anew only for this many times the rows that it had.
 _WORTH_A_REFIT = 1.5
+# A piece is this many runs of neighbouring rows: quick to read, and well mixed in a sorted file.
+_RUNS_A_PIECE = 128
+_FEWEST_PASSES, _MOST_PASSES = 2, 10
+
+
+class _Settings(NamedTuple):
+    """`examples` is how many a model should see. Each rate, with its decay, is one run."""
+
+    rates: list[float]
+    decays: list[float]
+    batch: int
+    examples: int
+
+
+_SETTINGS = {
+    "linear": _Settings([0.1, 0.02, 0.002], [0.0, 0.0, 0.0], 1024, 3_000_000),
+    "mlp": _Settings([0.01, 0.003], [0.1, 0.01], 1024, 5_000_000),
+    "network": _Settings([0.003], [0.05], 256, 2_000_000),
+}
 
 
 def train_streaming(job: Job, held: Ints) -> Fit:
@@ -37,16 +65,14 @@ def train_streaming(job: Job, held: Ints) -> Fit:
     members, prior = split_off_prior(first.members)
     label_model = first.label_model
     evidence = Evidence(job.y, label_model, job.weights)
-    validation = _Validation(job, rest[validates], evidence, prior)
+    stream = _Stream(job, evidence, prior, training, rest[validates])
 
     notes: dict[str, str] = {}
     for turn, member in enumerate(members):
         if member.streams:
             deadline = job.deadline.share(0.9 / (len(members) - turn))
-            members[turn], notes[member.name] = _pass_over(
-                job, member, training, validation, deadline
-            )
-    members = validation.pool(members)
+            members[turn], notes[member.name] = stream.improve(member, deadline)
+    members = stream.pool(members)
     matrix = label_model.transition_matrix
     selection = label_model.selection if matrix is None else matrix
     for turn, member in enumerate(members):
@@ -60,7 +86,7 @@ def train_streaming(job: Job, held: Ints) -> Fit:
             notes[member.name] = (
                 f"can't stream, so it took the largest sample that it can: {len(rows):,} rows"
             )
-    members = validation.pool(members)
+    members = stream.pool(members)
 
     names = [member.name for member in members]
     summary = [
@@ -72,40 +98,105 @@ def train_streaming(job: Job, held: Ints) -> Fit:
         summary.append(f"After that, these added nothing: {', '.join(dropped)}.")
     history = {name: curves for name, curves in first.history.items() if name in names}
     members = with_prior(members, prior)
-    return Fit(members, label_model, sample, summary, history, unseen=validation.predict(members))
+    return Fit(members, label_model, sample, summary, history, unseen=stream.predict(members))
 
 
-class _Validation:
-    """Rows that no member trains on. One group may hold all rows, and then every member ties."""
+class _Stream:
+    """The job's `training` rows, read in pieces, and `validation` rows that no member trains on.
 
-    def __init__(self, job: Job, rows: Ints, evidence: Evidence, prior: Member | None) -> None:
-        self.evidence, self.prior, self._rows = evidence, prior, rows
-        self._columns = job.take(rows) if rows.size else None
-        held = evidence[rows]
-        self._labels = held.likelihoods, 1.0 if held.weights is None else held.weights
+    Members add to the `prior`. If one group holds all rows, none validate, and members stay as is.
+    """
 
-    def loss(self, member: Member) -> float:
-        if self._columns is None:
-            return 0.0
-        z = self._logits(member)
-        return fit_scale(z, *self._labels)[1] if np.isfinite(z).all() else np.inf
+    def __init__(
+        self, job: Job, evidence: Evidence, prior: Member | None, training: Ints, validation: Ints
+    ) -> None:
+        self._job, self._evidence, self._prior = job, evidence, prior
+        self._training, self._validation = training, validation
+        self._options = job.options
+        # Some losses take each label's share of the training set, which a piece can't tell.
+        loss = named_loss(Problem(evidence, job.options))
+        if isinstance(loss, losses.Loss) and "shares" in option_names(loss.name):
+            loss = loss.with_defaults(shares=label_shares(job.y[training]))
+            self._options = replace(job.options, loss=loss)
+        if validation.size:
+            self._columns = job.take(validation)
+            folds: list[Ints] = [np.arange(len(validation))]
+            self._judge = replace(self._problem(validation, self._columns), folds=folds)
+
+    def improve(self, member: Member, deadline: Deadline) -> tuple[Member, str]:
+        """The best of the member and its runs over all rows, and words on that for the summary."""
+        runs, passes = self._train(member, deadline)
+        best = min([*runs, member], key=self._score) if self._validation.size else runs[0]
+        how = f"{passes:.2g} pass{'' if passes == 1 else 'es'} over all the training rows"
+        if best is member:
+            return member, f"gained nothing from {how}, and stays as the sample left it"
+        return best, f"then made {how}"
 
     def pool(self, members: list[Member]) -> list[Member]:
-        if self._columns is None:
+        """The members weighed anew, without those that add nothing."""
+        if not self._validation.size:
             return members
-        weights = fit_pool_weights([self._logits(member) for member in members], *self._labels)
-        pairs = zip(members, weights.tolist(), strict=True)
-        return [replace(member, weight=weight) for member, weight in pairs if weight]
+        weights = self._judge.fit_weights(map(self._logits, members)).tolist()
+        return [replace(one, weight=w) for one, w in zip(members, weights, strict=True) if w]
 
     def predict(self, members: list[Member]) -> Predictions | None:
-        if self._columns is None:
+        if not self._validation.size:
             return None
-        return Predictions.of(self._rows, ensemble_logits(members, self._columns).T)
+        return Predictions.of(self._validation, ensemble_logits(members, self._columns).T)
 
     def _logits(self, member: Member) -> Floats:
-        assert self._columns is not None
-        z = ensemble_logits(with_prior([replace(member, weight=1.0)], self.prior), self._columns)
+        z = ensemble_logits([replace(member, weight=1.0)], self._columns)
         return np.ascontiguousarray(z.T, dtype=np.float32)
+
+    def _score(self, member: Member) -> float:
+        return self._judge.score(z) if np.isfinite(z := self._logits(member)).all() else np.inf
+
+    def _problem(self, rows: Ints, columns: Columns | None = None) -> Problem:
+        """The problem of learning from these rows, whose `columns` may be at hand."""
+        offset = None
+        if self._prior is not None:
+            z = ensemble_logits([self._prior], columns or self._job.take(rows))
+            offset = z.T.astype(np.float32)
+        return Problem(self._evidence[rows], self._options, offset=offset)
+
+    def _shuffle(self, turn: int) -> list[Ints]:
+        """The pieces of one pass, each sorted."""
+        job = self._job
+        size = min(_MOST_PIECE_ROWS, _MOST_PIECE_CELLS // len(job.y.classes), job.capacity // 4)
+        size = max(size, FEWEST_ROWS // 4)
+        runs = self._training // max(1, size // _RUNS_A_PIECE)
+        places = np.random.default_rng([job.options.seed, 4, turn]).permutation(runs[-1] + 1)
+        order = self._training[np.argsort(places[runs], kind="stable")]
+        return [np.sort(piece) for piece in np.array_split(order, math.ceil(len(order) / size))]
+
+    def _train(self, member: Member, deadline: Deadline) -> tuple[list[Member], float]:
+        """The member after training at each rate, and the passes made."""
+        options, n, take = self._options, len(self._training), self._job.take
+        rates, decays, most_batch, examples = _SETTINGS[member.family]
+        runs = 1 if options.learning_rate else len(rates)
+        pieces = lru_cache(maxsize=1)(self._shuffle)
+        count, columns = len(pieces(0)), take(pieces(0)[0])
+        x, problem = columns.through(member.view), self._problem(pieces(0)[0], columns)
+        is_ours = member.family == "network" and isinstance(options.model, str)
+        augment = choose_augmentation(problem, x) if is_ours else None
+        model = warm_start(member.predictor, x, runs, options.device, augment)
+        passes = min(max(round(examples / n), _FEWEST_PASSES), _MOST_PASSES)
+        batch, timed = min(most_batch, max(32, n // 200)), replace(problem, deadline=deadline)
+        schedule = make_schedule(timed, passes, batch, rates, decays[:runs])
+        schedule = replace(schedule, epochs=schedule.epochs * count)  # A piece is an epoch.
+
+        def piece(step: int) -> Piece:
+            rows = pieces(step // count)[step % count]
+            loss, used = objective_for(self._problem(rows), runs, model.device, recurring=False)
+            return Piece(loss, lambda own: model.inputs(take(rows[own]).through(member.view)), used)
+
+        objective, _ = objective_for(problem, runs, model.device, recurring=False)
+        trainer, step = Trainer(model.stack, objective, schedule), 0
+        title = f"Training the {member.name} on all rows" if options.verbose else None
+        for step, values in enumerate(trainer.pieces(piece, title), 1):
+            check_finite(np.fmin.reduce(values), math.ceil(step / count))
+        trained = [replace(member, predictor=model.predictor(run)) for run in range(runs)]
+        return trained, step / count
 
 
 def _draw_sample(job: Job, training: Ints, family: str | None) -> Ints:
@@ -135,19 +226,3 @@ def _train_on_sample(
         kept = "members", "label_model", "rows", "summary", "history"
         checkpoints.save(key, lambda: {name: getattr(result, name) for name in kept}, finished=True)
     return result
-
-
-def _pass_over(
-    job: Job, member: Member, training: Ints, validation: _Validation, deadline: Deadline
-) -> tuple[Member, str]:
-    from ruleout._fit.incremental import Stream, train_on_stream
-
-    size = min(_MOST_PIECE_ROWS, _MOST_PIECE_CELLS // len(job.y.classes), job.capacity // 4)
-    size = max(size, FEWEST_ROWS // 4)
-    rows = Stream(job.rows, validation.evidence, training, size, job.options, validation.prior)
-    predictors, passes = train_on_stream(member, rows, deadline)
-    best = min([*(replace(member, predictor=p) for p in predictors), member], key=validation.loss)
-    how = f"{passes:.2g} pass{'' if passes == 1 else 'es'} over all the training rows"
-    if best is member:
-        return member, f"gained nothing from {how}, and stays as the sample left it"
-    return best, f"then made {how}"

@@ -8,19 +8,16 @@ from scipy import optimize, special
 from torch import Tensor
 
 from ruleout._arrays import Array, Floats, Ints
-from ruleout._devices import pick_device
 from ruleout._fit.job import TrainingSet
-from ruleout._labels.evidence import Evidence
+from ruleout._labels.evidence import Evidence, softmax
 from ruleout._labels.label_model import LabelModel
 from ruleout._labels.selection import selection_matrix
 from ruleout._labels.statements import Source
 from ruleout._learners.folds import make_folds
-from ruleout._learners.likelihood import softmax
 from ruleout._learners.linear import follow_path
-from ruleout._learners.mlp import new_stack, schedule_for
+from ruleout._learners.mlp import make_mlps, schedule_for
 from ruleout._learners.objectives import Likelihood
 from ruleout._learners.protocol import Deadline, Problem
-from ruleout._learners.scaling import Scaling
 from ruleout._training.trainer import Trainer
 
 _HIDDEN, _DECAY = 64, 4.0
@@ -105,8 +102,8 @@ def search_matrix(data: TrainingSet, x: Array, deadline: Deadline) -> tuple[Floa
     # All rows choose among the starts: the held-out ones alone are too few to tell them apart.
     costs += _ENTROPY_AMONG_STARTS * special.entr(p).sum(axis=(1, 2)) - fits.sum(axis=1)
     best, seen = int(costs[:-1].argmin()), problem.seen[0] > 0
-    # Any matrix that is fitted explains biased labels better. It must earn its other classifier.
-    rival = log_likelihoods(p[-1], _matrix_under(p[-1][:, seen], draws[seen]))
+    # Any matrix that is fitted explains biased labels better. So the rival gets one too.
+    rival = log_likelihoods(p[-1], _fit_matrix(p[-1][:, seen], draws[seen]))
     blind = log_likelihoods(p[-1], np.tile(draws.sum(0) / draws.sum(), (len(uniform), 1)))
     gain, explained = ((fits[best] - other)[problem.validation].sum() for other in (rival, blind))
     beats_uniform = bool(
@@ -137,10 +134,9 @@ def count_matrix(data: TrainingSet, x: Array, deadline: Deadline) -> LabelModel:
 
 def _train_starts(problem: Problem, draws: Floats, x: Array) -> tuple[Floats, Floats, Floats]:
     """Each start's probabilities (K, n), its matrix, and that matrix's cost under the prior."""
-    inputs = Scaling.of(x).rows(x, device := pick_device(problem.options.device))
-    rows = problem.evidence.examples(np.flatnonzero(problem.seen[0]))
-    stack = new_stack(problem, inputs, len(_STARTS), _HIDDEN)
-    objective = _JointLikelihood(problem, draws, rows, device)
+    model = make_mlps(problem, x, len(_STARTS), _HIDDEN)
+    inputs, rows = model.inputs(x), problem.evidence.examples(np.flatnonzero(problem.seen[0]))
+    stack, objective = model.stack, _JointLikelihood(problem, draws, rows, model.device)
     schedule = schedule_for(problem, len(rows), [_DECAY] * len(_STARTS))
     title = "Learning the selection" if problem.options.verbose else None
     for epoch, _ in enumerate(Trainer(stack, objective, schedule).epochs(inputs, rows, title)):
@@ -152,7 +148,7 @@ def _train_starts(problem: Problem, draws: Floats, x: Array) -> tuple[Floats, Fl
     return softmax(stack.logits(inputs).cpu().numpy()), matrices, costs
 
 
-def _matrix_under(p: Floats, draws: Floats) -> Floats:
+def _fit_matrix(p: Floats, draws: Floats) -> Floats:
     """The matrix that best explains the draws under fixed probabilities (K, n), by EM."""
     matrix = uniform = selection_matrix("uniform", len(p))
     for _ in range(20):

@@ -58,11 +58,11 @@ class Evidence:
 
     @property
     def is_symmetric(self) -> bool:
-        """Whether the class that like items' labels favour on average is their true one."""
+        """Whether labels are unbiased: averaged over a class's items, they favour that class."""
         return self.label_model.transition_matrix is None
 
     def examples(self, rows: Ints) -> Ints:
-        """The rows to draw batches from. True labels recur if they are too few to steer a bias."""
+        """The rows to draw batches from. Among biased labels, scarce true ones are repeated."""
         if self.is_symmetric:
             return rows
         true = rows[self.y.is_from(Source.TRUE)[rows]]
@@ -70,15 +70,23 @@ class Evidence:
         return np.concatenate([rows, np.tile(true, copies)])
 
     def distance_from(self, other: "Evidence") -> float:
-        """How far the other evidence on these items lies, as a share of what it tells."""
+        """The L1 distance to other evidence on these items, over that one's from no evidence."""
         new, old = (one.likelihoods / one.likelihoods.sum(axis=0) for one in (self, other))
         return float(np.abs(new - old).sum() / max(np.abs(old - 1 / len(old)).sum(), 1e-9))
+
+
+def softmax(z: Floats) -> Floats:
+    """Probabilities from logits (..., K, n). None is so small that arithmetic on it is slow."""
+    p = z - z.max(axis=-2, keepdims=True)
+    np.exp(np.maximum(p, -50, out=p), out=p)
+    p /= p.sum(axis=-2, keepdims=True)
+    return p
 
 
 def among_candidates(
     probabilities: Floats, y: Labels, label_model: LabelModel | None = None
 ) -> Floats:
-    """Move each row's probability (n, K) onto the classes left. A model weighs contradictions."""
+    """Probabilities (n, K) given the labels. Where those contradict, the model weighs them."""
     given = np.array(probabilities)
     for rows, mask in y.blocks():
         narrowed = mask.any(axis=1) & ~mask.all(axis=1)

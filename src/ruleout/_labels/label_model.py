@@ -100,7 +100,7 @@ class LabelModel:
             logs[np.asarray(y.where(statements.trusted))] = _IMPOSSIBLE
         return np.ascontiguousarray(logs.T, dtype=np.float32)
 
-    def posterior(self, y: Labels, logits: Floats | None = None) -> Floats:
+    def posterior(self, y: Labels, logits: Floats | None = None, temperature: float = 1) -> Floats:
         """Each class's probability (K, n), given the statements and logits that didn't see them.
 
         Several votes on an item tell less than as many independent ones would, so the confidence
@@ -108,7 +108,7 @@ class LabelModel:
         """
         if logits is None:
             logits = np.log(np.ones(1) if self.class_shares is None else self.class_shares)[:, None]
-        redundancy = 1 + _CORRELATION * (count_votes(y) - 1).clip(0)
+        redundancy = temperature * (1 + _CORRELATION * (count_votes(y) - 1).clip(0))
         return scipy.special.softmax((logits + self.log_likelihoods(y)) / redundancy, axis=0)
 
     def is_fallible(self, y: Labels) -> Bools:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ruleout._arrays import Array, Floats, Ints
+from ruleout._arrays import Floats, Ints
 from ruleout._labels.classes import class_array, mentions, sorted_classes
 from ruleout._labels.labels import Labels, labels_from_pairs
 from ruleout._labels.selection import GAO_SHARES, checked_matrix, selection_matrix
@@ -63,20 +63,16 @@ def simulate(
         if selection in GAO_SHARES:
             selection = selection_matrix(selection, len(names), random_state)
     if not isinstance(selection, str):
-        rows, columns = _from_matrix(true, sizes, checked_matrix(selection, names), rng)
+        rows, columns = _draw_by_q(true, sizes, checked_matrix(selection, names), rng)
     else:
         if selection != "uniform":
             # Given the answer, the set that it rules out is uniform among the wrong classes.
             yes = rng.random(len(true)) < sizes / len(names)
             sizes = np.where(yes, len(names) - sizes if selection == "propose" else 0, sizes)
-        rows, columns = _uniform(true, sizes, names, rng)
+        rows, columns = _draw_uniform(true, sizes, len(names), rng)
     return labels_from_pairs(
         known.rows[rows], columns, known.n_rows, names, Source.COMPLEMENTARY, candidates=False
     )
-
-
-def _is_whole(value: object) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
 def draw_sizes(size: int | str, n: int, k: int, rng: np.random.Generator) -> Ints:
@@ -85,7 +81,7 @@ def draw_sizes(size: int | str, n: int, k: int, rng: np.random.Generator) -> Int
         while (again := (sizes == 0) | (sizes == k)).any():
             sizes[again] = rng.binomial(k, 0.5, again.sum())
         return sizes
-    if not _is_whole(size) or not 1 <= int(size) < k:
+    if not isinstance(size, int | np.integer) or isinstance(size, bool) or not 1 <= size < k:
         raise InputError(
             f"The size must be 'random' or a whole number from 1 to {k - 1}, one less than the "
             f"{k} classes, not {shown(size)}."
@@ -93,26 +89,26 @@ def draw_sizes(size: int | str, n: int, k: int, rng: np.random.Generator) -> Int
     return np.full(n, size)
 
 
-def _uniform(true: Ints, sizes: Ints, names: Array, rng: np.random.Generator) -> tuple[Ints, Ints]:
+def _draw_uniform(true: Ints, sizes: Ints, k: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
     """Row and class of each label, for sets that are uniform among a row's wrong classes."""
-    wrong = len(names) - 1
+    wrong = k - 1
     if sizes.max(initial=0) <= 1:
         rows = np.flatnonzero(sizes)
         picks = rng.integers(wrong, size=len(rows))
     else:
         step = max(1, 2**22 // wrong)
         blocks = [
-            sparse.csr_array(rng.permuted(np.arange(wrong) < sizes[at : at + step, None], axis=1))
-            for at in range(0, len(sizes), step)
+            sparse.csr_array(rng.permuted(np.arange(wrong) < some[:, None], axis=1))
+            for some in np.split(sizes, range(step, len(sizes), step))
         ]
         rows, picks = sparse.vstack(blocks).nonzero()
     return rows, picks + (picks >= true[rows])
 
 
-def _from_matrix(true: Ints, sizes: Ints, q: Floats, rng: np.random.Generator) -> tuple[Ints, Ints]:
+def _draw_by_q(true: Ints, sizes: Ints, q: Floats, rng: np.random.Generator) -> tuple[Ints, Ints]:
     rows = np.repeat(np.arange(len(true)), sizes)
     columns = np.empty_like(rows)
     for name in np.unique(true):
-        at = np.flatnonzero(true[rows] == name)
-        columns[at] = rng.choice(len(q), size=len(at), p=q[name])
+        own = np.flatnonzero(true[rows] == name)
+        columns[own] = rng.choice(len(q), size=len(own), p=q[name])
     return rows, columns

@@ -5,22 +5,23 @@ theirs. No label enters that, so every fold can use it. A linear model on those 
 few labels. A Gaussian for each class, fitted by EM from there, may sharpen it.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy import linalg, sparse
 from sklearn.cluster import MiniBatchKMeans
+from sklearn.neighbors import NearestNeighbors
 
 from ruleout._arrays import Array, Floats
 from ruleout._features.columns import Matrix, spread
 from ruleout._features.rows import spread_rows
-from ruleout._learners.diffusion import diffuse, lazy_walk
-from ruleout._learners.likelihood import fit_pool_weights, softmax
+from ruleout._labels.evidence import softmax
 from ruleout._learners.linear import fit_at, follow_path
 from ruleout._learners.predictors import Kernel, Layers, Predictor, similarities
 from ruleout._learners.protocol import Problem, Trained
 
-_VECTORS = 96
+_NEIGHBOURS, _VECTORS = 10, 96
 _STEPS = (30, 120, 500)
 _MOST_ROWS, _MOST_CENTRES = 20_000, 600
 # A centre is the mean of at least so many rows, so that the model holds none of them.
@@ -34,20 +35,23 @@ class _Diffusion:
     """For each number of steps, a map from a row's kernel values to its diffused vector."""
 
     def __init__(self, problem: Problem, x: Array) -> None:
-        self.rows = _all_rows(problem, x)
+        rows = x if (others := problem.unlabelled()) is None else np.vstack([x, others])
+        self.rows = np.asarray(rows[spread_rows(len(rows), _MOST_ROWS)], dtype=np.float32)
         rng = np.random.default_rng([problem.options.seed, 7])
-        self._centres = _centres(self.rows, problem.options.seed)
-        vectors = np.hstack(_diffused(self.rows, rng))
+        self._centres = _find_centres(self.rows, problem.options.seed)
+        noise = rng.standard_normal((len(self.rows), _VECTORS), dtype=np.float32)
+        centred = [v - v.mean(axis=0) for v in diffuse(lazy_walk(self.rows), noise, _STEPS)]
+        vectors = np.hstack([v / (np.linalg.norm(v, axis=1)[:, None] + 1e-12) for v in centred])
         trial = rng.permutation(len(self.rows))[:5000]
         fit, check = trial[len(trial) // 5 :], trial[: len(trial) // 5 + 1]
 
-        def miss(gamma: float) -> float:
-            weights = _ridge(similarities(self.rows[fit], self._centres, gamma), vectors[fit])
+        def squared_error(gamma: float) -> float:
+            weights = _fit_ridge(similarities(self.rows[fit], self._centres, gamma), vectors[fit])
             fitted = similarities(self.rows[check], self._centres, gamma) @ weights
             return float(np.square(fitted - vectors[check]).sum())
 
-        self._gamma = min((one / spread(self.rows) ** 2 for one in _SHARPNESS), key=miss)
-        weights = _ridge(similarities(self.rows, self._centres, self._gamma), vectors)
+        self._gamma = min((one / spread(self.rows) ** 2 for one in _SHARPNESS), key=squared_error)
+        weights = _fit_ridge(similarities(self.rows, self._centres, self._gamma), vectors)
         self._maps = np.hsplit(weights, len(_STEPS))
         near = similarities(x, self._centres, self._gamma)
         self.features = [near @ one for one in self._maps]
@@ -60,12 +64,10 @@ class _Diffusion:
         return Kernel(self._centres, self._gamma, Layers([weights], [bias]))
 
 
-def graph(problem: Problem, x: Matrix) -> Trained:
-    """The graph family."""
+def train_graph(problem: Problem, x: Matrix) -> Trained:
     diffusion = _Diffusion(problem, x)
     paths = [follow_path(problem, features) for features in diffusion.features]
-    held = problem.validation_likelihoods, problem.validation_weights
-    shares = fit_pool_weights([problem.shifted(path.logits) for path in paths], *held)
+    shares = problem.fit_weights(path.logits for path in paths)
     shares /= shares.sum()
     logits = np.tensordot(shares, [path.logits for path in paths], 1).astype(np.float32)
     predictor = diffusion.predictor([path.predictor for path in paths], shares)
@@ -82,8 +84,7 @@ def graph(problem: Problem, x: Matrix) -> Trained:
     sharpens = False
     if problem.validation.size and problem.offset is None and problem.deadline.left:
         models = by_gaussians(problem, x, diffusion)
-        pairs = zip(models, problem.folds, strict=True)
-        rival = np.hstack([model(x[fold], "cpu").T for model, fold in pairs])
+        rival = problem.predict_folds(models, x)
         if sharpens := problem.score(rival) < problem.score(logits):
             weights = np.mean([model.weights[0] for model in models], axis=0)
             mean = Layers([weights], [np.mean([model.biases[0] for model in models], axis=0)])
@@ -95,13 +96,7 @@ def graph(problem: Problem, x: Matrix) -> Trained:
     return Trained(rival, mean, refit) if sharpens else Trained(logits, predictor, refit)
 
 
-def _all_rows(problem: Problem, x: Array) -> Array:
-    others = problem.unlabelled()
-    rows = x if others is None else np.vstack([x, others])
-    return np.asarray(rows[spread_rows(len(rows), _MOST_ROWS)], dtype=np.float32)
-
-
-def _centres(rows: Array, seed: int) -> Floats:
+def _find_centres(rows: Array, seed: int) -> Floats:
     distinct = np.unique(rows, axis=0)
     count = max(min(_MOST_CENTRES, len(distinct) // 4), 1)
     means = MiniBatchKMeans(count, init="random", n_init=1, max_iter=20, random_state=seed)
@@ -112,14 +107,29 @@ def _centres(rows: Array, seed: int) -> Floats:
     return ((members @ distinct)[kept] / sizes[kept, None]).astype(np.float32)
 
 
-def _diffused(rows: Array, rng: np.random.Generator) -> list[Floats]:
-    """Each row's vector, of length 1, after each number of lazy steps."""
-    vectors = rng.standard_normal((len(rows), _VECTORS), dtype=np.float32)
-    centred = [v - v.mean(axis=0) for v in diffuse(lazy_walk(rows), vectors, _STEPS)]
-    return [v / (np.linalg.norm(v, axis=1, keepdims=True) + 1e-12) for v in centred]
+def lazy_walk(rows: Array) -> sparse.csr_array:
+    """The matrix (n, n) of a walk to each row's nearest neighbours, which rests half the time."""
+    n, count = len(rows), min(_NEIGHBOURS, len(rows) - 1)
+    if not count:
+        return sparse.eye_array(n, dtype=np.float32, format="csr")
+    distances, near = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(rows).kneighbors()
+    reach = distances[:, count // 2] + 1e-6
+    values = np.exp(-(distances**2) / (reach[:, None] * reach[near])) + 1e-6
+    edges = sparse.csr_array((values.ravel(), near.ravel(), np.arange(n + 1) * count), (n, n))
+    edges = edges.maximum(edges.T)
+    walk = sparse.diags_array(0.5 / edges.sum(axis=1)) @ edges + sparse.eye_array(n) / 2
+    return walk.tocsr().astype(np.float32)
 
 
-def _ridge(x: Floats, targets: Floats) -> Floats:
+def diffuse(walk: sparse.csr_array, values: Floats, steps: Sequence[int]) -> Iterator[Floats]:
+    """The rows' values (n, d) after each of these rising numbers of steps."""
+    for step in range(1, steps[-1] + 1):
+        values = walk @ values
+        if step in steps:
+            yield values
+
+
+def _fit_ridge(x: Floats, targets: Floats) -> Floats:
     gram = (x.T @ x).astype(np.float64)
     gram[np.diag_indices_from(gram)] += 1e-4 * gram.diagonal().mean() + 1e-9
     return linalg.solve(gram, x.T @ targets, assume_a="sym").astype(np.float32)
@@ -147,6 +157,5 @@ def fit_gaussians(problem: Problem, x: Array, others: Array, start: Predictor) -
         z = (rows @ weights.astype(np.float32) + bias.astype(np.float32)).T
     # Gaussians are far too sure of themselves. The pool's own scale does the rest.
     scale = 3 / max(float((z.max(axis=0) - np.median(z, axis=0)).mean()) / 3, 3)
-    return Layers(
-        [(scale * weights).astype("f4")], [(scale * (bias - centre @ weights)).astype("f4")]
-    )
+    weights, bias = scale * weights, scale * (bias - centre @ weights)
+    return Layers([weights.astype(np.float32)], [bias.astype(np.float32)])

@@ -9,18 +9,11 @@ import numpy as np
 from scipy import optimize
 
 from ruleout._arrays import Floats
+from ruleout._labels.evidence import softmax
 
 # In nats. With few labels these keep a model's scale near 1 and the weights near equal.
 _SCALE_PRIOR = 1.0
 _WEIGHT_PRIOR = 2.0
-
-
-def softmax(z: Floats) -> Floats:
-    """Probabilities from logits."""
-    p = z - z.max(axis=-2, keepdims=True)
-    np.exp(np.maximum(p, -50, out=p), out=p)
-    p /= p.sum(axis=-2, keepdims=True)
-    return p
 
 
 def losses(z: Floats, likelihoods: Floats) -> Floats:
@@ -28,41 +21,29 @@ def losses(z: Floats, likelihoods: Floats) -> Floats:
     return -np.log((softmax(z) * likelihoods).sum(axis=-2))
 
 
-def losses_and_gradient(z: Floats, likelihoods: Floats) -> tuple[Floats, Floats]:
-    """`losses`, and their gradient: the probabilities less those that the label leaves."""
-    p = softmax(z)
-    left = p * likelihoods
-    total = left.sum(axis=-2, keepdims=True)
-    left /= total
-    p -= left
-    return -np.log(total[..., 0, :]), p
-
-
 def total_and_gradient(
-    z: Floats, likelihoods: Floats, seen: Floats, strength: float
+    z: Floats, likelihoods: Floats, seen: Floats, strength: float = 0.0
 ) -> tuple[float, Floats, Floats]:
     """The loss of the `seen` (..., n) rows, its gradient, and the probabilities.
 
     It includes the collapse penalty, at the `strength` given.
     """
     p = softmax(z)
-    left = p * likelihoods
-    totals = left.sum(axis=-2, keepdims=True)
+    posterior = p * likelihoods
+    totals = posterior.sum(axis=-2, keepdims=True)
     sizes = p @ seen[..., None] + 1e-6
-    value = (
-        -(np.log(totals[..., 0, :]) * seen).sum(dtype=np.float64) - strength * np.log(sizes).sum()
-    )
+    fit = (np.log(totals[..., 0, :]) * seen).sum(dtype=np.float64)
     pull = strength / sizes
     gradient = (1 + pull.swapaxes(-1, -2) @ p) - pull
     gradient *= p
-    left /= totals
-    gradient -= left
+    posterior /= totals
+    gradient -= posterior
     gradient *= seen[..., None, :]
-    return float(value), gradient, p
+    return float(-fit - strength * np.log(sizes).sum()), gradient, p
 
 
 def fit_scale(z: Floats, likelihoods: Floats, counts: Floats | float = 1.0) -> tuple[float, float]:
-    """The factor that best scales logits (K, n), and the mean loss of rows that count so much."""
+    """The best factor for logits (K, n), and the mean loss, with rows weighed by `counts`."""
 
     def total(log_scale: float) -> float:
         fit = losses(z * np.float32(np.exp(log_scale)), likelihoods) * counts
@@ -72,25 +53,21 @@ def fit_scale(z: Floats, likelihoods: Floats, counts: Floats | float = 1.0) -> t
     return float(np.exp(best.x)), float(best.fun) / z.shape[1]
 
 
-def fit_pool_weights(
-    each: Sequence[Floats], likelihoods: Floats, counts: Floats | float = 1.0
-) -> Floats:
+def fit_pool_weights(each: Sequence[Floats], likelihoods: Floats, counts: Floats) -> Floats:
     """Weights of 0 or more for a sum of models' logits (K, n). They also calibrate it."""
+    even = np.full(len(each), 1 / len(each))
     if not likelihoods.size:
-        return np.full(len(each), 1 / len(each))
+        return even
     scales = np.array([fit_scale(z, likelihoods, counts)[0] for z in each])
     if len(each) == 1:
         return scales
     stacked = np.stack(each) * scales[:, None, None]
-    even = np.full(len(each), 1 / len(each))
 
     def total(weights: Floats) -> tuple[float, Floats]:
-        values, gradient = losses_and_gradient(np.tensordot(weights, stacked, 1), likelihoods)
-        away = weights - even
-        return (
-            (values * counts).sum() + _WEIGHT_PRIOR * away @ away,
-            np.tensordot(stacked, gradient * counts, 2) + 2 * _WEIGHT_PRIOR * away,
-        )
+        z, away = np.tensordot(weights, stacked, 1), weights - even
+        value, gradient, _ = total_and_gradient(z, likelihoods, counts)
+        slopes = np.tensordot(stacked, gradient, 2) + 2 * _WEIGHT_PRIOR * away
+        return value + _WEIGHT_PRIOR * away @ away, slopes
 
     bounds = [(0, None)] * len(each)
     weights = optimize.minimize(total, even, jac=True, bounds=bounds, options={"maxiter": 40}).x

@@ -3,15 +3,14 @@
 import math
 
 import numpy as np
-from torch import Tensor
 
 from ruleout._arrays import Floats
 from ruleout._devices import pick_device
 from ruleout._features.columns import Matrix
 from ruleout._learners.objectives import Likelihood
-from ruleout._learners.predictors import Layers
-from ruleout._learners.protocol import Problem, Trained
-from ruleout._learners.scaling import Scaling
+from ruleout._learners.predictors import Predictor
+from ruleout._learners.protocol import Problem, Trained, make_history
+from ruleout._learners.trainable import Trainable, make_schedule, wrap_dense
 from ruleout._training.dense import DenseStack
 from ruleout._training.trainer import Schedule, Trainer, check_finite
 
@@ -31,77 +30,56 @@ def schedule_for(problem: Problem, examples: int, decays: list[float]) -> Schedu
     epochs = options.epochs or max(2, round(steps / math.ceil(examples / batch)))
     rate = options.learning_rate or _RATE
     length = rate * epochs * math.ceil(examples / batch) / 2
-    given = options.weight_decay
-    return Schedule(
-        epochs,
-        batch,
-        rate,
-        [min(decay / length, 0.5 / rate) for decay in decays] if given is None else given,
-        options.seed,
-        one_cycle=True,
-        seconds=problem.deadline.seconds,
-    )
+    decays = [min(decay / length, 0.5 / rate) for decay in decays]
+    return make_schedule(problem, epochs, batch, [rate], decays)
 
 
-def new_stack(problem: Problem, inputs: Tensor, runs: int, hidden: int) -> DenseStack:
+def make_mlps(problem: Problem, x: Matrix, runs: int, hidden: int) -> Trainable:
     """Untrained networks with dropout and input noise."""
     seeds = np.random.SeedSequence([problem.options.seed, 2]).generate_state(runs).tolist()
-    width, device = inputs.shape[1], inputs.device
+    width, device = x.shape[1], pick_device(problem.options.device)
     # With nearly as many columns as rows, a network could tell the rows apart by their noise.
     noise = min(max(_NOISE, width / len(problem)), 1) * math.sqrt(min(width, 32) / width)
-    return DenseStack(width, problem.n_classes, seeds, hidden, device, _DROPOUT, noise)
+    stack = DenseStack(width, problem.n_classes, seeds, hidden, device, _DROPOUT, noise)
+    return wrap_dense(stack, x)
 
 
-def _trained(
-    problem: Problem, inputs: Tensor, decays: list[float], seen: Floats | None
-) -> tuple[DenseStack, list[Floats]]:
+def _train_runs(
+    problem: Problem, x: Matrix, decays: list[float], seen: Floats | None = None
+) -> tuple[Trainable, list[Floats]]:
+    """A run for each decay, and the runs' losses in each epoch."""
     rows = problem.evidence.examples(np.flatnonzero(problem.seen.any(axis=0)))
     hidden = _HIDDEN_IN_FOLDS if len(problem.folds) > 1 else _HIDDEN_ALONE
-    stack = new_stack(problem, inputs, len(decays), hidden)
-    objective = Likelihood(problem, rows, inputs.device, seen)
-    trainer = Trainer(stack, objective, schedule_for(problem, len(rows), decays))
+    model = make_mlps(problem, x, len(decays), hidden)
+    objective = Likelihood(problem, rows, model.device, seen)
+    trainer = Trainer(model.stack, objective, schedule_for(problem, len(rows), decays))
     curve: list[Floats] = []
     # The penalty starts strong, and is gone halfway.
     objective.collapse_penalty = first = 3 * problem.collapse_penalty
-    for values in trainer.epochs(inputs, rows, "MLP" if problem.options.verbose else None):
+    for values in trainer.epochs(model.inputs(x), rows, "MLP" if problem.options.verbose else None):
         curve.append(values)
         check_finite(values, len(curve))
         objective.collapse_penalty = first * max(0.0, 1 - 2 * len(curve) / trainer.schedule.epochs)
-    return stack, curve
+    return model, curve
 
 
-def mlp(problem: Problem, x: Matrix) -> Trained:
-    """The MLP family."""
+def train_mlp(problem: Problem, x: Matrix) -> Trained:
     hurried = problem.deadline.left < 30 or not problem.validation.size
     single = hurried or problem.options.weight_decay is not None
     decays = [math.sqrt(math.prod(_DECAYS))] if single else list(_DECAYS)
-    inputs = (scaling := Scaling.of(x)).rows(x, pick_device(problem.options.device))
-    folds = len(problem.folds)
+    runs = np.arange(len(decays) * len(problem.folds)).reshape(len(decays), -1)
     each_run = [decay for decay in decays for _ in problem.folds]
-    seen = np.tile(problem.seen, (len(decays), 1))
-    stack, curve = _trained(problem, inputs, each_run, seen)
+    model, curve = _train_runs(problem, x, each_run, np.tile(problem.seen, (len(decays), 1)))
+    logits = np.empty((1, problem.n_classes, 0))
     if problem.validation.size:
-        by_fold = [
-            stack.logits(inputs[fold])[at::folds].cpu().numpy()
-            for at, fold in enumerate(problem.folds)
-        ]
-        logits = np.concatenate(by_fold, axis=-1)
+        by_fold = [model.stack.logits(model.inputs(x[own])).cpu().numpy() for own in problem.folds]
+        logits = np.concatenate([z[own] for z, own in zip(by_fold, runs.T, strict=True)], axis=-1)
         check_finite(logits, len(curve))
-    else:
-        logits = np.empty((1, problem.n_classes, 0))
-    scores = [problem.score(z) for z in logits]
-    best = int(np.argmin(scores))
-    predictor = scaling.predictor([stack.layers(best * folds + at) for at in range(folds)])
-    history = {
-        "step": list(map(float, range(1, len(curve) + 1))),
-        "train": [float(values[best * folds]) for values in curve],
-        "validation": [],
-    }
+    best = int(np.argmin([problem.score(z) for z in logits]))
+    history = make_history([(step, values[runs[best, 0]]) for step, values in enumerate(curve, 1)])
 
-    def refit(problem: Problem, x: Matrix) -> Layers:
-        inputs = (scaling := Scaling.of(x)).rows(x, pick_device(problem.options.device))
+    def refit(problem: Problem, x: Matrix) -> Predictor:
         count = _REFIT_SEEDS if len(x) <= _MOST_REFIT_ROWS else 1
-        stack, _ = _trained(problem, inputs, [decays[best]] * count, None)
-        return scaling.predictor([stack.layers(run) for run in range(count)])
+        return _train_runs(problem, x, [decays[best]] * count)[0].predictor(*range(count))
 
-    return Trained(logits[best], predictor, refit, history)
+    return Trained(logits[best], model.predictor(*runs[best].tolist()), refit, history)

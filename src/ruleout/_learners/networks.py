@@ -1,27 +1,28 @@
 """Networks trained on one split: any of them with a named loss, convolutional ones, the user's."""
 
 import copy
-from collections.abc import Callable
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ruleout._arrays import Floats, Ints
 from ruleout._devices import pick_device, seeded
 from ruleout._features.columns import Matrix, flat
 from ruleout._labels.selection import selection_matrix
-from ruleout._learners.augmentation import AugmentedStack, Consistency, safe_augmentation
-from ruleout._learners.named_losses import named_loss, objective_for
-from ruleout._learners.predictors import NearestRow, Network, Predictor, nearness
+from ruleout._learners.augmentation import AugmentedStack, Consistency, choose_augmentation
+from ruleout._learners.objectives import named_loss, objective_for
+from ruleout._learners.predictors import NearestRow, Network, nearness, unwrap
 from ruleout._learners.propagation import Propagation, propagation_suits
-from ruleout._learners.protocol import Problem, Trained
-from ruleout._learners.scaling import Scaling
+from ruleout._learners.protocol import Problem, Trained, make_history
+from ruleout._learners.trainable import Trainable, make_schedule, wrap_dense, wrap_module
 from ruleout._training.dense import DenseStack
 from ruleout._training.networks import build
 from ruleout._training.objective import LossObjective, Objective
-from ruleout._training.stack import ModuleStack, as_inputs
-from ruleout._training.trainer import Schedule, Trainer, check_finite, state_of
+from ruleout._training.stack import ModuleStack
+from ruleout._training.trainer import Schedule, Trainer, check_finite
 from ruleout.errors import InputError
 
 _PAPERS_HIDDEN = 500
@@ -34,114 +35,42 @@ _MOST_CHECKS = 30
 _MARGIN = 3.0
 
 
-def _schedule(problem: Problem, kind: str, examples: int, rates: list[float]) -> Schedule:
-    options = problem.options
-    return Schedule(
-        options.epochs or int(np.clip(round(_EXAMPLES[kind] / examples), 5, 100)),
-        options.batch_size
-        or (256 if kind == "dense" and examples > 5000 else 128 if examples > 1000 else 32),
-        rates,
-        _DECAY if options.weight_decay is None else options.weight_decay,
-        options.seed,
-        one_cycle=True,
-        seconds=problem.deadline.seconds,
-    )
-
-
-def _matrix_to_decode(problem: Problem) -> Floats | None:
-    """`cpe` predicts the labels, and not the classes."""
-    loss = named_loss(problem.options, problem.evidence)
-    if getattr(loss, "name", None) != "cpe":
-        return None
-    return np.asarray(loss.options.get("Q", selection_matrix("uniform", problem.n_classes)))
-
-
-def _keep_best(
-    problem: Problem, trainer: Trainer, x: Tensor, rows: Ints, take: Callable[[int], Predictor]
-) -> Trained:
-    """Train, and keep the run and epoch that held-out labels like best. `take` copies a run."""
-    matrix = _matrix_to_decode(problem)
-    held, runs = x[problem.validation], trainer.stack.runs
-    notes = trainer.notes  # These outlive an interrupted fit.
-    histories: list[dict[str, list[float]]] = notes.setdefault(
-        "histories", [{"step": [], "train": [], "validation": []} for _ in range(runs)]
-    )
-
-    def check(epoch: int, losses: Floats, bonus: float) -> None:
-        outputs = trainer.stack.logits(held if len(held) else x[:1]).cpu().numpy()
-        sound = np.isfinite(losses) & np.isfinite(outputs).all(axis=(1, 2))
-        check_finite(np.array(0.0 if sound.any() else np.nan), epoch)
-        for run in np.flatnonzero(sound).tolist():
-            z = outputs[run] if matrix is None else nearness(outputs[run].T, matrix).T
-            z = z[:, : len(held)]
-            score = problem.score(z)
-            if epoch not in histories[run]["step"]:
-                for key, value in zip(histories[run], (epoch, losses[run], score), strict=True):
-                    histories[run][key].append(float(value))
-            if "best" not in notes or score * len(held) - bonus < notes["best"][0]:
-                notes["best"] = score * len(held) - bonus, take(run), z, run
-
-    stride = -(-trainer.schedule.epochs // _MOST_CHECKS)
-    epoch = 0
-    losses: Floats = np.zeros(runs)
-    title = "Training" if problem.options.verbose else None
-    for epoch, losses in enumerate(trainer.epochs(x, rows, title), 1):
-        if epoch % stride == 0 and trainer.resumed < epoch < trainer.schedule.epochs:
-            check(epoch, losses, 0.0)
-    check(epoch, losses, _MARGIN)
-    _, predictor, z, run = notes["best"]
-    predictor = predictor if matrix is None else NearestRow(predictor, matrix)
-    return Trained(z, predictor, None, histories[run])
-
-
-def linear_by_adam(problem: Problem, x: Matrix) -> Trained:
-    """The papers' linear model, at several learning rates."""
-    return _train_dense("linear", problem, x)
-
-
-def mlp_by_adam(problem: Problem, x: Matrix) -> Trained:
-    """The papers' MLP, at several learning rates."""
-    return _train_dense("mlp", problem, x)
-
-
-def _train_dense(name: str, problem: Problem, x: Matrix) -> Trained:
-    device = pick_device(problem.options.device)
-    inputs = (scaling := Scaling.of(flat(x))).rows(x, device)
-    rates = [problem.options.learning_rate] if problem.options.learning_rate else _RATES[name]
+def train_dense(problem: Problem, x: Matrix) -> Trained:
+    """The papers' linear model or MLP, at several learning rates."""
+    options, name, x = problem.options, problem.options.model_in_batches, flat(x)
+    rates = [options.learning_rate] if options.learning_rate else _RATES[name]
+    hidden, device = _PAPERS_HIDDEN if name == "mlp" else None, pick_device(options.device)
+    stack = DenseStack(x.shape[1], problem.n_classes, [options.seed] * len(rates), hidden, device)
     objective, rows = objective_for(problem, len(rates), device)
-    hidden = _PAPERS_HIDDEN if name == "mlp" else None
-    seeds = [problem.options.seed] * len(rates)
-    stack = DenseStack(inputs.shape[1], problem.n_classes, seeds, hidden, device)
-    trainer = Trainer(stack, objective, _schedule(problem, "dense", len(rows), rates))
-    return _keep_best(
-        problem, trainer, inputs, rows, lambda run: scaling.predictor([stack.layers(run)])
-    )
+    schedule, model = _schedule_for(problem, "dense", len(rows), rates), wrap_dense(stack, x)
+    return _keep_best(problem, model, objective, schedule, model.inputs(x), rows)
 
 
-def convolutional(problem: Problem, x: Matrix) -> Trained:
+def train_images(problem: Problem, x: Matrix) -> Trained:
     """The convolutional network that the options name; by default, the CNN."""
-    name, augment = problem.options.model.replace("auto", "cnn"), safe_augmentation(problem, x)
-    device, k = pick_device(problem.options.device), problem.n_classes
+    name, augment = problem.options.model.replace("auto", "cnn"), choose_augmentation(problem, x)
+    shape, k = list(x.shape[1:]), problem.n_classes
     with seeded(problem.options.seed):
-        module = build(name, list(x.shape[1:]), k)
-    stack = ModuleStack(nn.Sequential(augment, module), k, device, mixed=True)
+        module = build(name, shape, k)
+    device = pick_device(problem.options.device)
+    model = wrap_module(Network(name, shape, k, {}), module, device, augment)
     others = None if problem.options.names_a_loss else problem.unlabelled()
     objective: Objective
     rows: Ints
     if propagation_suits(problem, len(x) + (0 if others is None else len(others))):
         x = x if others is None else np.concatenate([x, others])
-        inputs, rows = as_inputs(x, device), np.arange(len(x))
+        inputs, rows, stack = model.inputs(x), np.arange(len(x)), cast(ModuleStack, model.stack)
         objective = Propagation(problem, flat(x), lambda: stack.features(inputs))
     else:
-        inputs = as_inputs(x, device)
-        objective, rows = objective_for(problem, 1, device)
+        inputs, (objective, rows) = model.inputs(x), objective_for(problem, 1, device)
     if problem.options.loss_name == "pocr":
-        assert isinstance(objective, LossObjective)
-        stack, objective = AugmentedStack(module, augment, k, device), Consistency(objective)
-    return _train_module(problem, inputs, name, module, stack, objective, rows)
+        objective = Consistency(cast(LossObjective, objective))
+        model = replace(model, stack=AugmentedStack(module, augment, k, device))
+    schedule = _schedule_for(problem, "cnn" if name == "cnn" else "deep", len(rows), [_RATE])
+    return _keep_best(problem, model, objective, schedule, inputs, rows)
 
 
-def own_module(problem: Problem, x: Matrix) -> Trained:
+def train_own_module(problem: Problem, x: Matrix) -> Trained:
     """A copy of the user's module, trained on from the weights that it has."""
     module = copy.deepcopy(problem.options.model).float()
     try:
@@ -153,29 +82,50 @@ def own_module(problem: Problem, x: Matrix) -> Trained:
         ) from error
     if not any(weights.requires_grad for weights in module.parameters()):
         raise InputError("The module has no parameter to train.")
-    device = pick_device(problem.options.device)
-    inputs = as_inputs(np.ascontiguousarray(x), device)
-    stack = ModuleStack(module, problem.n_classes, device)
-    result = _train_module(
-        problem, inputs, "own", module, stack, *objective_for(problem, 1, device)
-    )
-    getattr(result.predictor, "inner", result.predictor).attach(module)  # type: ignore[union-attr]
+    network = Network("own", list(x.shape[1:]), problem.n_classes, {})
+    model = wrap_module(network, module, pick_device(problem.options.device))
+    objective, rows = objective_for(problem, 1, model.device)
+    schedule = _schedule_for(problem, "own", len(rows), [_RATE])
+    result = _keep_best(problem, model, objective, schedule, model.inputs(x), rows)
+    cast(Network, unwrap(result.predictor)).attach(module)
     return result
 
 
-def _train_module(
-    problem: Problem,
-    x: Tensor,
-    name: str,
-    module: nn.Module,
-    stack: ModuleStack,
-    objective: Objective,
-    rows: Ints,
+def _schedule_for(problem: Problem, kind: str, examples: int, rates: list[float]) -> Schedule:
+    epochs = int(np.clip(round(_EXAMPLES[kind] / examples), 5, 100))
+    batch = 256 if kind == "dense" and examples > 5000 else 128 if examples > 1000 else 32
+    return make_schedule(problem, epochs, batch, rates, [_DECAY])
+
+
+def _keep_best(
+    problem: Problem, model: Trainable, loss: Objective, schedule: Schedule, x: Tensor, rows: Ints
 ) -> Trained:
-    kind = name if name in _EXAMPLES else "deep"
-    schedule = _schedule(problem, kind, len(rows), [problem.options.learning_rate or _RATE])
+    """Train, and keep the run and the epoch with the best held-out likelihood."""
+    matrix = None  # `cpe` predicts the labels, and this matrix turns those into classes.
+    if getattr(named := named_loss(problem), "name", None) == "cpe":
+        matrix = np.asarray(named.options.get("Q", selection_matrix("uniform", problem.n_classes)))
+    trainer, held = Trainer(model.stack, loss, schedule), x[problem.validation]
+    notes = trainer.notes  # These outlive an interrupted fit.
+    curves = notes.setdefault("curves", [{} for _ in range(model.stack.runs)])
 
-    def take(run: int) -> Network:
-        return Network(name, list(x.shape[1:]), problem.n_classes, state_of(module))
+    def check(epoch: int, losses: Floats, bonus: float) -> None:
+        outputs = model.stack.logits(held if len(held) else x[:1]).cpu().numpy()
+        sound = np.isfinite(losses) & np.isfinite(outputs).all(axis=(1, 2))
+        check_finite(np.array(0.0 if sound.any() else np.nan), epoch)
+        for run in np.flatnonzero(sound).tolist():
+            z = outputs[run] if matrix is None else nearness(outputs[run].T, matrix).T
+            score = problem.score(z := z[:, : len(held)])
+            curves[run].setdefault(str(epoch), (epoch, losses[run], score))
+            if "best" not in notes or score * len(held) - bonus < notes["best"][0]:
+                notes["best"] = score * len(held) - bonus, model.predictor(run), z, run
 
-    return _keep_best(problem, Trainer(stack, objective, schedule), x, rows, take)
+    stride, epoch = -(-schedule.epochs // _MOST_CHECKS), 0
+    losses: Floats = np.zeros(model.stack.runs)
+    title = "Training" if problem.options.verbose else None
+    for epoch, losses in enumerate(trainer.epochs(x, rows, title), 1):
+        if epoch % stride == 0 and trainer.resumed < epoch < schedule.epochs:
+            check(epoch, losses, 0.0)
+    check(epoch, losses, _MARGIN)
+    _, predictor, z, run = notes["best"]
+    predictor = predictor if matrix is None else NearestRow(predictor, matrix)
+    return Trained(z, predictor, None, make_history([*curves[run].values()]))

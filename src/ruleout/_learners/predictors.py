@@ -1,7 +1,7 @@
 """Trained models, as they are stored. Each maps features to logits (n, K)."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -16,7 +16,6 @@ from ruleout.errors import InputError, ModelFileError
 
 if TYPE_CHECKING:
     from torch import nn
-
 
 # Marks the member that goes by the classes' names. Model files hold it.
 PRIOR_NAME = "class names"
@@ -126,13 +125,13 @@ class Network:
         from ruleout._training.networks import build
 
         with seeded(0):
-            return self._filled(build(self.architecture, self.shape, self.n_classes))
+            return self._load_weights(build(self.architecture, self.shape, self.n_classes))
 
     def attach(self, module: "nn.Module") -> None:
         """Put the weights into the user's module, and predict with it."""
-        vars(self)["module"] = self._filled(module).cpu()
+        vars(self)["module"] = self._load_weights(module).cpu()
 
-    def _filled(self, module: "nn.Module") -> "nn.Module":
+    def _load_weights(self, module: "nn.Module") -> "nn.Module":
         import torch
 
         try:
@@ -159,6 +158,16 @@ class NearestRow:
         return nearness(self.inner(x, device), self.matrix)
 
 
+def unwrap(predictor: Predictor) -> Predictor:
+    """The model that was trained, without any `NearestRow` around it."""
+    return predictor.inner if isinstance(predictor, NearestRow) else predictor
+
+
+def rewrap(predictor: Predictor, model: Predictor) -> Predictor:
+    """The predictor with another model in place of the one that `unwrap` gives."""
+    return replace(predictor, inner=model) if isinstance(predictor, NearestRow) else model
+
+
 @stored("member")
 @dataclass(frozen=True)
 class Member:
@@ -171,9 +180,8 @@ class Member:
 
     @property
     def family(self) -> str:
-        """One of linear, mlp, network, kernel and trees."""
-        model = getattr(self.predictor, "inner", self.predictor)
-        if isinstance(model, Layers):
+        """One of linear, mlp, network, kernel, trees and scikit."""
+        if isinstance(model := unwrap(self.predictor), Layers):
             return "mlp" if model.weights[1:] else "linear"
         return type(model).__name__.lower()
 

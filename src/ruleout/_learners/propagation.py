@@ -17,8 +17,8 @@ from torch import Tensor
 from ruleout._arrays import Floats, Ints
 from ruleout._devices import pick_device
 from ruleout._features.columns import principal_axes
-from ruleout._learners.diffusion import diffuse, lazy_walk
-from ruleout._learners.likelihood import fit_pool_weights, softmax
+from ruleout._labels.evidence import softmax
+from ruleout._learners.graph import diffuse, lazy_walk
 from ruleout._learners.protocol import Problem
 from ruleout._training.objective import Objective
 
@@ -33,7 +33,7 @@ _LEAST_SECONDS_A_ROW = 0.006
 
 
 def propagation_suits(problem: Problem, n: int) -> bool:
-    """Whether n pictures, the problem's among them, leave much that neighbours can tell."""
+    """Whether there are enough pictures (n, labelled or not) and time, and the labels are weak."""
     if problem.options.names_a_loss or not problem.evidence.is_symmetric:
         return False
     known = problem.evidence.information * len(problem)
@@ -75,8 +75,7 @@ class Propagation(Objective):
     def targets(self, features: Floats, z: Floats | None = None) -> Floats:
         """Each row's probabilities (K, n), given its neighbours, the network and its own label."""
         problem, guesses = self._problem, list(self._guesses(_walk(features), z))
-        held = [guess[:, problem.validation] for guess in guesses]
-        weights = fit_pool_weights(held, problem.validation_likelihoods, problem.validation_weights)
+        weights = problem.fit_weights(guess[:, problem.validation] for guess in guesses)
         posterior = softmax(np.tensordot(weights.astype(np.float32), guesses, 1))
         posterior *= self._likelihoods
         return posterior / posterior.sum(axis=0)
@@ -94,7 +93,7 @@ class Propagation(Objective):
 
 
 def _walk(features: Floats) -> sparse.csr_array:
-    """By the cosine of the leading principal components."""
+    """A `lazy_walk` among rows whose leading principal components point the same way."""
     axes, shift = principal_axes(features, _COMPONENTS)
     rows = normalize(features @ axes - shift)
     order: Ints = np.random.default_rng(0).permutation(len(rows))

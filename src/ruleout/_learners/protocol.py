@@ -2,10 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from ruleout._learners.predictors import Predictor
 MOST_CELLS = 2**25
 # In standard errors. A model that tells nothing new gains this much about once in six times.
 CLEAR_GAIN = 0.5
+History: TypeAlias = dict[str, list[float]]
 
 
 @dataclass(frozen=True)
@@ -49,22 +50,29 @@ class Options:
         """Whether networks are to lower the user's loss, in place of the likelihood."""
         return self.loss not in ("auto", "likelihood")
 
+    @property
+    def model_in_batches(self) -> str:
+        """What `model` stands for under a named loss, or with too many rows × classes for folds."""
+        if self.model != "auto":
+            return self.model
+        return "cnn" if self.loss_name == "pocr" else "mlp" if self.names_a_loss else "linear"
+
 
 @dataclass(frozen=True)
 class Deadline:
     """When work must end, by `time.monotonic`."""
 
-    at: float = math.inf
+    end: float = math.inf
 
     @property
     def left(self) -> float:
         """Seconds."""
-        return max(self.at - time.monotonic(), 0.0)
+        return max(self.end - time.monotonic(), 0.0)
 
     @property
     def seconds(self) -> float | None:
         """`left`, or None where there is no limit."""
-        return None if self.at == math.inf else self.left
+        return None if self.end == math.inf else self.left
 
     def share(self, part: float) -> "Deadline":
         """A deadline after that part of the time left."""
@@ -111,19 +119,15 @@ class Problem:
         return np.concatenate(self.folds)
 
     @cached_property
-    def validation_likelihoods(self) -> Floats:
-        """Their `likelihoods`."""
-        return self.evidence[self.validation].likelihoods
+    def validation_labels(self) -> tuple[Floats, Floats]:
+        """Their `likelihoods` and `weights`."""
+        return self.evidence[self.validation].likelihoods, self.weights[self.validation]
 
     @cached_property
     def weights(self) -> Floats:
         """How much each row counts."""
         given = self.evidence.weights
         return np.ones(len(self), dtype=np.float32) if given is None else given
-
-    @cached_property
-    def validation_weights(self) -> Floats:
-        return self.weights[self.validation]
 
     @cached_property
     def seen(self) -> Floats:
@@ -152,14 +156,22 @@ class Problem:
         """That penalty as so many true labels for each class, up to 10, where it doesn't fade."""
         return min(10.0, self.collapse_penalty * len(self) / self.n_classes)
 
-    def shifted(self, z: Floats) -> Floats:
+    def with_offset(self, z: Floats) -> Floats:
         """Logits of the validation rows with the offset added."""
         return z if self.offset is None else z + self.offset[:, self.validation]
 
     def score(self, z: Floats) -> float:
         """The mean loss of logits (K, validation rows) at their best scale. Lower is better."""
-        held = self.validation_likelihoods, self.validation_weights
-        return fit_scale(self.shifted(z), *held)[1] if z.size else 0.0
+        return fit_scale(self.with_offset(z), *self.validation_labels)[1] if z.size else 0.0
+
+    def fit_weights(self, each: Iterable[Floats]) -> Floats:
+        """The weights that best pool several models' logits (K, validation rows)."""
+        return fit_pool_weights([self.with_offset(z) for z in each], *self.validation_labels)
+
+    def predict_folds(self, models: Sequence[Predictor], x: Matrix) -> Floats:
+        """Logits (K, validation rows), each from its fold's model."""
+        pairs = zip(models, self.folds, strict=True)
+        return np.hstack([model(x[fold], "cpu").T for model, fold in pairs])
 
     def gain(self, z: Floats, earlier: Floats | None = None) -> float:
         """By how many standard errors the pool's held-out loss falls when logits `z` join it.
@@ -174,11 +186,11 @@ class Problem:
 
     def _pooled_losses(self, z: Floats | None) -> Floats:
         assert self.pool is not None
-        logits, held = self.pool, (self.validation_likelihoods, self.validation_weights)
+        logits, (likelihoods, counts) = self.pool, self.validation_labels
         if z is not None:
-            weights = fit_pool_weights(both := [logits, self.shifted(z)], *held)
+            weights = fit_pool_weights(both := [logits, self.with_offset(z)], likelihoods, counts)
             logits = np.tensordot(weights.astype(np.float32), both, 1)
-        return losses(logits, held[0]) * held[1]
+        return losses(logits, likelihoods) * counts
 
 
 @dataclass(frozen=True)
@@ -189,10 +201,16 @@ class Trained:
         logits: (K, validation rows), each from a model that didn't see the row.
         predictor: The folds' models, averaged.
         refit: Trains a model with the chosen settings on other rows; None where that costs much.
-        history: Losses by step: lists under "step", "train" and "validation".
+        history: From `make_history`.
     """
 
     logits: Floats
     predictor: Predictor
     refit: Callable[[Problem, Matrix], Predictor] | None = None
-    history: dict[str, list[float]] | None = None
+    history: History | None = None
+
+
+def make_history(points: Sequence[Sequence[float]]) -> History:
+    """From points of a step, its training loss and, if it was measured, its validation loss."""
+    names = enumerate(("step", "train", "validation"))
+    return {name: [float(point[i]) for point in points if i < len(point)] for i, name in names}

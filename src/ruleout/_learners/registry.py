@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ruleout._features.columns import Block, Matrix
 from ruleout._features.views import Views
@@ -30,14 +30,9 @@ class Traits:
         return self.views.is_images and not self.views.embedded
 
     @property
-    def rich(self) -> bool:
-        """Whether there are the rows and the dense features for more than a linear model."""
-        dense = self.views.has_table or self.views.embedded or self.views.columns.images
-        return self.n >= _FEWEST_ROWS_TO_COMPARE and bool(dense)
-
-    @property
-    def many_pixels(self) -> bool:
-        return self.pixels and self.n >= _MANY_ROWS
+    def dense(self) -> bool:
+        """Whether the rows have any features but terms."""
+        return bool(self.views.has_table or self.views.embedded or self.views.columns.images)
 
     @property
     def work(self) -> float:
@@ -55,10 +50,8 @@ class Family:
         learner: "module:function" in this folder. It is imported when it first trains.
         view: The attribute of `Views` that gives its features.
         seconds: About how long it takes on two cores, to share out a time limit.
-        suits: Whether "auto" tries it.
-        takes: Whether it is tried when its `model` is asked for.
         split: Whether it trains on one split and not on folds.
-        follows: A cheaper family that stands trial for it, as it starts too slowly for its own.
+        follows: The `model` of a cheaper family. If that gains little, this one is skipped.
     """
 
     model: str
@@ -66,8 +59,6 @@ class Family:
     learner: str
     view: str
     seconds: Callable[[Traits], float] = lambda data: 1
-    suits: Callable[[Traits], bool] = lambda data: False
-    takes: Callable[[Traits], bool] = lambda data: True
     split: bool = False
     follows: str | None = None
 
@@ -78,77 +69,31 @@ class Family:
         return pkgutil.resolve_name(f"{__package__}.{self.learner}")(problem, x)
 
 
-def _linear(name: str, view: str, takes: Callable[[Traits], bool], cost: int = 1) -> Family:
-    def suits(data: Traits) -> bool:
-        return takes(data) and not (data.pixels and data.rich)
-
-    return Family("linear", name, "linear:linear", view, lambda d: cost * d.work, suits, takes)
-
-
-def _deep(model: str, name: str, suits: Callable[[Traits], bool] = lambda data: False) -> Family:
-    learner = "networks:convolutional"
-    return Family(model, name, learner, "images", lambda d: min(200, d.n / 100), suits, split=True)
-
-
-def _suits_trees(data: Traits) -> bool:
-    narrow = data.k <= 40 and data.views.columns.numbers.shape[1] <= 2000
-    return data.rich and data.views.has_table and narrow and not data.pixels and can_grow_trees()
-
-
-def _suits_kernel(data: Traits) -> bool:
-    return data.rich and data.k <= 300 and not data.many_pixels
-
-
-def _suits_graph(data: Traits) -> bool:
-    """Where most rows have no label."""
-    dense = data.views.has_table or data.views.embedded or data.views.columns.images
-    few = _FEWEST_ROWS_FOR_A_GRAPH <= data.n < _MANY_ROWS and data.k <= 300
-    return bool(dense) and few and data.unlabelled >= max(data.n, _FEWEST_UNLABELLED)
-
-
-# Cheap families come first.
-FAMILIES = (
-    _linear("linear", "full", lambda d: not (d.views.embedded or d.views.is_sparse)),
-    _linear("linear on embeddings", "full", lambda d: bool(d.views.embedded)),
-    _linear("linear on terms", "sparse", lambda d: d.views.is_sparse, cost=10),
-    Family(
-        "auto",
-        "linear",
-        "linear:linear",
-        "dense",
-        lambda d: d.work,
-        lambda d: d.rich and d.pixels and not d.many_pixels,
-    ),
-    Family("graph", "graph", "graph:graph", "dense", lambda d: 5 + 10 * d.work, _suits_graph),
-    Family("kernel", "kernel", "kernel:kernel", "dense", lambda d: 6 * d.work, _suits_kernel),
-    Family("trees", "trees", "trees:trees", "coded", lambda d: 6 * d.work, _suits_trees),
-    Family(
-        "mlp",
-        "MLP",
-        "mlp:mlp",
-        "dense",
-        lambda d: 4 + 2 * d.work**0.5,
-        lambda d: d.rich,
-        follows="kernel",
-    ),
-    _deep("cnn", "CNN", lambda d: d.pixels and d.n >= 2000),
-    _deep("resnet32", "resnet32"),
-    _deep("densenet22", "densenet22"),
+_LINEAR = Family("linear", "linear", "linear:train_linear", "full", lambda d: d.work)
+_ON_EMBEDDINGS = replace(_LINEAR, name="linear on embeddings")
+_ON_TERMS = replace(_LINEAR, name="linear on terms", view="sparse", seconds=lambda d: 10 * d.work)
+_ON_PIXELS = replace(_LINEAR, view="dense")
+_GRAPH = Family("graph", "graph", "graph:train_graph", "dense", lambda d: 5 + 10 * d.work)
+_KERNEL = Family("kernel", "kernel", "kernel:train_kernel", "dense", lambda d: 6 * d.work)
+_TREES = Family("trees", "trees", "trees:train_trees", "coded", lambda d: 6 * d.work)
+_MLP = Family(
+    "mlp", "MLP", "mlp:train_mlp", "dense", lambda d: 4 + 2 * d.work**0.5, follows="kernel"
 )
-MODELS = tuple(dict.fromkeys(["auto", *(family.model for family in FAMILIES)]))
-_CONVOLUTIONAL = ("cnn", "resnet32", "densenet22")
+_CNN = Family(
+    "cnn", "CNN", "networks:train_images", "images", lambda d: min(200, d.n / 100), split=True
+)
+_DEEP = [replace(_CNN, model=name, name=name) for name in ("resnet32", "densenet22")]
+_DENSE = Family("linear", "linear", "networks:train_dense", "full", split=True)
+_OWN = Family("own", "your module", "networks:train_own_module", "raw", split=True)
+_SCIKIT = Family("own", "your classifier", "scikit:train_scikit", "full")
+_BY_MODEL = {one.model: one for one in (_LINEAR, _GRAPH, _KERNEL, _TREES, _MLP, _CNN, *_DEEP)}
+MODELS = ("auto", *_BY_MODEL)
+_CONVOLUTIONAL = tuple(family.model for family in (_CNN, *_DEEP))
 _NETWORKS = ("auto", "linear", "mlp", *_CONVOLUTIONAL)
-# These work in batches, so they take any loss, and any number of classes.
-_BY_ADAM = {
-    "linear": Family("linear", "linear", "networks:linear_by_adam", "full", split=True),
-    "mlp": Family("mlp", "MLP", "networks:mlp_by_adam", "full", split=True),
-}
-_OWN = Family("own", "your module", "networks:own_module", "raw", split=True)
-_SCIKIT = Family("own", "your classifier", "scikit:scikit", "full")
 
 
 def suitable_families(data: Traits, options: Options) -> list[Family]:
-    """The families to try. The first is sure to be trained."""
+    """The families to try, cheap ones first. The first is sure to be trained."""
     if not isinstance(model := options.model, str):
         return [_OWN if hasattr(model, "state_dict") else _SCIKIT]
     if options.names_a_loss or data.n * data.k > MOST_CELLS:
@@ -157,13 +102,34 @@ def suitable_families(data: Traits, options: Options) -> list[Family]:
                 f"The model {model} takes at most {MOST_CELLS:,} rows × classes. Choose auto, "
                 "linear or mlp."
             )
-        usual = "cnn" if options.loss_name == "pocr" else "mlp"
-        model = model.replace("auto", usual if options.names_a_loss else "linear")
-        if model in _BY_ADAM:
-            return [_BY_ADAM[model]]
-    if model != "auto":
-        return [family for family in FAMILIES if family.model == model and family.takes(data)]
-    return [family for family in FAMILIES if family.suits(data)]
+        if (model := options.model_in_batches) in ("linear", "mlp"):
+            return [replace(_DENSE, model=model, name=_BY_MODEL[model].name)]
+    if model == "auto":
+        return _choose_families(data)
+    return _linear_families(data.views) if model == "linear" else [_BY_MODEL[model]]
+
+
+def _linear_families(views: Views) -> list[Family]:
+    suits = {_ON_EMBEDDINGS: views.embedded, _ON_TERMS: views.is_sparse}
+    return [family for family in suits if suits[family]] or [_LINEAR]
+
+
+def _choose_families(data: Traits) -> list[Family]:
+    """Those that "auto" tries."""
+    views, n, k = data.views, data.n, data.k
+    rich = data.dense and n >= _FEWEST_ROWS_TO_COMPARE  # Enough for more than a linear model.
+    many_pixels = data.pixels and n >= _MANY_ROWS
+    mostly_unlabelled = data.dense and data.unlabelled >= max(n, _FEWEST_UNLABELLED)
+    narrow_table = views.has_table and views.columns.numbers.shape[1] <= 2000 and not data.pixels
+    suits = dict.fromkeys(_linear_families(views), not (rich and data.pixels)) | {
+        _ON_PIXELS: rich and data.pixels and not many_pixels,
+        _GRAPH: mostly_unlabelled and _FEWEST_ROWS_FOR_A_GRAPH <= n < _MANY_ROWS and k <= 300,
+        _KERNEL: rich and k <= 300 and not many_pixels,
+        _TREES: rich and narrow_table and k <= 40 and can_grow_trees(),
+        _MLP: rich,
+        _CNN: data.pixels and n >= 2000,
+    }
+    return [family for family in suits if suits[family]]
 
 
 def _check_scikit(options: Options) -> None:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ruleout._arrays import Floats, Ints
+from ruleout._arrays import Floats
 from ruleout._features.columns import Matrix
-from ruleout._learners.likelihood import fit_scale, softmax
+from ruleout._labels.evidence import softmax
+from ruleout._learners.likelihood import fit_scale
 from ruleout._learners.protocol import Problem, Trained
 from ruleout.errors import InputError
 
@@ -38,37 +39,35 @@ class Scikit:
         return z / len(self.models)
 
 
-def scikit(problem: Problem, x: Matrix) -> Trained:
+def train_scikit(problem: Problem, x: Matrix) -> Trained:
     """Each round's weights come from out-of-fold predictions, which a forest can't memorise."""
     k, likelihoods = problem.n_classes, problem.likelihoods
     z = np.zeros_like(likelihoods) if problem.offset is None else problem.offset.copy()
-    best: tuple[float, Trained] | None = None
+    best_score = np.inf
     for _ in range(_MOST_ROUNDS):
         shares = softmax(z) * likelihoods
         shares /= shares.sum(axis=0)
-        models = [_fitted(problem, x, shares * seen, np.flatnonzero(seen)) for seen in problem.seen]
+        models = [_fit_clone(problem, x, shares, seen) for seen in problem.seen]
         if not problem.validation.size:
             return Trained(z[:, :0], Scikit(models, k))
-        pairs = zip(models, problem.folds, strict=True)
-        logits = np.hstack([Scikit([model], k)(x[fold]).T for model, fold in pairs])
-        score, last = problem.score(logits), np.inf if best is None else best[0]
+        logits = problem.predict_folds([Scikit([model], k) for model in models], x)
+        score, last = problem.score(logits), best_score
         if score < last:
-            best = score, Trained(logits, Scikit(models, k))
+            best_score, best = score, Trained(logits, Scikit(models, k))
         if score > last * (1 - _LEAST_GAIN) or not problem.deadline.left:
             break
         z = np.ascontiguousarray(Scikit(models, k)(x).T)
         z[:, problem.validation] = logits
-        z *= fit_scale(logits, problem.validation_likelihoods)[0]
-    assert best is not None
-    return best[1]
+        z *= fit_scale(logits, problem.validation_labels[0])[0]
+    return best
 
 
-def _fitted(problem: Problem, x: Matrix, weights: Floats, rows: Ints) -> Any:
-    weights = weights[:, rows]
-    classes, at = np.nonzero(weights >= _LEAST_PART * weights.max(axis=0))
+def _fit_clone(problem: Problem, x: Matrix, shares: Floats, seen: Floats) -> Any:
+    weights = (shares * seen)[:, rows := np.flatnonzero(seen)]
+    classes, places = np.nonzero(weights >= _LEAST_PART * weights.max(axis=0))
     model = clone(problem.options.model)
     try:
-        return model.fit(x[rows[at]], classes, sample_weight=weights[classes, at])
+        return model.fit(x[rows[places]], classes, sample_weight=weights[classes, places])
     except (TypeError, ValueError) as error:
         raise InputError(
             f"{type(model).__name__} failed: {str(error).rstrip('.')}. It gets centred features, "

@@ -88,15 +88,14 @@ def check_trees(model: str, n_classes: int) -> None:
     if header is None or int(header["classes"]) != n_classes:
         raise ValueError("the trees' header is malformed")
     columns, sizes = int(header["last"]) + 1, _numbers(header["tree_sizes"])
-    at, named = (
-        header.end(),
-        {len(header[key].split()) for key in ("feature_names", "feature_infos")},
-    )
+    end = header.end()
+    named = {len(header[key].split()) for key in ("feature_names", "feature_infos")}
     for size in sizes:
-        tree = _TREE.fullmatch(model, at, at := at + size)
+        tree = _TREE.fullmatch(model, end, end := end + size)
         if tree is None or not _is_sound(tree, columns):
             raise ValueError("a tree is malformed")
-    if named != {columns} or not sizes or len(sizes) % n_classes or not model.startswith(_END, at):
+    is_whole = sizes and not len(sizes) % n_classes and model.startswith(_END, end)
+    if named != {columns} or not is_whole:
         raise ValueError("the trees aren't those of their header")
 
 
@@ -122,5 +121,5 @@ def _is_sound(tree: re.Match[str], columns: int) -> bool:
         and (len(bounds), bounds[0], bounds[-1]) == (sets + 1, 0, len(words))
         and all(low < high for low, high in pairwise(bounds))
         and all(word < 2**32 for word in words)
-        and all(at.isdigit() and int(at) < sets for kind, at in splits if kind % 2)
+        and all(index.isdigit() and int(index) < sets for kind, index in splits if kind % 2)
     )

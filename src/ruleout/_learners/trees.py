@@ -1,6 +1,7 @@
 """Boosted trees: LightGBM, with the labels' likelihood as its objective."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from ruleout._arrays import Array, Floats, Ints
 from ruleout._features.columns import Matrix
 from ruleout._learners.likelihood import losses, total_and_gradient
 from ruleout._learners.predictors import Trees
-from ruleout._learners.protocol import CLEAR_GAIN, Problem, Trained
+from ruleout._learners.protocol import CLEAR_GAIN, Problem, Trained, make_history
 from ruleout._learners.tree_library import load_lightgbm
 
 _STRIDE = 10
@@ -45,7 +46,7 @@ class _Booster:
         for _ in range(rounds):
             self.model.update(fobj=self._objective)
 
-    def gain(self, x: Array) -> Floats:
+    def grow_stride(self, x: Array) -> Floats:
         """Grow for one stride, and return what that adds to the logits (n, K) of `x`."""
         done = self.model.current_iteration()
         self.model.predict(x[:1], verbosity=-1)  # LightGBM must be silenced in each thread.
@@ -88,13 +89,13 @@ def _settings(problem: Problem, n_rows: int, n_columns: int) -> dict[str, Any]:
     }
 
 
-def _cores() -> int:
+def _count_cores() -> int:
     """As many as OpenMP may use, so that OMP_NUM_THREADS and joblib's limits hold."""
     pools = [pool for pool in threadpool_info() if pool["user_api"] == "openmp"]
     return min((pool["num_threads"] for pool in pools), default=1)
 
 
-def _bias(problem: Problem) -> Floats:
+def _fit_bias(problem: Problem) -> Floats:
     """The logs of the classes' shares, by a few steps of EM."""
     shares = np.full((problem.n_classes, 1), 1 / problem.n_classes, dtype=np.float32)
     for _ in range(0 if problem.offset is not None else 10):
@@ -103,7 +104,7 @@ def _bias(problem: Problem) -> Floats:
     return np.log(shares[:, 0] / shares.sum())
 
 
-def _usable(x: Array) -> Array:
+def _ensure_variation(x: Array) -> Array:
     """LightGBM refuses a table in which no column varies, so there one is made to."""
     if (np.fmax.reduce(x, axis=0) > np.fmin.reduce(x, axis=0)).any():
         return x
@@ -112,42 +113,40 @@ def _usable(x: Array) -> Array:
     return varied
 
 
-def _grow(problem: Problem, x: Array, rounds: int) -> Trees:
-    bias = _bias(problem)
-    booster = _Booster(problem, _usable(x), np.arange(len(x)), bias)
+def _fit_all(problem: Problem, x: Array, rounds: int) -> Trees:
+    bias = _fit_bias(problem)
+    booster = _Booster(problem, _ensure_variation(x), np.arange(len(x)), bias)
     booster.grow(rounds)
     return Trees([booster.model.model_to_string()], bias)
 
 
-def trees(problem: Problem, x: Matrix) -> Trained:
-    """The tree family. The folds grow in step, and stop when the held-out likelihood does."""
+def train_trees(problem: Problem, x: Matrix) -> Trained:
+    """The folds grow in step, and stop when the held-out likelihood does."""
     if not problem.validation.size:
-        return Trained(np.empty((problem.n_classes, 0)), _grow(problem, x, _ROUNDS_UNCHECKED))
-    bias, x = _bias(problem), _usable(x)
+        return Trained(np.empty((problem.n_classes, 0)), _fit_all(problem, x, _ROUNDS_UNCHECKED))
+    bias, x = _fit_bias(problem), _ensure_variation(x)
     boosters = [_Booster(problem, x, np.flatnonzero(seen), bias) for seen in problem.seen]
-    cores = _cores()
+    cores = _count_cores()
     held = [x[fold] for fold in problem.folds]
     z = np.repeat(bias[:, None], len(problem.validation), axis=1)
-    best = np.inf, 0, z
-    history: dict[str, list[float]] = {"step": [], "train": [], "validation": []}
+    best_score, best_rounds, best_z = np.inf, 0, z
+    curve = []
     most = max(5 * _STRIDE, min(_MOST_ROUNDS, _MOST_TREES // problem.n_classes))
-    checked: tuple[int, Floats | None] = 0, None
+    checked_rounds, checked_z = 0, None
     for rounds in range(_STRIDE, most + 1, _STRIDE):
         with ThreadPoolExecutor(cores) as threads:
-            added = list(threads.map(_Booster.gain, boosters, held))
+            added = list(threads.map(_Booster.grow_stride, boosters, held))
         z = z + np.vstack(added).T.astype(np.float32)
         score = problem.score(z)
-        history["step"].append(rounds)
-        history["train"].append(boosters[0].loss)
-        history["validation"].append(score)
-        if score < best[0]:
-            best = score, rounds, z
-        if rounds >= 1.3 * best[1] + 2 * _STRIDE or not problem.deadline.left:
+        curve.append((rounds, boosters[0].loss, score))
+        if score < best_score:
+            best_score, best_rounds, best_z = score, rounds, z
+        if rounds >= 1.3 * best_rounds + 2 * _STRIDE or not problem.deadline.left:
             break
-        if rounds >= 2 * checked[0]:  # Each doubling of the rounds must add to the pool.
-            if problem.gain(z, checked[1]) < CLEAR_GAIN:
+        if rounds >= 2 * checked_rounds:  # Each doubling of the rounds must add to the pool.
+            if problem.gain(z, checked_z) < CLEAR_GAIN:
                 break
-            checked = rounds, z
-    _, rounds, z = best
+            checked_rounds, checked_z = rounds, z
+    rounds, z = best_rounds, best_z
     models = [booster.model.model_to_string(num_iteration=rounds) for booster in boosters]
-    return Trained(z, Trees(models, bias), lambda problem, x: _grow(problem, x, rounds), history)
+    return Trained(z, Trees(models, bias), partial(_fit_all, rounds=rounds), make_history(curve))
