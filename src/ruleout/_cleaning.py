@@ -135,11 +135,13 @@ def _temperature_for_rules(label_model: LabelModel, y: Labels, logits: Floats) -
     rows = np.setdiff1d(statements.item[by_rule], statements.item[statements.trusted])
     if 2 * by_rule.sum() <= (statements.source != Source.SCORE).sum() or not rows.size:
         return 1
-    rows = rows[:: len(rows) * len(y.classes) // 2**22 + 1]
-    evidence = label_model.log_likelihoods(y[rows])
-    top_two = np.sort([evidence + logits[rows].T, evidence], axis=1)[:, -2:]
-    margin, own_margin = np.ptp(top_two, axis=1).mean(axis=1)
-    return max(1, float(margin / max(own_margin, 1e-3)))
+    rows = rows[:: len(rows) * len(y.classes) // 2**18 + 1]
+    y, z = y[rows], logits[rows].T
+    alone = label_model.posterior(y).max(axis=0).mean()
+    for temperature in np.geomspace(1, 30, 36).tolist():
+        if label_model.posterior(y, z, temperature).max(axis=0).mean() <= alone:
+            break
+    return temperature
 
 
 def _doubt(label_model: LabelModel, y: Labels, posterior: Floats) -> Floats:
