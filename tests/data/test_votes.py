@@ -208,3 +208,11 @@ def test_a_logs_corrections_are_suggested_as_true_labels():
     log["right_team"] = np.where(log["verdict"] == "no", NAMES[np.arange(30) % 2], "")
     with pytest.raises(InputError, match="Try: --suggested team --answer verdict --is right_team"):
         ruleout.read(log, not_="wrong")
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_a_list_of_voters_may_spell_the_whole_header(tmp_path, separator):
+    lines = ["a,b,c", "cat,cat,dog", "dog,dog,dog", "cat,dog,cat", "dog,dog,cat"]
+    (path := tmp_path / "votes.csv").write_text("\n".join(lines).replace(",", separator))
+    cleaned = ruleout.clean(ruleout.read(path, votes="a,b,c"))
+    assert cleaned.items["label"].tolist() == ["cat", "dog", "cat", "dog"]

@@ -78,7 +78,9 @@ class TableFile:
         encoding: str | None = None,
     ) -> None:
         self._path, self._sheet = Path(path), sheet
-        expected = None if expect is None else set(map(column_key, expect)) - {""}
+        # `a,b,c` may name one column or three.
+        names = {column_key(one) for name in expect or () for one in (name, *name.split(","))}
+        expected = None if expect is None else names - {""}
         if str(path) != STANDARD_STREAM and self._path.is_dir():
             self._file, (self._read, size) = str(path), _folder_reader(self._path)
         else:
