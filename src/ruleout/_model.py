@@ -10,8 +10,7 @@ from ruleout._arrays import Array
 from ruleout._features.familiarity import Familiar
 from ruleout._features.schema import Schema
 from ruleout._io.formats import ColumnFormat
-from ruleout._io.model_file import damaged, read_model
-from ruleout._io.model_records import stored
+from ruleout._io.model_file import damaged, read_model, stored
 from ruleout._labels.classes import class_array
 from ruleout._labels.label_model import LabelModel
 from ruleout._learners.predictors import Member, Network, unwrap

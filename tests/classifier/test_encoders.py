@@ -15,7 +15,7 @@ from ruleout import RuleOutClassifier
 from ruleout._features import embedded
 from ruleout._features.columns import Columns
 from ruleout._features.images import Pixels
-from ruleout._io.model_records import decode, encode
+from ruleout._io.model_file import decode, encode
 from ruleout.errors import InputError, RuleOutWarning
 
 pytest.importorskip("sentence_transformers", reason="the encoders extra isn't installed")

@@ -12,10 +12,9 @@ import ruleout
 from ruleout import RuleOutClassifier
 from ruleout._labels.evidence import Evidence
 from ruleout._learners.augmentation import choose_augmentation
-from ruleout._learners.folds import make_folds
 from ruleout._learners.likelihood import fit_pool_weights
 from ruleout._learners.linear import fit_at
-from ruleout._learners.protocol import Problem
+from ruleout._learners.protocol import Problem, make_folds
 
 
 def accuracy(model, x, truth):

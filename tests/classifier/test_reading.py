@@ -13,7 +13,7 @@ from ruleout._features.columns import Columns
 from ruleout._features.copies import likenesses
 from ruleout._features.images import Pixels, open_image
 from ruleout._features.words import Tfidf, word_pattern
-from ruleout._io.model_records import decode, encode
+from ruleout._io.model_file import decode, encode
 
 
 def of_texts(*texts):

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from ruleout import papers
-from ruleout._training.dense import DenseStack
+from ruleout._training.stack import DenseStack
 from ruleout._training.trainer import Trainer
 from ruleout.errors import InputError
 from ruleout.papers import _stack, _sweep, _workers

@@ -19,10 +19,9 @@ from ruleout._labels.label_model import LabelModel
 from ruleout._learners.augmentation import Augment
 from ruleout._learners.objectives import objective_for
 from ruleout._learners.protocol import Options, Problem
-from ruleout._training.dense import DenseStack
 from ruleout._training.networks import build
 from ruleout._training.objective import LossObjective
-from ruleout._training.stack import ModuleStack
+from ruleout._training.stack import DenseStack, ModuleStack
 from ruleout._training.trainer import Piece, Schedule, Trainer
 
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")

@@ -7,10 +7,9 @@ import ruleout
 from ruleout import losses
 from ruleout._devices import pick_device
 from ruleout._learners.augmentation import move
-from ruleout._training.dense import DenseStack
 from ruleout._training.networks import build
 from ruleout._training.objective import LossObjective, decomposed
-from ruleout._training.stack import ModuleStack
+from ruleout._training.stack import DenseStack, ModuleStack
 from ruleout._training.trainer import Schedule, Trainer
 from ruleout.errors import InputError
 

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from ruleout._arrays import Array, Floats, Ints
-from ruleout._io.model_records import stored
+from ruleout._io.model_file import stored
 
 Matrix: TypeAlias = Array | sparse.csr_array
 _SAMPLE = 8000

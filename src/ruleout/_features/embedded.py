@@ -15,7 +15,7 @@ from ruleout._arrays import Floats
 from ruleout._cache import cache_folder
 from ruleout._features.columns import Block, Columns, leaves
 from ruleout._features.images import Pixels
-from ruleout._io.model_records import stored
+from ruleout._io.model_file import stored
 from ruleout._messages import shown, warn
 from ruleout._progress import progress
 from ruleout.errors import InputError

@@ -12,7 +12,7 @@ from ruleout._features.columns import Block, Columns, Matrix, flat
 from ruleout._features.rows import spread_rows
 from ruleout._features.tabular import OneHot
 from ruleout._features.words import Tfidf
-from ruleout._io.model_records import stored
+from ruleout._io.model_file import stored
 from ruleout._messages import warn
 from ruleout.errors import ModelFileError
 

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from ruleout._arrays import Array, Floats
 from ruleout._features.columns import Columns
-from ruleout._io.model_records import stored
+from ruleout._io.model_file import stored
 from ruleout._messages import warn
 from ruleout._progress import progress
 from ruleout.errors import InputError

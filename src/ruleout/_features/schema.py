@@ -18,7 +18,7 @@ from ruleout._features.columns import Columns
 from ruleout._io.cells import is_nested, is_tensor, is_text, sample_evenly
 from ruleout._io.formats import ColumnFormat, parse_columns
 from ruleout._io.limits import LARGEST_NUMBER
-from ruleout._io.model_records import stored
+from ruleout._io.model_file import stored
 from ruleout._io.source import PICTURE_SUFFIXES
 from ruleout._io.table import Table, counted, series_cells
 from ruleout._messages import check_choice, did_you_mean, listed, shown

@@ -14,7 +14,7 @@ from ruleout._arrays import Array, Floats, Ints
 from ruleout._features.columns import Block, Columns, Matrix, leaves
 from ruleout._features.schema import Schema
 from ruleout._io.cells import folded
-from ruleout._io.model_records import stored
+from ruleout._io.model_file import stored
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ruleout._arrays import Array, Floats
 from ruleout._features.columns import Columns
-from ruleout._io.model_records import stored
+from ruleout._io.model_file import stored
 
 _MOST_TERMS = {"word": 100_000, "char_wb": 30_000}
 # Runs of characters help with short texts and cost much on long ones, so they see only the start.

@@ -14,9 +14,17 @@ from ruleout._features.embedded import encoders_in
 from ruleout._fit.class_names import fit_name_prior, prior_logits, with_prior
 from ruleout._fit.job import TrainingSet
 from ruleout._labels.evidence import Evidence
-from ruleout._learners.folds import make_folds, no_folds, one_split_will_do
 from ruleout._learners.predictors import Member
-from ruleout._learners.protocol import CLEAR_GAIN, Deadline, History, Problem, Trained
+from ruleout._learners.protocol import (
+    CLEAR_GAIN,
+    Deadline,
+    History,
+    Problem,
+    Trained,
+    make_folds,
+    no_folds,
+    one_split_will_do,
+)
 from ruleout._learners.registry import Family, suitable_families
 from ruleout._progress import progress
 

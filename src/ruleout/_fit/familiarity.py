@@ -23,8 +23,8 @@ from ruleout._features.images import Pixels
 from ruleout._features.schema import DATE_PARTS, Schema
 from ruleout._features.tabular import DENSE_LEVELS, OneHot, Raw, Scaled, Wide, levels_of
 from ruleout._features.words import Tfidf
-from ruleout._learners.folds import shuffled_units
 from ruleout._learners.predictors import Member
+from ruleout._learners.protocol import shuffled_units
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CENTRES, _MOST_AXES = 4000, 2048, 128, 256
 _FEWEST_LABELLED, _HELD_OUT = 200, 0.2

@@ -18,8 +18,7 @@ from ruleout._features.views import Views
 from ruleout._labels.evidence import Evidence
 from ruleout._labels.label_model import LabelModel
 from ruleout._labels.labels import Labels
-from ruleout._learners.folds import shuffled_units
-from ruleout._learners.protocol import Deadline, Options
+from ruleout._learners.protocol import Deadline, Options, shuffled_units
 from ruleout._learners.registry import Traits
 
 _MOST_HELD_OUT = 10_000

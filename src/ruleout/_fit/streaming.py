@@ -16,10 +16,9 @@ from ruleout._fit.holdout import Predictions
 from ruleout._fit.job import FEWEST_ROWS, Job, TrainingSet
 from ruleout._labels.evidence import Evidence
 from ruleout._learners.augmentation import choose_augmentation
-from ruleout._learners.folds import MOST_VALIDATION_CELLS
 from ruleout._learners.objectives import named_loss, objective_for
 from ruleout._learners.predictors import Member, ensemble_logits
-from ruleout._learners.protocol import MOST_CELLS, Deadline, Problem
+from ruleout._learners.protocol import MOST_CELLS, MOST_VALIDATION_CELLS, Deadline, Problem
 from ruleout._learners.trainable import make_schedule, warm_start
 from ruleout._training.context import current
 from ruleout._training.objective import label_shares

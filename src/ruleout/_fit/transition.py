@@ -13,11 +13,10 @@ from ruleout._labels.evidence import Evidence, softmax
 from ruleout._labels.label_model import LabelModel
 from ruleout._labels.selection import selection_matrix
 from ruleout._labels.statements import Source
-from ruleout._learners.folds import make_folds
 from ruleout._learners.linear import follow_path
 from ruleout._learners.mlp import make_mlps, schedule_for
 from ruleout._learners.objectives import Likelihood
-from ruleout._learners.protocol import Deadline, Problem
+from ruleout._learners.protocol import Deadline, Problem, make_folds
 from ruleout._training.trainer import Trainer
 
 _HIDDEN, _DECAY = 64, 4.0

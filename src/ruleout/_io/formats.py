@@ -30,7 +30,7 @@ from ruleout._io.cells import (
     trimmed,
 )
 from ruleout._io.limits import LARGEST_NUMBER
-from ruleout._io.model_records import stored
+from ruleout._io.model_file import stored
 from ruleout._io.table import Table
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError

@@ -11,7 +11,7 @@ from ruleout._learners.objectives import Likelihood
 from ruleout._learners.predictors import Predictor
 from ruleout._learners.protocol import Problem, Trained, make_history
 from ruleout._learners.trainable import Trainable, make_schedule, wrap_dense
-from ruleout._training.dense import DenseStack
+from ruleout._training.stack import DenseStack
 from ruleout._training.trainer import Schedule, Trainer, check_finite
 
 _HIDDEN_IN_FOLDS, _HIDDEN_ALONE = 128, 256

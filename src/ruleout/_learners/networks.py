@@ -18,10 +18,9 @@ from ruleout._learners.predictors import NearestRow, Network, nearness, unwrap
 from ruleout._learners.propagation import Propagation, propagation_suits
 from ruleout._learners.protocol import Problem, Trained, make_history
 from ruleout._learners.trainable import Trainable, make_schedule, wrap_dense, wrap_module
-from ruleout._training.dense import DenseStack
 from ruleout._training.networks import build
 from ruleout._training.objective import LossObjective, Objective
-from ruleout._training.stack import ModuleStack
+from ruleout._training.stack import DenseStack, ModuleStack
 from ruleout._training.trainer import Schedule, Trainer, check_finite
 from ruleout.errors import InputError
 

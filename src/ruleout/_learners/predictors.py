@@ -10,7 +10,7 @@ import scipy
 
 from ruleout._arrays import Array, Floats
 from ruleout._features.columns import Block, Columns, Matrix, flat
-from ruleout._io.model_records import stored
+from ruleout._io.model_file import stored
 from ruleout._learners.tree_library import check_trees, load_lightgbm, trees_alone
 from ruleout.errors import InputError, ModelFileError
 

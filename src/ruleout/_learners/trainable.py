@@ -15,8 +15,7 @@ from ruleout._devices import pick_device
 from ruleout._features.columns import Matrix, flat, sample, spread
 from ruleout._learners.predictors import Layers, Network, Predictor, rewrap, unwrap
 from ruleout._learners.protocol import Problem
-from ruleout._training.dense import DenseStack
-from ruleout._training.stack import Inputs, ModuleStack, SparseStack, Stack, as_inputs
+from ruleout._training.stack import DenseStack, Inputs, ModuleStack, SparseStack, Stack, as_inputs
 from ruleout._training.trainer import Schedule, put, state_of
 
 _FEWEST_ROWS_TO_CENTRE = 50
