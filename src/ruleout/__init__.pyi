@@ -4,6 +4,7 @@ from . import papers as papers
 from ._active.choice import choose_questions as choose_questions
 from ._classifier import RuleOutClassifier as RuleOutClassifier
 from ._classifier import load as load
+from ._classifier import plan as plan
 from ._cleaning import Cleaned as Cleaned
 from ._cleaning import clean as clean
 from ._data.dataset import Dataset as Dataset
@@ -11,7 +12,6 @@ from ._data.dataset import read as read
 from ._evaluation import Evaluation as Evaluation
 from ._evaluation import estimate as estimate
 from ._evaluation import evaluate as evaluate
-from ._label_jobs import plan as plan
 from ._labels.build import labels as labels
 from ._labels.labels import Labels as Labels
 from ._labels.selection import selection_matrix as selection_matrix

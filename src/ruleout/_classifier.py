@@ -1,4 +1,4 @@
-"""`RuleOutClassifier`, the scikit-learn face, and `load`."""
+"""`RuleOutClassifier`, the scikit-learn face; `load`, and `plan`."""
 
 import os
 import time
@@ -31,11 +31,11 @@ from ruleout._labels.classes import class_array
 from ruleout._labels.label_model import LabelModel
 from ruleout._labels.trust import apply_trust, with_trust
 from ruleout._learners.protocol import Deadline
-from ruleout._messages import check_length, listed, recording
+from ruleout._messages import check_length, check_number, listed, recording
 from ruleout._metrics.accuracy import measure
 from ruleout._model import Model, read
 from ruleout._parameters import checked_options, checked_weights, stored_parameters
-from ruleout._planning import FEWEST_ROWS, make_plan
+from ruleout._planning import FEWEST_ROWS, Plan, make_plan
 from ruleout.errors import InputError
 
 _MOST_HASHES = 200_000
@@ -410,6 +410,36 @@ def _distinct(hashes: Array) -> Array:
 def _check_labels_given(y: Any) -> None:
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None.")
+
+
+def plan(
+    X: Any, y: Any = None, groups: Any = None, *, target: float | None = None, **parameters: Any
+) -> Plan:
+    """Measure accuracy by number of labels, and forecast what more of each kind would buy.
+
+    Args:
+        X: A `Dataset` with labels, or rows in any form that `fit` takes.
+        y: Their labels, in any form that `fit` takes.
+        groups: As for `fit`.
+        target: An accuracy to reach, from 0 to 1.
+        **parameters: Those of `RuleOutClassifier`, such as `model`.
+
+    Returns:
+        The `Plan`. It takes about twice as long as a fit.
+
+    Example:
+        >>> import ruleout
+        >>> from sklearn.datasets import load_digits
+        >>> X, truth = load_digits(return_X_y=True)
+        >>> planned = ruleout.plan(X, ruleout.simulate(truth), model="linear")
+        >>> planned.forecasts.sort_values("accuracy")["kind"].tolist()
+        ['not', 'answer', 'true']
+    """
+    if target is not None:
+        wanted = "an accuracy from 0 to 1, such as 0.9"
+        check_number("--target", target, wanted, lambda x: 0 < x <= 1)
+    classifier = RuleOutClassifier(**parameters)
+    return make_plan(classifier._job(X, y, groups, classifier.get_params(deep=False)), target)
 
 
 def _check_streams(others: list[str]) -> None:

@@ -14,22 +14,9 @@ def progress(title: str, total: float, show: bool = True) -> Iterator[Callable[[
     if not (show and (console.is_terminal or console.is_jupyter)):
         yield lambda amount: None
         return
-    from rich.progress import (
-        BarColumn,
-        Progress,
-        TaskProgressColumn,
-        TextColumn,
-        TimeRemainingColumn,
-    )
+    from rich.markup import escape
+    from rich.progress import Progress
 
-    with Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeRemainingColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-    ) as bar:
-        task = bar.add_task(title, total=total)
+    with Progress(console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(title), total=total)
         yield lambda amount: bar.advance(task, amount)

@@ -162,7 +162,7 @@ def test_a_stopped_stack_goes_on_from_its_epoch(blobs, tmp_path, monkeypatch, da
         return one_epoch(*arguments)
 
     monkeypatch.setattr(Trainer, "_one_epoch", stopping)
-    monkeypatch.setattr("ruleout._training.resume.SECONDS_BETWEEN", 0)
+    monkeypatch.setattr("ruleout._training.context.SECONDS_BETWEEN", 0)
     with pytest.raises(KeyboardInterrupt):
         papers.sweep(blobs, ["ga", "log"], out=tmp_path, **QUICK)
     (checkpoint,) = (tmp_path / "runs").glob("*/*")

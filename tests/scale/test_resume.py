@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ruleout import RuleOutClassifier, load
-from ruleout._training import resume
+from ruleout._training import context
 from ruleout._training.trainer import Trainer
 from ruleout.errors import RuleOutWarning
 
@@ -22,7 +22,7 @@ def epochs(monkeypatch):
         count["done"] += 1
         return train(*arguments)
 
-    monkeypatch.setattr(resume, "SECONDS_BETWEEN", 0)
+    monkeypatch.setattr(context, "SECONDS_BETWEEN", 0)
     monkeypatch.setattr(Trainer, "_one_epoch", counted)
     return count
 

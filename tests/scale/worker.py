@@ -11,7 +11,7 @@ import torch
 
 import ruleout
 from ruleout import RuleOutClassifier
-from ruleout._training import distributed, resume
+from ruleout._training import context, distributed
 from ruleout._training.trainer import Trainer
 from ruleout.errors import InputError
 
@@ -74,7 +74,7 @@ def compare(folder, rank):
 
 def fail(folder, rank, how):
     """The second worker gets the signal in its sixth epoch, once."""
-    resume.SECONDS_BETWEEN, train, done = 0, Trainer._one_epoch, []
+    context.SECONDS_BETWEEN, train, done = 0, Trainer._one_epoch, []
 
     def failing(*arguments):
         if rank == 1 and len(done) == 5 and not (folder / "failed").exists():

@@ -17,7 +17,7 @@ floats, doubles, ints = (partial(np.asarray, dtype=kind) for kind in ("f4", "f8"
 
 
 class Graph:
-    """It states the lowest versions that will do, so that older runtimes can load it.
+    """A graph that states the lowest versions that will do, so that older runtimes load it.
 
     Attributes:
         inputs: Each input's type, shape and columns.

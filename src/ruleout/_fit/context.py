@@ -11,8 +11,7 @@ import numpy as np
 from ruleout import __version__
 from ruleout._features.rows import spread_rows
 from ruleout._fit.job import FEWEST_ROWS, Job
-from ruleout._training.context import Context, inside, launched_rank
-from ruleout._training.resume import Checkpoints
+from ruleout._training.context import Checkpoints, Context, inside, launched_rank
 from ruleout.errors import InputError
 
 

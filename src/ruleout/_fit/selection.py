@@ -61,9 +61,9 @@ def _choose_selection(
         if not is_predictable(drawn[rows], x[rows]):
             return LabelModel(), []
         if drawn.statements.sizes.mean() >= max(k / 2, 2):
-            return _unknown("They are taken for shortlists, as --one-of gives them")
+            return _give_up("They are taken for shortlists, as --one-of gives them")
         if k > _MOST_CLASSES_TO_LEARN or data.options.names_a_loss:
-            return _unknown("The loss and the model assume that they are")
+            return _give_up("The loss and the model assume that they are")
 
     from ruleout._fit.transition import count_matrix, search_matrix
 
@@ -73,7 +73,7 @@ def _choose_selection(
     if not beats_uniform and not data.traits.pixels:
         model, names_in_doubt = count_matrix(data, x, deadline), False
     elif not beats_uniform and selection == "auto":
-        return _unknown("No selection matrix explained them better")
+        return _give_up("No selection matrix explained them better")
     notes = ["A selection matrix was learned with the model."]
     if selection == "auto":
         notes = [f"{_NOT_UNIFORM}, so a selection matrix was learned with the model."]
@@ -105,7 +105,7 @@ def _independent_rows(y: Labels, x: Array, groups: Ints | None) -> Ints:
     return np.sort(rows[distinct]) if 10 * len(distinct) >= len(rows) else rows
 
 
-def _unknown(cause: str) -> tuple[LabelModel, list[str]]:
+def _give_up(cause: str) -> tuple[LabelModel, list[str]]:
     note = (
         f"{_NOT_UNIFORM}. {cause}, so the model may be biased, and its accuracy can only be "
         "bounded. True labels or a selection matrix would help."

@@ -70,7 +70,7 @@ def train_graph(problem: Problem, x: Matrix) -> Trained:
     shares = problem.fit_weights(path.logits for path in paths)
     shares /= shares.sum()
     logits = np.tensordot(shares, [path.logits for path in paths], 1).astype(np.float32)
-    predictor = diffusion.predictor([path.predictor for path in paths], shares)
+    predictor: Predictor = diffusion.predictor([path.predictor for path in paths], shares)
 
     def by_graph(problem: Problem, diffusion: _Diffusion) -> Kernel:
         pairs = zip(diffusion.features, paths, strict=True)
@@ -87,13 +87,14 @@ def train_graph(problem: Problem, x: Matrix) -> Trained:
         rival = problem.predict_folds(models, x)
         if sharpens := problem.score(rival) < problem.score(logits):
             weights = np.mean([model.weights[0] for model in models], axis=0)
-            mean = Layers([weights], [np.mean([model.biases[0] for model in models], axis=0)])
+            bias = np.mean([model.biases[0] for model in models], axis=0)
+            logits, predictor = rival, Layers([weights], [bias])
 
     def refit(problem: Problem, every: Matrix) -> Predictor:
         anew = diffusion if np.array_equal(every, x) else _Diffusion(problem, every)
         return by_gaussians(problem, every, anew)[0] if sharpens else by_graph(problem, anew)
 
-    return Trained(rival, mean, refit) if sharpens else Trained(logits, predictor, refit)
+    return Trained(logits, predictor, refit)
 
 
 def _find_centres(rows: Array, seed: int) -> Floats:

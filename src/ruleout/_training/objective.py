@@ -108,8 +108,7 @@ class LossObjective(Objective):
             isinstance(loss, Loss) and loss.is_builtin for loss in losses
         )
         shares = torch.tensor(np.array([label_shares(y) for y in distinct]), dtype=torch.float32)
-        self._groups = []
-        self._counts = []
+        self._groups, self._counts = [], []
         for loss, members in groupby(zip(losses, labels, strict=True), key=lambda run: run[0]):
             own = [position[id(y)] for _, y in members]
             in_order = own == list(range(own[0], own[0] + len(own)))
@@ -121,20 +120,18 @@ class LossObjective(Objective):
             weights = None
             if recurring and isinstance(loss, Loss) and loss.name == "proden":
                 candidates = np.stack([~np.asarray(distinct[index]).T for index in own])
-                weights = torch.tensor(candidates / candidates.sum(1, keepdims=True)).to(
-                    device, torch.float32
-                )
+                even = candidates / candidates.sum(1, keepdims=True)
+                weights = torch.tensor(even, dtype=torch.float32, device=device)
                 self.buffers.append(weights)
             self._groups.append(_Group(loss, pick, shares[own].to(device), largest, weights))
             self._counts.append(len(own))
 
     def __call__(self, z: Tensor, examples: Tensor) -> Tensor:
         masks = self.masks[examples]
-        parts = z.split(self._counts) if len(self._counts) > 1 else [z]
-        values = [
-            group(part, masks, examples) for part, group in zip(parts, self._groups, strict=True)
-        ]
-        return torch.cat(values) if len(values) > 1 else values[0]
+        if len(self._groups) == 1:
+            return self._groups[0](z, masks, examples)
+        pairs = zip(z.split(self._counts), self._groups, strict=True)
+        return torch.cat([group(part, masks, examples) for part, group in pairs])
 
     def scores(self, z: Tensor) -> Tensor:
         """Scores (R, K, n) whose largest is each run's prediction."""

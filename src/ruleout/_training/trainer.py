@@ -16,9 +16,8 @@ from torch.nn.functional import pad
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._devices import seeded
 from ruleout._progress import progress
-from ruleout._training.context import current
+from ruleout._training.context import Checkpoints, current
 from ruleout._training.objective import Objective
-from ruleout._training.resume import Checkpoints
 from ruleout._training.stack import Inputs, Stack
 from ruleout.errors import TrainingError
 

@@ -11,10 +11,9 @@ from torch import Tensor
 from ruleout import __version__, losses
 from ruleout._arrays import Floats
 from ruleout._devices import pick_device, seeded
-from ruleout._training.context import Context, inside
+from ruleout._training.context import Checkpoints, Context, inside
 from ruleout._training.networks import build
 from ruleout._training.objective import LossObjective, OwnLoss, decomposed
-from ruleout._training.resume import Checkpoints
 from ruleout._training.stack import DenseStack, ModuleStack, Stack, as_inputs
 from ruleout._training.trainer import Schedule, Trainer
 from ruleout.papers._dataset import Dataset
