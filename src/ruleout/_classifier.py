@@ -179,7 +179,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         Returns:
             The classifier itself.
         """
-        given, fitted = self.get_params(deep=False), hasattr(self, "_model")
+        given, fitted = self.get_params(deep=False), hasattr(self, "stored_")
         options = checked_options(given)
         classes = None if classes is None else class_array(classes)
         if not fitted:
@@ -187,7 +187,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             if self.model == "auto":
                 given["model"] = "cnn" if _are_images(X) else "linear"
             return self._fit(X, y, None, given, classes=classes)
-        model = self._model
+        model = self.stored_
         _check_streams([member.family for member in model.members if not member.streams])
         if classes is not None and set(classes.tolist()) != set(model.classes):
             raise InputError(
@@ -195,7 +195,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
                 "after the first call; fit anew to add one."
             )
         X, y = self._labelled(X, y, may_be_blank=True)
-        rows, labels = self._later_rows(X), as_labels(y, self.classes_)
+        rows, labels = self.read_rows(X), as_labels(y, self.classes_)
         # A trusted annotator needn't speak in every batch.
         labels = apply_trust(with_trust(labels, trusted=self.trusted), self.label_errors, None)
         check_length(len(rows), len(labels), "y")
@@ -211,7 +211,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             model = replace(model, hashes=_distinct(np.append(model.hashes, columns.hashes())))
         summary = model.summary if _UPDATED in model.summary else [*model.summary, _UPDATED]
         model = replace(model, estimate=None, calibration=None, familiarity=None)
-        return self._adopt(replace(model, summary=summary))
+        return self.adopt(replace(model, summary=summary))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Estimate the accuracy on rows whose labels say what they are not.
@@ -226,7 +226,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             the labels are votes, the agreement with them.
         """
         X, y = self._labelled(X, y)
-        p, label_model = self.predict_proba(X), self._model.label_model
+        p, label_model = self.predict_proba(X), self.stored_.label_model
         # Scores of several fits must compare, so uniform selection isn't tested again.
         selection = "uniform" if self.selection_ == "uniform" else label_model.assumed_selection
         if (known := as_known(y, self.classes_)) is not None and len(known) == len(p):
@@ -240,13 +240,13 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model and its preprocessing to one file. A failure leaves an old one whole."""
         check_is_fitted(self)
-        if any(member.family == "scikit" for member in self._model.members):
+        if any(member.family == "scikit" for member in self.stored_.members):
             raise InputError(
                 "A scikit-learn classifier can't be saved in a model file, which holds no code. "
                 "Choose one of ruleout's own models, or pickle this one if you trust its readers."
             )
         check_output(path, kind="model")
-        write_model(path, self._model)
+        write_model(path, self.stored_)
 
     def to_onnx(self, path: str | os.PathLike[str]) -> dict[str, dict[str, Any]]:
         """Write the model, with its preprocessing, as one ONNX file. Needs the `onnx` extra.
@@ -258,7 +258,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             The `type`, `shape` and `columns` of each of the graph's inputs, by name.
         """
         check_is_fitted(self)
-        return export(self._model, path)
+        return export(self.stored_, path)
 
     def to_html(self, path: str | os.PathLike[str], X: Any, y: Any = None) -> None:
         """Write the report on the fit: figures from the `holdout` rows, and the doubted labels.
@@ -271,10 +271,10 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         check_output(path, kind="report")
         evaluation = evaluate_fit(self, X, y)
-        if FEWEST_ROWS <= self._model.seen <= _MOST_ROWS_TO_PLAN and not self.time_limit:
+        if FEWEST_ROWS <= self.stored_.seen <= _MOST_ROWS_TO_PLAN and not self.time_limit:
             quick = self.get_params(deep=False) | _QUICK
             with warnings.catch_warnings(action="ignore"), suppress(InputError):
-                evaluation.plan = make_plan(RuleOutClassifier(**quick)._job(X, y, None, quick))
+                evaluation.plan = make_plan(RuleOutClassifier(**quick).make_job(X, y, None, quick))
         evaluation.to_html(path)
 
     def __sklearn_tags__(self) -> Any:
@@ -285,9 +285,8 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         return tags
 
     def _fit(self, X: Any, y: Any, groups: Any, given: dict[str, Any], **more: Any) -> Self:
-        self._warnings = warned = list[str]()
-        with recording(warned):
-            job = self._job(X, y, groups, given, **more)
+        with recording(warned := list[str]()):
+            job = self.make_job(X, y, groups, given, **more)
             result = fit(job)
         hashes = alike = np.empty(0, np.uint64)
         if result.rows.size:
@@ -309,9 +308,10 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             calibration=result.calibration,
             familiarity=result.familiarity,
         )
-        return self._adopt(model, result)
+        self.fit_warnings_ = warned
+        return self.adopt(model, result)
 
-    def _job(
+    def make_job(
         self,
         X: Any,
         y: Any,
@@ -345,27 +345,27 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         """Rows for a fitted model, and their labels, which a `Dataset` may bring."""
         if y is None and isinstance(X, Dataset):
             check_is_fitted(self)
-            X = self._view(X)
+            X = self.view_dataset(X)
             y = X.require_labels(may_be_blank)
         _check_labels_given(y)
         return X, y
 
     def _fitted_model(self) -> Model:
-        if not hasattr(self, "_model"):
+        if not hasattr(self, "stored_"):
             check_is_fitted(self)
-        return self._model
+        return self.stored_
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     def _repr_html_(self) -> str:
-        if not hasattr(self, "_model"):
+        if not hasattr(self, "stored_"):
             return estimator_html_repr(self)
         return as_html(
             {
                 "Model": self.summary_,
                 "Classes": [f"{len(self.classes_):,}: {listed(self.classes_, 30)}"],
-                "Features": feature_lines(self._model.schema.columns),
+                "Features": feature_lines(self.stored_.schema.columns),
                 "Accuracy": [str(one) for one in (self.estimate_, self.comparison_) if one],
             }
         )
@@ -400,7 +400,7 @@ def load(
     if module is not None:
         classifier.model = model.attach(module)
     classifier.encoder = encoder or classifier.encoder
-    return classifier._adopt(model)
+    return classifier.adopt(model)
 
 
 def _distinct(hashes: Array) -> Array:
@@ -439,7 +439,7 @@ def plan(
         wanted = "an accuracy from 0 to 1, such as 0.9"
         check_number("--target", target, wanted, lambda x: 0 < x <= 1)
     classifier = RuleOutClassifier(**parameters)
-    return make_plan(classifier._job(X, y, groups, classifier.get_params(deep=False)), target)
+    return make_plan(classifier.make_job(X, y, groups, classifier.get_params(deep=False)), target)
 
 
 def _check_streams(others: list[str]) -> None:

@@ -119,7 +119,7 @@ def _with_classifier(
     from ruleout._fit.cross_fit import cross_fit_share, cross_predict
 
     classifier = RuleOutClassifier(**parameters)
-    job = classifier._job(X, y, groups, classifier.get_params(deep=False))
+    job = classifier.make_job(X, y, groups, classifier.get_params(deep=False))
     share = cross_fit_share(job)
     result, logits = cross_predict(job, share, np.arange(len(job.y)))
     label_model = result.label_model

@@ -71,14 +71,14 @@ def evaluate(
     _check_model(model)
     file, warnings = "X", list[str]()
     if isinstance(X, Dataset) and y is None:
-        X = model._view(X, open_ended=True)
+        X = model.view_dataset(X, open_ended=True)
         y, file, warnings = X.require_labels(), X.source.first.file, X.warnings
     elif y is None:
         raise InputError("Give the labels too: evaluate(model, X, y), or a Dataset that has them.")
     with recording(warnings):
         if isinstance(X, Dataset):
             X.check_ids()
-        p, rows = model.predict_proba(X), model._later_rows(X)
+        p, rows = model.predict_proba(X), model.read_rows(X)
         known = {*model.classes_.tolist()} >= {*getattr(y, "classes", np.empty(0)).tolist()}
         y = as_labels(y, model.classes_) if known else y
         check_length(len(p), len(y), "y")
@@ -88,12 +88,12 @@ def evaluate(
         shifted = not y.labelled.all() and has_covariate_shift(
             rows.take(some).numbers, p[some], y.labelled[some]
         )
-        trained = model._trained_on(X)
+        trained = model.trained_on(X)
         _warn_if_trained(file, "the model", trained[y.labelled])
         if hasattr(second := compare, "predict"):
             _check_model(second)
             try:
-                compare, seen = second.predict(X), second._trained_on(X)
+                compare, seen = second.predict(X), second.trained_on(X)
             except InputError as error:
                 raise InputError(f"The model to --compare: {error}") from error
             _warn_if_trained(file, "the second model", seen[y.labelled])
@@ -106,7 +106,7 @@ def evaluate(
     explanation = Explanation(
         model,
         _doubts(model, X, rows, y, (np.arange(len(p)), p)),
-        _importances(model, model._model.members, rows, new, y, matrix, _NO_NEW_ROWS),
+        _importances(model, model.stored_.members, rows, new, y, matrix, _NO_NEW_ROWS),
         _keywords(model, rows, (new, p[new])),
     )
     return Evaluation(f"Judged on {file}", figures, explanation, warnings)
@@ -178,7 +178,7 @@ def learn_new_errors(model: Fitted, y: Labels, p: Floats, selected: LabelModel) 
     in_doubt = y.contradicted.any() or (statements.has_annotator | statements.is_vote).any()
     if y.classes.tolist() != model.classes_.tolist():
         return LabelModel()  # The rows of a class that it lacks would pass for wrong labels.
-    if not (in_doubt or model._model.label_model.has_errors):
+    if not (in_doubt or model.stored_.label_model.has_errors):
         y = with_trust(y, trusted="true")
     return learn_errors(y, p, selected)
 
@@ -190,15 +190,17 @@ def evaluate_fit(model: Fitted, X: Any, y: Any) -> "Evaluation":
         y = X.require_labels(may_be_blank=True) if y is None else y
         title, warnings = f"Fitted on {X.source.first.file}", X.warnings
     y = with_trust(as_labels(y, model.classes_), trusted=model.trusted)
-    rows, held = model._later_rows(X), (model._held_out or _NO_ROWS)[0]
-    unseen = model._unseen or _NO_ROWS
+    rows, held = model.read_rows(X), (model.held_out_ or _NO_ROWS)[0]
+    unseen = model.unseen_ or _NO_ROWS
     explanation = Explanation(
         model,
         _doubts(model, X, rows, y, unseen),
-        _importances(model, model._judged, rows, held, y, model.selection_matrix_, _NO_HOLDOUT),
+        _importances(
+            model, model.judged_members_, rows, held, y, model.selection_matrix_, _NO_HOLDOUT
+        ),
         _keywords(model, rows, unseen),
     )
-    return Evaluation(title, model._figures, explanation, [*warnings, *model._warnings])
+    return Evaluation(title, model.figures_, explanation, [*warnings, *model.fit_warnings_])
 
 
 class Explanation(NamedTuple):
@@ -322,7 +324,7 @@ class Evaluation:
 
 
 def _check_model(model: Any) -> None:
-    if not hasattr(model, "_model"):
+    if not hasattr(model, "stored_"):
         raise InputError(
             f"{shown(model)} isn't a fitted RuleOutClassifier. Fit it, or read its file with "
             "ruleout.load. For another model's predictions, use ruleout.estimate."
@@ -358,9 +360,9 @@ def _warn_if_trained(file: str, model: str, seen: Bools) -> None:
 def _importances(
     model: Fitted, members: list[Member], rows: Rows, held: Ints, y: Labels, q: Any, lack: str
 ) -> Importances:
-    evidence, classes = Evidence(y), model._model.classes
+    evidence, classes = Evidence(y), model.stored_.classes
     if y.classes.tolist() == classes:
-        evidence = Evidence(y, replace(model._model.label_model, transition_matrix=q))
+        evidence = Evidence(y, replace(model.stored_.label_model, transition_matrix=q))
     return Importances(members, classes, rows, held[y.labelled[held]], evidence, lack)
 
 
@@ -381,6 +383,6 @@ def _doubts(model: Fitted, X: Any, rows: Rows, y: Any, unseen: Some) -> Doubts:
     both, lines, predicted = np.intersect1d(places, unseen[0], return_indices=True)
 
     def pictures(some: Ints) -> list[list[str]]:
-        return thumbnails(model._model.members, rows, both[some])
+        return thumbnails(model.stored_.members, rows, both[some])
 
     return doubts(cells.take(lines), y[both], unseen[1][predicted], model.feature_kinds_, pictures)

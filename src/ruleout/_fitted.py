@@ -14,7 +14,7 @@ from ruleout._data.dataset import Dataset
 from ruleout._data.features import parse_frame
 from ruleout._features.columns import Columns
 from ruleout._features.copies import likenesses
-from ruleout._features.familiarity import Familiar, Strangers
+from ruleout._features.familiarity import Familiarity, UnfamiliarRows
 from ruleout._features.rows import Rows
 from ruleout._features.schema import Schema
 from ruleout._features.tabular import warn_of_unseen
@@ -61,7 +61,7 @@ class Fitted:
     device = "auto"
     verbose = False
     trusted: Any = None
-    _warnings: Sequence[str] = ()
+    fit_warnings_: Sequence[str] = ()
 
     def predict(self, X: Any, labels: Any = None, min_confidence: float = 0.0) -> Array:
         """Name the likeliest class of each row.
@@ -94,7 +94,7 @@ class Fitted:
         Returns:
             An array (n, K), whose columns are in the order of `classes_`.
         """
-        return np.vstack([piece.p for piece in self._pieces(X, labels)])
+        return np.vstack([piece.p for piece in self.predict_pieces(X, labels)])
 
     def predict_sets(self, X: Any, coverage: float = 0.95, labels: Any = None) -> Bools:
         """Shortlist the classes that each row may be. The prediction is always among them.
@@ -117,7 +117,7 @@ class Fitted:
             >>> model.classes_[model.predict_sets([[3]], coverage=0.9)[0]].tolist()
             ['small']
         """
-        shortlist = self._shortlist(coverage)
+        shortlist = self.make_shortlister(coverage)
         return np.vstack([piece.shortlists(shortlist) for piece in self._watched(X, labels)])
 
     def familiarity(self, X: Any) -> Floats:
@@ -130,16 +130,16 @@ class Fitted:
             For each row, the share of held-out training rows that look stranger, from 0 to 1.
             About a tenth of the rows of known classes fall below 0.1.
         """
-        known = self._familiarity()
-        return np.concatenate([known.of(columns) for columns in self._later_rows(X).in_pieces()])
+        known = self.familiarity_model()
+        return np.concatenate([known.of(columns) for columns in self.read_rows(X).in_pieces()])
 
-    def _shortlist(self, coverage: float) -> Callable[[Floats], Bools]:
+    def make_shortlister(self, coverage: float) -> Callable[[Floats], Bools]:
         check_coverage(coverage)
         if (calibration := self._fitted_model().calibration) is None:
             raise InputError(f"This model can't give shortlists: {_STALE}. Fit it anew.")
         return calibration.at(coverage)
 
-    def _familiarity(self) -> Familiar:
+    def familiarity_model(self) -> Familiarity:
         if (model := self._fitted_model()).familiarity is not None:
             return model.familiarity
         if model.calibration is None:
@@ -150,16 +150,16 @@ class Fitted:
         )
 
     def _fitted_model(self) -> Model:
-        return self._model
+        return self.stored_
 
-    def _adopt(self, model: Model, fit: "Fit | None" = None) -> Self:
-        self._model, self._figures = model, fit.figures if fit else None
-        comparison = self._figures.comparison if self._figures else None
+    def adopt(self, model: Model, fit: "Fit | None" = None) -> Self:
+        self.stored_, self.figures_ = model, fit.figures if fit else None
+        comparison = self.figures_.comparison if self.figures_ else None
         self.comparison_ = comparison.difference if comparison else None
-        self._held_out, self._unseen = (fit.held_out, fit.unseen) if fit else (None, None)
-        self._judged: list[Member] = []
+        self.held_out_, self.unseen_ = (fit.held_out, fit.unseen) if fit else (None, None)
+        self.judged_members_: list[Member] = []
         if fit and fit.held_out:  # The members as they were before those rows reached them.
-            self._judged = fit.ensemble.members if fit.ensemble else fit.members
+            self.judged_members_ = fit.ensemble.members if fit.ensemble else fit.members
         self.labellers_ = model.label_model.table()
         self.classes_ = model.class_array
         self.feature_kinds_ = model.schema.kinds
@@ -180,15 +180,15 @@ class Fitted:
             p.max(axis=1).round(8) < min_confidence, np.array(None), names.astype(object)
         )
 
-    def _view(self, data: Dataset, open_ended: bool = False) -> Dataset:
+    def view_dataset(self, data: Dataset, open_ended: bool = False) -> Dataset:
         """The data as this model reads it: in its formats, over its classes, by its id."""
-        return data.as_read_by(self._model.schema, self.classes_, open_ended)
+        return data.as_read_by(self.stored_.schema, self.classes_, open_ended)
 
     def _rows(self, X: Any, schema: Schema | None, kinds: Any = None) -> Rows:
         encoder = None if self.encoder in ("auto", "none") else os.fspath(self.encoder)
         return Rows.of(X, schema, kinds, device=self.device, verbose=self.verbose, encoder=encoder)
 
-    def _later_rows(self, X: Any) -> Rows:
+    def read_rows(self, X: Any) -> Rows:
         schema = self._fitted_model().schema
         if isinstance(X, Dataset):
             X = X.features_for(schema)
@@ -198,41 +198,41 @@ class Fitted:
 
     def _watched(self, X: Any, labels: Any) -> Iterator[Piece]:
         """The pieces, and then a warning if many of their rows are unfamiliar."""
-        strangers = Strangers(self._fitted_model().familiarity)
-        for piece in self._pieces(X, labels):
-            strangers.count(piece.columns)
+        unfamiliar = UnfamiliarRows(self._fitted_model().familiarity)
+        for piece in self.predict_pieces(X, labels):
+            unfamiliar.count(piece.columns)
             yield piece
-        strangers.tell()
+        unfamiliar.warn_if_many()
 
-    def _pieces(self, X: Any, labels: Any) -> Iterator[Piece]:
-        rows, done = self._later_rows(X), 0
+    def predict_pieces(self, X: Any, labels: Any) -> Iterator[Piece]:
+        rows, done = self.read_rows(X), 0
         if labels is not None:
             labels = as_labels(labels, self.classes_)
             check_length(len(rows), len(labels), "labels")
         for columns in rows.in_pieces(len(self.classes_)):
-            warn_of_unseen([one.view for one in self._model.members], rows.schema, columns)
-            z = ensemble_logits(self._model.members, columns)
+            warn_of_unseen([one.view for one in self.stored_.members], rows.schema, columns)
+            z = ensemble_logits(self.stored_.members, columns)
             p = np.exp(z - z.max(axis=1, keepdims=True))
             p /= p.sum(axis=1, keepdims=True)
             y = None if labels is None else labels[done : done + len(p)]
-            given = p if y is None else among_candidates(p, y, self._model.label_model)
+            given = p if y is None else among_candidates(p, y, self.stored_.label_model)
             yield Piece(columns, y, p, given)
             done += len(p)
 
-    def _trained_on(self, X: Any) -> Bools:
+    def trained_on(self, X: Any) -> Bools:
         """Whether each row is a copy of one that the model was trained or chosen on."""
-        model = self._model
+        model = self.stored_
         known = np.append(
             model.hashes, model.hashes[:0] if model.likenesses is None else model.likenesses
         )
-        pieces = self._later_rows(X).in_pieces()
+        pieces = self.read_rows(X).in_pieces()
         each = [np.stack([columns.hashes(), likenesses(columns)]) for columns in pieces]
         return np.asarray(np.isin(np.hstack(each), known).any(axis=0))
 
 
 def load_fitted(path: str | os.PathLike[str], encoder: str | None = None) -> Fitted:
     """The model in a file, only to predict with."""
-    fitted = Fitted()._adopt(read(path))
+    fitted = Fitted().adopt(read(path))
     fitted.encoder = encoder or fitted.encoder
     return fitted
 

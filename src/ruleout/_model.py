@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from ruleout._arrays import Array
-from ruleout._features.familiarity import Familiar
+from ruleout._features.familiarity import Familiarity
 from ruleout._features.schema import Schema
 from ruleout._io.formats import ColumnFormat
 from ruleout._io.model_file import damaged, read_model, stored
@@ -67,7 +67,7 @@ class Model:
     seen: int
     moments: list[list[Array]] | None
     calibration: Calibration | None
-    familiarity: Familiar | None
+    familiarity: Familiarity | None
 
     @property
     def class_array(self) -> Array:

@@ -94,7 +94,7 @@ def test_records_are_rows_and_repeated_sentences_are_text(texts):
 def test_it_knows_the_rows_that_it_was_trained_on(table):
     frame, _, y = table
     fitted = RuleOutClassifier("linear", encoder="none").fit(frame[:200], y[:200])
-    assert fitted._trained_on(frame[190:210]).tolist() == [True] * 10 + [False] * 10
+    assert fitted.trained_on(frame[190:210]).tolist() == [True] * 10 + [False] * 10
 
 
 @pytest.mark.parametrize("model", ["auto", "linear", "kernel", "mlp", "trees"])

@@ -65,8 +65,8 @@ JITTER = np.random.default_rng(1).normal(scale=0.01, size=(600, 8))
 )
 def test_no_centre_is_near_a_training_row(x):
     model = fitted(x)
-    known = model._model.familiarity
-    rows = join_parts(known.parts, model._model.schema.read(x))[0] @ known.axes
+    known = model.stored_.familiarity
+    rows = join_parts(known.parts, model.stored_.schema.read(x))[0] @ known.axes
     x = x.reshape(len(x), -1)
     different = rows[np.unique((spatial.distance.cdist(x, x) < 0.2).argmax(axis=1))]
     between = spatial.KDTree(different).query(different, 2)[0][:, 1]
@@ -77,7 +77,7 @@ def test_no_centre_is_near_a_training_row(x):
 @pytest.mark.parametrize("x", [BASE[:15], np.tile(BASE[:3], (40, 1))])
 def test_too_few_different_rows_are_not_kept(x):
     model = fitted(x)
-    assert model._model.familiarity is None
+    assert model.stored_.familiarity is None
     with pytest.raises(InputError, match="too few of its training rows differ"):
         model.familiarity(x)
 

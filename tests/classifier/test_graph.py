@@ -22,8 +22,8 @@ def test_a_dozen_labels_spread_over_two_moons(tmp_path):
     np.testing.assert_allclose(
         ruleout.load(tmp_path / "model").predict_proba(x), model.predict_proba(x)
     )
-    (member,) = model._model.members
-    rows = model._later_rows(x).take(np.arange(900)).through(member.view)
+    (member,) = model.stored_.members
+    rows = model.read_rows(x).take(np.arange(900)).through(member.view)
     assert np.abs(rows[:, None] - member.predictor.centres).sum(axis=2).min() > 0
 
 

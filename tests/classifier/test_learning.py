@@ -191,7 +191,7 @@ def test_held_out_rows_have_no_say_in_the_model_that_they_judge(table):
     frame, truth, y = table
     groups = np.arange(300) // 4
     first = RuleOutClassifier("linear", encoder="none", holdout=0.2).fit(frame, y, groups)
-    held, proba = first._held_out
+    held, proba = first.held_out_
     assert len(held) == first.estimate_.rows == 60
     assert not set(groups[held]) & set(np.delete(groups, held))
     assert (
@@ -203,7 +203,7 @@ def test_held_out_rows_have_no_say_in_the_model_that_they_judge(table):
     mask = pd.DataFrame(np.asarray(y), columns=y.classes)
     mask.iloc[held] = np.roll(mask.iloc[held], 1, axis=1)
     second = RuleOutClassifier("linear", encoder="none", holdout=0.2).fit(frame, mask, groups)
-    np.testing.assert_array_equal(second._held_out[1], proba)
+    np.testing.assert_array_equal(second.held_out_[1], proba)
     assert second.estimate_ != first.estimate_
     assert not np.allclose(second.predict_proba(frame), first.predict_proba(frame))
 

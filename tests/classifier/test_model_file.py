@@ -98,7 +98,7 @@ JUNK = st.recursive(
 
 @given(st.data())
 def test_a_sound_checksum_over_unsound_contents_raises_only_our_error(saved, table, data):
-    document, arrays = model_file.encode(saved[0]._model)
+    document, arrays = model_file.encode(saved[0].stored_)
     fields = data.draw(st.sampled_from(document["records"]))["fields"]
     fields[data.draw(st.sampled_from(sorted(fields)))] = data.draw(JUNK)
     with pytest.MonkeyPatch.context() as patch:

@@ -88,7 +88,7 @@ def test_a_model_that_knows_nothing_of_its_held_out_rows_refuses(method):
     ],
 )
 def test_unsound_records_are_refused(model, tmp_path, monkeypatch, record, field, change):
-    fields = vars(getattr(model._model, record))
+    fields = vars(getattr(model.stored_, record))
     monkeypatch.setitem(fields, field, change(fields[field]))
     model.save(tmp_path / "m")
     with pytest.raises(ModelFileError, match="altered"):

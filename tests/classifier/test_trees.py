@@ -26,7 +26,7 @@ def fitted(table):
 
 
 def text_of(fitted):
-    return fitted[0]._model.members[0].predictor.models[0]
+    return fitted[0].stored_.members[0].predictor.models[0]
 
 
 def resized(text):
@@ -36,7 +36,7 @@ def resized(text):
 
 
 def loaded(fitted, text, path):
-    (member,) = (model := fitted[0]._model).members
+    (member,) = (model := fitted[0].stored_).members
     member = replace(member, predictor=Trees([text], member.predictor.bias))
     write_model(path, replace(model, members=[member]))
     return ruleout.load(path)

@@ -26,7 +26,7 @@ def test_a_text_under_another_greeting_is_a_copy():
     assert ruleout.read(frame, not_="wrong", text="text").groups.tolist() == [0, 0, 0, 0, 1, 2, 3]
     model = ruleout.RuleOutClassifier(encoder="none", kinds={"text": "text"})
     model.fit(frame[["text"]].iloc[[1, 5]], ["a", "b"])
-    assert model._trained_on(frame).tolist() == [True] * 4 + [False, True, False]
+    assert model.trained_on(frame).tolist() == [True] * 4 + [False, True, False]
 
 
 def test_a_picture_under_another_path_is_a_copy(tmp_path):
@@ -43,7 +43,7 @@ def test_repeated_rows_stay_on_one_side(memory):
     items = rng.permutation(np.arange(6000) % 500)
     x, y = rng.normal(size=(500, 4))[items], ruleout.simulate(rng.integers(3, size=500)[items])
     model = ruleout.RuleOutClassifier("linear", "auto", "uniform", holdout=0.2, memory=memory)
-    held = model.fit(x, y)._held_out[0]
+    held = model.fit(x, y).held_out_[0]
     assert len(held) == 12 * len(set(items[held]))
 
 

@@ -133,10 +133,10 @@ def test_a_fit_ranks_columns_by_the_model_that_never_saw_the_rows_set_aside(tmp_
     assert "refitted on all rows" in model.summary_[-1]
     model.to_html(tmp_path / "report.html", X, y)
     why = (tmp_path / "report.html").read_text(encoding="utf-8").split('id="why"')[1]
-    held, p = model._held_out
+    held, p = model.held_out_
     assert f"on {len(held)} rows that the model wasn" in why
     assert why.split('scope="row">')[1].startswith("signal")
-    judged = softmax(ensemble_logits(model._judged, model._later_rows(X).take(held)), axis=1)
+    judged = softmax(ensemble_logits(model.judged_members_, model.read_rows(X).take(held)), axis=1)
     np.testing.assert_allclose(judged, p, atol=1e-6)
     assert np.abs(model.predict_proba(X.iloc[held]) - p).max() > 0.01
 

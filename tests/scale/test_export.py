@@ -108,8 +108,8 @@ def test_the_command_names_types_as_numpy_does(command, table):
 
 
 def pooled(*models):
-    members = [replace(m._model.members[0], weight=0.3 * at) for at, m in enumerate(models, 1)]
-    return models[0]._adopt(replace(models[0]._model, members=members))
+    members = [replace(m.stored_.members[0], weight=0.3 * at) for at, m in enumerate(models, 1)]
+    return models[0].adopt(replace(models[0].stored_, members=members))
 
 
 def seconds(dates):
@@ -189,7 +189,7 @@ def test_export_replaces_only_an_onnx_file(table, tmp_path):
 def test_trees_that_never_split(exported):
     frame, wrong = pd.DataFrame({"d": [1.0, 2, 8, 9]}), ["a", "a", "b", "b"]
     model = pooled(fit(0 * frame, wrong, "trees"), fit(frame, wrong, "linear"))
-    text = model._model.members[0].predictor.models[0]
+    text = model.stored_.members[0].predictor.models[0]
     assert set(re.findall(r"num_leaves=(\d+)", text)) == {"1"}
     exported(model, frame, numbers=frame)
 
@@ -278,7 +278,7 @@ def test_flat_images(exported, pictures):
     x, _, y = (part[:90] for part in pictures)
     x = x.repeat(2, axis=1).repeat(2, axis=2).reshape(90, -1)
     model = fit(x, y, "kernel")
-    assert isinstance(model._model.members[0].view.block, Pixels)
+    assert isinstance(model.stored_.members[0].view.block, Pixels)
     exported(model, x, numbers=x)
 
 

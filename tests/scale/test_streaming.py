@@ -38,7 +38,7 @@ def test_streaming_sees_every_row_few_at_a_time_and_matches_a_fit_in_memory(clou
     x, truth, y = clouds
     model = RuleOutClassifier("linear", holdout=0.1, **SMALL).fit(watched := Watched(x), y)
     assert watched.most <= 2000
-    held = model._held_out[0]
+    held = model.held_out_[0]
     assert watched.reads[held].max() <= 5  # One pass looks for copies.
     assert np.count_nonzero(watched.reads >= 10) == 6000 - 600 - 270  # 270 weigh the members.
     whole = RuleOutClassifier("linear", selection="uniform").fit(x, y)
@@ -120,7 +120,7 @@ def test_few_labels_among_many_rows_need_no_stream(clouds):
     y = ruleout.labels(is_=[name if at % 20 == 0 else None for at, name in enumerate(truth)])
     model = RuleOutClassifier("linear", holdout=0.2, **SMALL).fit(watched := Watched(x), y)
     assert np.count_nonzero(watched.reads) < len(x) / 2  # The labelled ones, and samples.
-    assert (model._held_out[0] % 20 == 0).all()
+    assert (model.held_out_[0] % 20 == 0).all()
     assert accuracy(model, x, truth) > 0.85
 
 
@@ -167,7 +167,7 @@ def test_single_rows_do_not_unsettle_a_model_and_saving_changes_nothing(tmp_path
         model.partial_fit(x[[row]], y[[row]])
     assert accuracy(model, x, truth) > before - 0.02
     assert model.estimate_ is None
-    assert model._trained_on(x[:3])[1:].tolist() == [True, False]
+    assert model.trained_on(x[:3])[1:].tolist() == [True, False]
     model.save(tmp_path / "model")
     loaded = ruleout.load(tmp_path / "model").partial_fit(x[2::9], y[2::9])
     model.partial_fit(x[2::9], y[2::9])
@@ -216,7 +216,7 @@ def test_the_classes_names_stay_a_prior_while_streaming_and_updating(monkeypatch
     texts, y = [f"my {name} number {at}" for at, name in enumerate(truth)], ruleout.simulate(truth)
     model = RuleOutClassifier("mlp", encoder="counting", epochs=1, **SMALL).fit(texts, y)
     for _ in range(2):
-        network, prior = model._model.members
+        network, prior = model.stored_.members
         assert (prior.name, prior.weight) == ("class names", network.weight)
         assert accuracy(model, texts, truth) == 1
         model.partial_fit(texts[:9], y[:9])

@@ -64,7 +64,7 @@ def choose_questions(
     """
     check_count("The number of questions", n)
     if isinstance(X, Dataset) and y is None:
-        X = model._view(X)
+        X = model.view_dataset(X)
         y = X.require_labels(may_be_blank=True)
     p, rng = model.predict_proba(X), np.random.default_rng(random_state)
     if audit:
@@ -87,7 +87,7 @@ def choose_questions(
 
 def rows_learned(model: Any) -> int:
     """About how many rows a model was trained on; 0 where it doesn't say."""
-    return len(model._model.hashes) if isinstance(model, Fitted) else 0
+    return len(model.stored_.hashes) if isinstance(model, Fitted) else 0
 
 
 def _choose_to_teach(X: Any, strategy: "QueryStrategy", n: int, rng: np.random.Generator) -> Ints:
@@ -106,7 +106,7 @@ def _choose_to_teach(X: Any, strategy: "QueryStrategy", n: int, rng: np.random.G
 
 def _choose_to_audit(model: Fitted, X: Any, n: int, rng: np.random.Generator) -> Ints:
     """Random rows that the model wasn't trained on, the reserved ones first."""
-    file, seen = X.source.first.file if isinstance(X, Dataset) else "X", model._trained_on(X)
+    file, seen = X.source.first.file if isinstance(X, Dataset) else "X", model.trained_on(X)
     rows = rng.permutation(len(seen))
     if seen.all():
         warn(f"The model was trained on every row of {file}, so this audit may flatter it.")

@@ -68,7 +68,7 @@ def ask(
     check_table_output(out, [model, data, encoder, *labels.files], json)
     _spare_answers(out, labels.answer)
     fitted = ruleout.load(model, encoder=encoder)
-    dataset = fitted._view(opened(data, labels, ColumnOptions(id=id), sheet, encoding))
+    dataset = fitted.view_dataset(opened(data, labels, ColumnOptions(id=id), sheet, encoding))
     chosen = ruleout.choose_questions(fitted, dataset, n=number, random_state=seed, audit=audit)
     table, id = dataset.source.first, dataset.id_column
     count, kinds = len(chosen), fitted.feature_kinds_
@@ -113,7 +113,7 @@ def ask(
     if not audit:
         joined = {"labels": (*labels.labels, out), "id": dataset.id_column}
         flags = asdict(labels) | (joined if joins else flags)
-        flags["group"] = group = table.find(fitted._model.schema.group or "")
+        flags["group"] = group = table.find(fitted.stored_.schema.group or "")
         flags["drop"] = [name for name in table.columns if name not in {*used, *filled, id, group}]
         if chosen["suggested"].nunique() < len(fitted.classes_):
             flags["classes"] = _classes_option([str(name) for name in fitted.classes_])

@@ -54,7 +54,7 @@ def predict(
 
     from ruleout._cli.tables import check_table_output, report_written, with_columns
     from ruleout._data.dataset import opened
-    from ruleout._features.familiarity import Strangers
+    from ruleout._features.familiarity import UnfamiliarRows
     from ruleout._fitted import check_confidence, load_fitted
     from ruleout._io.cells import from_values
     from ruleout._io.write import write_table
@@ -67,18 +67,18 @@ def predict(
         )
     check_table_output(out, [model, data, encoder, *labels.files], json)
     fitted = load_fitted(model, encoder)
-    known = fitted._familiarity() if familiarity else None
-    shortlist = None if coverage is None else fitted._shortlist(coverage)
-    strangers = Strangers(fitted._model.familiarity)
-    dataset = fitted._view(opened(data, labels, ColumnOptions(id=id), sheet, encoding, None))
+    known = fitted.familiarity_model() if familiarity else None
+    shortlist = None if coverage is None else fitted.make_shortlister(coverage)
+    unfamiliar = UnfamiliarRows(fitted.stored_.familiarity)
+    dataset = fitted.view_dataset(opened(data, labels, ColumnOptions(id=id), sheet, encoding, None))
     classes = fitted.classes_.tolist()
     fields: dict[str, Any] = {"rows": 0, "columns": [], "abstained": 0}
     listed_in_all: list[int] = []
 
     def with_predictions(table: "Table", X: Any, y: Any) -> "Table":
         each, sets, shares = [], [], []
-        for piece in fitted._pieces(X, y):
-            strangers.count(piece.columns)
+        for piece in fitted.predict_pieces(X, y):
+            unfamiliar.count(piece.columns)
             each.append(piece.p)
             if shortlist is not None:
                 sets.append(piece.shortlists(shortlist))
@@ -109,7 +109,7 @@ def predict(
         for table, X, y in dataset.row_batches(max(1, _MOST_CELLS // len(classes))):
             empty += table.empty_rows
             yield with_predictions(table, X, y)
-        strangers.tell()
+        unfamiliar.warn_if_many()
         if empty := sorted(set(empty)):
             place = f"{table.file}, {'rows' if empty[1:] else 'row'} {listed(empty)}"
             warn(

@@ -107,7 +107,7 @@ def review(
     dataset, fitted, path = opened(data, labels, columns, sheet, encoding), None, Path(answers)
     if model is not None:
         fitted = ruleout.load(model, encoder=None if encoder == "auto" else encoder)
-        dataset = fitted._view(dataset)
+        dataset = fitted.view_dataset(dataset)
     pool = Pool(dataset)
     with server.lock_answers(path), server.listen(port, path) as listening:
         file = AnswersFile(path, pool, " ".join((name or "").split()))

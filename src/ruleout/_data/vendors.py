@@ -5,9 +5,11 @@ tool's own columns are then no features, and a line that it calls void holds no 
 """
 
 import re
+import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 
 from ruleout._io.cells import column_key
 from ruleout._io.table import Table
@@ -30,8 +32,8 @@ class Vendor:
     """
 
     name: str
-    marks: list[str]
-    own: str
+    marks: list[str] = field(default_factory=list)
+    own: str = ""
     void: Mapping[str, str] = field(default_factory=dict)
     by: str = ""
     id: str = ""
@@ -41,107 +43,8 @@ class Vendor:
     mixed: bool = False
 
 
-_TRUE = "true 1"
-_STUDIO_VOID = {"was_cancelled": _TRUE, "skipped": _TRUE, "last_action": "rejected skipped"}
-_REVIEW_FIELDS = (
-    "meta|score|priority|spans|tokens|options|accept|config|flagged|timestamp|annotator(_id)?"
-    "|reviewer|session(_id)?|view_id"
-)
-VENDORS = (
-    Vendor(
-        "Label Studio",
-        ["data annotations|completions"],
-        r"(?!data\b).+",
-        _STUDIO_VOID | {"reviews.accepted": "false"},
-        by=r"(.+\.)?completed_by(\.id)?",
-        wrappers="choices labels value taxonomy",
-        question="from_name",
-    ),
-    Vendor(
-        "Label Studio, flat",
-        ["annotation_id annotator|lead_time", "annotator lead_time"],
-        "id|annotation_id|annotator|(cre|upd)ated_at|lead_time|agreement|was_cancelled|status"
-        "|history|reviews|last_action|skipped|ground_truth",
-        _STUDIO_VOID,
-        mixed=True,
-    ),
-    Vendor(
-        "doccano",
-        ["id text|filename|data label|cats Comments", "annotation_approver"],
-        "id|comments|annotation_approver|meta",
-        wrappers="label",
-        exact=True,
-    ),
-    Vendor(
-        "Prodigy",
-        ["_input_hash|_task_hash|_view_id", "options accept"],
-        f"_.+|answer|versions|sessions|{_REVIEW_FIELDS}",
-        {"answer": "reject ignore"},
-        by="_annotator_id",
-        id="_input_hash",
-        wrappers="accept",
-    ),
-    Vendor(
-        "Argilla",
-        ["_server_id", "fields responses"],
-        r"id|_server_id|status|(insert|updat)ed_at|(.+\.)?(responses|suggestions?)",
-        {"status": "discarded draft"},
-        by=r".+\.user_id",
-    ),
-    Vendor(
-        "Argilla 1",
-        ["annotation_agent|prediction_agent"],
-        "id|status|(annota|predic)tion(_agent)?|multi_label|explanation|event_timestamp|metrics",
-        {"status": "discarded draft"},
-        by="annotation_agent",
-    ),
-    Vendor("Argilla 1, feedback", [".+-suggestion(-metadata)?"], ".+-suggestion.*|external_id"),
-    Vendor("spaCy", ["text cats"], "tokens|ents|sents|spans|meta", wrappers="cats"),
-    Vendor(
-        "Mechanical Turk",
-        ["HITId WorkerId|AssignmentId"],
-        r"HIT\w+|\w*Assignment\w+|WorkerId|Title|Description|Keywords|Reward|Expiration|Requester\w+"
-        r"|(Creation|Accept|Submit|(Auto)?Approval|Rejection)Time|\w+(InSeconds|ApprovalRate|HITs)"
-        r"|Answer|Approve|Reject",
-        {"AssignmentStatus": "rejected"},
-        by="WorkerId",
-        id="HITId",
-    ),
-    Vendor(
-        "Toloka",
-        ["INPUT:.+ (OUTPUT|GOLDEN|ASSIGNMENT):.+"],
-        "(OUTPUT|GOLDEN|HINT|ASSIGNMENT|TASK|ACCEPT|CONFIDENCE):.+",
-        {"status": "rejected skipped expired"},
-        by="ASSIGNMENT:worker_id",
-        id="ASSIGNMENT:task_id",
-    ),
-    Vendor(
-        "CrowdFlower",
-        ["_unit_id", "_tainted _worker_id"],
-        "_.+|.+_gold|.+_gold_reason|.+:confidence",
-        {"_tainted": _TRUE},
-        by="_worker_id",
-        id="_unit_id",
-    ),
-    Vendor(
-        "Zooniverse",
-        ["classification_id subject_data|workflow_id"],
-        r"classification_id|(user|workflow)_\w+|created_at|gold_standard|expert|metadata"
-        r"|annotations|subject_ids|subject_data\.retired",
-        by="user_name",
-        id="subject_ids",
-        question="task",
-    ),
-    Vendor("WRENCH", ["data weak_labels"], "id|label|weak_labels"),
-    Vendor(
-        "Any other",
-        [],
-        "",
-        {"status": "cancelled canceled"},
-        by=r"(.+\.)?(users?|annotator(_id)?)|agent|reviewer|worker|labell?er",
-        id="id",
-    ),
-)
+_LAYOUTS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+VENDORS = [Vendor(name, **layout) for name, layout in _LAYOUTS.items()]
 
 # The column by which `ask` and `review` tie an item's lines together, where the table has no id.
 OUR_ID = "ruleout_id"
@@ -188,7 +91,9 @@ def bookkeeping(table: Table, suggested: str | None) -> Callable[[str], bool]:
     if table.format == "pictures":
         patterns.append("folder")
     if suggested:  # Any table of answers to suggestions is a log too.
-        patterns.append(f"_.*|{_REVIEW_FIELDS}" if table.format.startswith("json") else "_.*")
+        patterns.append("_.*")
+    if suggested and table.format.startswith("json"):
+        patterns.append(_LAYOUTS["Answers in JSON"]["own"])
     guessed = (suggested or "").endswith("prediction")
     guesses = re.compile("(?is)(ruleout_)?(confidence|p_.*)" if guessed else "(?!)")
     is_own = _test(rf"(?:{'|'.join(patterns) or '(?!)'})(?:\..*)?")
@@ -224,10 +129,8 @@ def columns_that_void(table: Table) -> list[str]:
 
 def own_status_columns(table: Table) -> dict[str, set[str]]:
     """Those that the tool which exported the table wrote."""
-    statuses, is_own = (
-        status_columns(table, void_words(vendors_of(table))),
-        bookkeeping(table, None),
-    )
+    statuses = status_columns(table, void_words(vendors_of(table)))
+    is_own = bookkeeping(table, None)
     return {name: words for name, words in statuses.items() if is_own(name)}
 
 

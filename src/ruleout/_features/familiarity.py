@@ -139,14 +139,14 @@ class HighestRank:
         return 1 - rank_among(self.scores, highest) / len(self.scores)
 
 
-Familiar: TypeAlias = Clusters | HighestRank
+Familiarity: TypeAlias = Clusters | HighestRank
 
 
 @dataclass
-class Strangers:
+class UnfamiliarRows:
     """Counts the unfamiliar rows in a sample of those that are predicted."""
 
-    familiarity: Familiar | None
+    familiarity: Familiarity | None
     rows: int = 0
     unfamiliar: int = 0
 
@@ -157,7 +157,7 @@ class Strangers:
         self.rows += len(sample)
         self.unfamiliar += int((self.familiarity.of(sample) < _RARE - 1e-9).sum())
 
-    def tell(self) -> None:
+    def warn_if_many(self) -> None:
         """Warn if they are many, and more than chance explains."""
         if self.familiarity is None or self.unfamiliar < max(_MANY * self.rows, 1):
             return

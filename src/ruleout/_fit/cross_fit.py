@@ -28,7 +28,7 @@ def cross_predict(job: Job, share: float, wanted: Ints) -> tuple[Fit, Floats]:
     """A model of a share of the labelled rows, and its logits (rows, K) for the sorted `wanted`."""
     left_out = job.places(job.labelled, 6) >= share
     left_out &= ~left_out.all()  # One group may hold most rows.
-    rows = job.labelled if job.in_memory is None else job.in_memory
+    rows = job.labelled if job.rows_in_memory is None else job.rows_in_memory
     data = TrainingSet(job, np.setdiff1d(rows, job.labelled[left_out]))
     result = train(data, job.selection, job.deadline, cross_fit=True)
     logits = np.zeros((len(wanted), len(job.y.classes)), dtype=np.float32)

@@ -11,7 +11,7 @@ from ruleout._features.columns import Block, Columns, Matrix, flat, leaves
 from ruleout._features.embedded import Embedded
 from ruleout._features.familiarity import (
     Clusters,
-    Familiar,
+    Familiarity,
     HighestRank,
     Part,
     join_parts,
@@ -40,7 +40,7 @@ def pick_familiar_rows(labelled: Bools, capacity: int, seed: int) -> Ints:
 
 def learn_familiarity(
     members: list[Member], columns: Columns, groups: Array | None, schema: Schema, seed: int
-) -> Familiar | None:
+) -> Familiarity | None:
     """Cluster most of the rows and score the others. None where too few rows differ."""
     held_out = shuffled_units(len(columns), groups, [seed, 8]) < _HELD_OUT
     if min(held_out.sum(), (~held_out).sum()) < _FEWEST_ROWS:

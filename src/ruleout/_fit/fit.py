@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from ruleout._arrays import Floats, Ints
-from ruleout._features.familiarity import Familiar
+from ruleout._features.familiarity import Familiarity
 from ruleout._features.rows import spread_rows
 from ruleout._fit.class_names import fit_name_prior
 from ruleout._fit.context import training_context
@@ -71,7 +71,7 @@ class Fit:
     held_out: Predictions | None = None
     figures: Figures | None = None
     calibration: Calibration = field(default_factory=Calibration)
-    familiarity: Familiar | None = None
+    familiarity: Familiarity | None = None
 
     @property
     def out_of_fold(self) -> tuple[Ints, Floats]:
@@ -86,15 +86,15 @@ def fit(job: Job) -> Fit:
     with training_context(job) as notes:
         holdout = _choose_holdout(job)
         held = holdout.rows
-        if job.in_memory is None:
+        if job.rows_in_memory is None:
             from ruleout._fit.streaming import train_streaming
 
             result = _measure(job, train_streaming(job, held), holdout)
         else:
-            data = TrainingSet(job, job.in_memory, held)
+            data = TrainingSet(job, job.rows_in_memory, held)
             result = _measure(job, train(data, job.selection, job.deadline), holdout)
             if (ensemble := result.ensemble) and ensemble.can_refit(held.size > 0, job.deadline):
-                data = TrainingSet(job, job.in_memory) if held.size else data
+                data = TrainingSet(job, job.rows_in_memory) if held.size else data
                 result = replace(result, members=ensemble.refit(data), rows=data.rows)
     summary = [*result.summary, *_describe_holdout(result, held), *notes]
     return replace(result, summary=summary, familiarity=_learn_familiarity(job, result))
@@ -171,10 +171,12 @@ def _measure(job: Job, result: Fit, holdout: Holdout) -> Fit:
     )
 
 
-def _learn_familiarity(job: Job, result: Fit) -> Familiar | None:
-    rows, seed = result.rows if job.in_memory is None else job.in_memory, job.options.seed
+def _learn_familiarity(job: Job, result: Fit) -> Familiarity | None:
+    rows, seed = result.rows if job.rows_in_memory is None else job.rows_in_memory, job.options.seed
     some = pick_familiar_rows(job.is_labelled[rows], job.capacity, seed)
-    columns = job.take(rows[some]) if job.in_memory is None else job.take(rows).with_features(some)
+    columns = (
+        job.take(rows[some]) if job.rows_in_memory is None else job.take(rows).with_features(some)
+    )
     groups = None if job.groups is None else job.groups[rows[some]]
     return learn_familiarity(result.members, columns, groups, job.rows.schema, seed)
 

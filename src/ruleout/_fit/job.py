@@ -61,7 +61,7 @@ class Job:
         return rows_that_fit(self.rows, len(self.y.classes), self.memory)
 
     @cached_property
-    def in_memory(self) -> Ints | None:
+    def rows_in_memory(self) -> Ints | None:
         """All rows, or if they are too many, the labelled ones. None if those must be streamed."""
         most = min(self.capacity, _MOST_ROWS_TO_COMPARE)
         if len(self.labelled) > most:
@@ -77,9 +77,9 @@ class Job:
 
     def take(self, rows: Ints) -> Columns:
         """The rows at these sorted positions."""
-        if self.in_memory is None:
+        if self.rows_in_memory is None:
             return self.rows.take(rows)
-        return self._columns[np.searchsorted(self.in_memory, rows)]
+        return self._columns[np.searchsorted(self.rows_in_memory, rows)]
 
     def places(self, rows: Ints, stream: int) -> Any:
         """A random number from 0 to 1 for each of these rows, the same within a group."""
@@ -107,8 +107,8 @@ class Job:
 
     @cached_property
     def _columns(self) -> Columns:
-        assert self.in_memory is not None
-        return self.rows.take(self.in_memory)
+        assert self.rows_in_memory is not None
+        return self.rows.take(self.rows_in_memory)
 
 
 class TrainingSet:

@@ -245,7 +245,7 @@ class Audit(Mode):
     def _adopt(self, model: Any) -> None:
         """Predict with a saved model, on rows that it wasn't trained on."""
         rows = self.pool.readable(self.rows(np.zeros_like(self.pool.labelled)))
-        seen = model._trained_on(self.pool.X.take(rows, axis=0))
+        seen = model.trained_on(self.pool.X.take(rows, axis=0))
         if seen.all():
             raise InputError(
                 "The model was trained on all these rows, so an audit of them would flatter it. "
