@@ -26,7 +26,7 @@ from ruleout._fit.job import Job, rows_that_fit
 from ruleout._fitted import Fitted
 from ruleout._io.model_file import damaged, write_model
 from ruleout._io.outputs import check_output
-from ruleout._labels.build import as_known, as_labels
+from ruleout._labels.build import as_labels
 from ruleout._labels.classes import class_array
 from ruleout._labels.label_model import LabelModel
 from ruleout._labels.trust import apply_trust, with_trust
@@ -229,7 +229,10 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         p, label_model = self.predict_proba(X), self.stored_.label_model
         # Scores of several fits must compare, so uniform selection isn't tested again.
         selection = "uniform" if self.selection_ == "uniform" else label_model.assumed_selection
-        if (known := as_known(y, self.classes_)) is not None and len(known) == len(p):
+        known = None
+        with suppress(InputError):  # The labels may name other classes than the model's.
+            known = as_labels(y, self.classes_)
+        if known is not None and len(known) == len(p):
             y = with_trust(known, self.label_errors, self.trusted)
             label_model = learn_new_errors(self, y, p, label_model)
         else:

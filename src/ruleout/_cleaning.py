@@ -147,8 +147,7 @@ def _temperature_for_rules(label_model: LabelModel, y: Labels, logits: Floats) -
 def _doubt(label_model: LabelModel, y: Labels, posterior: Floats) -> Floats:
     """The probability of the classes that each item's statements alone don't favour."""
     disfavoured = np.asarray(y).T
-    has_trusted = np.bincount(y.statements.item, y.statements.trusted, len(y)) > 0
-    if (split := np.flatnonzero(y.contradicted & ~has_trusted)).size:
+    if (split := np.flatnonzero(y.contradicted & ~y.checked)).size:
         favourites = label_model.posterior(y[split]).argmax(axis=0)
         disfavoured[:, split] = np.arange(len(posterior))[:, None] != favourites
     return np.where(y.labelled, (posterior * disfavoured).sum(axis=0).clip(0, 1), np.nan)

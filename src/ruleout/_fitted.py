@@ -19,6 +19,7 @@ from ruleout._features.rows import Rows
 from ruleout._features.schema import Schema
 from ruleout._features.tabular import warn_of_unseen
 from ruleout._labels.build import as_labels
+from ruleout._labels.classes import class_array
 from ruleout._labels.evidence import among_candidates
 from ruleout._labels.labels import Labels
 from ruleout._learners.predictors import Member, ensemble_logits
@@ -161,7 +162,7 @@ class Fitted:
         if fit and fit.held_out:  # The members as they were before those rows reached them.
             self.judged_members_ = fit.ensemble.members if fit.ensemble else fit.members
         self.labellers_ = model.label_model.table()
-        self.classes_ = model.class_array
+        self.classes_ = class_array(model.classes)
         self.feature_kinds_ = model.schema.kinds
         self.n_features_in_ = int(np.prod(model.schema.shape))
         vars(self).pop("feature_names_in_", None)

@@ -11,7 +11,6 @@ from ruleout._features.familiarity import Familiarity
 from ruleout._features.schema import Schema
 from ruleout._io.formats import ColumnFormat
 from ruleout._io.model_file import damaged, read_model, stored
-from ruleout._labels.classes import class_array
 from ruleout._labels.label_model import LabelModel
 from ruleout._learners.predictors import Member, Network, unwrap
 from ruleout._metrics.accuracy import Estimate
@@ -68,10 +67,6 @@ class Model:
     moments: list[list[Array]] | None
     calibration: Calibration | None
     familiarity: Familiarity | None
-
-    @property
-    def class_array(self) -> Array:
-        return class_array(self.classes)
 
     def attach(self, module: Any) -> Any:
         """Predict with a copy of the user's module, and return it as it was given."""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from ruleout._arrays import Floats
 from ruleout._fit.cross_fit import cross_fit_share, cross_predict
 from ruleout._fit.job import Job
 from ruleout._io.outputs import atomic_write, check_output
@@ -16,14 +17,15 @@ from ruleout._labels.evidence import Evidence
 from ruleout._labels.information import expected_information, information
 from ruleout._learners.likelihood import fit_scale
 from ruleout._metrics.accuracy import measure
-from ruleout._metrics.curve import Curve
+from ruleout._report.words import LABEL_KINDS, roughly
 from ruleout.errors import InputError
 
 FEWEST_ROWS = 60
-_KINDS = {"not": '"not" labels', "answer": "yes/no answers", "true": "true labels"}
 _FARTHEST = 32
 # How far a model's mean confidence lies from its accuracy, where labels can't check it.
 _CONFIDENCE_SPREAD = 0.025
+# The spread, in accuracy, of a point about the curve.
+_SCATTER = 0.015
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,8 +69,8 @@ class Plan:
         lines += ["", f"Extrapolated, from about {self.now:.0%} now:", ""]
         for one in self.forecasts.itertuples():
             lines.append(
-                f"  {one.added:,} more {_KINDS[one.kind]}: {one.accuracy:.0%} ({one.low:.0%} to "
-                f"{one.high:.0%}). One is worth {float(f'{one.worth:.2g}'):g} of yours."
+                f"  {one.added:,} more {LABEL_KINDS[one.kind]}: {one.accuracy:.0%} "
+                f"({one.low:.0%} to {one.high:.0%}). One is worth {roughly(one.worth)} of yours."
             )
         if self.target is not None:
             lines += ["", f"To reach {self.target:.0%}, also extrapolated: {self._needs()}."]
@@ -80,7 +82,7 @@ class Plan:
             return f"that seems out of reach, even with {_FARTHEST} times the labels"
         if not needed.any():
             return "the present labels seem enough"
-        ways = [f"{float(f'{n:.2g}'):,.0f} more {_KINDS[kind]}" for kind, n in needed.items()]
+        ways = [f"{roughly(n)} more {LABEL_KINDS[kind]}" for kind, n in needed.items()]
         return f"about {', or '.join(ways)}"
 
 
@@ -125,6 +127,48 @@ def make_plan(job: Job, target: float | None = None) -> Plan:
         forecasts.append((kind, n, *curve.at(n * (1 + worth)), worth, needed))
     names = ["kind", "added", "accuracy", "low", "high", "worth", "needed"]
     return Plan(table, pd.DataFrame(forecasts, columns=names), curve.at(n)[0], target)
+
+
+class Curve:
+    """Accuracy that rises from a start to a ceiling, along a logistic curve in the labels' log.
+
+    A grid of such curves is kept, each weighed by how well it fits the points. `margin` is the
+    uncertainty of the last point, and `plenty` is what its labels are worth, in true ones a class.
+    """
+
+    def __init__(
+        self, counts: Floats, accuracies: Floats, start: float, margin: float, plenty: float
+    ) -> None:
+        self._start, self._margin = min(start, accuracies.min() - 0.01), margin
+        best = float(accuracies[-1])
+        self._last = float(counts[-1]), best
+        ceilings = np.linspace(max(best - 0.02, self._start + 0.01), 1, 30)
+        middles = np.log(counts[-1]) + np.linspace(-14, 5, 120)
+        grid = np.meshgrid(ceilings, np.geomspace(0.5, 4, 14), middles)
+        self._ceiling, self._slope, self._middle = (one.ravel() for one in grid)
+        scatter = max(_SCATTER, margin / 2) * (counts[-1] / counts) ** 0.3
+        costs = (((self._at(counts[:, None]).T - accuracies) / scatter) ** 2).sum(axis=1) / 2
+        # With few labels the ceiling is likely far off. With many, most errors are there to stay.
+        headroom = (self._ceiling - best).clip(0) / max(1 - best, 0.02)
+        costs += np.clip(3 * np.log(plenty / 2.5), -6, 2) * headroom
+        self._weights = np.exp(costs.min() - costs)
+        self._weights /= self._weights.sum()
+
+    def at(self, count: float) -> tuple[float, float, float]:
+        """The accuracy with so many labels, and a range that likely holds it."""
+        gains = self._at(count) - self._at(self._last[0])
+        gain = float(self._weights @ gains)
+        mean = min(self._last[1] + gain, 1.0)
+        margin = float(np.sqrt(4 * self._weights @ (gains - gain) ** 2 + gain**2 + self._margin**2))
+        return mean, max(mean - margin, 0.0), min(mean + margin, 1.0)
+
+    def count_for(self, accuracy: float, most: float) -> float | None:
+        """The labels with which it reaches an accuracy; None if that takes more than `most`."""
+        return next((n for n in np.geomspace(1, most, 200) if self.at(n)[0] >= accuracy), None)
+
+    def _at(self, count: Floats | float) -> Floats:
+        rise = 1 / (1 + np.exp(self._slope * (self._middle - np.log(count))))
+        return self._start + (self._ceiling - self._start) * rise
 
 
 def _curve(table: pd.DataFrame, start: float, plenty: float) -> Curve:

@@ -9,8 +9,8 @@ from scipy import special
 
 import ruleout
 from ruleout._labels.information import expected_information
-from ruleout._metrics.curve import Curve
 from ruleout._metrics.sampling import has_covariate_shift
+from ruleout._planning import Curve
 from ruleout.errors import InputError, RuleOutWarning
 
 K = 6

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from ruleout._cli import options
-from ruleout._cli.output import tell
+from ruleout._cli.output import check_table_output, report_written, tell
 from ruleout._data.options import ColumnOptions, LabelOptions
 from ruleout.errors import InputError
 
@@ -56,7 +56,6 @@ def ask(
     import ruleout
     from ruleout._active import sheet as sheets
     from ruleout._active.choice import rows_learned
-    from ruleout._cli.tables import check_table_output, report_written
     from ruleout._data.dataset import opened
     from ruleout._data.labels import used_columns
     from ruleout._data.option_values import has_column
@@ -84,9 +83,8 @@ def ask(
         table = replace(table, columns={**table.columns, id: pa.array(table.numbers)})
     elif own.answer and not (all_rows or audit):
         warn(f"The earlier answers stay in {table.file} only. --all-rows carries them along.")
-    carried = (
-        (dataset.require_labels(may_be_blank=True).sizes > 0).sum() if all_rows or joins else 0
-    )
+    carries = all_rows or joins
+    carried = (dataset.require_labels(may_be_blank=True).sizes > 0).sum() if carries else 0
     if not audit and carried < rows_learned(fitted):
         warn(
             f"{model} learned from {rows_learned(fitted):,} labelled rows, and {out} carries "
@@ -153,14 +151,13 @@ def _classes_option(names: list[str]) -> str:
 
 def _with_question_columns(table: "Table", labels: LabelOptions) -> tuple["Table", list[str]]:
     """The table with `suggested`, `answer` and `audit`, or their stand-ins, and those names."""
-    from ruleout._cli.tables import with_columns
     from ruleout._data.label_columns import audit_column
     from ruleout._io.cells import strings
 
     blank = strings([""] * len(table))
     if labels.suggested is None or labels.answer is None:
-        return with_columns(table, dict.fromkeys(("suggested", "answer", "audit"), blank))
+        return table.with_columns(dict.fromkeys(("suggested", "answer", "audit"), blank))
     names = [table.column(labels.suggested, "--suggested"), table.column(labels.answer, "--answer")]
     if (audit := audit_column(table)) is None:
-        table, (audit,) = with_columns(table, {"audit": blank})
+        table, (audit,) = table.with_columns({"audit": blank})
     return table, [*names, audit]

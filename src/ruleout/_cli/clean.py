@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ruleout._cli import options
-from ruleout._cli.output import check_report, say, show_result
+from ruleout._cli.output import check_report, check_table_output, report_written, say, show_result
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,7 +42,6 @@ def clean(
     import pyarrow as pa
 
     import ruleout
-    from ruleout._cli.tables import check_table_output, report_written, with_columns
     from ruleout._data import description
     from ruleout._data.dataset import opened
     from ruleout._io.cells import from_values
@@ -70,7 +69,7 @@ def clean(
             for frame in (numbers, cleaned.proba.iloc[:, : None if proba else 0].add_prefix("p_")):
                 for name, values in frame.iloc[rows].astype(float).round(6).items():
                     added[name] = pa.array(values, from_pandas=True)
-            table, fields["columns"] = with_columns(table, added)
+            table, fields["columns"] = table.with_columns(added)
             yield table
 
     tables = with_labels()

@@ -54,16 +54,10 @@ def _is_ours(digits: Path) -> bool:
 
 def _write_digits(train: str, test: str) -> None:
     import numpy as np
-    import pyarrow as pa
     from sklearn.datasets import load_digits
 
-    from ruleout._io.table import Table, counted
-    from ruleout._io.write import write_table
-
-    digits = load_digits()
-    columns = dict(zip(digits.feature_names, map(pa.array, digits.data.T), strict=True))
-    columns["digit"] = pa.array(digits.target)
-    table = Table("digits", "numpy", columns, counted(len(digits.target)))
-    order = np.random.default_rng(0).permutation(len(table))
-    write_table(train, table.take(order[TEST_ROWS:]))
-    write_table(test, table.take(order[:TEST_ROWS]))
+    digits = load_digits(as_frame=True).frame.rename(columns={"target": "digit"}).astype(int)
+    order = np.random.default_rng(0).permutation(len(digits))
+    Path(train).parent.mkdir(parents=True, exist_ok=True)
+    digits.take(order[TEST_ROWS:]).to_csv(train, index=False)
+    digits.take(order[:TEST_ROWS]).to_csv(test, index=False)

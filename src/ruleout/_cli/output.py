@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from ruleout.errors import RuleOutWarning
+from ruleout.errors import InputError, RuleOutWarning
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _warnings: list[str] = []
@@ -36,6 +36,25 @@ def check_report(report: str | None, inputs: Iterable[str | None]) -> None:
 
     if report is not None:
         check_output(report, inputs, "--report", kind="report")
+
+
+def check_table_output(out: str, inputs: list[str | None], json: bool, flag: str = "--out") -> None:
+    """The same for a table."""
+    from ruleout._io.outputs import check_output
+
+    if json and out == "-":
+        raise InputError(f"--json and {flag} - both use standard output. Give {flag} a file.")
+    check_output(out, inputs, flag, kind="table")
+
+
+def report_written(out: str, sentence: str, fields: Mapping[str, object], json: bool) -> None:
+    """Say what was written, and keep out of the way of a table on standard output."""
+    if json:
+        say_json({**fields, "out": out})
+    elif out == "-":
+        tell(f"Wrote {sentence.removesuffix(',')}.")
+    else:
+        say(f"Wrote {sentence} to {out}.")
 
 
 def show_result(result: Any, fields: Mapping[str, Any] | None, report: str | None) -> None:

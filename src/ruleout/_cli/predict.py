@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from ruleout._cli import options
-from ruleout._cli.output import say, say_json
+from ruleout._cli.output import check_table_output, report_written, say, say_json
 from ruleout._data.options import ColumnOptions
 from ruleout._messages import listed, warn
 from ruleout.errors import InputError
@@ -52,7 +52,6 @@ def predict(
     import numpy as np
     import pyarrow as pa
 
-    from ruleout._cli.tables import check_table_output, report_written, with_columns
     from ruleout._data.dataset import opened
     from ruleout._features.familiarity import UnfamiliarRows
     from ruleout._fitted import check_confidence, load_fitted
@@ -99,7 +98,7 @@ def predict(
             added["familiarity"] = pa.array(np.concatenate(shares).round(8))
         for column, name in enumerate(classes if proba else ()):
             added[f"p_{name}"] = pa.array(p[:, column].round(8))
-        table, fields["columns"] = with_columns(table, added)
+        table, fields["columns"] = table.with_columns(added)
         fields["rows"] += len(table)
         fields["abstained"] += int(unsure.sum())
         return table

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ruleout._cli import options
+from ruleout._cli.output import check_table_output, report_written
 
 
 def simulate(
@@ -35,7 +36,6 @@ def simulate(
     import numpy as np
 
     from ruleout._active.sheet import moved
-    from ruleout._cli.tables import check_table_output, report_written, with_columns
     from ruleout._data.label_cells import joined_cells
     from ruleout._data.labels import read_truth
     from ruleout._data.option_values import read_classes, read_selection
@@ -63,7 +63,7 @@ def simulate(
     if not keep_truth:
         others = {name: cells for name, cells in table.columns.items() if name not in truth_columns}
         table = replace(table, columns=others)
-    table, (column,) = with_columns(table, {"not": strings(joined_cells(ruled_out))})
+    table, (column,) = table.with_columns({"not": strings(joined_cells(ruled_out))})
     if table.format == "pictures":
         table = moved(table, {"image": "image"}, Path(out).parent)
     write_table(out, table, raw)

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Array, Bools, Ints
-from ruleout._data.checks import warn_of_rows
 from ruleout._data.columns import Features, choose_features, unreadable
 from ruleout._data.description import as_html, as_text, sections
 from ruleout._data.features import expected_columns, parse, unshared
@@ -505,5 +504,5 @@ class Dataset:
         if items.all():
             raise InputError(f"No picture of {table.file} can be read. Correct their paths.")
         why = "a picture can't be read, so these rows are set aside."
-        warn_of_rows(table, items[of_row], why, 30)
+        table.warn_of_rows(items[of_row], why, 30)
         return items

@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruleout._arrays import Array, Ints
-from ruleout._data.checks import holds, refuse_cells, warn_of_rows
 from ruleout._data.nested import explode
 from ruleout._data.option_values import root_of
 from ruleout._io.cells import flags, is_tensor, matches, strings
@@ -99,10 +98,10 @@ def read_ids(table: Table, column: str) -> pa.Array:
         "has been rounded, as a spreadsheet does to long numbers, so different IDs may look alike. "
         "Export the file again, with that column as text."
     )
-    refuse_cells(table, column, rounded, why)
+    table.refuse_cells(column, rounded, why)
     gaps = flags(pc.is_in(text, strings(filter(None, _NO_ID))))
     words = listed(pc.unique(text.filter(gaps)).to_pylist())
-    warn_of_rows(table, gaps, f"{shown(column)} is {words}, which is read as no ID.")
+    table.warn_of_rows(gaps, f"{shown(column)} is {words}, which is read as no ID.")
     return pc.if_else(gaps, "", text)
 
 
@@ -189,7 +188,7 @@ def one_row_each(table: Table, items: Items) -> tuple[Table, dict[str, Variation
     for name, cells in table.columns.items():
         chosen = items.first_rows.copy()
         if not is_tensor(cells):
-            filled = np.flatnonzero(~holds(table, name, GAPS))
+            filled = np.flatnonzero(~table.holds(name, GAPS))
             having, first = np.unique(items.of_row[filled], return_index=True)
             chosen[having] = filled[first]
             codes = table.text(name).dictionary_encode().indices.to_numpy()

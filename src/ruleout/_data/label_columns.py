@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruleout._arrays import Bools, Floats
-from ruleout._data.checks import holds, refuse_cells, warn_of_rows
 from ruleout._data.class_names import class_key, classes_in_headings, may_be_gap, plain_name
 from ruleout._data.label_cells import CELL_MARKS, NO, YES, without_pictures, written_list
 from ruleout._data.option_values import named_by
@@ -92,7 +91,7 @@ class LabelColumn:
             values = np.stack([_read_counts(table, name) for name in self.names], axis=1)
             return counted(values, names, first).mentions
         if len(self.names) > 1:
-            mask = np.stack([holds(table, name, YES) for name in self.names], axis=1)
+            mask = np.stack([table.holds(name, YES) for name in self.names], axis=1)
         else:
             mask = to_tensor(table.columns[first])
             names = classes or [*map(str, range(mask.shape[1]))]
@@ -119,7 +118,7 @@ class LabelColumn:
                 f"looks like free text, and is longer than the limit of {MOST_NAME_CHARACTERS} "
                 f"characters for a class's name. Give {self.flag} the column of the classes."
             )
-            refuse_cells(table, name, long[codes], why)
+            table.refuse_cells(name, long[codes], why)
         return Mentions(name, len(table), np.arange(len(table)), codes, cells.to_pylist())
 
     def abstains(self, cell: str, classes: Collection[str]) -> bool:
@@ -135,11 +134,8 @@ class LabelColumn:
     def declared(self) -> list[str]:
         """The classes that an ARFF file's header lists for it, and no cell names."""
         cells = self.table.columns[self.names[0]]
-        if (
-            self.table.format != "arff"
-            or self.is_by_class
-            or not pa.types.is_dictionary(cells.type)
-        ):
+        is_nominal = self.table.format == "arff" and pa.types.is_dictionary(cells.type)
+        if self.is_by_class or not is_nominal:
             return []
         unused = {*trimmed(cells.dictionary).to_pylist()} - {*self.cells().names}
         plain = (name for name in unused if not may_be_gap(name) and not {*";|!"} & {*name})
@@ -159,7 +155,7 @@ class LabelColumn:
         words = [without_pictures(word) for word in coded.dictionary.to_pylist()]
         codes = coded.indices.to_numpy()
         why = "Write yes or no, or leave the cell empty. --yes and --no name a log's own words."
-        refuse_cells(table, name, ~np.isin(words, [*meanings])[codes], f"is no answer. {why}")
+        table.refuse_cells(name, ~np.isin(words, [*meanings])[codes], f"is no answer. {why}")
         yes, no = (np.array([meanings[w] is side for w in words])[codes] for side in (True, False))
         return yes, no, np.isin(words, SKIPS)[codes]
 
@@ -198,7 +194,7 @@ def _answered(column: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
     table, suggested, (yes, no, _) = column.table, mentions.split()[0], column.answers
     orphans = (yes | no) & (np.bincount(suggested.rows, minlength=len(table)) == 0)
     why = "is no suggested class, but there is an answer. Fill one in, or clear the answer."
-    refuse_cells(table, suggested.argument, orphans, why)
+    table.refuse_cells(suggested.argument, orphans, why)
     audit, final = (read_marks(table, name) for name in marking_columns(table))
     chances = _read_propensities(column, (yes | no) & ~audit & ~final)
     ours = any(marking_columns(table))  # A sheet of `ask`, or a review's answers.
@@ -240,7 +236,7 @@ def label_columns(table: Table, options: LabelOptions) -> list[LabelColumn]:
         kind, own, names = KINDS[flag], table, named_by(table, options.by_flag[flag], flag)
         if kind.spreads and len(names) == 1 and (spread := _spread(table, names[0])):
             own, names = spread, list(spread.columns)
-        ticks = not kind.voters and names[1:] and all(holds(own, n, YES + NO).all() for n in names)
+        ticks = not kind.voters and names[1:] and all(own.holds(n, YES + NO).all() for n in names)
         sets = [names] if names and (kind.tallies or ticks) else [[name] for name in names]
         columns += [LabelColumn(own, options, flag, kind, one) for one in sets]
     return columns
@@ -261,8 +257,8 @@ def read_marks(table: Table, name: str | None) -> Bools:
     if name is None:
         return np.zeros(len(table), dtype=bool)
     why = f"{shown(name)} is neither true nor false, and only true marks a line."
-    warn_of_rows(table, ~holds(table, name, YES + NO), why)
-    return holds(table, name, YES)
+    table.warn_of_rows(~table.holds(name, YES + NO), why)
+    return table.holds(name, YES)
 
 
 def as_word(cell: str) -> str:
@@ -278,16 +274,16 @@ def _spread(table: Table, name: str) -> Table | None:
     if None in lists or (width := int(lengths.max())) < 2:
         return None
     why = f"is shorter than other lists, which have {width:,} entries. Fill its gaps with -1."
-    refuse_cells(table, name, (lengths % width > 0)[codes], why)
+    table.refuse_cells(name, (lengths % width > 0)[codes], why)
     places = zip(*(one or [""] * width for one in lists), strict=True)
     columns = {f"{name}_{index}": strings(place).take(codes) for index, place in enumerate(places)}
     return replace(table, columns=columns)
 
 
 def _read_counts(table: Table, name: str) -> Floats:
-    values = np.where(holds(table, name, [*GAPS, "-"]), 0, read_numbers(table.text(name)))
+    values = np.where(table.holds(name, [*GAPS, "-"]), 0, read_numbers(table.text(name)))
     why = "is no number of votes. --counts takes a column for each class."
-    refuse_cells(table, name, ~is_count(values), why)
+    table.refuse_cells(name, ~is_count(values), why)
     return values
 
 
@@ -300,5 +296,5 @@ def _read_propensities(column: LabelColumn, needed: Bools) -> Floats | None:
     why = (
         "is no propensity. Give the chance with which the class was suggested: above 0, at most 1."
     )
-    refuse_cells(table, name, (chances <= 0) | (chances > 1) | (np.isnan(chances) & needed), why)
+    table.refuse_cells(name, (chances <= 0) | (chances > 1) | (np.isnan(chances) & needed), why)
     return chances

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ruleout._arrays import Array, Bools, Ints
-from ruleout._data.checks import warn_of_rows
 from ruleout._data.class_names import as_classes, in_order, match_spellings, plain_name
 from ruleout._data.label_cells import YES
 from ruleout._data.label_columns import (
@@ -108,8 +107,7 @@ def read_labels(
     check_trusted(y, trusted)
     set_aside = y.contradicted & ~settled & options.skip_contradictions
     for log in logs:
-        warn_of_rows(
-            log.table,
+        log.table.warn_of_rows(
             log.about(set_aside),
             "the labels contradict, so these rows are set aside.",
             30,
@@ -165,9 +163,9 @@ def _statements(
         kind, name, several = column.kind, column.names[0], flags[column.flag] > 1
         if column is columns[-1][0] and options.answer and name not in trusted:
             name = table.column(options.answer, "--answer")  # The suggestions come last.
-        is_annotator = (
-            (several or (kind.voters and once)) if by is None else several and kind.voters
-        )
+        is_annotator = several and kind.voters
+        if by is None:
+            is_annotator = several or (kind.voters and once)
         if name in SOURCE_NAMES and name not in trusted:
             name = f"{name} votes" if kind.voters else f"{name} in {Path(table.file).name}"
         name, is_vote = "counts" if kind.tallies else name, kind.voters or kind.tallies

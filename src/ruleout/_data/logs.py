@@ -19,7 +19,6 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from ruleout._arrays import Bools, Ints
-from ruleout._data.checks import holds, warn_of_rows
 from ruleout._data.items import join, read_times
 from ruleout._data.nested import explode, side_by_side
 from ruleout._data.option_values import columns_read, has_column, named_by, root_of
@@ -66,7 +65,7 @@ class Log:
 
     def without(self, lines: Bools, why: str) -> "Log":
         """All but these lines, which a warning names."""
-        warn_of_rows(self.table, lines, why)
+        self.table.warn_of_rows(lines, why)
         if not lines.any():
             return self
         return Log(self.table.take(np.flatnonzero(~lines)), self.options, self.items[~lines])
@@ -215,7 +214,7 @@ def _varies(log: Log, name: str) -> bool:
 def _without_void(log: Log, statuses: dict[str, set[str]]) -> Log:
     named = columns_read(log.table, log.options.columns)
     for name in [name for name in statuses if name in log.table.columns and name not in named]:
-        void = holds(log.table, name, statuses[name])
+        void = log.table.holds(name, statuses[name])
         words = pc.unique(pc.utf8_lower(log.table.text(name).filter(void))).to_pylist()
         log = log.without(void, f"{shown(name)} is {listed(words)}, so no label is taken there.")
     return log
@@ -271,7 +270,7 @@ def _reviewed_rows(log: Table, ours: dict[str, str], source: TableSource, aside:
             f"No line of {log.file} is a row of {data.file}, going by {listed(names)}. Give the "
             "table that was reviewed, --drop a column that has changed, or join them with --id."
         )
-    warn_of_rows(log, rows < 0, f"{data.file} has no such row, so that is left out.")
+    log.warn_of_rows(rows < 0, f"{data.file} has no such row, so that is left out.")
     return rows
 
 

@@ -20,7 +20,7 @@ import pyarrow as pa
 
 from ruleout._arrays import Array, Ints
 from ruleout._features.rows import OnDisk
-from ruleout._io.npy import array_cells, load_array, map_array
+from ruleout._io.npy import array_cells, load_array
 from ruleout._io.patterns import TableFiles
 from ruleout._io.read import TableFile, concat_tables
 from ruleout._io.source import Source, matching_files
@@ -163,7 +163,7 @@ def on_disk(source: TableSource, rows: Ints, pieces: Iterator[Any]) -> OnDisk:
     first = next(pieces)
     is_one_array = source.first.format == "numpy" and not matching_files(source.data)
     if is_one_array and isinstance(first, np.ndarray):
-        return _Mapped(map_array(Path(source.data)), rows)
+        return _Mapped(load_array(str(source.data), Path(source.data)), rows)
     return _Spooled(Spool(map(_arrow, chain([first], pieces))))
 
 

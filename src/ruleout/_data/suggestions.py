@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from ruleout._data.checks import holds
 from ruleout._data.label_cells import NO, YES
 from ruleout._data.nested import question_of
 from ruleout._data.option_values import columns_read, named_by, root_of
@@ -59,7 +58,7 @@ def suggestion(table: Table) -> str:
     paths = [path for path in paths if not any(path in names for names in ticks.values())]
     for pattern, names in ticks.items():
         leaves[pattern] = [
-            [*row[row]] for row in np.transpose([holds(table, n, YES) for n in names])
+            [*row[row]] for row in np.transpose([table.holds(n, YES) for n in names])
         ]
     named = [*filter(_LABEL.search, paths), *ticks]
     others = [path for path in paths if not is_own(path) and not _are_sentences(leaves[path])]
@@ -101,8 +100,8 @@ def tick_columns(table: Table) -> dict[str, list[str]]:
     sets: dict[str, list[str]] = defaultdict(list)
     for name, cells in table.columns.items():
         opening = re.match(r".+?[\W_]", name)
-        if opening and not is_tensor(cells) and holds(table, name, YES + NO).all():
-            sets[opening[0]] += [] if holds(table, name, [""]).all() else [name]
+        if opening and not is_tensor(cells) and table.holds(name, YES + NO).all():
+            sets[opening[0]] += [] if table.holds(name, [""]).all() else [name]
     ticks = {}
     for start, names in sets.items():
         if len(names) > 1:

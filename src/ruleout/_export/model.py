@@ -14,6 +14,7 @@ from onnx import TensorProto, numpy_helper
 from ruleout._export.features import Features
 from ruleout._export.graph import OPSET, Graph, floats, ints
 from ruleout._features.columns import Block
+from ruleout._labels.classes import class_array
 from ruleout._learners.predictors import Kernel, Layers, NearestRow, Network, Predictor, Trees
 from ruleout._messages import import_extra
 from ruleout._model import Model
@@ -35,7 +36,7 @@ def build_graph(model: Model) -> Graph:
     probabilities = graph.op("Softmax", logits, axis=1)
     graph.output("probabilities", probabilities, [len(model.classes)], TensorProto.FLOAT)
     best = graph.op("ArgMax", logits, axis=1, keepdims=0)
-    if model.class_array.dtype.kind == "i":
+    if class_array(model.classes).dtype.kind == "i":
         names, kind = ints(model.classes), TensorProto.INT64
     else:
         names, kind = np.array([*map(str, model.classes)], dtype=object), TensorProto.STRING

@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 
 from ruleout._arrays import Floats
-from ruleout._cache import cache_folder
 from ruleout._features.columns import Block, Columns, leaves
 from ruleout._features.images import Pixels
 from ruleout._io.model_file import stored
-from ruleout._messages import shown, warn
-from ruleout._progress import progress
+from ruleout._io.outputs import cache_folder
+from ruleout._messages import progress, shown, warn
 from ruleout.errors import InputError
 
 TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"

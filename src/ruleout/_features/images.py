@@ -12,8 +12,7 @@ from PIL import Image, ImageOps
 from ruleout._arrays import Array, Floats
 from ruleout._features.columns import Columns
 from ruleout._io.model_file import stored
-from ruleout._messages import warn
-from ruleout._progress import progress
+from ruleout._messages import progress, warn
 from ruleout.errors import InputError
 
 MOST_PIXELS = 120_000_000
@@ -157,10 +156,8 @@ class Pixels:
         if images.ndim == 1 or self.column is None or not len(images):
             return
         low, high = float(images.min()), float(images.max())
-        if (
-            high > low
-            and not 1 / _SCALE_APART < (high - low) / (self.high - self.low) < _SCALE_APART
-        ):
+        span, fitted = high - low, self.high - self.low
+        if span and not 1 / _SCALE_APART < span / fitted < _SCALE_APART:
             warn(
                 f"These pixels run from {low:.3g} to {high:.3g}, but the model was fitted on "
                 f"{self.low:.3g} to {self.high:.3g}. Give them on the same scale."

@@ -48,11 +48,8 @@ def training_context(job: Job) -> Iterator[list[str]]:
 def _fingerprint(job: Job) -> str:
     """Text that is the same in every process for the same fit. Checkpoints are named by it."""
     statements, options, loss = job.y.statements, job.options, job.options.loss
-    rows = (
-        spread_rows(len(job.rows), FEWEST_ROWS)
-        if job.rows_in_memory is None
-        else job.rows_in_memory
-    )
+    held = job.rows_in_memory
+    rows = spread_rows(len(job.rows), FEWEST_ROWS) if held is None else held
     arrays = [job.take(rows).hashes(), statements.listed.indptr, statements.listed.indices]
     arrays += [statements.item, statements.is_candidate_set, statements.source]
     arrays += [statements.annotator.codes, statements.count, statements.trusted]

@@ -26,7 +26,7 @@ from ruleout._learners.protocol import (
     one_split_will_do,
 )
 from ruleout._learners.registry import Family, suitable_families
-from ruleout._progress import progress
+from ruleout._messages import progress
 
 # Under a time limit, a later family starts only if it can have this share of its usual time.
 _LEAST_SHARE_OF_TIME = 0.25

@@ -165,18 +165,15 @@ def _measure(job: Job, result: Fit, holdout: Holdout) -> Fit:
     figures, calibration = measure_held_out(
         job, result.members, result.label_model, held_out, result.unseen, holdout.note
     )
-    unseen = held_out.after(result.unseen)
-    return replace(
-        result, held_out=held_out, unseen=unseen, figures=figures, calibration=calibration
-    )
+    result = replace(result, held_out=held_out, unseen=held_out.after(result.unseen))
+    return replace(result, figures=figures, calibration=calibration)
 
 
 def _learn_familiarity(job: Job, result: Fit) -> Familiarity | None:
-    rows, seed = result.rows if job.rows_in_memory is None else job.rows_in_memory, job.options.seed
+    streamed, seed = job.rows_in_memory is None, job.options.seed
+    rows = result.rows if job.rows_in_memory is None else job.rows_in_memory
     some = pick_familiar_rows(job.is_labelled[rows], job.capacity, seed)
-    columns = (
-        job.take(rows[some]) if job.rows_in_memory is None else job.take(rows).with_features(some)
-    )
+    columns = job.take(rows[some]) if streamed else job.take(rows).with_features(some)
     groups = None if job.groups is None else job.groups[rows[some]]
     return learn_familiarity(result.members, columns, groups, job.rows.schema, seed)
 

@@ -26,7 +26,9 @@ def npy_chunks(source: Source, size: int) -> Iterator[Table]:
     step = max(1, size // array[:1].nbytes)
     for start in range(0, len(array), step):
         # Mapped anew each time, so that the pages that were read are let go.
-        rows = np.array((array if isinstance(data, bytes) else map_array(data))[start:][:step])
+        rows = np.array(
+            (array if isinstance(data, bytes) else load_array(file, data))[start:][:step]
+        )
         if rows.dtype.names:
             yield _table(file, {name: rows[name] for name in rows.dtype.names}, start)
             continue
@@ -69,11 +71,6 @@ def load_array(file: str, data: bytes | Path) -> Array:
             raise ValueError(f"it is too short for its shape {shape}")
         stream.seek(0)
         return np.atleast_1d(np.load(data, "r") if isinstance(data, Path) else np.load(stream))
-
-
-def map_array(path: Path) -> Array:
-    """The array in a .npy file, left on disk."""
-    return load_array(str(path), path)
 
 
 def array_cells(file: str, array: Array) -> Cells:

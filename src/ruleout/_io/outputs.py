@@ -13,6 +13,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+import platformdirs
+
 from ruleout._io.source import (
     MODEL_START,
     PARQUET_SUFFIXES,
@@ -92,6 +94,11 @@ def check_output(
     nearest = next(folder for folder in target.absolute().parents if folder.exists())
     if not nearest.is_dir() or not os.access(target if target.exists() else nearest, os.W_OK):
         raise InputError(f"{path} can't be written. Name a file in a folder that you may write to.")
+
+
+def cache_folder() -> Path:
+    """Where downloads and embeddings are kept: RULEOUT_CACHE, or the system's cache folder."""
+    return Path(os.environ.get("RULEOUT_CACHE") or platformdirs.user_cache_path("ruleout"))
 
 
 def output_format(path: _AnyPath, separator: str = ",") -> str:

@@ -1,7 +1,7 @@
 """`Table`: a file's cells before they are typed, and where each row stands in the file."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,15 +11,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from ruleout._arrays import Ints
+from ruleout._arrays import Bools, Ints
 from ruleout._io.cells import (
     Cells,
     as_text,
     column_key,
+    flags,
     from_tensor,
     from_values,
     plain_type,
+    strings,
     tidy,
     trimmed,
 )
@@ -72,6 +75,23 @@ class Table:
         """These columns."""
         return replace(self, columns={name: self.columns[name] for name in names})
 
+    def with_columns(self, added: Mapping[str, Cells]) -> tuple["Table", list[str]]:
+        """The table with our columns after its own, and the names that ours got."""
+        columns, names, renamed = dict(self.columns), [], []
+        taken = {name.casefold() for name in columns}
+        for wanted, cells in added.items():
+            name = wanted
+            while name.casefold() in taken:
+                name = f"ruleout_{name}"
+            if name != wanted:
+                renamed.append(f"{shown(wanted)}, which is kept; ours is {shown(name)}")
+            columns[name] = cells
+            names.append(name)
+        if renamed:
+            more = f" So it is with {len(renamed) - 1:,} more." if renamed[1:] else ""
+            warn(f"{self.file} has its own column {renamed[0]}.{more}")
+        return replace(self, columns=columns), names
+
     def find(self, name: str) -> str | None:
         """The column of this name, whatever its case and spacing; None if there isn't just one."""
         if name in self.columns:
@@ -99,6 +119,21 @@ class Table:
     def at(self, row: int, column: str) -> str:
         """A cell's place, to open a message."""
         return f"{self.file}, {self.rows([row])}, column {shown(column)}"
+
+    def holds(self, name: str, words: Iterable[str]) -> Bools:
+        """Whether each cell of the column is one of these lowercase words, whatever its case."""
+        return flags(pc.is_in(pc.utf8_lower(self.text(name)), strings(words)))
+
+    def refuse_cells(self, name: str, wrong: Bools, why: str) -> None:
+        """Refuse the first wrong cell, if there is one. `why` follows its place and its text."""
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise InputError(f"{self.at(row, name)}: {shown(self.text(name)[row].as_py())} {why}")
+
+    def warn_of_rows(self, rows: Bools, why: str, most: int = 5) -> None:
+        """Name the first few of these rows, if there are any."""
+        if rows.any():
+            warn(f"{self.file}, {self.rows(np.flatnonzero(rows), most)}: {why}")
 
     def line(self, row: int) -> int:
         """The line of the file where a row starts."""

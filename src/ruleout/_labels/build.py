@@ -170,14 +170,6 @@ def as_labels(y: Any, classes: Array | None = None) -> Labels:
     return labels(not_=y, classes=classes)
 
 
-def as_known(y: Any, classes: Array) -> Labels | None:
-    """`y` over a model's classes; None if it names others."""
-    try:
-        return as_labels(y, classes)
-    except InputError:
-        return None
-
-
 def _true_labels(named: Mentions, classes: Array | None, voted: bool) -> list[StatementColumn]:
     """One class a row. "!cat" rules out "cat", where that is a class."""
     spelled = {str(name) for name in (named.names if classes is None else classes)}

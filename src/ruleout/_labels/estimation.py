@@ -205,9 +205,8 @@ class _EM:
         of_rules = scipy.special.expit(scipy.special.logit(self.guess_rates) - self._most_for_rules)
         prior = np.where(people, prior, like_people * prior + (1 - like_people) * of_rules)
         rates = (n_wrong + _PRIOR_RATE * prior) / (n + _PRIOR_RATE)
-        if (
-            overall > _MOST_GUESSING
-        ):  # One annotator may be no good. If all seem so, the logits are.
+        # One annotator may be no good. If all seem so, the logits are.
+        if overall > _MOST_GUESSING:
             rates = np.minimum(rates, _MOST_GUESSING * self.guess_rates)
         return rates.clip(1e-9, 1 - 1e-9)
 

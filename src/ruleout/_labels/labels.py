@@ -72,7 +72,7 @@ class Labels:
     def __getitem__(self, key: Any) -> Any:
         """Rows as `Labels`. One row, or rows and columns, give that part of the mask."""
         if isinstance(key, tuple):
-            if not all(part is Ellipsis or _is_full_slice(part) for part in key[1:]):
+            if not all(p is ... or (isinstance(p, slice) and p == slice(None)) for p in key[1:]):
                 return np.asarray(self)[key]
             key = key[0]
         if isinstance(key, int | np.integer):
@@ -108,6 +108,11 @@ class Labels:
     def labelled(self) -> Bools:
         """The rows of which something is said, though it may rule nothing out."""
         return (self.sizes > 0) | self.contradicted | self.is_from(Source.ANSWER)
+
+    @property
+    def checked(self) -> Bools:
+        """The rows with a trusted statement."""
+        return np.bincount(self.statements.item, self.statements.trusted, len(self)) > 0
 
     @property
     def has_true_label(self) -> Bools:
@@ -170,10 +175,6 @@ class Labels:
             (old.data, moved[old.indices], old.indptr), shape=(old.shape[0], len(classes))
         )
         return replace(self, statements=replace(self.statements, listed=new), classes=classes)
-
-
-def _is_full_slice(key: object) -> bool:
-    return isinstance(key, slice) and key == slice(None)
 
 
 def labels_from_pairs(

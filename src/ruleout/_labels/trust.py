@@ -58,9 +58,8 @@ def apply_trust(y: Labels, label_errors: Any, trusted: Any) -> Labels:
     check_trusted(y, trusted)
     y = with_trust(y, label_errors, trusted)
     if (rows := np.flatnonzero(y.contradicted)).size:
-        check_contradictions(
-            y, f"Row{'s' if rows.size > 1 else ''} {listed(rows)} (counted from 0)"
-        )
+        place = f"Row{'s' if rows.size > 1 else ''} {listed(rows)} (counted from 0)"
+        check_contradictions(y, place)
     return y
 
 

@@ -87,9 +87,8 @@ def _means(design: Design, columns: Ints, indicators: Indicators) -> list[Mean]:
             by_prediction = sparse.csr_array((weights[rows], (predicted, rows)), (k, len(weights)))
             totals[group] += weights @ values
             for moment, value in enumerate(values):
-                hits[group, moment] += np.bincount(
-                    predicted, weights[rows] * value[rows, predicted], k
-                )
+                on_predicted = weights[rows] * value[rows, predicted]
+                hits[group, moment] += np.bincount(predicted, on_predicted, k)
                 if cells is not None:
                     cells[group, moment] += (by_prediction @ value).T
 

@@ -54,16 +54,13 @@ class Figures:
         """
         measurement, comparison = measure(y, predictions, selection, label_model, **sampling), None
         if others is None and (log := Log(y)).is_complete:
-            suggested = np.where(
-                log.answered, y.classes[log.suggested].astype(object), np.array(None)
-            )
+            suggested = y.classes[log.suggested].astype(object)
+            suggested[~log.answered] = None
             if (suggested != predictions)[log.answered].any():
                 others, rival = suggested, "the log's suggestions"
         if others is not None:
-            rows, how = (
-                np.flatnonzero(pd.notna(others)),
-                (selection, label_model, measurement.selective),
-            )
+            rows = np.flatnonzero(pd.notna(others))
+            how = selection, label_model, measurement.selective
             comparison = compare_predictions(y[rows], predictions[rows], others[rows], *how, rival)
         p = sampling.get("p")
         return cls(measurement, None if p is None else p.max(axis=1), comparison)
@@ -106,7 +103,6 @@ class Figures:
             return {}
         days = (times.max() - times.min()).days
         periods = times.to_period(next(name for name, most in _PERIODS.items() if days < most))
-        each = {
-            str(one): self.measurement.on(periods == one) for one in sorted({*periods.dropna()})
-        }
+        present = sorted({*periods.dropna()})
+        each = {str(one): self.measurement.on(periods == one) for one in present}
         return {name: estimate for name, estimate in each.items() if estimate}

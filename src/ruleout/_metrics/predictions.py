@@ -29,15 +29,10 @@ def with_label_model(
         return stated, predictions, LabelModel(), None
     headings = getattr(predictions, "columns", None)
     is_named = isinstance(predictions, pd.DataFrame) and not isinstance(headings, pd.RangeIndex)
-    y = with_trust(
-        as_labels(y, class_array(predictions.columns) if is_named else None), label_errors
-    )
-    p = np.asarray(predictions)
-    if (
-        p.shape != y.shape
-        or p.dtype.kind not in "fiu"
-        or not ((p >= 0).all() and np.allclose(p.sum(axis=1), 1, atol=0.02))
-    ):
+    y = as_labels(y, class_array(predictions.columns) if is_named else None)
+    y, p = with_trust(y, label_errors), np.asarray(predictions)
+    is_table = p.shape == y.shape and p.dtype.kind in "fiu"
+    if not (is_table and (p >= 0).all() and np.allclose(p.sum(axis=1), 1, atol=0.02)):
         raise InputError(
             "The predictions must be one class a row, as `predict` gives them, or probabilities "
             f"of shape {y.shape} that sum to 1 in each row. A DataFrame may name the classes."

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ruleout._arrays import Bools, Floats, Ints
+from ruleout._arrays import Floats, Ints
 from ruleout._features.columns import leaves
 from ruleout._features.images import Pixels, open_image
 from ruleout._features.rows import Rows
@@ -34,11 +34,6 @@ class Doubts:
     rows: list[dict[str, Any]]
 
 
-def checked_rows(y: Labels) -> Bools:
-    """The rows with a trusted statement. A person has checked those, so they aren't doubted."""
-    return np.bincount(y.statements.item, y.statements.trusted, len(y)) > 0
-
-
 def doubts(
     table: Table,
     y: Labels,
@@ -48,7 +43,7 @@ def doubts(
 ) -> Doubts:
     """The doubted rows, with the least probability left for their label first."""
     predicted = probabilities.argmax(axis=1)
-    disputed, checked = y.excludes(predicted) | y.contradicted, checked_rows(y)
+    disputed, checked = y.excludes(predicted) | y.contradicted, y.checked
     doubted = np.flatnonzero(disputed & ~checked)
     left = np.zeros(len(doubted))
     for rows, mask in y[doubted].blocks():

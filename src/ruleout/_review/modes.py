@@ -13,7 +13,6 @@ from ruleout._arrays import Bools, Ints
 from ruleout._labels.labels import Labels, gather
 from ruleout._labels.simulation import draw_sizes
 from ruleout._metrics.accuracy import Estimate, measure
-from ruleout._report.doubts import checked_rows
 from ruleout._report.words import plural, statement
 from ruleout._review.answers import Answer, Answers, Kind, Question, to_statements
 from ruleout._review.learner import Plan, Work
@@ -197,7 +196,7 @@ class Doubts(Mode):
                 "columns as for `fit`, such as --is team."
             )
         self._doubt: dict[int, float] = {}
-        self._unchecked = self.pool.labelled & ~checked_rows(self.pool.y)
+        self._unchecked = self.pool.labelled & ~self.pool.y.checked
 
     def make_plan(self, work: Work) -> Plan:
         pool, rows = self.pool, self.pool.readable(np.arange(len(self.pool.y)))

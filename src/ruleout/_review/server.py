@@ -14,8 +14,7 @@ import waitress
 from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
 
-from ruleout._cache import cache_folder
-from ruleout._io.outputs import atomic_write
+from ruleout._io.outputs import atomic_write, cache_folder
 from ruleout._messages import listed, warn
 from ruleout._review.answers import VERDICTS
 from ruleout._review.learner import Work, Worker

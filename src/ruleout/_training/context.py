@@ -119,12 +119,12 @@ class Context:
     checkpoints: Checkpoints | None = None
 
 
-_CURRENT: ContextVar[Context | None] = ContextVar("context", default=None)
+_CURRENT: ContextVar[Context] = ContextVar("context")
 
 
 def current() -> Context:
     """The context of the fit that is running."""
-    return _CURRENT.get() or Context()
+    return _CURRENT.get(Context())
 
 
 @contextmanager

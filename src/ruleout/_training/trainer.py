@@ -15,7 +15,7 @@ from torch.nn.functional import pad
 
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._devices import seeded
-from ruleout._progress import progress
+from ruleout._messages import progress
 from ruleout._training.context import Checkpoints, current
 from ruleout._training.objective import Objective
 from ruleout._training.stack import Inputs, Stack

@@ -15,8 +15,7 @@ import pandas as pd
 import pooch
 
 from ruleout._arrays import Array, Floats
-from ruleout._cache import cache_folder
-from ruleout._io.outputs import atomic_write
+from ruleout._io.outputs import atomic_write, cache_folder
 from ruleout._messages import check_choice, did_you_mean
 from ruleout.errors import InputError
 from ruleout.papers._dataset import Dataset

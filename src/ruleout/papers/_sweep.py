@@ -13,8 +13,7 @@ import pandas as pd
 
 from ruleout import losses
 from ruleout._devices import pick_device
-from ruleout._messages import check_choice, shown
-from ruleout._progress import progress
+from ruleout._messages import check_choice, progress, shown
 from ruleout._training.objective import OwnLoss
 from ruleout.errors import InputError
 from ruleout.papers import _runs
