@@ -31,7 +31,7 @@ def test_bare_votes_and_missing_labels_are_refused():
 
 
 def test_the_count_of_wrong_labels_is_the_sum_of_the_doubts():
-    labellers = pd.DataFrame({"labeller": ["a"], "error_rate": [0.3]})
+    labellers = pd.DataFrame({"labeller": ["a"], "error_rate": 0.3, "low": 0.2, "high": 0.4})
     items = pd.DataFrame({"doubt": [0.3] * 100 + [np.nan]})
     assert "100 items with statements, about 30 have" in repr(
         ruleout.Cleaned(items, items, labellers)
@@ -43,3 +43,9 @@ def test_no_error_in_few_statements_leaves_room_for_some():
     table = ruleout.clean(None, ruleout.labels(votes=votes)).labellers
     assert table["error_rate"].max() < 0.01
     assert table["high"].min() == pytest.approx(3 / 44)
+
+
+def test_rules_that_nothing_checks_give_no_count_of_wrong_labels():
+    fires = np.random.default_rng(0).random((600, 3)) < 0.1
+    y = ruleout.labels(votes=np.where(fires, "billing", None), otherwise="other")
+    assert "any number may be wrong" in repr(ruleout.clean(None, y))
