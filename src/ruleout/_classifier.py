@@ -277,7 +277,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         if FEWEST_ROWS <= self.stored_.seen <= _MOST_ROWS_TO_PLAN and not self.time_limit:
             quick = self.get_params(deep=False) | _QUICK
             with warnings.catch_warnings(action="ignore"), suppress(InputError):
-                evaluation.plan = make_plan(RuleOutClassifier(**quick).make_job(X, y, None, quick))
+                evaluation.plan = make_plan(RuleOutClassifier(**quick).make_job(X, y))
         evaluation.to_html(path)
 
     def __sklearn_tags__(self) -> Any:
@@ -318,13 +318,13 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         self,
         X: Any,
         y: Any,
-        groups: Any,
-        given: dict[str, Any],
+        groups: Any = None,
+        given: dict[str, Any] | None = None,
         classes: Array | None = None,
         weights: Any = None,
     ) -> Job:
         started = time.monotonic()
-        options = checked_options(given)
+        options = checked_options(given or self.get_params(deep=False))
         schema = times = None
         if isinstance(data := X, Dataset):
             if self.kinds or classes is not None:
@@ -441,8 +441,7 @@ def plan(
     if target is not None:
         wanted = "an accuracy from 0 to 1, such as 0.9"
         check_number("--target", target, wanted, lambda x: 0 < x <= 1)
-    classifier = RuleOutClassifier(**parameters)
-    return make_plan(classifier.make_job(X, y, groups, classifier.get_params(deep=False)), target)
+    return make_plan(RuleOutClassifier(**parameters).make_job(X, y, groups), target)
 
 
 def _check_streams(others: list[str]) -> None:

@@ -121,8 +121,7 @@ def _with_classifier(
     from ruleout._classifier import RuleOutClassifier
     from ruleout._fit.cross_fit import cross_fit_share, cross_predict
 
-    classifier = RuleOutClassifier(**parameters)
-    job = classifier.make_job(X, y, groups, classifier.get_params(deep=False))
+    job = RuleOutClassifier(**parameters).make_job(X, y, groups)
     share = cross_fit_share(job)
     result, logits = cross_predict(job, share, np.arange(len(job.y)))
     label_model = result.label_model
@@ -150,7 +149,7 @@ def _temperature_for_rules(label_model: LabelModel, y: Labels, logits: Floats) -
 def _doubt(label_model: LabelModel, y: Labels, posterior: Floats) -> Floats:
     """The probability of the classes that each item's statements alone don't favour."""
     disfavoured = np.asarray(y).T
-    if (split := np.flatnonzero(y.contradicted & ~y.checked)).size:
+    if (split := np.flatnonzero(y.contradicted & ~y.has_trusted_label)).size:
         favourites = label_model.posterior(y[split]).argmax(axis=0)
         disfavoured[:, split] = np.arange(len(posterior))[:, None] != favourites
     return np.where(y.labelled, (posterior * disfavoured).sum(axis=0).clip(0, 1), np.nan)

@@ -24,8 +24,6 @@ class Training:
             that holds the selection matrix.
         decompose: For losses that take one label at a time: split a row's labels before or
             after shuffling.
-        encoder: A pretrained model for text or images, by name or folder; or auto, or none.
-        time_limit: About how many seconds training may take.
         epochs: A network's passes over the rows.
         learning_rate: A network's learning rate.
         weight_decay: A network's weight decay.
@@ -39,8 +37,8 @@ class Training:
     loss: str = "auto"
     selection: str = "auto"
     decompose: str = "after"
-    encoder: str = "auto"
-    time_limit: float | None = None
+    encoder: options.Encoder = "auto"
+    time_limit: options.TimeLimit = None
     epochs: int | None = None
     learning_rate: float | None = None
     weight_decay: float | None = None

@@ -100,18 +100,15 @@ def read_labels(
     y = replace(y, classes=_as_values(names, model_classes))
 
     errors = as_share(options.label_errors)
-    settled = np.bincount(y.statements.item, y.statements.trusted, n_items) > 0  # By a review.
+    settled = y.has_trusted_label  # By a review.
     if errors == 0:  # What a review overruled is no label any more.
         y = y.where(y.statements.trusted | ~(y.contradicted & settled)[y.statements.item])
     y = with_trust(y, errors, trusted)
     check_trusted(y, trusted)
     set_aside = y.contradicted & ~settled & options.skip_contradictions
     for log in logs:
-        log.table.warn_of_rows(
-            log.about(set_aside),
-            "the labels contradict, so these rows are set aside.",
-            30,
-        )
+        why = "the labels contradict, so these rows are set aside."
+        log.table.warn_of_rows(log.about(set_aside), why, 30)
         if not options.skip_contradictions and (lines := log.about(y.contradicted)).any():
             check_contradictions(y, f"{log.table.file}, {log.table.rows(lines.nonzero()[0], 30)}")
     return TableLabels(y, set_aside, skipped[:-1])

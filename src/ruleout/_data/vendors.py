@@ -29,6 +29,7 @@ class Vendor:
         question: The field that names the question which an object answers.
         exact: Whether the marks' case counts, as they are common words.
         mixed: Whether nothing tells a question's column from one of the item's.
+        review_fields: Whether it also writes the fields that are usual beside answers in JSON.
     """
 
     name: str
@@ -41,10 +42,15 @@ class Vendor:
     question: str = ""
     exact: bool = False
     mixed: bool = False
+    review_fields: bool = False
 
 
 _LAYOUTS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 VENDORS = [Vendor(name, **layout) for name, layout in _LAYOUTS.items()]
+_REVIEW_FIELDS = (
+    "meta|score|priority|spans|tokens|options|accept|config|flagged|timestamp|annotator(_id)?"
+    "|reviewer|session(_id)?|view_id"
+)
 
 # The column by which `ask` and `review` tie an item's lines together, where the table has no id.
 OUR_ID = "ruleout_id"
@@ -92,8 +98,9 @@ def bookkeeping(table: Table, suggested: str | None) -> Callable[[str], bool]:
         patterns.append("folder")
     if suggested:  # Any table of answers to suggestions is a log too.
         patterns.append("_.*")
-    if suggested and table.format.startswith("json"):
-        patterns.append(_LAYOUTS["Answers in JSON"]["own"])
+    is_review = suggested and table.format.startswith("json")
+    if is_review or any(vendor.review_fields for vendor in vendors_of(table)):
+        patterns.append(_REVIEW_FIELDS)
     guessed = (suggested or "").endswith("prediction")
     guesses = re.compile("(?is)(ruleout_)?(confidence|p_.*)" if guessed else "(?!)")
     is_own = _test(rf"(?:{'|'.join(patterns) or '(?!)'})(?:\..*)?")

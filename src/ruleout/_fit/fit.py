@@ -170,10 +170,10 @@ def _measure(job: Job, result: Fit, holdout: Holdout) -> Fit:
 
 
 def _learn_familiarity(job: Job, result: Fit) -> Familiarity | None:
-    streamed, seed = job.rows_in_memory is None, job.options.seed
-    rows = result.rows if job.rows_in_memory is None else job.rows_in_memory
+    in_memory, seed = job.rows_in_memory, job.options.seed
+    rows = result.rows if in_memory is None else in_memory
     some = pick_familiar_rows(job.is_labelled[rows], job.capacity, seed)
-    columns = job.take(rows[some]) if streamed else job.take(rows).with_features(some)
+    columns = job.take(rows[some]) if in_memory is None else job.take(rows).with_features(some)
     groups = None if job.groups is None else job.groups[rows[some]]
     return learn_familiarity(result.members, columns, groups, job.rows.schema, seed)
 

@@ -110,7 +110,7 @@ class Labels:
         return (self.sizes > 0) | self.contradicted | self.is_from(Source.ANSWER)
 
     @property
-    def checked(self) -> Bools:
+    def has_trusted_label(self) -> Bools:
         """The rows with a trusted statement."""
         return np.bincount(self.statements.item, self.statements.trusted, len(self)) > 0
 

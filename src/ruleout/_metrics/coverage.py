@@ -18,7 +18,7 @@ from ruleout._labels.statements import Source
 from ruleout._messages import check_number, warn
 from ruleout._metrics.indicators import Indicators, usable_indicators
 from ruleout._metrics.intervals import lower_limit
-from ruleout._metrics.sampling import Log, has_covariate_shift
+from ruleout._metrics.sampling import BanditFeedback, has_covariate_shift
 
 # Thresholds, and the coverage that the labels back at each.
 _Curve: TypeAlias = tuple[Floats, Floats]
@@ -126,7 +126,7 @@ def calibrate(
     left = ~np.asarray(indicators.y) | (indicators.allowance() > 1)[:, None]
     left[indicators.unbiased & (indicators.inverse is not None)] = True
     known = left.sum(axis=1) == 1
-    noisy, log = indicators.unbiased & ~known, Log(indicators.y)
+    noisy, log = indicators.unbiased & ~known, BanditFeedback(indicators.y)
     true, weights = known & indicators.y.is_from(Source.TRUE) & ~log.answered, np.ones(len(p))
     if log.is_complete and log.named.any() and not selective:
         # The noes that name the right class stand for the others.

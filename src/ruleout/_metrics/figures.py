@@ -13,7 +13,7 @@ from ruleout._labels.labels import Labels
 from ruleout._metrics.accuracy import Estimate, Measurement, measure
 from ruleout._metrics.classes import ClassEstimates, by_class
 from ruleout._metrics.difference import Comparison, compare_predictions
-from ruleout._metrics.sampling import Log
+from ruleout._metrics.sampling import BanditFeedback
 
 THRESHOLDS = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 # The period, for rows that span fewer days than this.
@@ -53,7 +53,7 @@ class Figures:
         `rival` is what to call the others. The `sampling` keywords are those of `measure`.
         """
         measurement, comparison = measure(y, predictions, selection, label_model, **sampling), None
-        if others is None and (log := Log(y)).is_complete:
+        if others is None and (log := BanditFeedback(y)).is_complete:
             suggested = y.classes[log.suggested].astype(object)
             suggested[~log.answered] = None
             if (suggested != predictions)[log.answered].any():

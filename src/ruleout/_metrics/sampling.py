@@ -42,7 +42,7 @@ _FALSE_ALARMS_OF_EASY = 0.005
 _ADVISED_MARGIN = 0.05
 
 
-class Log:
+class BanditFeedback:
     """What the answers to suggestions say of each row.
 
     Attributes:
@@ -77,7 +77,7 @@ def designs(
 
     It is `shifted` if the labelled rows differ from the others, and `selective` as `is_selective`.
     """
-    judges, log = indicators.y, Log(y)
+    judges, log = indicators.y, BanditFeedback(y)
     is_open = [~judges.excludes(one) & (judges.sizes < len(y.classes) - 1) for one in predictions]
     audit = np.bincount(y.statements.item, y.statements.source == Source.AUDIT, len(y)) > 0
     asked = audit & (judges.sizes > 0)
@@ -106,7 +106,7 @@ def designs(
 
 
 def _with_corrections(
-    base: Design, log: Log, predictions: Sequence[Ints], selective: bool
+    base: Design, log: BanditFeedback, predictions: Sequence[Ints], selective: bool
 ) -> Design:
     """The noes that name the right class stand for those that don't."""
     n_noes, n_named, k = int(log.noes.sum()), int(log.named.sum()), len(log.answers.classes)
@@ -135,7 +135,9 @@ def _with_corrections(
     return replace(base, strata=strata, note=note, advice=advice)
 
 
-def _with_propensities(base: Design, log: Log, predictions: Sequence[Ints]) -> Iterator[Design]:
+def _with_propensities(
+    base: Design, log: BanditFeedback, predictions: Sequence[Ints]
+) -> Iterator[Design]:
     """A suggestion with the chance π stands for 1/π − 1 rows on which it wasn't made."""
     if not (random := base.rows & (log.propensity < 1)).any():
         return
@@ -159,8 +161,9 @@ def _with_votes(
     base: Design, y: Labels, voted: Bools, checked: Bools, predictions: Sequence[Ints]
 ) -> Design:
     """Checked rows stand for those on which the votes say the same of the predictions."""
-    backed = [count_agreeing_votes(y, columns) > count_votes(y) / 2 for columns in predictions]
-    strata = base.strata + _strata(voted, checked & (count_votes(y) > 0), backed)
+    votes = count_votes(y)
+    backed = [count_agreeing_votes(y, columns) > votes / 2 for columns in predictions]
+    strata = base.strata + _strata(voted, checked & (votes > 0), backed)
     rows, measured = base.rows | voted, base.measured | voted
     return replace(base, rows=rows, measured=measured, strata=strata, note=base.note or _VOTES)
 
@@ -188,7 +191,7 @@ def is_selective(
     `columns` are predictions that didn't see the labels, and `p` their probabilities if known.
     Where `y` leaves out unlabelled rows, `whole` has the labels of all.
     """
-    log, votes, checked = Log(y), count_votes(y), y.without_votes.labelled
+    log, votes, checked = BanditFeedback(y), count_votes(y), y.without_votes.labelled
 
     def differ(rows: Bools, flags: Bools, cue: Floats, tail: float) -> bool:
         some = np.flatnonzero(rows)[:: rows.sum() // (2 * MOST_ROWS) + 1]

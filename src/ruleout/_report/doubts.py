@@ -43,7 +43,7 @@ def doubts(
 ) -> Doubts:
     """The doubted rows, with the least probability left for their label first."""
     predicted = probabilities.argmax(axis=1)
-    disputed, checked = y.excludes(predicted) | y.contradicted, y.checked
+    disputed, checked = y.excludes(predicted) | y.contradicted, y.has_trusted_label
     doubted = np.flatnonzero(disputed & ~checked)
     left = np.zeros(len(doubted))
     for rows, mask in y[doubted].blocks():

@@ -196,7 +196,7 @@ class Doubts(Mode):
                 "columns as for `fit`, such as --is team."
             )
         self._doubt: dict[int, float] = {}
-        self._unchecked = self.pool.labelled & ~self.pool.y.checked
+        self._unchecked = self.pool.labelled & ~self.pool.y.has_trusted_label
 
     def make_plan(self, work: Work) -> Plan:
         pool, rows = self.pool, self.pool.readable(np.arange(len(self.pool.y)))
