@@ -210,19 +210,19 @@ class Wide:
 @stored("raw")
 @dataclass(frozen=True)
 class Raw:
-    """An array's values as they are, as floats. Images get their channels first."""
+    """An array's values as they are, so that no ID is rounded. Images get their channels first."""
 
-    def __call__(self, columns: Columns) -> Floats:
+    def __call__(self, columns: Columns) -> Array:
         if columns.images:
             images = columns.images[0].transpose(0, 3, 1, 2)
-            return images.astype(np.float32) / (255 if images.dtype == np.uint8 else 1)
+            return images / np.float32(255) if images.dtype == np.uint8 else np.array(images)
         values = columns.numbers if columns.wide is None else columns.wide.toarray()
         if (gaps := np.argwhere(np.isnan(values))).size:
             raise InputError(
                 f"Row {gaps[0, 0]} of X holds NaN in column {gaps[0, 1]}, and a module of your own "
                 "gets the numbers as they are. Fill the gaps first."
             )
-        return values.astype(np.float32)
+        return np.array(values)
 
 
 def warn_of_unseen(views: Iterable[Block], schema: Schema, columns: Columns) -> None:

@@ -1,12 +1,13 @@
 """Networks trained on one split: any of them with a named loss, convolutional ones, the user's."""
 
 import copy
+from contextlib import suppress
 from dataclasses import replace
 from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ruleout._arrays import Floats, Ints
 from ruleout._devices import pick_device, seeded
@@ -20,7 +21,7 @@ from ruleout._learners.protocol import Problem, Trained, make_history
 from ruleout._learners.trainable import Trainable, make_schedule, wrap_dense, wrap_module
 from ruleout._training.networks import build
 from ruleout._training.objective import LossObjective, Objective
-from ruleout._training.stack import DenseStack, ModuleStack
+from ruleout._training.stack import DenseStack, ModuleStack, as_inputs
 from ruleout._training.trainer import Schedule, Trainer, check_finite
 from ruleout.errors import InputError
 
@@ -32,6 +33,7 @@ _RATE, _DECAY = 3e-3, 0.1
 _MOST_CHECKS = 30
 # In nats. The end of a cycle is usually best, so an earlier epoch must win by more than noise.
 _MARGIN = 3.0
+_CPU = torch.device("cpu")
 
 
 def train_dense(problem: Problem, x: Matrix) -> Trained:
@@ -72,22 +74,31 @@ def train_images(problem: Problem, x: Matrix) -> Trained:
 def train_own_module(problem: Problem, x: Matrix) -> Trained:
     """A copy of the user's module, trained on from the weights that it has."""
     module = copy.deepcopy(problem.options.model).float()
-    try:
-        with torch.no_grad(), seeded(problem.options.seed):
-            module.cpu().eval()(torch.tensor(x[:2]))
-    except (RuntimeError, TypeError, ValueError) as error:
-        raise InputError(
-            f"The module can't take a batch of shape {x[:2].shape}, which X gives: {error}"
-        ) from error
     if not any(weights.requires_grad for weights in module.parameters()):
         raise InputError("The module has no parameter to train.")
-    network = Network("own", list(x.shape[1:]), problem.n_classes, {})
+    with seeded(problem.options.seed):  # A lazy layer draws its weights in its first call.
+        integers = _takes_integers(module, x, problem.n_classes)
+        ModuleStack(module, problem.n_classes, _CPU).logits(as_inputs(x[:2].copy(), _CPU, integers))
+    network = Network("own", list(x.shape[1:]), problem.n_classes, {}, integers)
     model = wrap_module(network, module, pick_device(problem.options.device))
     objective, rows = objective_for(problem, 1, model.device)
     schedule = _schedule_for(problem, "own", len(rows), [_RATE])
     result = _keep_best(problem, model, objective, schedule, model.inputs(x), rows)
     cast(Network, unwrap(result.predictor)).attach(module)
     return result
+
+
+def _takes_integers(module: nn.Module, x: Matrix, n_classes: int) -> bool:
+    """Whether X is IDs: whole numbers that the module embeds, or that it can't take as floats."""
+    embeds = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules())
+    if (x % 1).any():
+        return False
+    for integers in (embeds, not embeds):
+        with suppress(InputError), seeded(0):
+            trial = ModuleStack(copy.deepcopy(module).train(), n_classes, _CPU)
+            trial.forward(as_inputs(x[:2].copy(), _CPU, integers))
+            return integers
+    return embeds
 
 
 def _schedule_for(problem: Problem, kind: str, examples: int, rates: list[float]) -> Schedule:

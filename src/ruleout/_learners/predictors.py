@@ -94,24 +94,26 @@ class Trees:
 @stored("network")
 @dataclass(frozen=True)
 class Network:
-    """A convolutional network of ours, or with the architecture "own", the user's module."""
+    """A convolutional network of ours, or with the architecture "own", the user's module.
+
+    With `integers`, it is given whole numbers as int64.
+    """
 
     architecture: str
     shape: list[int]
     n_classes: int
     state: dict[str, Array]
+    integers: bool = False
 
     def __call__(self, x: Matrix, device: str) -> Floats:
-        import torch
-
         from ruleout._devices import pick_device
-        from ruleout._training.stack import ModuleStack
+        from ruleout._training.stack import ModuleStack, as_inputs
 
         place = pick_device(device)
         # A copy goes to the GPU, so that the model can still be exported and pickled.
         module = self.module if place.type == "cpu" else copy.deepcopy(self.module)
         stack = ModuleStack(module, self.n_classes, place)
-        return stack.logits(torch.tensor(x, device=place))[0].T.cpu().numpy()
+        return stack.logits(as_inputs(np.array(x), place, self.integers))[0].T.cpu().numpy()
 
     @cached_property
     def module(self) -> "nn.Module":

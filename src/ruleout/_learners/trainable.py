@@ -69,7 +69,7 @@ def wrap_module(
     whole = nn.Sequential(augment or nn.Identity(), module).train()
     return Trainable(
         ModuleStack(whole, network.n_classes, device, mixed=not own),
-        lambda x: as_inputs(np.ascontiguousarray(x) if own else x, device),
+        lambda x: as_inputs(np.ascontiguousarray(x) if own else x, device, network.integers),
         lambda run: replace(network, state=state_of(module)),
     )
 

@@ -31,9 +31,10 @@ _ONEDNN = (
 )
 
 
-def as_inputs(x: Array, device: torch.device) -> Tensor:
-    """Rows as a module takes them. They are copied only if need be."""
-    return torch.from_numpy(np.require(x, np.float32, "W")).to(device)
+def as_inputs(x: Array, device: torch.device, integers: bool = False) -> Tensor:
+    """Rows as float32, copied only if need be. With `integers`, whole numbers become int64."""
+    kind = np.int64 if integers and not (x % 1).any() else np.float32
+    return torch.from_numpy(np.require(x, kind, "W")).to(device)
 
 
 class Stack(Protocol):
@@ -109,8 +110,16 @@ class ModuleStack:
         return torch.cat(inputs).float().numpy(), z.cpu().numpy()
 
     def _call(self, x: Tensor) -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16) if self._mixed else nullcontext():
-            z = self.module(x)
+        try:
+            with torch.autocast("cpu", torch.bfloat16) if self._mixed else nullcontext():
+                z = self.module(x)
+        except torch.OutOfMemoryError:
+            raise
+        except (IndexError, RuntimeError, TypeError, ValueError) as error:
+            raise InputError(
+                f"The module can't take a batch of shape {tuple(x.shape)} and type {x.dtype}, "
+                f"which X gives: {error}"
+            ) from error
         if getattr(z, "shape", None) != (len(x), self._n_classes):
             raise InputError(
                 f"For {len(x)} rows the module must return logits of shape "
