@@ -151,9 +151,9 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         """Learn from what is ruled out.
 
         Args:
-            X: A `Dataset`, which brings its labels and groups. Or an array, sparse matrix,
-                DataFrame, list of texts or of image paths, or images (n, H, W[, C]). An array
-                may be memory-mapped.
+            X: A `Dataset`, which brings its labels, groups and weights. Or an array, sparse
+                matrix, DataFrame, list of texts or of image paths, or images (n, H, W[, C]). An
+                array may be memory-mapped.
             y: What each row is not: a class or a collection of classes a row, a boolean n×K array
                 or DataFrame, or `Labels`.
             groups: A value a row. Rows that share one stay on one side of every split.
@@ -181,6 +181,8 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         """
         given, fitted = self.get_params(deep=False), hasattr(self, "stored_")
         options = checked_options(given)
+        if isinstance(X, Dataset) and X.weights is not None:
+            raise InputError("partial_fit takes no weights. Use fit, or drop that column.")
         classes = None if classes is None else class_array(classes)
         if not fitted:
             _check_streams([self.model] if self.model in ("trees", "kernel", "graph") else [])
@@ -332,6 +334,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             y = data.require_labels(self.encoder not in ("auto", "none")) if y is None else y
             X, schema, times = data.X, data.schema, data.times
             groups = data.named_groups if groups is None else groups
+            weights = data.weights if weights is None else weights
         _check_labels_given(y)
         rows, labels = self._rows(X, schema, self.kinds), as_labels(y, classes)
         check_length(len(rows), len(labels), "y")

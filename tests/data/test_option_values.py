@@ -1,7 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from ruleout._data.option_values import read_classes, read_selection
+from ruleout._data.option_values import read_classes, read_costs, read_selection
 from ruleout.errors import InputError
 
 CLASSES = np.array(["a", "b", "c"])
@@ -52,3 +53,76 @@ def test_a_matrix_with_wrong_names_is_not_read_by_position(tmp_path, header):
     (tmp_path / "q.csv").write_text(header + rows)
     with pytest.raises(InputError, match="have the classes 'a', 'b', 'c' above them"):
         read_selection(str(tmp_path / "q.csv"), (), CLASSES)
+
+
+MISSING = [[0, 1, 1], [2.5, 0, 2.5], [10, 10, 0]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",a,b,c\na,0,1,1\nb,2.5,0,2.5\nc,10,10,0",
+        "true;C;B;A\nC;;10;10\nA;1;1;-\nB;2,5;0;2,5",
+        ",a,b,c,d\na,0,1,1,7\nb,2.5,0,2.5,7\nc,10,10,0,7\nd,7,7,7,0",
+        "0,1,1\n2.5,0,2.5\n10,10,0",
+        "c,10\na,1\nb,2.5",
+        "Costs of a miss\n\nclass;cost\nA;1\n\nB;2,5\nC;10\n",
+        "cost,class\n$1,a\n$2.50,b\n$10,c",
+    ],
+)
+def test_costs_in_a_file(tmp_path, text):
+    (tmp_path / "costs.csv").write_text(text)
+    np.testing.assert_allclose(read_costs(tmp_path / "costs.csv", CLASSES), MISSING)
+
+
+@pytest.mark.parametrize(
+    "costs",
+    [
+        MISSING,
+        [1, 2.5, 10],
+        {"c": 10, "a": 1, "b": 2.5},
+        {"c": {"a": 10, "b": 10}, "a": {"b": 1, "c": 1}, "b": {"a": 2.5, "c": 2.5}},
+        pd.Series({"c": 10, "a": 1, "b": 2.5}),
+        pd.DataFrame(MISSING),
+        pd.DataFrame(MISSING, columns=CLASSES),
+        pd.DataFrame(MISSING, CLASSES, CLASSES).iloc[::-1, [1, 2, 0]],
+        pd.DataFrame({"class": ["c", "a", "b"], "cost": [10, 1, 2.5]}),
+    ],
+)
+def test_costs_from_python(costs):
+    np.testing.assert_allclose(read_costs(costs, CLASSES), MISSING)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["0,1\n9,0", "0,1\n1,9", "class,cost\n0,1\n1,9", "0,1\n0,1\n9,0", ",1,0\n1,0,9\n0,1,0"],
+)
+def test_costs_of_the_classes_0_and_1(tmp_path, text):
+    (tmp_path / "costs.csv").write_text(text)
+    for costs in (tmp_path / "costs.csv", {0: 1, 1: 9}, [[0, 1], [9, 0]]):
+        assert read_costs(costs, np.arange(2)).tolist() == [[0, 1], [9, 0]]
+
+
+@pytest.mark.parametrize(
+    ("costs", "message"),
+    [
+        ("a,1\nb,2\ncc,3", "It lacks 'c'"),
+        ("a,1\nb,2\nc,3\nc,4", "once each"),
+        ("a,1\nb,\nc,3", "taking 'b' for 'a' must cost a number"),
+        ("a,1\nb,2\nc,-3", "taking 'c' for 'a' .* no less than the 0"),
+        ("1,0,0\n0,1,0\n0,0,1", "taking 'a' for 'b' .* no less than the 1"),
+        ("a,1\nb,2\nc,inf", "row 3.* infinite"),
+        ("a,0\nb,0\nc,0", "no mistake costs anything"),
+        ("0,1\n1,0", r"shape \(2, 2\)"),
+        ({"a": 1, "b": 2}, "It lacks 'c'"),
+        ({}, "costs"),
+        (np.ones((2, 3)), "a row for each of 'a', 'b', 'c'"),
+        (3, "costs must be a file"),
+    ],
+)
+def test_bad_costs_are_refused(tmp_path, costs, message):
+    if isinstance(costs, str):
+        (tmp_path / "costs.csv").write_text(costs)
+        costs = str(tmp_path / "costs.csv")
+    with pytest.raises(InputError, match=message):
+        read_costs(costs, CLASSES)

@@ -66,7 +66,7 @@ def check(
     from ruleout._data.dataset import opened
 
     dataset = opened(data, labels, columns, sheet, encoding, options.MEMORY)
-    dataset.require_labels()
+    _ = dataset.require_labels(), dataset.weights
     if json:
         say_json(description.fields(dataset))
     else:

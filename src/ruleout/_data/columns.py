@@ -92,6 +92,7 @@ def choose_features(
     kept = {*given, *named_by(flat, columns.keep, "--keep")}
     if taken := [name for name in kept if name in used]:
         raise InputError(f"{shown(taken[0])} holds labels, so it can't be a feature too.")
+    kept.discard(flat.find(columns.weight or ""))
     left_out = {name: why for name, why in left_out.items() if name not in kept}
     flat = flat.only(name for name in flat.columns if name not in left_out and name not in used)
     _warn_of_unused_answers(table, labels, flat, kept)
@@ -171,13 +172,9 @@ def _flatten(
         if name not in used and (is_own(name) or _holds_annotations(flat, name))
     }
     left_out |= dict.fromkeys(named_by(flat, columns.drop, "--drop"), "named by --drop")
-    for flag, name in {
-        "--time": columns.time,
-        "--group": columns.group,
-        "--id": columns.id,
-    }.items():
-        if name is not None and (column := flat.find(name)):
-            left_out[column] = f"named by {flag}"
+    for option in ("time", "weight", "group", "id"):
+        if (name := getattr(columns, option)) is not None and (column := flat.find(name)):
+            left_out[column] = f"named by --{option}"
     return flat, left_out
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from ruleout._arrays import Array, Bools, Ints
+from ruleout._arrays import Array, Bools, Floats, Ints
 from ruleout._data.columns import Features, choose_features, unreadable
 from ruleout._data.description import as_html, as_text, sections
 from ruleout._data.features import expected_columns, parse, unshared
@@ -42,6 +42,7 @@ from ruleout._data.vendors import OUR_ID, columns_that_void
 from ruleout._features.copies import with_copies
 from ruleout._features.rows import Rows
 from ruleout._features.schema import Schema
+from ruleout._io.formats import ColumnFormat, parse_columns
 from ruleout._io.read import concat_tables
 from ruleout._io.source import matching_files
 from ruleout._io.table import Table
@@ -78,6 +79,7 @@ def read(
     propensity: str | None = None,
     rename: Names | Mapping[Any, Any] = (),
     time: str | None = None,
+    weight: str | None = None,
     id: str | None = None,
     group: str | None = None,
     drop: Names = (),
@@ -122,6 +124,7 @@ def read(
         propensity: The column of chances with which the suggested classes were suggested.
         rename: New names for classes, as `"OLD=NEW"` or a mapping. Two may get one name.
         time: The column of dates on which the rows arose. It is no feature.
+        weight: The column of how much each row counts in training. It is no feature.
         id: Rows that share a value in this column are one item, with the labels of them all.
         group: Rows that share a value in this column stay on one side of every split.
         drop: A column that is no feature.
@@ -154,7 +157,7 @@ def read(
     # A bad file or label is refused now. A model may yet bring the classes that are missing.
     with suppress(TooFewClassesError):
         _ = dataset.y if options.names or columns.id else dataset.source.first
-        _ = dataset.times
+        _ = dataset.times, dataset.weights
     return dataset
 
 
@@ -255,6 +258,22 @@ class Dataset:
             earliest = pd.Series(read_times(log.table, name)).groupby(log.items).min()
         return earliest.reindex(np.flatnonzero(~self._set_aside)).to_numpy()
 
+    @cached_property
+    def weights(self) -> Floats | None:
+        """Each item's first number in the column `weight`; None without that column."""
+        if self.column_options.weight is None:
+            return None
+        log, name = self._find_column(self.column_options.weight, "--weight")
+        with recording(self._warnings):
+            numbers = parse_columns(log.table, {name: ColumnFormat("number")})[name][0]
+        first = pd.Series(numbers).groupby(log.items).first()
+        items = np.flatnonzero(~self._set_aside)
+        weights = first.reindex(items).to_numpy()
+        lacking = items[np.isnan(weights) & (self.y is not None and self.y.labelled)]
+        why = "is no weight. Give each labelled row a number of 0 or more."
+        log.table.refuse_cells(name, (numbers < 0) | np.isin(log.items, lacking), why)
+        return np.nan_to_num(weights)
+
     def column(self, name: str, flag: str = "column()") -> Array:
         """Each item's cell in a column of classes, such as predictions; None where it is blank.
 
@@ -270,7 +289,7 @@ class Dataset:
     @property
     def warnings(self) -> list[str]:
         """What looks wrong in the file, its labels and its features."""
-        _ = self.y, self.times, self.features  # These last steps give the last warnings.
+        _ = self.y, self.times, self.weights, self.features  # The last steps give warnings too.
         return list(dict.fromkeys([*self.source.warnings, *self._warnings]))
 
     def __len__(self) -> int:
@@ -488,7 +507,8 @@ class Dataset:
     def _parse(self, cells: Table, schema: Schema) -> pd.DataFrame | Array:
         # A model whose columns have no names takes all that the options leave.
         options = self.column_options
-        named = [*options.drop, options.group, options.time, self.id_column, schema.id, OUR_ID]
+        named = [*options.drop, options.group, options.time, options.weight]
+        named += [self.id_column, schema.id, OUR_ID]
         spare = {*used_columns(cells, self.label_options), *map(cells.find, filter(None, named))}
         spare -= {*map(cells.find, schema.kinds)}
         return parse(cells.only(name for name in cells.columns if name not in spare), schema)

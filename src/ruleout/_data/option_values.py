@@ -3,12 +3,15 @@
 import csv
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._data.class_names import MARKS, match_spellings, plain_name
@@ -18,7 +21,7 @@ from ruleout._io.formats import ColumnFormat, parse_columns
 from ruleout._io.limits import MOST_CLASSES
 from ruleout._io.read import read_table
 from ruleout._io.source import Source
-from ruleout._io.table import Table
+from ruleout._io.table import Table, frame_table
 from ruleout._labels.selection import checked_matrix
 from ruleout._messages import did_you_mean, listed, shown
 from ruleout.errors import InputError
@@ -137,19 +140,69 @@ def read_selection(value: str, words: tuple[str, ...], classes: Array) -> str | 
             f"--selection {shown(value)} is neither a file nor one of: {', '.join(words)}."
             f"{did_you_mean(value, words)}"
         )
-    matrix = read_matrix(value, [*map(str, classes)])
+    matrix = read_matrix(read_table(value, expect=None), [*map(str, classes)])
     try:
         return checked_matrix(matrix, classes)
     except InputError as error:
         raise InputError(f"{value}: {error}") from error
 
 
-def read_matrix(path: str, classes: list[str]) -> Floats:
-    """A square of numbers. The classes' names may stand above it or to its left, in any order."""
-    table, k = read_table(path, expect=None), len(classes)
-    above = [list(table.columns)] if table.named else []
+def read_costs(costs: Any, classes: Array) -> Floats:
+    """What each prediction (a column) costs for each true class (a row), in the classes' order."""
+    names, k = [*map(str, classes)], len(classes)
+    if isinstance(costs, str | os.PathLike):
+        table = read_table(Path(costs), expect=None)
+    else:
+        table = replace(_table_of(costs, names), file="costs")
+    matrix = read_matrix(table, names, or_pairs=True)
+    if matrix.shape != (k, k):
+        raise InputError(
+            f"{table.file} has shape {matrix.shape}, but the classes {listed(names)} need a row "
+            "for each true class and a column for each prediction. Or give two columns: a class, "
+            "and the cost of missing it."
+        )
+    np.fill_diagonal(matrix, np.nan_to_num(matrix.diagonal()))
+    extra = matrix - matrix.diagonal()[:, None]
+    for row, column in np.argwhere(~(extra >= 0))[:1]:
+        raise InputError(
+            f"{table.file}: taking {shown(names[row])} for {shown(names[column])} must cost a "
+            f"number, and no less than the {matrix[row, row]:g} of getting it right."
+        )
+    if not extra.any():
+        raise InputError(f"{table.file}: no mistake costs anything. Give each one its cost.")
+    return matrix
+
+
+def _table_of(costs: Any, classes: list[str]) -> Table:
+    """Costs from Python, laid out as a file would have them."""
+    try:
+        if isinstance(costs, Mapping):
+            costs = pd.DataFrame.from_dict(dict(costs), orient="index")
+        elif np.ndim(costs) == 1:
+            costs = costs if isinstance(costs, pd.Series) else pd.Series(costs, classes)
+        elif not isinstance(costs, pd.DataFrame):
+            costs = pd.DataFrame(np.asarray(costs, dtype=float), classes, classes)
+        frame = pd.DataFrame(costs)
+    except (TypeError, ValueError, AttributeError) as error:
+        raise InputError(
+            "costs must be a file, a DataFrame, a mapping, or an array with a row for each of "
+            f"{listed(classes)}: {error}"
+        ) from error
+    if frame.empty:
+        raise InputError(f"costs is empty. Give a cost for each of {listed(classes)}.")
+    is_named = frame.shape[1] == 1 or not isinstance(frame.index, pd.RangeIndex)
+    return frame_table(frame.rename_axis("true class").reset_index() if is_named else frame)
+
+
+def read_matrix(table: Table, classes: list[str], or_pairs: bool = False) -> Floats:
+    """A square of numbers. The classes' names may stand above it or to its left, in any order.
+
+    With `or_pairs`, a class and a number stand for a row of that number, with 0 on the diagonal.
+    """
+    above, k = [list(table.columns)] if table.named else [], len(classes)
     grid = np.array([*above, *np.transpose([table.text(n).to_pylist() for n in table.columns])])
-    columns, rows = _find_names(grid, classes), _find_names(grid.T, classes)
+    pairs = _find_pairs(grid, classes) if or_pairs else None
+    columns, rows = pairs or (_find_headings(grid, classes), _find_headings(grid.T, classes))
     if columns is not None and rows is None and grid.shape == (k + 1, k):
         rows = columns + 1
     elif rows is not None and columns is None and grid.shape == (k, k + 1):
@@ -157,20 +210,38 @@ def read_matrix(path: str, classes: list[str]) -> Floats:
     if columns is not None and rows is not None:
         table = table.take(rows - len(above)).only(np.array(list(table.columns))[columns].tolist())
     elif above or (np.char.strip(grid, "0123456789.,eE+-% ") != "").any():
+        named = {*match_spellings({*grid[0], *grid[:, 0]}, classes).values()}
+        lacking = [name for name in classes if named and name not in named]
         raise InputError(
-            f"{path} must hold only numbers, or have the classes {listed(classes)} above them or "
-            f"to their left. Its first row is {listed(grid[0].tolist())}, and its first column "
-            f"{listed(grid[:, 0].tolist())}."
+            f"{table.file} must hold only numbers, or have the classes {listed(classes)} above "
+            f"them or to their left, once each. Its first row is {listed(grid[0].tolist())}, and "
+            f"its first column {listed(grid[:, 0].tolist())}."
+            + (f" It lacks {listed(lacking)}." if lacking else "")
         )
     numbers = parse_columns(table, {name: ColumnFormat("number") for name in table.columns})
-    return np.column_stack([values for values, _ in numbers.values()])
+    matrix = np.column_stack([values for values, _ in numbers.values()])
+    return np.where(np.eye(k), 0, matrix) if pairs else matrix
 
 
-def _find_names(lines: Array, classes: list[str]) -> Ints | None:
-    """Each class's place in the first line that names each once. pandas may have numbered them."""
-    for names in (classes, [*map(str, range(len(classes)))]) if len(lines) > len(classes) else ():
-        for line in lines.tolist():
-            spelled = list(map(match_spellings(line, names).get, line))
-            if Counter(filter(None, spelled)) == Counter(names):
-                return np.array([spelled.index(name) for name in names])
+def _find_pairs(grid: Array, classes: list[str]) -> tuple[Ints, Ints] | None:
+    """Where one of two columns names the classes: the other column, and each class's row."""
+    is_headed = len(grid) == 3 and _find_names(grid[0], classes) is not None
+    if grid.shape[1] == 2 and not (is_headed or (len(grid) == 2 and grid[0, 0] == grid[1, 1])):
+        for side in (0, 1):
+            if (rows := _find_names(grid[:, side], classes)) is not None:
+                return np.array([1 - side]), rows
     return None
+
+
+def _find_headings(lines: Array, classes: list[str]) -> Ints | None:
+    """Each class's place in the first line that names each once. pandas may have numbered them."""
+    is_large = len(lines) > len(classes) <= lines.shape[1]
+    ways = (classes, [*map(str, range(len(classes)))]) if is_large else ()
+    places = (_find_names(line, names) for names in ways for line in lines)
+    return next((one for one in places if one is not None), None)
+
+
+def _find_names(line: Array, names: list[str]) -> Ints | None:
+    spelled = list(map(match_spellings(line.tolist(), names).get, line.tolist()))
+    is_whole = Counter(filter(None, spelled)) == Counter(names)
+    return np.array([spelled.index(name) for name in names]) if is_whole else None

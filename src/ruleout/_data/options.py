@@ -132,6 +132,7 @@ class ColumnOptions:
         category: A column of categories, though it looks like numbers or text.
         image: A column of paths to images, from the table's folder.
         time: The column of dates on which the rows arose. It is no feature.
+        weight: The column of how much each row counts in training. It is no feature.
     """
 
     id: str | None = None
@@ -142,11 +143,12 @@ class ColumnOptions:
     category: tuple[str, ...] = ()
     image: tuple[str, ...] = ()
     time: str | None = None
+    weight: str | None = None
 
     @property
     def names(self) -> list[str]:
         """Every column named."""
-        keys = [name for name in (self.id, self.group, self.time) if name is not None]
+        keys = [name for name in (self.id, self.group, self.time, self.weight) if name is not None]
         return [*keys, *self.drop, *self.keep, *self.text, *self.category, *self.image]
 
 
