@@ -253,17 +253,19 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         check_output(path, kind="model")
         write_model(path, self.stored_)
 
-    def to_onnx(self, path: str | os.PathLike[str]) -> dict[str, dict[str, Any]]:
+    def to_onnx(self, path: str | os.PathLike[str], with_encoder: bool = False) -> dict[str, Any]:
         """Write the model, with its preprocessing, as one ONNX file. Needs the `onnx` extra.
 
         Args:
             path: The file. Its graph gives `probabilities` and `prediction`.
+            with_encoder: Put a frozen text encoder in the graph too, as a tuned one always is.
+                The graph then takes tokens, and `NAME.tokenizer.json` is written beside it.
 
         Returns:
             The `type`, `shape` and `columns` of each of the graph's inputs, by name.
         """
         check_is_fitted(self)
-        return export(self.stored_, path)
+        return export(self.stored_, path, with_encoder, self._moved_encoder)
 
     def to_html(self, path: str | os.PathLike[str], X: Any, y: Any = None) -> None:
         """Write the report on the fit: figures from the `holdout` rows, and the doubted labels.

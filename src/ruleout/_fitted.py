@@ -186,8 +186,12 @@ class Fitted:
         return data.as_read_by(self.stored_.schema, self.classes_, open_ended)
 
     def _rows(self, X: Any, schema: Schema | None, kinds: Any = None) -> Rows:
-        encoder = None if self.encoder in ("auto", "none") else os.fspath(self.encoder)
-        return Rows.of(X, schema, kinds, device=self.device, verbose=self.verbose, encoder=encoder)
+        settings = {"device": self.device, "verbose": self.verbose, "encoder": self._moved_encoder}
+        return Rows.of(X, schema, kinds, **settings)
+
+    @property
+    def _moved_encoder(self) -> str | None:
+        return None if self.encoder in ("auto", "none") else os.fspath(self.encoder)
 
     def read_rows(self, X: Any) -> Rows:
         schema = self._fitted_model().schema

@@ -255,7 +255,7 @@ def test_the_manual_makes_the_embeddings_that_the_graph_takes(exported, tmp_path
     model = RuleOutClassifier("kernel", encoder=make(tmp_path / "encoder", words)).fit(rows, y)
     model.to_onnx("tickets.onnx")
     blocks = re.findall(r"(?s)```python\n(.*?)```", (root / "docs" / "shipping.md").read_text())
-    exec(next(block for block in blocks if "tickets.onnx" in block), names := {})
+    exec(next(block for block in blocks if "SentenceTransformer" in block), names := {})
     expected = model.predict_proba(names["texts"])
     assert np.ptp(expected, axis=0).max() > 0.01
     np.testing.assert_allclose(names["probabilities"], expected, atol=2e-4)
@@ -296,11 +296,29 @@ def test_a_sparse_matrix_goes_in_dense(exported, pictures):
     exported(fit(sparse.csr_array(x), y, "linear"), sparse.csr_array(x), numbers=x)
 
 
+def test_a_module_of_ones_own_takes_large_ids(tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    made = runpy.run_path(f"{Path(__file__).parents[1]}/classifier/test_token_ids.py")
+    x, truth, y = made["tokens"]()
+    x += 12 * 2**58
+    module = made["Through"](lambda x, table: table(x % 12).sum(1), nn.Embedding(12, 3))
+    model = RuleOutClassifier(module, **made["QUICK"]).fit(x, y)
+    inputs = model.to_onnx(path := tmp_path / "model.onnx")
+    assert inputs["inputs"]["type"] == "int64"
+    probabilities, predictions = runtime.InferenceSession(path).run(None, {"inputs": x})
+    np.testing.assert_allclose(probabilities, model.predict_proba(x), atol=2e-4)
+    assert predictions.tolist() == truth.tolist()
+
+
 def test_what_no_graph_can_hold_is_refused(command, table, monkeypatch):
     pytest.importorskip("onnx")
     X, y = table[0][["d", "e"]][::10], table[1][::10]
     fit(X, y, nn.Linear(2, 4), epochs=1).save("model")
     assert "a module of your own" in command("export model --onnx model.onnx", status=2).err
+    branching = nn.Linear(2, 4)
+    branching.register_forward_hook(lambda module, x, z: z if z.sum() > 0 else z + 1)
+    with pytest.raises(InputError, match="torch can't make a graph"):
+        fit(X, y, branching, epochs=1).to_onnx("model.onnx")
     with pytest.raises(InputError, match="holds a scikit-learn classifier"):
         fit(X, y, GaussianNB()).to_onnx("model.onnx")
     monkeypatch.setattr("ruleout._export.graph._MOST_BYTES", 100)

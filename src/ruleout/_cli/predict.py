@@ -147,23 +147,36 @@ def _candidates(p: "Floats", sets: "Bools", classes: list[Any]) -> "Cells":
     return strings(joined_cells(lists.to_pylist(), names))
 
 
-def export(model: options.Model, /, *, onnx: str, json: options.Json = False) -> None:
+def export(
+    model: options.Model,
+    /,
+    *,
+    onnx: str,
+    with_encoder: bool = False,
+    encoder: options.MovedEncoder = None,
+    json: options.Json = False,
+) -> None:
     """Write a model, with its preprocessing, as one ONNX file.
 
     Args:
         onnx: The file to write.
+        with_encoder: Put a frozen text encoder in it too, and write its tokenizer beside it.
     """
     from ruleout._classifier import load
     from ruleout._io.outputs import check_output
 
-    check_output(onnx, [model], "--onnx", kind="onnx")
-    fitted = load(model)
-    inputs = fitted.to_onnx(onnx)
+    check_output(onnx, [model, encoder], "--onnx", kind="onnx")
+    fitted = load(model, encoder=encoder)
+    inputs = fitted.to_onnx(onnx, with_encoder)
     if json:
         say_json({"out": onnx, "inputs": inputs, "classes": fitted.classes_})
         return
     say(f"Wrote {onnx}, which gives `probabilities` and `prediction`. It takes:")
     for name, one in inputs.items():
-        shape = ", ".join(["rows", *map(str, one["shape"][1:])])
+        shape = ", ".join(["rows", *(str(size or "tokens") for size in one["shape"][1:])])
         kind = _NUMPY_NAMES.get(one["type"], one["type"])
         say(f"  {name}: {kind} ({shape}) {listed(one['columns'])}".rstrip())
+    if "input_ids" in inputs:
+        say(f"Wrote {inputs['input_ids']['tokenizer']}, which makes the tokens of plain texts.")
+    elif "text_embeddings" in inputs:
+        say("To serve it without torch, add --with-encoder.")

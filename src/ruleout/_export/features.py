@@ -3,6 +3,7 @@
 import math
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
 from onnx import TensorProto
@@ -11,7 +12,7 @@ from PIL import Image
 from ruleout._arrays import Floats
 from ruleout._export.graph import Graph, doubles, floats, ints
 from ruleout._export.texts import Texts
-from ruleout._features.columns import Block, Joined, Reduced, leaves, parts
+from ruleout._features.columns import Block, Columns, Joined, Reduced, leaves, parts
 from ruleout._features.embedded import Embedded
 from ruleout._features.images import Pixels
 from ruleout._features.schema import DATE_PARTS
@@ -27,10 +28,11 @@ _CASES = (str.lower, str.upper, str.title, str.capitalize)
 class Features:
     """Adds each view to the graph once, with the inputs that it needs."""
 
-    def __init__(self, graph: Graph, model: Model) -> None:
+    def __init__(self, graph: Graph, model: Model, settings: Columns | None) -> None:
         self._graph, self._op, self._cast, self._schema = graph, graph.op, graph.cast, model.schema
         self._leaves = [block for one in model.members for block in leaves(one.view)]
         self._added: dict[int, str] = {}
+        self._settings, self._traced = settings, dict[Any, Any]()
         self._n_numbers = len(self._named("number")) + DATE_PARTS * len(self._named("date"))
 
     def flat(self, block: Block, width: int) -> str:
@@ -68,6 +70,8 @@ class Features:
                 return op("Asinh", given) if block.damped else given
             case Tfidf():
                 return self._texts.tfidf(block)
+            case Embedded(pixels=None) if self._settings is not None:
+                return self._encoded(block, self._settings)
             case Embedded():
                 kind = "text" if block.pixels is None else "image"
                 name = _numbered(f"{kind}_embeddings", block.column)
@@ -87,6 +91,17 @@ class Features:
             for one, own, weight in zip(block.blocks, widths, block.weights, strict=True)
         )
         return op("Concat", *pieces, axis=1)
+
+    def _encoded(self, block: Embedded, settings: Columns) -> str:
+        """The vectors of a column of texts, from its tokens."""
+        encoder, column = block.encoder(settings), [self._named("text")[block.column]]
+        from ruleout._export.tokens import TracedEncoder
+
+        if encoder not in self._traced:
+            self._traced[encoder] = TracedEncoder(encoder, block.prompt, self._schema.formats)
+        names = (_numbered(name, block.column) for name in ("input_ids", "attention_mask"))
+        tokens = (self._graph.input(name, [None], TensorProto.INT64, column) for name in names)
+        return self._traced[encoder].add_to(self._graph, *tokens)
 
     def _named(self, kind: str) -> list[str]:
         """The columns of a kind."""

@@ -1,6 +1,12 @@
 """An ONNX graph under construction. Values go by name, and arrays become constants."""
 
+import hashlib
+import io
 import json
+import logging
+import warnings
+from collections.abc import Sequence
+from contextlib import redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -10,6 +16,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from ruleout._arrays import Array
 from ruleout._export import refusal
+from ruleout._messages import import_extra
 
 OPSET = 18
 _MOST_BYTES = 2**31 - 2**20
@@ -22,16 +29,20 @@ class Graph:
     Attributes:
         inputs: Each input's type, shape and columns.
         metadata: What is stored beside the graph, as JSON.
+        tokenizer: The JSON of the one that makes any inputs of tokens.
     """
 
     def __init__(self) -> None:
         self.inputs: dict[str, dict[str, Any]] = {}
         self.metadata: dict[str, Any] = {"columns": {}}
+        self.tokenizer = ""
         self.ir_version, self.opsets = 8, {"": OPSET, "ai.onnx.ml": 2, "com.microsoft": 1}
         self._proto = onnx.GraphProto(name="ruleout")
         self._values: dict[str, str] = {}
 
-    def input(self, name: str, shape: list[int], kind: int, columns: list[str] | None) -> str:
+    def input(
+        self, name: str, shape: Sequence[int | None], kind: int, columns: list[str] | None
+    ) -> str:
         """Add an input, once, with any number of rows of this shape.
 
         Many operators fail on zero rows, so those get a blank one, which `output` drops again.
@@ -46,8 +57,8 @@ class Graph:
             missing = self.cast(self.op("Equal", self._rows, ints(0)), TensorProto.INT64)
             dtype = helper.tensor_dtype_to_np_dtype(kind)
             blank = np.array("" if kind == TensorProto.STRING else 0, dtype)
-            blank_rows = self.op("Expand", blank, self.op("Concat", missing, ints(shape), axis=0))
-            self._values[name] = self.op("Concat", name, blank_rows, axis=0)
+            size = self.op("Concat", missing, self.op("Shape", name, start=1), axis=0)
+            self._values[name] = self.op("Concat", name, self.op("Expand", blank, size), axis=0)
         return self._values[name]
 
     def output(self, name: str, value: str, shape: list[int], kind: int) -> None:
@@ -60,9 +71,12 @@ class Graph:
         self._proto.value_info.append(helper.make_tensor_value_info(value, kind, [None] * axes))
 
     def constant(self, array: Array) -> str:
-        name = f"constant_{len(self._proto.initializer)}"
-        self._proto.initializer.append(numpy_helper.from_array(np.array(array, order="C"), name))
-        return name
+        """Add an array, once: an encoder's weights may serve several columns and members."""
+        tensor = numpy_helper.from_array(np.array(array, order="C"))
+        if (key := hashlib.sha256(tensor.SerializeToString()).hexdigest()) not in self._values:
+            tensor.name = self._values[key] = f"constant_{len(self._proto.initializer)}"
+            self._proto.initializer.append(tensor)
+        return self._values[key]
 
     def op(self, kind: str, *inputs: str | Array, **attributes: Any) -> str:
         """Add an operation, and name its result."""
@@ -87,14 +101,15 @@ class Graph:
         each = self.op("Scan", self.op("Reshape", x, ints([-1])), body=body, num_scan_inputs=1)
         return self.op("Reshape", each, self.op("Shape", x))
 
-    def inline(self, model: onnx.ModelProto, value: str) -> str:
-        """Add another model of one input and one output."""
+    def inline(self, model: onnx.ModelProto, *values: str) -> str:
+        """Add another model of one output, with these values as its inputs."""
         graph = onnx.compose.add_prefix(model, f"network_{len(self._proto.node)}/").graph
-        self._proto.node.append(helper.make_node("Identity", [value], [graph.input[0].name]))
+        values += tuple(self.constant(numpy_helper.to_array(one)) for one in graph.initializer)
+        for value, own in zip(values, [*graph.input, *graph.initializer], strict=True):
+            self._proto.node.append(helper.make_node("Identity", [value], [own.name]))
         for node in graph.node:
             del node.metadata_props[:]  # Stack traces, with the paths of this machine.
         self._proto.node.extend(graph.node)
-        self._proto.initializer.extend(graph.initializer)
         return graph.output[0].name
 
     def serialize(self) -> bytes:
@@ -110,3 +125,24 @@ class Graph:
         helper.set_model_props(model, {k: json.dumps(v) for k, v in self.metadata.items()})
         onnx.checker.check_model(model, full_check=True)
         return model.SerializeToString()
+
+
+def trace(module: Any, examples: list[Array], axes: int = 1) -> onnx.ModelProto:
+    """A torch module as a model, for inputs like these, whose first `axes` may be of any size."""
+    import_extra("onnxscript", "onnx", "Exporting to ONNX")
+    import torch
+
+    module = module.to(memory_format=torch.contiguous_format).eval()
+    inputs, free = tuple(map(torch.tensor, examples)), [torch.export.Dim.DYNAMIC] * axes
+    sizes = [dict(enumerate(free))] * len(inputs)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        # Some versions of onnxscript print what they rewrite, which would spoil the command's JSON.
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+            program: Any = torch.onnx.export(
+                module, inputs, dynamo=True, dynamic_shapes=sizes, opset_version=OPSET
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__).strip().partition("\n")[0]
+        raise refusal(f"torch can't make a graph of its network. {cause}") from error
+    return program.model_proto

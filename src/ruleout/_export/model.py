@@ -1,33 +1,31 @@
 """A whole model as an ONNX graph."""
 
-import io
-import logging
 import math
-import warnings
 from collections import defaultdict
-from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from ruleout._export.features import Features
-from ruleout._export.graph import OPSET, Graph, floats, ints
-from ruleout._features.columns import Block
+from ruleout._export.graph import Graph, floats, ints, trace
+from ruleout._features.columns import Block, Columns
+from ruleout._features.tabular import Raw
 from ruleout._labels.classes import class_array
 from ruleout._learners.predictors import Kernel, Layers, NearestRow, Network, Predictor, Trees
-from ruleout._messages import import_extra
 from ruleout._model import Model
 
 _AT_MOST, _MEMBER = 0, 6  # TreeEnsemble's kinds of split.
 _TYPES = dict.fromkeys(["nodes_splits", "leaf_weights", "membership_values"], "f8")
 _TYPES["nodes_modes"] = "u1"
+_ANY_SPLIT = {"split_feature": 0, "decision_type": "<=", "threshold": 0.0, "missing_type": "None"}
 
 
-def build_graph(model: Model) -> Graph:
+def build_graph(model: Model, settings: Columns | None) -> Graph:
+    """With the `settings` to load a text encoder by, the graph holds that too."""
     graph = Graph()
     graph.metadata["classes"] = model.classes
-    features = Features(graph, model)
+    features = Features(graph, model, settings)
     each = [
         graph.op("Mul", _logits(graph, features, one.view, one.predictor), floats(one.weight))
         for one in model.members
@@ -51,8 +49,7 @@ def _logits(graph: Graph, features: Features, view: Block, predictor: Predictor)
         gaps = op("Abs", op("Sub", op("Unsqueeze", p, ints([1])), floats(predictor.matrix)))
         return op("Neg", op("ReduceSum", gaps, ints([2]), keepdims=0))
     if isinstance(predictor, Network):
-        images = features.of(view, math.prod(predictor.shape))
-        return graph.inline(_trace(predictor), op("Transpose", images, perm=[0, 3, 1, 2]))
+        return _network(graph, features, view, predictor)
     if isinstance(predictor, Trees):
         return _trees(graph, predictor, features.for_trees(view))
     if isinstance(predictor, Kernel):
@@ -60,6 +57,17 @@ def _logits(graph: Graph, features: Features, view: Block, predictor: Predictor)
         return _layers(graph, predictor.linear, _similarities(graph, predictor, x))
     assert isinstance(predictor, Layers)
     return _layers(graph, predictor, features.flat(view, len(predictor.weights[0])))
+
+
+def _network(graph: Graph, features: Features, view: Block, network: Network) -> str:
+    example = np.zeros((2, *network.shape), np.int64 if network.integers else np.float32)
+    kind = helper.np_dtype_to_tensor_dtype(example.dtype)
+    if isinstance(view, Raw):
+        x = graph.input("inputs", network.shape, kind, None)
+    else:
+        x = features.of(view, math.prod(network.shape))
+        x = graph.op("Transpose", x, perm=[0, 3, 1, 2]) if example.ndim == 4 else x
+    return graph.inline(trace(network.module, [example]), graph.cast(x, kind))
 
 
 def _layers(graph: Graph, layers: Layers, z: str) -> str:
@@ -75,39 +83,15 @@ def _similarities(graph: Graph, kernel: Kernel, x: str) -> str:
     return op("Exp", op("Clip", z, floats(-30), floats(0)))
 
 
-def _trace(network: Network) -> Any:
-    import_extra("onnxscript", "onnx", "Exporting to ONNX")
-    import torch
-
-    module = network.module.to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    # Some versions of onnxscript print what they rewrite, which would spoil the command's JSON.
-    with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
-        program: Any = torch.onnx.export(
-            module,
-            (torch.zeros(2, *network.shape),),
-            dynamo=True,
-            dynamic_shapes=({0: torch.export.Dim("rows")},),
-            opset_version=OPSET,
-            verbose=False,
-        )
-    return program.model_proto
-
-
 def _trees(graph: Graph, trees: Trees, x: str) -> str:
     """One TreeEnsemble operator, in float64 as LightGBM computes."""
-    bias, share = trees.bias.astype(np.float64), 1 / len(trees.boosters)
+    bias, share = trees.bias, 1 / len(trees.boosters)
     lists: dict[str, list[Any]] = defaultdict(list)
     for booster in trees.boosters:
         for index, tree in enumerate(booster.dump_model()["tree_info"]):
-            root, target = tree["tree_structure"], index % len(bias)
-            if "leaf_value" in root:
-                bias[target] += share * root["leaf_value"]
-            else:
-                lists["tree_roots"].append(_add_node(lists, root, target, share))
-    if not lists:  # No tree splits, so each row gets the bias.
-        rows = graph.op("Concat", graph.op("Shape", x, end=1), ints([1]), axis=0)
-        return graph.op("Expand", floats(bias), rows)
+            if "leaf_value" in (root := tree["tree_structure"]):  # A root must be a split.
+                root = _ANY_SPLIT | {"left_child": root, "right_child": root}
+            lists["tree_roots"].append(_add_node(lists, root, index % len(bias), share))
     # Before 1.24, ONNX Runtime can hang or go wrong on splits by categories, even of 20 levels.
     # Version 12 of the file format makes it refuse the graph instead.
     graph.ir_version = max(graph.ir_version, 12 if "membership_values" in lists else 10)

@@ -32,7 +32,7 @@ class Texts:
         letters = sorted(used.union(_assigned()))
         self._letters = ["", "\uffff", *letters]
         self._symbol = {letter: index for index, letter in enumerate(letters, 2)}
-        self._tables: dict[Any, str] = {}
+        self._table = cache(lambda test: [False, *map(bool, map(test, self._letters[1:]))])
         by_character = {"mark": 0, "mincharnum": 1, "pad_value": "none", "separators": [""]}
         split = self._op("Tokenizer", given, domain="com.microsoft", **by_character)
         graph.declare(split, TensorProto.STRING, 3)
@@ -89,10 +89,7 @@ class Texts:
 
     def _is(self, x: str, test: Callable[[str], Any]) -> str:
         """Whether each symbol's character passes."""
-        if test not in self._tables:
-            table = np.array([False, *(bool(test(letter)) for letter in self._letters[1:])])
-            self._tables[test] = self._graph.constant(table)
-        return self._op("Gather", self._tables[test], x)
+        return self._op("Gather", np.array(self._table(test)), x)
 
     def _pack(self, x: str, kept: str) -> tuple[str, str]:
         """Move the kept symbols to places 1, 2, …. Also give how many were kept up to each."""
