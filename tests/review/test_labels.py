@@ -98,7 +98,6 @@ def test_a_teams_files_fit_together(live, table, truth, column):
         commands[name] = shlex.split(review.stop())[1:]
         assert column("by", f"{name}.csv") == [name] * 50
     assert len({column("x", f"{name}.csv")[0] for name in commands}) == 3
-    assert "--by" in commands["Ann"]
     assert (
         main([*commands["Ann"], "--labels", "Bo.csv", "--labels", "Cy.csv", "--model", "linear"])
         == 0

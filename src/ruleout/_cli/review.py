@@ -3,19 +3,18 @@
 import os
 import sys
 import webbrowser
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import ruleout
 from ruleout._cli import options
 from ruleout._cli.output import say
-from ruleout._data.options import ColumnOptions, LabelOptions, as_share
+from ruleout._data.options import LabelOptions, as_share
 from ruleout._messages import import_extra
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
-    from ruleout._review.answers_file import AnswersFile
     from ruleout._review.modes import Mode
 
 
@@ -68,10 +67,7 @@ def review(
         if given and mode != its_mode:
             raise InputError(f"{flag} works only with --mode {its_mode}. Add that.")
     if not (labels.names or labels.labels) and labels.classes is None and model is None:
-        raise InputError(
-            "List the classes with --classes, as a,b,c or a file of names; or name the columns of "
-            "labels that you have, as for `fit`."
-        )
+        raise InputError("List the classes with --classes, or name your labels as for `fit`.")
     if name is not None and not name.strip():
         raise InputError("--name is blank. Give the name of who answers.")
     if seed < 0:
@@ -81,6 +77,7 @@ def review(
 
     from ruleout._active.sheet import command_line
     from ruleout._data.dataset import opened
+    from ruleout._data.vendors import OUR_ID
     from ruleout._io.outputs import check_output
     from ruleout._report.words import plural
     from ruleout._review.answers_file import AnswersFile
@@ -91,17 +88,23 @@ def review(
 
     def next_step() -> list[str]:
         """A sentence, and the command that reads the answers if there is one to run."""
-        if advice := _nothing_to_run(chosen, path, model):
-            return [advice]
-        if mode == "audit":
-            flags = _column_options(file, "suggested", "answer", "id") | {"encoder": encoder}
-            flags |= {"id": columns.id or flags.get("id"), "label_errors": labels.label_errors}
-            command = command_line(["evaluate", str(model), answers], flags)
-            return ["To see the figures by class, run:", command]
-        reading = {"sheet": sheet, "encoding": encoding}
-        sentence, table, flags = _fit_step(chosen, file, data, labels, columns, reading)
-        flags |= {"encoder": encoder, "out": "model.ruleout"}
-        return [sentence, command_line(["fit", table], flags)]
+        if not path.exists():
+            return [f"{path} was moved or deleted. The same command starts it anew."]
+        if all(answer.verdict == "skip" for answer in file.answers.given):
+            if mode != "doubts" and pool.settled.all():
+                return ["Every row has its label already. --mode doubts checks the doubted ones."]
+            return ["No answer is a yes or a no yet. The same command goes on."]
+        flags: dict[str, Any] = {"encoder": encoder}
+        if mode != "audit":
+            flags |= asdict(_with_answers(labels, answers, chosen)) | asdict(columns)
+            flags |= {"sheet": sheet, "encoding": encoding, "out": "model.ruleout"}
+            return ["To train a model on the answers, run:", command_line(["fit", data], flags)]
+        if model is None:
+            return ["To keep a model, `fit` one. Then audit it with --model, in a new file."]
+        flags |= {"suggested": file.names["suggested"], "answer": file.names["answer"]}
+        flags |= {"id": dataset.id_column or file.names[OUR_ID]}
+        flags |= {"label_errors": labels.label_errors}
+        return ["To see the figures, run:", command_line(["evaluate", model, answers], flags)]
 
     check_output(answers, [data, model, encoder, *labels.files], "--answers", kind="answers")
     dataset, fitted, path = opened(data, labels, columns, sheet, encoding), None, Path(answers)
@@ -132,62 +135,12 @@ def review(
     say(sentence, *(f"  {line}" for line in command))
 
 
-def _nothing_to_run(mode: "Mode", path: Path, model: str | None) -> str | None:
-    """What to do next, where no command can use the answers yet."""
-    kinds = {answer.question.kind for answer in mode.answers.given if answer.verdict != "skip"}
-    if not path.exists():
-        return f"{path} was moved or deleted. The same command starts it anew."
-    if kinds and mode.name != "audit":
-        return None
-    if "audit" in kinds:
-        advice = "To keep a model, `fit` one. Then audit it with --model, in a new file."
-        return advice if model is None else None
-    if mode.name != "doubts" and mode.pool.settled.all():
-        return "Every row has its label already. --mode doubts goes through the doubted ones."
-    return (
-        "No answer is a yes or a no yet. The same command goes on, and a new --answers file "
-        "brings back skipped rows."
-    )
-
-
-def _column_options(file: "AnswersFile", *names: str) -> dict[str, Any]:
-    """These options, each with its column in the answers file, if the file has one."""
-    roles = {"not_": "ruled_out", "id": "ruleout_id"}
-    columns = {name: file.names[roles.get(name, name)] for name in names}
-    return {name: column for name, column in columns.items() if column in file.log.header}
-
-
-def _fit_step(
-    mode: "Mode",
-    file: "AnswersFile",
-    data: str,
-    labels: LabelOptions,
-    columns: ColumnOptions,
-    reading: dict[str, str | None],
-) -> tuple[str, str, dict[str, Any]]:
-    """The sentence, the table and the options of the `fit` that reads the answers."""
-    pool, has_labels = mode.pool, bool(labels.names or labels.labels)
-    ours = _column_options(file, "suggested", "answer", "not_", "by")
-    flags: dict[str, Any] = {"labels": (), **asdict(labels), **asdict(columns)}
-    sentence = "To train a model on the answers"
-    if not (has_labels or os.path.isfile(data) or os.path.isdir(data)):  # noqa: PTH112, PTH113
-        # The table can't be read again, and a few rows can't show each column's kind.
-        group = pool.table.find(columns.group or "")
-        flags["drop"] = [name for name in pool.table.columns if name not in (*pool.keys, group)]
-        for kind in ("text", "image"):
-            flags[kind] = [name for name in pool.table.columns if pool.kinds.get(name) == kind]
-        return f"{sentence}, run:", str(file.path), flags | ours | _column_options(file, "id")
-    flags["labels"] += (str(file.path),)
-    flags["skip_unreadable"] |= pool.may_have_unreadable()
-    if mode.has_corrections():  # Only final ones survive --skip-contradictions.
-        flags["skip_contradictions"] &= all(answer.final for answer in mode.answers.given)
-        if as_share(labels.label_errors) == 0:
-            del flags["label_errors"]
-    if has_labels:
-        sentence += " and your labels"
-    if file.by:
-        sentence += ", with a further --labels for each colleague's file"
-    if mode.name == "doubts":
-        sentence = f"`clean` with the same options writes the corrected labels to --out. {sentence}"
-    # Beside other labels, whose columns the options name, `--labels` finds the answers' own.
-    return f"{sentence}, run:", data, flags | ({} if labels.names else ours) | reading
+def _with_answers(labels: LabelOptions, answers: str, mode: "Mode") -> LabelOptions:
+    """The options with which `fit` reads the labels and the answers, and loses no correction."""
+    unreadable = labels.skip_unreadable or mode.pool.may_have_unreadable()
+    labels = replace(labels, labels=(*labels.labels, answers), skip_unreadable=unreadable)
+    if not mode.has_corrections():
+        return labels
+    skips = labels.skip_contradictions and all(answer.final for answer in mode.answers.given)
+    errors = "auto" if as_share(labels.label_errors) == 0 else labels.label_errors
+    return replace(labels, skip_contradictions=skips, label_errors=errors)

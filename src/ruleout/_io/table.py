@@ -77,20 +77,20 @@ class Table:
 
     def with_columns(self, added: Mapping[str, Cells]) -> tuple["Table", list[str]]:
         """The table with our columns after its own, and the names that ours got."""
-        columns, names, renamed = dict(self.columns), [], []
-        taken = {name.casefold() for name in columns}
-        for wanted, cells in added.items():
-            name = wanted
-            while name.casefold() in taken:
-                name = f"ruleout_{name}"
-            if name != wanted:
-                renamed.append(f"{shown(wanted)}, which is kept; ours is {shown(name)}")
-            columns[name] = cells
-            names.append(name)
-        if renamed:
-            more = f" So it is with {len(renamed) - 1:,} more." if renamed[1:] else ""
-            warn(f"{self.file} has its own column {renamed[0]}.{more}")
-        return replace(self, columns=columns), names
+        names = self.free_names(added)
+        if taken := [name for name in added if names[name] != name]:
+            ours = listed([names[name] for name in taken], 3)
+            warn(f"{self.file} has its own column {listed(taken, 3)}, so ours is {ours}.")
+        columns = self.columns | {names[name]: cells for name, cells in added.items()}
+        return replace(self, columns=columns), list(names.values())
+
+    def free_names(self, wanted: Iterable[str]) -> dict[str, str]:
+        """A name for each of our columns: with the prefix `ruleout_`, where the table has it."""
+        taken, names = {name.casefold() for name in self.columns}, {name: name for name in wanted}
+        for name in names:
+            while names[name].casefold() in taken:
+                names[name] = f"ruleout_{names[name]}"
+        return names
 
     def find(self, name: str) -> str | None:
         """The column of this name, whatever its case and spacing; None if there isn't just one."""

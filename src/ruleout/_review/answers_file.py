@@ -6,10 +6,11 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from ruleout._active.sheet import moved, separator_for
 from ruleout._data.logs import row_number, rows_with
@@ -17,7 +18,7 @@ from ruleout._data.vendors import OUR_COLUMNS, OUR_ID
 from ruleout._io.cells import escape_formulas, strings, trimmed, unescape_formulas
 from ruleout._io.outputs import atomic_write
 from ruleout._labels.build import ANSWERS
-from ruleout._messages import did_you_mean, listed, shown, warn
+from ruleout._messages import listed, shown, warn
 from ruleout._review.answers import Answer, Answers, Kind, Question
 from ruleout._review.pool import Pool, cell_text
 from ruleout.errors import InputError
@@ -37,7 +38,7 @@ class AnswersFile:
     def __init__(self, path: Path, pool: Pool, by: str = "") -> None:
         """Read the answers so far, and write nothing. `by` is who answers now."""
         self.path, self.by, self.answers = path, by, Answers(len(pool.names))
-        self.names = {role: _free_name(role, pool.table.columns) for role in OUR_COLUMNS}
+        self.names = pool.table.free_names(OUR_COLUMNS)
         self.log = CsvLog(path, pool.keys, separator_for(pool.table, pool.kinds))
         self._pool, self._table = pool, moved(pool.table, pool.kinds, path.parent)
         self._ids: dict[int, str] = {}
@@ -57,12 +58,8 @@ class AnswersFile:
             roles.append("by")
         if pool.id is None:
             roles.append(OUR_ID)
-        if taken := [role for role in roles if self.names[role] != role]:
-            warn(
-                f"{pool.table.file} has its own column {shown(taken[0])}, so in {self.path} ours "
-                f"is {shown(self.names[taken[0]])}."
-            )
-        self.log.open([*own, *(self.names[role] for role in roles)])
+        _, ours = pool.table.with_columns(dict.fromkeys(roles, pa.nulls(len(pool.table))))
+        self.log.open([*own, *ours])
 
     def add(self, *answers: Answer) -> None:
         """Write answers to the disk, and then add them to `answers`."""
@@ -178,22 +175,12 @@ class AnswersFile:
 
     def _parse_class(self, name: str, place: str) -> int:
         if name not in self._pool.names:
-            raise InputError(
-                f"{place}: {shown(name)} isn't one of the classes."
-                f"{did_you_mean(name, self._pool.names)} List it in --classes too."
-            )
+            raise InputError(f"{place}: {shown(name)} isn't one of the classes. See --classes.")
         return self._pool.names.index(name)
 
 
 def _is_true(cell: str) -> bool:
     return bool(ANSWERS.get(cell.lower()))
-
-
-def _free_name(name: str, columns: Iterable[str]) -> str:
-    taken = {column.casefold() for column in columns}
-    while name in taken:
-        name = f"ruleout_{name}"
-    return name
 
 
 class CsvLog:
@@ -219,8 +206,7 @@ class CsvLog:
         self.header = records[0] if records else []
         self.lines = [dict(zip(self.header, record, strict=True)) for record in records[1:]]
         if text.strip() and (missing := [name for name in required if name not in self.header]):
-            noun = "columns" if missing[1:] else "column"
-            raise _refusal(path, f"it lacks the {noun} {listed(missing)}")
+            raise _refusal(path, f"it lacks the columns {listed(missing)}")
 
     def open(self, columns: Sequence[str]) -> None:
         """Make the file ready for lines with these columns. `lines` may have cells for new ones."""
