@@ -10,6 +10,7 @@ import pandas as pd
 
 from ruleout._arrays import Array, Bools, Floats, Ints
 from ruleout._data.dataset import Dataset
+from ruleout._data.option_values import read_costs
 from ruleout._features.rows import Rows, spread_rows
 from ruleout._fitted import Fitted, Some
 from ruleout._io.outputs import atomic_write, check_output
@@ -25,6 +26,7 @@ from ruleout._learners.predictors import Member
 from ruleout._messages import check_length, recording, shown, warn
 from ruleout._metrics.accuracy import Estimate
 from ruleout._metrics.classes import ClassEstimates
+from ruleout._metrics.costs import decide
 from ruleout._metrics.figures import Figures
 from ruleout._metrics.predictions import learn_errors
 from ruleout._metrics.sampling import MOST_ROWS, has_covariate_shift
@@ -45,7 +47,13 @@ _NO_HOLDOUT = (
 
 
 def evaluate(
-    model: Any, X: Any, y: Any = None, *, selection: Any = "auto", compare: Any = None
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    selection: Any = "auto",
+    compare: Any = None,
+    costs: Any = None,
 ) -> "Evaluation":
     """Measure a model on rows that it was neither trained nor chosen on.
 
@@ -57,6 +65,7 @@ def evaluate(
             "uniform", "unknown", or a K×K matrix.
         compare: What to compare it with on the same rows: a second model, the name of a
             `Dataset`'s column of predictions, or a class a row. By default, a log's suggestions.
+        costs: As for `predict`. All figures are then about the predictions of least expected cost.
 
     Returns:
         The `Evaluation`.
@@ -66,7 +75,7 @@ def evaluate(
         >>> model = ruleout.RuleOutClassifier().fit([[0], [9]], ["large", "small"])
         >>> truth = ruleout.labels(is_=["small", "small", "large", "small"])
         >>> print(ruleout.evaluate(model, [[1], [2], [7], [8]], truth).estimate)
-        Accuracy is 75.0% (95% interval 19.4% to 99.4%), checked on 4 rows; that is too wide to use.
+        Accuracy is from 19.4% to 99.4%, checked on 4 rows; that is too wide to use.
     """
     _check_model(model)
     file, warnings = "X", list[str]()
@@ -90,16 +99,23 @@ def evaluate(
         )
         trained = model.trained_on(X)
         _warn_if_trained(file, "the model", trained[y.labelled])
-        if hasattr(second := compare, "predict"):
-            _check_model(second)
+        second = _check_model(compare) if hasattr(compare, "predict") else None
+        others, name = (second.classes_, None) if second else _rival(X, compare, len(y))
+        table = _cost_table(costs, model.classes_, y.classes, others)
+        if second:
             try:
-                compare, seen = second.predict(X), second.trained_on(X)
+                others, seen = second.predict(X, costs=table), second.trained_on(X)
             except InputError as error:
                 raise InputError(f"The model to --compare: {error}") from error
             _warn_if_trained(file, "the second model", seen[y.labelled])
-        predictions, rival = model.classes_[p.argmax(axis=1)], _rival(X, compare, len(y))
-        figures = Figures.of(y, predictions, selection, label_model, *rival, p=p, shifted=shifted)
-        figures = replace(figures, times=X.times if isinstance(X, Dataset) else None)
+        columns = decide(p, read_costs(table, model.classes_))
+        how = selection, label_model, others, name
+        figures = Figures.of(y, model.classes_[columns], *how, p=p, shifted=shifted)
+        times, confidence = (
+            X.times if isinstance(X, Dataset) else None,
+            p[np.arange(len(p)), columns],
+        )
+        figures = replace(figures, confidence=confidence, times=times, costs=table)
         if y.is_from(Source.TRUE).any() and figures.estimate.high < 0.5 / p.shape[1]:
             warn("That is far worse than chance. If the column says what rows are not, use --not.")
     new, matrix = np.flatnonzero(~trained), label_model.transition_matrix
@@ -113,7 +129,7 @@ def evaluate(
 
 
 def estimate(
-    data: Any, predictions: Any, *, selection: Any = "auto", compare: Any = None
+    data: Any, predictions: Any, *, selection: Any = "auto", compare: Any = None, costs: Any = None
 ) -> "Evaluation":
     """`evaluate` for predictions that came from anywhere, such as a vendor's service.
 
@@ -124,6 +140,7 @@ def estimate(
         selection: How the ruled-out classes were picked: "auto", "uniform", "unknown", or a K×K
             matrix.
         compare: Other predictions, in the same form. By default, a log's suggestions.
+        costs: As for `predict`, to give the mean cost.
 
     Returns:
         The `Evaluation`.
@@ -145,8 +162,17 @@ def estimate(
         rows, (others, name) = pd.notna(predictions), _rival(data, compare, len(y))
         rival = None if others is None else others[rows], name
         figures = Figures.of(y[rows], predictions[rows], selection, LabelModel(), *rival)
-        figures = replace(figures, times=None if times is None else times[rows])
+        table = _cost_table(costs, y.classes, predictions, others)
+        figures = replace(figures, times=None if times is None else times[rows], costs=table)
     return Evaluation(f"Judged on {file}", figures, None, warnings)
+
+
+def _cost_table(costs: Any, *classes: Array | None) -> pd.DataFrame | None:
+    """The costs among all classes that a model, a label or a prediction names."""
+    if costs is None:
+        return None
+    names = pd.concat(pd.Series(some, dtype=object) for some in classes).dropna().map(str).unique()
+    return pd.DataFrame(read_costs(costs, names), names, names)
 
 
 def _rival(data: Any, compare: Any, n_rows: int) -> tuple[Array | None, str | None]:
@@ -240,6 +266,16 @@ class Evaluation:
         return comparison.difference if comparison else None
 
     @property
+    def cost(self) -> Estimate | None:
+        """The mean cost a row, with `costs`; else None."""
+        return next(iter(self.figures.mean_costs), None)
+
+    @property
+    def weak_classes(self) -> list[Any]:
+        """The classes whose recall is clearly far below the accuracy, the lowest first."""
+        return list(self.figures.weak_classes.index.tolist())
+
+    @property
     def classes(self) -> ClassEstimates:
         """Each class's share, recall and precision, and the confusion matrix."""
         return self.figures.classes
@@ -313,7 +349,10 @@ class Evaluation:
 
     @property
     def _verdict(self) -> str:
-        return f"{self.difference} {self.model_names}".strip() if self.difference else ""
+        if not self.difference:
+            return ""
+        theirs = [f"For the other: {cost}" for cost in self.figures.mean_costs[1:]]
+        return " ".join(filter(None, [str(self.difference), self.model_names, *theirs]))
 
     def _page(self) -> str:
         from ruleout._report.page import report_page
@@ -323,12 +362,13 @@ class Evaluation:
         return report_page(self._title, self._figures, cautions, self._verdict, self.plan, **parts)
 
 
-def _check_model(model: Any) -> None:
+def _check_model(model: Any) -> Any:
     if not hasattr(model, "stored_"):
         raise InputError(
             f"{shown(model)} isn't a fitted RuleOutClassifier. Fit it, or read its file with "
             "ruleout.load. For another model's predictions, use ruleout.estimate."
         )
+    return model
 
 
 def _assume(model: Fitted, selection: Any, y: Labels) -> tuple[Any, LabelModel]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -12,6 +13,7 @@ import pandas as pd
 from ruleout._arrays import Array, Bools, Floats, Ints
 from ruleout._data.dataset import Dataset
 from ruleout._data.features import parse_frame
+from ruleout._data.option_values import read_costs
 from ruleout._features.columns import Columns
 from ruleout._features.copies import likenesses
 from ruleout._features.familiarity import Familiarity, UnfamiliarRows
@@ -24,6 +26,7 @@ from ruleout._labels.evidence import among_candidates
 from ruleout._labels.labels import Labels
 from ruleout._learners.predictors import Member, ensemble_logits
 from ruleout._messages import check_length
+from ruleout._metrics.costs import decide
 from ruleout._metrics.coverage import check_coverage
 from ruleout._model import Model, read
 from ruleout.errors import InputError
@@ -45,13 +48,24 @@ class Piece:
     y: Labels | None
     plain: Floats
     p: Floats
+    costs: Floats | None
+
+    @cached_property
+    def predictions(self) -> Ints:
+        return decide(self.p, self.costs, True if self.costs is None else self._allowed)
+
+    @property
+    def confidence(self) -> Floats:
+        return self.p[np.arange(len(self.p)), self.predictions].round(8)
+
+    @property
+    def _allowed(self) -> Any:
+        return self.y is None or ~np.asarray(self.y) | self.y.contradicted[:, None]
 
     def shortlists(self, shortlist: Callable[[Floats], Bools]) -> Bools:
         """Labels only strike classes out, so a true class stays in. So does the prediction."""
-        sets = shortlist(self.plain)
-        if self.y is not None:
-            sets &= ~np.asarray(self.y) | self.y.contradicted[:, None]
-            sets[np.arange(len(sets)), self.p.argmax(axis=1)] = True
+        sets = shortlist(self.plain) & self._allowed
+        sets[np.arange(len(sets)), self.predictions] = True
         return sets
 
 
@@ -64,14 +78,19 @@ class Fitted:
     trusted: Any = None
     fit_warnings_: Sequence[str] = ()
 
-    def predict(self, X: Any, labels: Any = None, min_confidence: float = 0.0) -> Array:
-        """Name the likeliest class of each row.
+    def predict(
+        self, X: Any, labels: Any = None, min_confidence: float = 0.0, costs: Any = None
+    ) -> Array:
+        """Name the likeliest class of each row, or with `costs`, the one of least expected cost.
 
         Args:
             X: Rows in any form that `fit` takes. A `Dataset`'s own labels aren't looked at.
             labels: What is known of these rows, in any form that `fit` takes. No class that they
                 rule out is predicted.
             min_confidence: The least probability, from 0 to 1, at which a class is named.
+            costs: A matrix with a row for each true class and a column for each prediction, or
+                the cost of missing each class: a path, a DataFrame, a mapping, or an array in the
+                order of `classes_`.
 
         Returns:
             A class for each row. With `min_confidence`, it is None where the model is unsure.
@@ -86,8 +105,10 @@ class Fitted:
             ['large']
         """
         check_confidence(min_confidence)
-        pieces = self._watched(X, labels)
-        return np.concatenate([self._named(piece.p, min_confidence) for piece in pieces])
+        each = [(one.predictions, one.confidence) for one in self._watched(X, labels, costs)]
+        columns, confidence = map(np.concatenate, zip(*each, strict=True))
+        names, unsure = self.classes_[columns], confidence < min_confidence
+        return np.where(unsure, np.array(None), names.astype(object)) if min_confidence else names
 
     def predict_proba(self, X: Any, labels: Any = None) -> Floats:
         """Give each class's probability. The arguments are those of `predict`.
@@ -97,7 +118,15 @@ class Fitted:
         """
         return np.vstack([piece.p for piece in self.predict_pieces(X, labels)])
 
-    def predict_sets(self, X: Any, coverage: float = 0.95, labels: Any = None) -> Bools:
+    def predict_sets(
+        self,
+        X: Any,
+        coverage: float = 0.95,
+        labels: Any = None,
+        *,
+        per_class: bool = False,
+        costs: Any = None,
+    ) -> Bools:
         """Shortlist the classes that each row may be. The prediction is always among them.
 
         Args:
@@ -106,6 +135,9 @@ class Fitted:
                 those of `fit`. Where the labels can't back that, a warning says why, and the
                 shortlists hold every class.
             labels: What is known of these rows. No class that they rule out is listed.
+            per_class: Have the coverage hold for the rows of each class. A class with too few rows
+                to calibrate is always listed, and a warning names it.
+            costs: As for `predict`, whose prediction is then listed too.
 
         Returns:
             A boolean array (n, K), whose columns are in the order of `classes_`.
@@ -118,8 +150,8 @@ class Fitted:
             >>> model.classes_[model.predict_sets([[3]], coverage=0.9)[0]].tolist()
             ['small']
         """
-        shortlist = self.make_shortlister(coverage)
-        return np.vstack([piece.shortlists(shortlist) for piece in self._watched(X, labels)])
+        shortlist = self.make_shortlister(coverage, per_class)
+        return np.vstack([piece.shortlists(shortlist) for piece in self._watched(X, labels, costs)])
 
     def familiarity(self, X: Any) -> Floats:
         """Tell how much each row looks like the training rows, whatever its class.
@@ -134,11 +166,12 @@ class Fitted:
         known = self.familiarity_model()
         return np.concatenate([known.of(columns) for columns in self.read_rows(X).in_pieces()])
 
-    def make_shortlister(self, coverage: float) -> Callable[[Floats], Bools]:
+    def make_shortlister(self, coverage: float, per_class: bool) -> Callable[[Floats], Bools]:
         check_coverage(coverage)
-        if (calibration := self._fitted_model().calibration) is None:
-            raise InputError(f"This model can't give shortlists: {_STALE}. Fit it anew.")
-        return calibration.at(coverage)
+        calibration, kind = self._fitted_model().calibration, " per class" if per_class else ""
+        if calibration is None or (per_class and calibration.by_class is None):
+            raise InputError(f"This model can't give shortlists{kind}: {_STALE}. Fit it anew.")
+        return calibration.per_class(coverage, self.classes_) if kind else calibration.at(coverage)
 
     def familiarity_model(self) -> Familiarity:
         if (model := self._fitted_model()).familiarity is not None:
@@ -173,14 +206,6 @@ class Fitted:
         self.selection_matrix_ = model.label_model.transition_matrix
         return self
 
-    def _named(self, p: Floats, min_confidence: float) -> Array:
-        names = self.classes_[p.argmax(axis=1)]
-        if not min_confidence:
-            return names
-        return np.where(
-            p.max(axis=1).round(8) < min_confidence, np.array(None), names.astype(object)
-        )
-
     def view_dataset(self, data: Dataset, open_ended: bool = False) -> Dataset:
         """The data as this model reads it: in its formats, over its classes, by its id."""
         return data.as_read_by(self.stored_.schema, self.classes_, open_ended)
@@ -201,15 +226,15 @@ class Fitted:
             X = parse_frame(X, schema)
         return self._rows(X, schema)
 
-    def _watched(self, X: Any, labels: Any) -> Iterator[Piece]:
+    def _watched(self, X: Any, labels: Any, costs: Any) -> Iterator[Piece]:
         """The pieces, and then a warning if many of their rows are unfamiliar."""
         unfamiliar = UnfamiliarRows(self._fitted_model().familiarity)
-        for piece in self.predict_pieces(X, labels):
+        for piece in self.predict_pieces(X, labels, read_costs(costs, self.classes_)):
             unfamiliar.count(piece.columns)
             yield piece
         unfamiliar.warn_if_many()
 
-    def predict_pieces(self, X: Any, labels: Any) -> Iterator[Piece]:
+    def predict_pieces(self, X: Any, labels: Any, costs: Floats | None = None) -> Iterator[Piece]:
         rows, done = self.read_rows(X), 0
         if labels is not None:
             labels = as_labels(labels, self.classes_)
@@ -221,7 +246,7 @@ class Fitted:
             p /= p.sum(axis=1, keepdims=True)
             y = None if labels is None else labels[done : done + len(p)]
             given = p if y is None else among_candidates(p, y, self.stored_.label_model)
-            yield Piece(columns, y, p, given)
+            yield Piece(columns, y, p, given, costs)
             done += len(p)
 
     def trained_on(self, X: Any) -> Bools:

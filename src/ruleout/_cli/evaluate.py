@@ -31,6 +31,7 @@ def evaluate(
     id: str | None = None,
     time: Time = None,
     compare: str | None = None,
+    costs: options.Costs = None,
     report: options.Report = None,
     encoder: options.MovedEncoder = None,
     sheet: options.Sheet = None,
@@ -38,6 +39,8 @@ def evaluate(
     json: options.Json = False,
 ) -> None:
     """Measure a model's accuracy from true classes, or estimate it from ruled-out ones.
+
+    With --costs, the predictions are those of least expected cost, as in `predict`.
 
     Args:
         selection: How the --not labels were picked: auto (as when the model was fitted), uniform,
@@ -51,7 +54,7 @@ def evaluate(
     from ruleout._data.option_values import read_selection
 
     labels = _labels_or_truth(labels, truth)
-    check_report(report, [model, data, compare, selection, encoder, *labels.files])
+    check_report(report, [model, data, compare, costs, selection, encoder, *labels.files])
     fitted = ruleout.load(model, encoder=encoder)
     is_file = compare is not None and (Path(compare).is_file() or compare.endswith(".ruleout"))
     evaluation = ruleout.evaluate(
@@ -59,6 +62,7 @@ def evaluate(
         opened(data, labels, ColumnOptions(id=id, time=time), sheet, encoding),
         selection=read_selection(selection, options.SELECTIONS, fitted.classes_),
         compare=ruleout.load(compare) if compare and is_file else compare,
+        costs=costs,
     )
     if is_file:
         evaluation.model_names = f"The first model is {model}, and the second {compare}."
@@ -76,6 +80,7 @@ def estimate(
     id: str | None = None,
     time: Time = None,
     compare: str | None = None,
+    costs: options.Costs = None,
     report: options.Report = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -95,11 +100,13 @@ def estimate(
     from ruleout._data.option_values import read_selection
 
     labels = _labels_or_truth(labels, truth)
-    check_report(report, [data, selection, *labels.files])
+    check_report(report, [data, costs, selection, *labels.files])
     dataset = opened(data, labels, ColumnOptions(id=id, time=time), sheet, encoding)
     classes = dataset.require_labels().classes
     kind = read_selection(selection, ("auto", "uniform", "unknown"), classes)
-    evaluation = ruleout.estimate(dataset, predictions, selection=kind, compare=compare)
+    evaluation = ruleout.estimate(
+        dataset, predictions, selection=kind, compare=compare, costs=costs
+    )
     show_result(evaluation, _evaluation_fields(evaluation) if json else None, report)
 
 
@@ -116,10 +123,10 @@ def _labels_or_truth(labels: LabelOptions, truth: str | None) -> LabelOptions:
 
 
 def estimate_fields(estimate: "Estimate") -> dict[str, Any]:
-    """An estimate as `--json` gives it."""
+    """An estimate as `--json` gives it. A plain count of checked rows always has its figure."""
     return {
         "rows": estimate.rows,
-        "accuracy": estimate.value,
+        "accuracy": estimate.value if estimate.basis == "truth" else estimate.figure,
         "interval": [estimate.low, estimate.high],
         "basis": estimate.basis,
         "notes": list(estimate.notes),
@@ -149,10 +156,17 @@ def _evaluation_fields(evaluation: "Evaluation") -> dict[str, Any]:
         ],
         "periods": [{"period": name} | briefly(one) for name, one in figures.periods.items()],
         "classes": _class_fields(figures.classes),
+        "weak_classes": evaluation.weak_classes,
     }
     if evaluation.difference and evaluation.compared_classes:
         classes = _class_fields(evaluation.compared_classes)
         fields["comparison"] = difference_fields(evaluation.difference) | {"classes": classes}
+    for side, cost in zip([fields, fields.get("comparison", {})], figures.mean_costs, strict=False):
+        side["cost"] = {
+            "value": cost.figure,
+            "interval": [cost.low, cost.high],
+            "basis": cost.basis,
+        }
     return fields
 
 
@@ -166,4 +180,7 @@ def _class_fields(classes: "ClassEstimates") -> list[dict[str, Any]]:
 
 
 def _figure(value: float, low: float, high: float) -> dict[str, Any]:
-    return {"value": None if math.isnan(value) else value, "interval": [low, high]}
+    from ruleout._metrics.accuracy import WIDEST_USEFUL
+
+    has_figure = high - low <= WIDEST_USEFUL and not math.isnan(value)
+    return {"value": value if has_figure else None, "interval": [low, high]}

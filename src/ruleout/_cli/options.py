@@ -37,6 +37,13 @@ Encoding = Annotated[
 MovedEncoder = Annotated[
     str | None, Parameter(help="Where the model's pretrained encoder is now, if it has moved.")
 ]
+Costs = Annotated[
+    str | None,
+    Parameter(
+        help="A file of what mistakes cost: a row for each true class and a column for each "
+        "prediction, or two columns, a class and the cost of missing it."
+    ),
+]
 Raw = Annotated[bool, Parameter(help="In CSV, put no `'` before text that looks like a formula.")]
 Json = Annotated[bool, Parameter(help="Print one JSON object, and nothing else.")]
 Report = Annotated[str | None, Parameter(help="Also write a report, as one HTML file.")]

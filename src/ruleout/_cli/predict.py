@@ -29,6 +29,8 @@ def predict(
     proba: bool = False,
     min_confidence: float = 0.0,
     coverage: float | None = None,
+    per_class: bool = False,
+    costs: options.Costs = None,
     familiarity: bool = False,
     labels: options.Labels = options.NO_LABELS,
     id: str | None = None,
@@ -41,11 +43,13 @@ def predict(
     """Write every row of a file, in order and as typed, with its prediction and confidence.
 
     Name the file's labels as for `fit`, and no class that they rule out for a row is predicted.
+    With --costs, the prediction is the class of least expected cost.
 
     Args:
         proba: Add each class's probability, as `p_<class>`.
         min_confidence: Leave the prediction empty where its confidence is below this, from 0 to 1.
         coverage: Add `candidates`, a shortlist that holds the true class this often, such as 0.95.
+        per_class: Have --coverage hold for the rows of each class, however rare.
         familiarity: Add `familiarity`, the share of the training rows that look stranger.
         id: The labels of rows that share a value in this column unite. By default, as in `fit`.
     """
@@ -53,40 +57,42 @@ def predict(
     import pyarrow as pa
 
     from ruleout._data.dataset import opened
+    from ruleout._data.option_values import read_costs
     from ruleout._features.familiarity import UnfamiliarRows
     from ruleout._fitted import check_confidence, load_fitted
     from ruleout._io.cells import from_values
     from ruleout._io.write import write_table
 
     check_confidence(min_confidence)
+    if per_class and coverage is None:
+        raise InputError("--per-class is for shortlists. Give their --coverage too, such as 0.95.")
     if labels.skip_unreadable:
         raise InputError(
             "predict writes every row, so it takes no --skip-unreadable. Take the rows whose "
             "picture can't be read out of the file."
         )
-    check_table_output(out, [model, data, encoder, *labels.files], json)
+    check_table_output(out, [model, data, encoder, costs, *labels.files], json)
     fitted = load_fitted(model, encoder)
     known = fitted.familiarity_model() if familiarity else None
-    shortlist = None if coverage is None else fitted.make_shortlister(coverage)
+    shortlist = None if coverage is None else fitted.make_shortlister(coverage, per_class)
     unfamiliar = UnfamiliarRows(fitted.stored_.familiarity)
     dataset = fitted.view_dataset(opened(data, labels, ColumnOptions(id=id), sheet, encoding, None))
-    classes = fitted.classes_.tolist()
+    classes, matrix = fitted.classes_.tolist(), read_costs(costs, fitted.classes_)
     fields: dict[str, Any] = {"rows": 0, "columns": [], "abstained": 0}
     listed_in_all: list[int] = []
 
     def with_predictions(table: "Table", X: Any, y: Any) -> "Table":
         each, sets, shares = [], [], []
-        for piece in fitted.predict_pieces(X, y):
+        for piece in fitted.predict_pieces(X, y, matrix):
             unfamiliar.count(piece.columns)
-            each.append(piece.p)
+            each.append((piece.p, piece.predictions, piece.confidence))
             if shortlist is not None:
                 sets.append(piece.shortlists(shortlist))
             if known is not None:
                 shares.append(known.of(piece.columns))
-        p = np.vstack(each)
-        confidence = p.max(axis=1).round(8)
+        p, predictions, confidence = map(np.concatenate, zip(*each, strict=True))
         unsure = confidence < min_confidence
-        columns = np.where(unsure, len(classes), p.argmax(axis=1))
+        columns = np.where(unsure, len(classes), predictions)
         added = {
             "prediction": from_values([*classes, None]).take(columns),
             "confidence": pa.array(confidence),

@@ -147,8 +147,10 @@ def read_selection(value: str, words: tuple[str, ...], classes: Array) -> str | 
         raise InputError(f"{value}: {error}") from error
 
 
-def read_costs(costs: Any, classes: Array) -> Floats:
+def read_costs(costs: Any, classes: Any) -> Floats | None:
     """What each prediction (a column) costs for each true class (a row), in the classes' order."""
+    if costs is None:
+        return None
     names, k = [*map(str, classes)], len(classes)
     if isinstance(costs, str | os.PathLike):
         table = read_table(Path(costs), expect=None)

@@ -25,8 +25,8 @@ from ruleout._fit.familiarity import learn_familiarity, pick_familiar_rows
 from ruleout._fit.holdout import (
     Holdout,
     Predictions,
-    calibrate_out_of_fold,
     dates_of,
+    judge_unseen,
     measure_held_out,
     scores_worse,
 )
@@ -158,15 +158,17 @@ def _choose_holdout(job: Job) -> Holdout:
 
 def _measure(job: Job, result: Fit, holdout: Holdout) -> Fit:
     """Measure accuracy and calibrate shortlists. Without held-out rows, calibrate out of fold."""
-    if not holdout.rows.size:
-        calibration = calibrate_out_of_fold(job, result.label_model, result.unseen)
-        return replace(result, calibration=calibration)
-    held_out = Predictions.by(result.members, job, holdout.rows)
-    figures, calibration = measure_held_out(
-        job, result.members, result.label_model, held_out, result.unseen, holdout.note
-    )
-    result = replace(result, held_out=held_out, unseen=held_out.after(result.unseen))
-    return replace(result, figures=figures, calibration=calibration)
+    overall = None
+    if holdout.rows.size:
+        held = Predictions.by(result.members, job, holdout.rows)
+        figures, overall = measure_held_out(
+            job, result.members, result.label_model, held, result.unseen, holdout.note
+        )
+        result = replace(result, figures=figures, held_out=held, unseen=held.after(result.unseen))
+    judges = result.held_out if holdout.note and overall else result.unseen
+    pooled, weak = judge_unseen(job, result.label_model, judges)
+    calibration = replace(overall or pooled, by_class=pooled.by_class)
+    return replace(result, calibration=calibration, summary=[*result.summary, *weak])
 
 
 def _learn_familiarity(job: Job, result: Fit) -> Familiarity | None:

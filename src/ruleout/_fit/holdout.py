@@ -12,6 +12,7 @@ from ruleout._fit.job import FEWEST_ROWS, Job
 from ruleout._labels.label_model import LabelModel
 from ruleout._learners.predictors import Member, ensemble_logits
 from ruleout._messages import warn
+from ruleout._metrics.accuracy import measure
 from ruleout._metrics.coverage import Calibration, calibrate
 from ruleout._metrics.figures import Figures
 from ruleout._metrics.indicators import LOOKALIKES_AVOIDED
@@ -104,18 +105,21 @@ def measure_held_out(
     return figures, calibrate(y, p, selection, label_model, shifted, selective=selective)
 
 
-def calibrate_out_of_fold(
+def judge_unseen(
     job: Job, label_model: LabelModel, unseen: Predictions | None
-) -> Calibration:
-    """The calibration of a model that no row was set aside from."""
+) -> tuple[Calibration, list[str]]:
+    """Calibrate, and name the weak classes. A rare class needs the out-of-fold rows for both."""
     if unseen is None:
-        return Calibration()
+        return Calibration(by_class=np.zeros((2, 1, len(job.y.classes)))), []
     most = min(_MOST_ROWS_TO_CALIBRATE, _MOST_CELLS_TO_CALIBRATE // len(job.y.classes))
     some = spread_rows(len(unseen.rows), most)
     rows, selection = unseen.rows[some], label_model.assumed_selection
     shifted = _differ_from_unlabelled(job, np.sort(rows), [])
     y, p, selective = job.y[rows], unseen.p[some], _is_selective(job, unseen)
-    return calibrate(y, p, selection, label_model, shifted, _MARGIN_FOR_CHOOSING, selective)
+    predictions = y.classes[p.argmax(axis=1)]
+    figures = Figures(measure(y, predictions, selection, label_model, selective=selective))
+    calibration = calibrate(y, p, selection, label_model, shifted, _MARGIN_FOR_CHOOSING, selective)
+    return calibration, figures.describe_weak_classes()
 
 
 def _is_selective(job: Job, unseen: Predictions) -> bool:

@@ -1,6 +1,6 @@
 """A model's accuracy, with an interval, from whatever labels there are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -46,7 +46,8 @@ class Estimate:
     """An accuracy and its 95% interval, as fractions. `str` gives it as a sentence.
 
     Attributes:
-        value: The best figure; None where only bounds hold.
+        value: The best figure; None where only bounds hold. It isn't printed where the interval is
+            wider than 30 points.
         low: The bottom of the interval.
         high: Its top.
         basis: "truth" where every prediction was checked, "estimate" where ruled-out labels or
@@ -71,19 +72,34 @@ class Estimate:
     label_errors: float | None = None
     agreement: float | None = None
 
+    @property
+    def is_too_wide(self) -> bool:
+        return self.high - self.low > WIDEST_USEFUL
+
+    @property
+    def figure(self) -> float | None:
+        """The `value`, where it is worth showing."""
+        return None if self.is_too_wide else self.value
+
+    def phrase(self, number: Callable[[float], str] = "{:.1%}".format, unit: str = "") -> str:
+        """The figure with its interval, or the range alone."""
+        span = f"{number(self.low)} to {number(self.high)}"
+        if self.figure is None:
+            return f"from {span}{unit}"
+        return f"{number(self.figure)}{unit} (95% interval {span})"
+
     def __str__(self) -> str:
-        span = f"{self.low:.1%} to {self.high:.1%}"
-        rows = "1 row" if self.rows == 1 else f"{self.rows:,} rows"
+        figure, rows = self.phrase(), "1 row" if self.rows == 1 else f"{self.rows:,} rows"
         if self.agreement is not None:
             return (
                 "Votes can't tell the accuracy, as voters may err on the same rows as the model. "
                 f"Agreement with the votes is {self.agreement:.1%}, on {rows}."
             )
         if self.value is None:
-            return f"The labels of {rows} give only bounds: accuracy on such rows is from {span}."
-        text = f"Accuracy is {self.value:.1%} (95% interval {span}), checked on {rows}"
+            return f"The labels of {rows} give only bounds: accuracy on such rows is {figure}."
+        text = f"Accuracy is {figure}, checked on {rows}"
         if self.basis == "estimate":
-            text = f"Estimated accuracy is {self.value:.1%} (95% interval {span}), from {rows}"
+            text = f"Estimated accuracy is {figure}, {'by' if self.is_too_wide else 'from'} {rows}"
         if COVARIATE_SHIFT in self.notes:
             text = f"On rows like the labelled ones, {text[0].lower()}{text[1:]}"
         if self.label_errors:
@@ -92,9 +108,7 @@ class Estimate:
             text += ", assuming uniform selection"
         if NOT_UNIFORM in self.notes or LOOKALIKES_AVOIDED in self.notes:
             text += ", which the labels contradict"
-        if self.high - self.low > WIDEST_USEFUL:
-            text += "; that is too wide to use"
-        return f"{text}."
+        return f"{text}; that is too wide to use." if self.is_too_wide else f"{text}."
 
 
 @dataclass(frozen=True)
@@ -256,10 +270,10 @@ def _estimate(design: Design, predictions: Sequence[Ints]) -> tuple[Estimate, De
     value, low, high = clipped(value, min(low, value), max(high, value))
     # The rest may be the hard rows, taken out of the sample: allow for them, and for none.
     if max(high, bounds[1]) - min(low, bounds[0]) > 2 * (high - low):
+        figure = Estimate(value, low, high, "estimate", n - rest).phrase()
         note = (
-            f"On the {n - rest:,} rows whose labels can measure it, the figure is {value:.1%} "
-            f"({low:.1%} to {high:.1%}). That holds for the other {rest:,} only if they are no "
-            "harder or easier."
+            f"On the {n - rest:,} rows whose labels can measure it, the figure is {figure}. That "
+            f"holds for the other {rest:,} only if they are no harder or easier."
         )
         notes = [note, design.advice, *notes]
         return Estimate(None, bounds[0], bounds[1], "bounds", n, tuple(notes)), design

@@ -3,6 +3,7 @@
 A shortlist is the likeliest class, and every other whose probability reaches a threshold.
 Ruled-out labels are noisiest about shortlists of middling length. So with few of them it may be
 shorter to give the sure rows one class and the others all, which is `all_or_one`.
+For a coverage of each class, each has a threshold of its own, as in Mondrian conformal prediction.
 """
 
 from collections.abc import Callable
@@ -11,13 +12,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ruleout._arrays import Bools, Floats
+from ruleout._arrays import Array, Bools, Floats
 from ruleout._labels.label_model import LabelModel
 from ruleout._labels.labels import Labels, labels_from_pairs
 from ruleout._labels.statements import Source
-from ruleout._messages import check_number, warn
+from ruleout._messages import check_number, listed, warn
 from ruleout._metrics.indicators import Indicators, usable_indicators
-from ruleout._metrics.intervals import lower_limit
+from ruleout._metrics.intervals import lower_limit, upper_limit
 from ruleout._metrics.sampling import BanditFeedback, has_covariate_shift
 
 # Thresholds, and the coverage that the labels back at each.
@@ -25,7 +26,7 @@ _Curve: TypeAlias = tuple[Floats, Floats]
 
 _USUAL_COVERAGES = (0.9, 0.95, 0.97)
 # Each is a test that noise may pass, so they are few.
-_THRESHOLDS = 40
+_THRESHOLDS, _CLASS_THRESHOLDS = 40, 80
 # Fewer true labels among others can't be checked for being a random sample.
 _FEWEST_TRUE = 20
 # A probability that ties with the threshold must reach it in any batch.
@@ -52,13 +53,17 @@ _WRONG = "Some labels seem wrong. Shortlists must hold those too, so they are lo
 
 @dataclass(frozen=True)
 class Calibration:
-    """Falling `thresholds`, the rising `coverages` that so many `rows` back, and any doubts."""
+    """Falling `thresholds`, the rising `coverages` that so many `rows` back, and any doubts.
+
+    `by_class` (2, thresholds, K) has each class's thresholds, and its own coverage at them.
+    """
 
     thresholds: Floats = field(default_factory=lambda: np.empty(0))
     coverages: Floats = field(default_factory=lambda: np.empty(0))
     rows: int = 0
     notes: list[str] = field(default_factory=list)
     all_or_one: bool = False
+    by_class: Floats | None = None
 
     def __post_init__(self) -> None:
         both = np.stack([-self.thresholds, self.coverages])
@@ -69,6 +74,19 @@ class Calibration:
         """What turns probabilities (n, K) into shortlists with this coverage."""
         threshold = self._threshold(coverage) * _SLACK
         return lambda p: _scores(p, self.all_or_one) >= threshold
+
+    def per_class(self, coverage: float, classes: Array) -> Callable[[Floats], Bools]:
+        """The same, with this coverage for each class."""
+        assert self.by_class is not None
+        thresholds = np.where(self.by_class[1] >= coverage - 1e-7, self.by_class[0], 0).max(axis=0)
+        if (always := classes[thresholds == 0]).size:
+            warn(
+                f"Every shortlist holds {listed(always, 30)}: too few rows are known to be of such "
+                f"a class to back a coverage of {100 * coverage:g}%. {_REMEDY}"
+            )
+        if self.notes:
+            warn(" ".join(self.notes))
+        return lambda p: _scores(p) >= thresholds * _SLACK
 
     def _threshold(self, coverage: float) -> float:
         """The highest that backs this coverage. It is 0, with a warning, if none does."""
@@ -140,13 +158,16 @@ def calibrate(
             return _lower_bounds(indicators, scores, worst)
         return _conformal(worst, margin, weights)
 
+    by_class = _by_class(indicators, _scores(p), margin, None if noisy.any() else weights)
     if not known.all() and true.sum() >= _FEWEST_TRUE and not _stand_out(p, true):
         both = _by_true_labels(_scores(p), left, true, margin, curve(False))
-        return Calibration(*_rising(*both), len(p), [*notes, _PICKED])
+        own = _by_class(indicators[true], _scores(p[true]), margin, weights[true])
+        by_class = np.hstack([own, by_class])
+        return Calibration(*_rising(*both), len(p), [*notes, _PICKED], False, by_class)
     if np.mean(known | noisy) < 0.99:
         notes.append(_BOUNDED)
     kinds = [False, True] if noisy.any() else [False]
-    options = [Calibration(*_rising(*curve(kind)), len(p), notes, kind) for kind in kinds]
+    options = [Calibration(*_rising(*curve(kind)), len(p), notes, kind, by_class) for kind in kinds]
     return min(options, key=lambda one: _usual_length(one, p))
 
 
@@ -186,16 +207,48 @@ def _by_true_labels(
     return np.append(thresholds, by_all[0][further]), np.append(coverages, by_all[1][further])
 
 
+def _by_class(labels: Indicators, scores: Floats, margin: float, weights: Floats | None) -> Floats:
+    """Each class's coverage: the rows surely of it that are covered, against all that may not be.
+
+    With `weights`, this is conformal. Without, the labels are noisy, and both counts are limits.
+    """
+    bounds, (n, k) = np.hstack([block[1:] for block in labels.blocks()]), scores.shape
+    thresholds = np.zeros((_CLASS_THRESHOLDS, k))
+    below = np.zeros((4, _CLASS_THRESHOLDS + 1, k))  # The sums of each bound, and of its square.
+    for column in np.flatnonzero((bounds[1] > 0).any(axis=0)):
+        own = bounds[:, :, column] * (1 if weights is None else weights)
+        ranked = np.sort(scores[bounds[1, :, column] > 0, column])
+        thresholds[:, column] = ranked[
+            -1 + np.geomspace(1, len(ranked), len(thresholds)).astype(int)
+        ]
+        steps = np.searchsorted(thresholds[:, column], scores[:, column], "right")
+        below[..., column] = [
+            np.bincount(steps, v, len(thresholds) + 1).cumsum() for v in (*own, *own**2)
+        ]
+    hits, misses = below[::2, -1:] - below[::2, :-1], below[1::2, :-1]
+    if weights is None:
+        hit = n * lower_limit(*hits, n, *labels.range()).clip(0)
+        miss = n * upper_limit(*misses, n, *labels.range()).clip(0)
+    else:
+        hit, miss = hits[0] / weights.max(), misses[0] / weights.max()
+    return np.stack([thresholds, _conformal_share(hit, hit + miss, margin)], dtype=np.float32)
+
+
+def _conformal_share(covered: Floats, n: Any, margin: float) -> Floats:
+    """A new row's score is as likely to fall at any rank among n others."""
+    shares = covered / (n + 1)
+    return shares - margin * np.sqrt(shares * (1 - shares) / np.maximum(n, 1))
+
+
 def _stand_out(p: Floats, some: Bools) -> bool:
     return has_covariate_shift(p[:, :0], p, some)
 
 
 def _conformal(scores: Floats, margin: float, weights: Floats) -> _Curve:
-    """Split conformal prediction: a new row's score is as likely to fall at any rank."""
+    """Split conformal prediction."""
     thresholds, ranks = np.unique(scores, return_inverse=True)
-    shares = np.cumsum(np.bincount(ranks, weights)[::-1]) / (weights.sum() + weights.max())
-    n = weights.sum() / weights.max()
-    return thresholds[::-1], shares - margin * np.sqrt(shares * (1 - shares) / n)
+    covered = np.cumsum(np.bincount(ranks, weights)[::-1]) / weights.max()
+    return thresholds[::-1], _conformal_share(covered, covered[-1], margin)
 
 
 def _lower_bounds(indicators: Indicators, scores: Floats, worst: Floats) -> _Curve:

@@ -19,20 +19,17 @@ class Difference(Estimate):
     rival: str | None = None
 
     def __str__(self) -> str:
-        span = f"{100 * self.low:+.1f} to {100 * self.high:+.1f}"
-        figure = f"lies within {span} points"
-        if self.value is not None:
-            figure = f"is {100 * self.value:+.1f} points (95% interval {span})"
+        figure = self.phrase(lambda share: f"{100 * share:+.1f}", " points")
         is_clear = self.low > 0 or self.high < 0
         if self.rival is not None:
             verdict = f"These labels can't tell the model from {self.rival}"
             if is_clear:
                 verdict = f"The model is {'better' if self.low > 0 else 'worse'} than {self.rival}"
-            return f"{verdict}: its gain in accuracy {figure}."
+            return f"{verdict}: its gain in accuracy is {figure}."
         verdict = "These labels can't tell the two models apart"
         if is_clear:
             verdict = f"The {'first' if self.low > 0 else 'second'} model is the better one"
-        return f"{verdict}: the first's accuracy minus the second's {figure}."
+        return f"{verdict}: the first's accuracy minus the second's is {figure}."
 
 
 class Comparison(NamedTuple):

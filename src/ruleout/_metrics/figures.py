@@ -10,14 +10,18 @@ import pandas as pd
 from ruleout._arrays import Array, Floats
 from ruleout._labels.label_model import LabelModel
 from ruleout._labels.labels import Labels
+from ruleout._messages import shown
 from ruleout._metrics.accuracy import Estimate, Measurement, measure
 from ruleout._metrics.classes import ClassEstimates, by_class
+from ruleout._metrics.costs import Cost, mean_cost
 from ruleout._metrics.difference import Comparison, compare_predictions
 from ruleout._metrics.sampling import BanditFeedback
 
 THRESHOLDS = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 # The period, for rows that span fewer days than this.
 _PERIODS = {"D": 14, "W": 55, "M": 730, "Y": np.inf}
+# A class is weak if the interval of its recall lies so far below that of the accuracy.
+_FAR_BELOW, _MOST_NAMED = 0.1, 5
 
 
 class Threshold(NamedTuple):
@@ -30,12 +34,13 @@ class Threshold(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Figures:
-    """A measurement, with each row's `confidence` and time where those are known."""
+    """A measurement, with each row's `confidence` and time, and the `costs`, where known."""
 
     measurement: Measurement
     confidence: Floats | None = None
     comparison: Comparison | None = None
     times: Array | None = None
+    costs: pd.DataFrame | None = None
 
     @classmethod
     def of(
@@ -77,6 +82,31 @@ class Figures:
     def compared_classes(self) -> ClassEstimates | None:
         """Those of the second model in the comparison."""
         return None if self.comparison is None else by_class(self.comparison.second)
+
+    @cached_property
+    def mean_costs(self) -> list[Cost]:
+        """Under `costs`, the model's, and that of any second in the comparison."""
+        both = [self.measurement, *(self.comparison or ())[1:]]
+        return [] if self.costs is None else [mean_cost(one, self.costs) for one in both]
+
+    @property
+    def weak_classes(self) -> pd.DataFrame:
+        """The recalls that are clearly far below the accuracy, the lowest first."""
+        recall, exists = self.classes.recall, self.classes.share["low"] > 0
+        weak = recall[exists & (recall["high"] < self.estimate.low - _FAR_BELOW)]
+        return weak.sort_values("high", kind="stable")
+
+    def describe_weak_classes(self) -> list[str]:
+        """A sentence, if there are any."""
+        each = [
+            f"{shown(name)}, "
+            + Estimate(None if np.isnan(value) else value, low, high, "estimate", 0).phrase()
+            for name, value, low, high in self.weak_classes.itertuples()
+        ]
+        more = f"; and {len(each) - _MOST_NAMED:,} more" if each[_MOST_NAMED:] else ""
+        hint = " If missing a class costs more, say so with --costs." if self.costs is None else ""
+        text = f"Recall is far below the accuracy for {'; '.join(each[:_MOST_NAMED])}{more}.{hint}"
+        return [text] if each else []
 
     @property
     def predicted(self) -> Floats:

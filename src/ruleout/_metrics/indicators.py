@@ -62,6 +62,12 @@ class Indicators:
             return []
         return [replace(self, guessing=self.guessing[:, [end]]) for end in (1, 2)]
 
+    @property
+    def is_exact(self) -> Bools:
+        """The rows whose label gives one number for each class, and names any class if a guess."""
+        is_single = self.y.sizes == len(self.y.classes) - 1
+        return self.unbiased | (is_single & ~self.y.is_from(Source.ANSWER, Source.AUDIT))
+
     def as_bounds(self) -> "Indicators":
         """With drawn labels that only rule classes out."""
         return replace(self, unbiased=np.zeros_like(self.unbiased))
@@ -120,8 +126,7 @@ class Indicators:
             return lower, upper
         # What each number is on average where the label is a guess.
         k, asked = wrong + 1, self.y.is_from(Source.ANSWER, Source.AUDIT)[:, None]
-        exact = drawn[:, None] | ((sizes == wrong) & ~asked)
-        named = excluded ^ self.y.union.is_candidate_set[:, None]
+        exact, named = self.is_exact[:, None], excluded ^ self.y.union.is_candidate_set[:, None]
         least = np.where(exact, 1 / k, asked * named / 2)
         most = np.where(exact, 1 / k, np.where(asked, 0.5, 1 - sizes / k))
         guessing = self.guessing[:, :1]

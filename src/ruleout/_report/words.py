@@ -4,15 +4,14 @@ import unicodedata
 from typing import Any
 
 from ruleout._labels.labels import Labels
-from ruleout._messages import listed, shown
-from ruleout._metrics.accuracy import MARGIN, WIDEST_USEFUL, Estimate
+from ruleout._messages import shown
+from ruleout._metrics.accuracy import MARGIN, Estimate
 from ruleout._metrics.figures import Figures
 from ruleout._metrics.indicators import LOOKALIKES_AVOIDED, NOT_UNIFORM
 from ruleout._metrics.sampling import COVARIATE_SHIFT
 
 LABEL_KINDS = {"not": '"not" labels', "answer": "yes/no answers", "true": "true labels"}
 AUDIT_HINT = "To measure accuracy, answer a random audit: ruleout ask --audit MODEL DATA --out FILE"
-_MOST_NAMED = 3
 _LEAST_GAIN = 0.01
 
 
@@ -25,7 +24,7 @@ def headline(estimate: Estimate) -> str:
     """The report's verdict on the accuracy."""
     low, high = (round(100 * end) for end in (estimate.low, estimate.high))
     is_biased = NOT_UNIFORM in estimate.notes or LOOKALIKES_AVOIDED in estimate.notes
-    if is_biased or estimate.high - estimate.low > WIDEST_USEFUL:
+    if is_biased or estimate.is_too_wide:
         return "These labels can't tell how good the model is."
     if estimate.value is None:
         return f"On rows like these, the model is right on between {low} and {high} of 100."
@@ -78,6 +77,7 @@ def estimate_lines(estimate: Estimate) -> list[str]:
 def figure_lines(figures: Figures, comparison: str) -> list[str]:
     """The accuracy, what would sharpen it, any comparison, and tables by period and threshold."""
     lines = [*estimate_lines(figures.estimate), *filter(None, [next_step(figures.estimate)])]
+    lines += [*map(str, figures.mean_costs[:1]), *figures.describe_weak_classes()]
     if comparison:
         lines += ["", comparison]
     if figures.periods:
@@ -93,23 +93,19 @@ def figure_lines(figures: Figures, comparison: str) -> list[str]:
 
 
 def _cells(estimate: Estimate) -> str:
-    value = "bounds" if estimate.value is None else f"{estimate.value:.1%}"
+    none = "bounds" if estimate.value is None else "too wide"
+    value = none if estimate.figure is None else f"{estimate.figure:.1%}"
     return f"{value:>8}  {estimate.low:.1%} to {estimate.high:.1%}"
 
 
 def findings(figures: Figures) -> list[str]:
-    """How the model compares with the commonest class, and which classes it surely misses."""
+    """How the model compares with the commonest class, any cost, and the weak classes."""
     estimate, share, sentences = figures.estimate, figures.classes.share, []
     if estimate.low > share["high"].max():
         sentences.append("That is clearly better than always naming the commonest class.")
     elif estimate.high < share["low"].max():
         sentences.append(f"Always naming {shown(share['low'].idxmax())} would do better.")
-    recall = figures.classes.recall
-    weak = recall[(recall["high"] < min(0.5, estimate.low)) & (share["low"] > 0)]
-    if len(weak):
-        names = listed(weak["high"].sort_values(kind="stable").index, _MOST_NAMED)
-        sentences.append(f"It misses most rows of {names}.")
-    return sentences
+    return [*sentences, *map(str, figures.mean_costs[:1]), *figures.describe_weak_classes()]
 
 
 def statement(y: Labels, row: int) -> str:

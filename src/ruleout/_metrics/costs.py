@@ -1,0 +1,84 @@
+"""What mistakes cost: the predictions of least expected cost, and the mean cost of any."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ruleout._arrays import Floats, Ints
+from ruleout._metrics.accuracy import WIDEST_USEFUL, Estimate, Measurement
+from ruleout._metrics.indicators import Indicators
+
+
+def decide(p: Floats, costs: Floats | None, allowed: Any = True) -> Ints:
+    """Each row's likeliest class; with `costs`, the `allowed` one of least expected cost."""
+    return p.argmax(axis=1) if costs is None else np.where(allowed, p @ costs, np.inf).argmin(1)
+
+
+@dataclass(frozen=True)
+class Cost(Estimate):
+    """The mean cost a row. No prediction costs under `least`, and no mistake adds under `unit`."""
+
+    least: float = 0.0
+    unit: float = 1.0
+
+    @property
+    def is_too_wide(self) -> bool:
+        """As for an accuracy, in cheapest mistakes, unless it is good to a factor of two."""
+        return self.high - self.low > max(WIDEST_USEFUL * self.unit, self.low - self.least)
+
+    def __str__(self) -> str:
+        def number(cost: float) -> str:
+            return f"{float(f'{cost:.3g}'):,.12g}"
+
+        why = "" if self.figure is not None else "; these labels allow no figure"
+        return f"The mean cost a row is {self.phrase(number)}{why}."
+
+
+def mean_cost(measurement: Measurement, costs: pd.DataFrame) -> Cost:
+    """Scaled to run from 1 down to 0, a cost is an accuracy with partial credit."""
+    names = [*map(str, measurement.design.indicators.y.classes)]
+    matrix, least, most = costs.loc[names, names].to_numpy(), *costs.stack().agg(["min", "max"])
+    credit, share = (most - matrix) / (most - least), measurement.estimate
+    if options := [
+        replace(one, indicators=_Credits(**vars(one.indicators), credit=credit))
+        for one in measurement.options
+    ]:
+        share = Measurement.best(options, measurement.predictions).estimate
+    value, low, high = (
+        None if one is None else most - (most - least) * one
+        for one in (share.value, share.high, share.low)
+    )
+    extra = (costs - np.diag(costs)[:, None]).to_numpy()
+    return Cost(value, low, high, share.basis, share.rows, least=least, unit=extra[extra > 0].min())
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Credits(Indicators):
+    """Numbers that enclose a prediction's credit[true class, prediction], from 0 to 1."""
+
+    credit: Floats
+
+    def limits(self, columns: Ints) -> tuple[Floats, Floats]:
+        least, most = np.zeros(len(self)), np.ones(len(self))
+        for rows, _, values in replace(self, guessing=None).blocks():
+            credit, drawn = self.credit.T[columns[rows]], self.unbiased[rows]
+            possible = (values > 0) | (self[rows].allowance() > 1)[:, None]
+            least[rows] = credit.min(axis=1, where=possible, initial=1)
+            most[rows] = credit.max(axis=1, where=possible, initial=0)
+            least[rows][drawn] = most[rows][drawn] = (credit * values).sum(axis=1)[drawn]
+        if self.guessing is not None:  # A guess earns the mean credit, if it may be any class.
+            chance, mean = self.guessing[:, 0], self.credit.mean(axis=0)[columns]
+            least = (least - chance * np.where(self.is_exact, mean, 1)) / (1 - chance)
+            most = (most - chance * np.where(self.is_exact, mean, 0)) / (1 - chance)
+        return np.where(columns < 0, 0, least), np.where(columns < 0, 1, most)
+
+    def range(self) -> tuple[float, float]:
+        ends = self.credit if self.inverse is None else self.inverse @ self.credit
+        if self.inverse is None and self.unbiased.any():
+            size, ranked = self.y.sizes[self.unbiased].min(), np.sort(self.credit, axis=0)
+            ruled_out = np.stack([ranked[:size], ranked[-size:]]).mean(axis=1)
+            ends = ranked.sum(axis=0) - (len(ranked) - 1) * ruled_out
+        chance = 0.0 if self.guessing is None else self.guessing[:, 0].max(initial=0)
+        return (ends.min(initial=0) - chance) / (1 - chance), ends.max(initial=1) / (1 - chance)
