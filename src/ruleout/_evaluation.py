@@ -16,6 +16,7 @@ from ruleout._fitted import Fitted, Some
 from ruleout._io.outputs import atomic_write, check_output
 from ruleout._io.table import Table, counted, frame_table
 from ruleout._labels.build import as_labels
+from ruleout._labels.classes import class_array
 from ruleout._labels.evidence import Evidence
 from ruleout._labels.label_model import LabelModel
 from ruleout._labels.labels import Labels
@@ -36,13 +37,9 @@ from ruleout._report.words import figure_lines
 from ruleout.errors import InputError
 
 _NO_ROWS: Some = np.empty(0, dtype=np.int64), np.empty((0, 1))
-_NO_NEW_ROWS = (
-    f"Ranking the columns takes {FEWEST_ROWS} labelled rows that the model wasn't trained on. The "
-    "others here are copies of its training rows, or have no label."
-)
-_NO_HOLDOUT = (
-    f"Ranking the columns takes {FEWEST_ROWS} labelled rows that the model wasn't trained on. Set "
-    "more aside with --holdout, or run ruleout evaluate on new rows."
+_TOO_FEW = (
+    f"Ranking the columns takes {FEWEST_ROWS} labelled rows that the model wasn't trained on, and "
+    "that aren't copies of its training rows. Set more aside with --holdout, or evaluate new rows."
 )
 
 
@@ -88,8 +85,9 @@ def evaluate(
         if isinstance(X, Dataset):
             X.check_ids()
         p, rows = model.predict_proba(X), model.read_rows(X)
-        known = {*model.classes_.tolist()} >= {*getattr(y, "classes", np.empty(0)).tolist()}
-        y = as_labels(y, model.classes_) if known else y
+        own, named = model.classes_.tolist(), getattr(y, "classes", model.classes_).tolist()
+        if not named or {*own} & {*named}:  # Else `measure` matches them as text, or refuses.
+            y = as_labels(y, class_array([*dict.fromkeys(own + named)]))
         check_length(len(p), len(y), "y")
         selection, label_model = _assume(model, selection, y)
         label_model = learn_new_errors(model, y, p, label_model)
@@ -109,20 +107,17 @@ def evaluate(
                 raise InputError(f"The model to --compare: {error}") from error
             _warn_if_trained(file, "the second model", seen[y.labelled])
         columns = decide(p, read_costs(table, model.classes_))
-        how = selection, label_model, others, name
+        how = selection, label_model, others, name, table
         figures = Figures.of(y, model.classes_[columns], *how, p=p, shifted=shifted)
-        times, confidence = (
-            X.times if isinstance(X, Dataset) else None,
-            p[np.arange(len(p)), columns],
-        )
-        figures = replace(figures, confidence=confidence, times=times, costs=table)
+        times = X.times if isinstance(X, Dataset) else None
+        figures = replace(figures, confidence=p[np.arange(len(p)), columns], times=times)
         if y.is_from(Source.TRUE).any() and figures.estimate.high < 0.5 / p.shape[1]:
             warn("That is far worse than chance. If the column says what rows are not, use --not.")
     new, matrix = np.flatnonzero(~trained), label_model.transition_matrix
     explanation = Explanation(
         model,
         _doubts(model, X, rows, y, (np.arange(len(p)), p)),
-        _importances(model, model.stored_.members, rows, new, y, matrix, _NO_NEW_ROWS),
+        _importances(model, model.stored_.members, rows, new, y, matrix),
         _keywords(model, rows, (new, p[new])),
     )
     return Evaluation(f"Judged on {file}", figures, explanation, warnings)
@@ -160,10 +155,10 @@ def estimate(
             y = as_labels(data)
         predictions = _predictions(data, predictions, len(y), "--predictions")
         rows, (others, name) = pd.notna(predictions), _rival(data, compare, len(y))
-        rival = None if others is None else others[rows], name
-        figures = Figures.of(y[rows], predictions[rows], selection, LabelModel(), *rival)
         table = _cost_table(costs, y.classes, predictions, others)
-        figures = replace(figures, times=None if times is None else times[rows], costs=table)
+        rival = None if others is None else others[rows], name
+        figures = Figures.of(y[rows], predictions[rows], selection, LabelModel(), *rival, table)
+        figures = replace(figures, times=None if times is None else times[rows])
     return Evaluation(f"Judged on {file}", figures, None, warnings)
 
 
@@ -221,9 +216,7 @@ def evaluate_fit(model: Fitted, X: Any, y: Any) -> "Evaluation":
     explanation = Explanation(
         model,
         _doubts(model, X, rows, y, unseen),
-        _importances(
-            model, model.judged_members_, rows, held, y, model.selection_matrix_, _NO_HOLDOUT
-        ),
+        _importances(model, model.judged_members_, rows, held, y, model.selection_matrix_),
         _keywords(model, rows, unseen),
     )
     return Evaluation(title, model.figures_, explanation, [*warnings, *model.fit_warnings_])
@@ -262,18 +255,17 @@ class Evaluation:
     @property
     def difference(self) -> Estimate | None:
         """That accuracy minus the one of `compare`, or of a log's suggestions; else None."""
-        comparison = self._figures and self._figures.comparison
-        return comparison.difference if comparison else None
+        return self._figures.difference if self._figures else None
 
     @property
     def cost(self) -> Estimate | None:
         """The mean cost a row, with `costs`; else None."""
-        return next(iter(self.figures.mean_costs), None)
+        return self.figures.cost
 
     @property
     def weak_classes(self) -> list[Any]:
         """The classes whose recall is clearly far below the accuracy, the lowest first."""
-        return list(self.figures.weak_classes.index.tolist())
+        return list(self.figures.weak_classes)
 
     @property
     def classes(self) -> ClassEstimates:
@@ -283,7 +275,7 @@ class Evaluation:
     @property
     def compared_classes(self) -> ClassEstimates | None:
         """The same for what the model is compared with."""
-        return self.figures.compared_classes
+        return self.figures.other.classes if self.figures.other else None
 
     @property
     def thresholds(self) -> pd.DataFrame:
@@ -349,10 +341,9 @@ class Evaluation:
 
     @property
     def _verdict(self) -> str:
-        if not self.difference:
-            return ""
-        theirs = [f"For the other: {cost}" for cost in self.figures.mean_costs[1:]]
-        return " ".join(filter(None, [str(self.difference), self.model_names, *theirs]))
+        other = self._figures and self._figures.other
+        theirs = other and other.cost and f"The other's mean cost a row is {other.cost.phrase()}."
+        return " ".join(str(one) for one in (self.difference, self.model_names, theirs) if one)
 
     def _page(self) -> str:
         from ruleout._report.page import report_page
@@ -398,12 +389,12 @@ def _warn_if_trained(file: str, model: str, seen: Bools) -> None:
 
 
 def _importances(
-    model: Fitted, members: list[Member], rows: Rows, held: Ints, y: Labels, q: Any, lack: str
+    model: Fitted, members: list[Member], rows: Rows, held: Ints, y: Labels, q: Any
 ) -> Importances:
     evidence, classes = Evidence(y), model.stored_.classes
     if y.classes.tolist() == classes:
         evidence = Evidence(y, replace(model.stored_.label_model, transition_matrix=q))
-    return Importances(members, classes, rows, held[y.labelled[held]], evidence, lack)
+    return Importances(members, classes, rows, held[y.labelled[held]], evidence, _TOO_FEW)
 
 
 def _keywords(model: Fitted, rows: Rows, unseen: Some) -> Keywords:

@@ -188,8 +188,7 @@ class Fitted:
 
     def adopt(self, model: Model, fit: "Fit | None" = None) -> Self:
         self.stored_, self.figures_ = model, fit.figures if fit else None
-        comparison = self.figures_.comparison if self.figures_ else None
-        self.comparison_ = comparison.difference if comparison else None
+        self.comparison_ = self.figures_.difference if self.figures_ else None
         self.held_out_, self.unseen_ = (fit.held_out, fit.unseen) if fit else (None, None)
         self.judged_members_: list[Member] = []
         if fit and fit.held_out:  # The members as they were before those rows reached them.

@@ -130,3 +130,47 @@ def test_votes_back_only_their_consensus():
     with pytest.warns(RuleOutWarning, match="hold the voters' consensus"):
         sets = calibrate(y, p, "auto", learn_errors(y, p, LabelModel())).at(0.9)(NEW)
     assert (NEW * sets).sum(axis=1).mean() == pytest.approx(0.9, abs=0.02)
+
+
+def test_each_class_gets_the_conformal_rank_among_its_own_rows():
+    """Class 0 has 9 rows, as above. Class 1 has 4, which give it 0.9, 0.9, 0.4 and 0.25."""
+    first = np.array([0.9] * 6 + [0.3, 0.2, 0.1] + [0.1, 0.1, 0.6, 0.75])
+    y = ruleout.labels(is_=[0] * 9 + [1] * 4)
+    found = calibrate(y, np.c_[first, 1 - first], "auto", LabelModel())
+    new = np.array([[share, 1 - share] for share in (0.15, 0.25, 0.35, 0.55, 0.7, 0.8)])
+    for level, (start, stop) in {0.4: (3, 3), 0.6: (3, 4), 0.7: (2, 5), 0.8: (1, 5)}.items():
+        sets = found.per_class(level, y.classes)(new)
+        assert sets.tolist() == [[row >= start, row < stop] for row in range(6)]
+    with pytest.warns(RuleOutWarning, match="Every shortlist holds 1: .* 85%"):
+        assert found.per_class(0.85, y.classes)(new).tolist() == [[True, True]] * 6
+
+
+def three_ruled_out(truth, seed):
+    return ruleout.simulate(truth, 3, random_state=seed, classes=range(K))
+
+
+def some_true(truth, seed):
+    is_true = np.arange(len(truth)) % 3 == 0
+    mask = np.asarray(ruleout.simulate(truth, random_state=seed, classes=range(K)))
+    return ruleout.labels(mask, is_=np.where(is_true, truth.astype(object), None))
+
+
+def corrected_log(truth, seed):
+    suggested = np.random.default_rng(seed + 50).integers(K, size=len(truth))
+    is_named = (suggested != truth) & (np.arange(len(truth)) % 2 == 0)
+    named = np.where(is_named, truth.astype(object), None)
+    return ruleout.labels(suggested=suggested, answer=suggested == truth, is_=named)
+
+
+@pytest.mark.filterwarnings("ignore:The coverage rests")
+@pytest.mark.parametrize("label", [true, three_ruled_out, some_true, corrected_log])
+def test_each_class_is_covered_on_average(label):
+    trials = []
+    for seed in range(10):
+        p, truth = rows(3000, seed)
+        found = calibrate(label(truth, seed), p, "auto", LabelModel())
+        sets = found.per_class(0.8, np.arange(K))(NEW)
+        trials.append([*(NEW * sets).sum(axis=0) / NEW.sum(axis=0), sets.sum(axis=1).mean()])
+    *coverages, length = np.mean(trials, axis=0)
+    assert min(coverages) > 0.79
+    assert length < 2

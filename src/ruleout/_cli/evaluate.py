@@ -1,6 +1,5 @@
 """`ruleout evaluate` and `ruleout estimate`."""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,9 +11,8 @@ from ruleout._data.options import ColumnOptions, LabelOptions, TruthOptions
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
-    from ruleout._evaluation import Evaluation
     from ruleout._metrics.accuracy import Estimate
-    from ruleout._metrics.classes import ClassEstimates
+    from ruleout._metrics.figures import Figures
 
 Truth = Annotated[str | None, Parameter(help="The column of true classes, in place of the labels.")]
 Time = Annotated[str | None, Parameter(help="The column of times, for the accuracy by period.")]
@@ -66,7 +64,7 @@ def evaluate(
     )
     if is_file:
         evaluation.model_names = f"The first model is {model}, and the second {compare}."
-    show_result(evaluation, _evaluation_fields(evaluation) if json else None, report)
+    show_result(evaluation, _evaluation_fields(evaluation.figures) if json else None, report)
 
 
 def estimate(
@@ -104,10 +102,8 @@ def estimate(
     dataset = opened(data, labels, ColumnOptions(id=id, time=time), sheet, encoding)
     classes = dataset.require_labels().classes
     kind = read_selection(selection, ("auto", "uniform", "unknown"), classes)
-    evaluation = ruleout.estimate(
-        dataset, predictions, selection=kind, compare=compare, costs=costs
-    )
-    show_result(evaluation, _evaluation_fields(evaluation) if json else None, report)
+    result = ruleout.estimate(dataset, predictions, selection=kind, compare=compare, costs=costs)
+    show_result(result, _evaluation_fields(result.figures) if json else None, report)
 
 
 def _labels_or_truth(labels: LabelOptions, truth: str | None) -> LabelOptions:
@@ -122,65 +118,52 @@ def _labels_or_truth(labels: LabelOptions, truth: str | None) -> LabelOptions:
     return TruthOptions(is_=(truth,), **kept)
 
 
-def estimate_fields(estimate: "Estimate") -> dict[str, Any]:
-    """An estimate as `--json` gives it. A plain count of checked rows always has its figure."""
-    return {
-        "rows": estimate.rows,
-        "accuracy": estimate.value if estimate.basis == "truth" else estimate.figure,
-        "interval": [estimate.low, estimate.high],
-        "basis": estimate.basis,
-        "notes": list(estimate.notes),
-        "label_errors": estimate.label_errors,
-        "agreement": estimate.agreement,
-    }
+def estimate_fields(estimate: "Estimate", key: str = "accuracy") -> dict[str, Any]:
+    """An estimate as `--json` gives it."""
+    names = "rows", "basis", "notes", "label_errors", "agreement"
+    fields = _figure(estimate, key) | {name: getattr(estimate, name) for name in names}
+    return fields | ({"verdict": str(estimate)} if key == "difference" else {})
 
 
-def difference_fields(difference: "Estimate") -> dict[str, Any]:
-    """A comparison as `--json` gives it."""
-    fields = estimate_fields(difference)
-    return {"difference": fields.pop("accuracy"), **fields, "verdict": str(difference)}
+def headline_fields(estimate: "Estimate") -> dict[str, Any]:
+    """Scripts count on this `accuracy` unless only bounds hold, so a key says if it is of use."""
+    fields = {"accuracy": estimate.value, "too_wide": estimate.is_too_wide}
+    return estimate_fields(estimate) | fields
 
 
-def _evaluation_fields(evaluation: "Evaluation") -> dict[str, Any]:
-    """The accuracy, by threshold, period and class too, and any comparison."""
+def _evaluation_fields(figures: "Figures") -> dict[str, Any]:
+    """The accuracy, by threshold, period and class too, and any cost and comparison."""
 
     def briefly(estimate: "Estimate") -> dict[str, Any]:
         return {key: value for key, value in estimate_fields(estimate).items() if key != "notes"}
 
-    figures = evaluation.figures
-    fields = estimate_fields(figures.estimate) | {
+    fields = headline_fields(figures.estimate) | _class_fields(figures)
+    fields |= {
         "more_rows": figures.estimate.more_rows,
         "thresholds": [
             {"min_confidence": one.confidence, "coverage": one.coverage} | briefly(one.estimate)
             for one in figures.thresholds
         ],
         "periods": [{"period": name} | briefly(one) for name, one in figures.periods.items()],
-        "classes": _class_fields(figures.classes),
-        "weak_classes": evaluation.weak_classes,
     }
-    if evaluation.difference and evaluation.compared_classes:
-        classes = _class_fields(evaluation.compared_classes)
-        fields["comparison"] = difference_fields(evaluation.difference) | {"classes": classes}
-    for side, cost in zip([fields, fields.get("comparison", {})], figures.mean_costs, strict=False):
-        side["cost"] = {
-            "value": cost.figure,
-            "interval": [cost.low, cost.high],
-            "basis": cost.basis,
-        }
+    if figures.difference and figures.other:
+        gap = estimate_fields(figures.difference, "difference")
+        fields["comparison"] = gap | _class_fields(figures.other)
     return fields
 
 
-def _class_fields(classes: "ClassEstimates") -> list[dict[str, Any]]:
+def _class_fields(figures: "Figures") -> dict[str, Any]:
+    from ruleout._metrics.accuracy import Estimate
+
     keys = "share", "recall", "precision"
-    tables = {key: getattr(classes, key).to_numpy().tolist() for key in keys}
-    return [
-        {"class": name} | {key: _figure(*rows[row]) for key, rows in tables.items()}
-        for row, name in enumerate(classes.share.index.tolist())
+    tables = {key: getattr(figures.classes, key).to_numpy().tolist() for key in keys}
+    classes = [
+        {"class": name} | {key: _figure(Estimate(*rows[row])) for key, rows in tables.items()}
+        for row, name in enumerate(figures.classes.share.index.tolist())
     ]
+    cost = {"cost": _figure(figures.cost) | {"basis": figures.cost.basis}} if figures.cost else {}
+    return {"classes": classes, "weak_classes": list(figures.weak_classes), **cost}
 
 
-def _figure(value: float, low: float, high: float) -> dict[str, Any]:
-    from ruleout._metrics.accuracy import WIDEST_USEFUL
-
-    has_figure = high - low <= WIDEST_USEFUL and not math.isnan(value)
-    return {"value": value if has_figure else None, "interval": [low, high]}
+def _figure(estimate: "Estimate", key: str = "value") -> dict[str, Any]:
+    return {key: estimate.figure, "interval": [estimate.low, estimate.high]}

@@ -127,14 +127,14 @@ def fit(
     if report is not None:
         model.to_html(report, dataset)
 
-    from ruleout._cli.evaluate import difference_fields, estimate_fields
+    from ruleout._cli.evaluate import estimate_fields, headline_fields
     from ruleout._report.words import AUDIT_HINT, estimate_lines
 
     if json:
-        estimate = model.estimate_ and estimate_fields(model.estimate_)
+        estimate = model.estimate_ and headline_fields(model.estimate_)
         result = {"summary": model.summary_, "estimate": estimate, "out": out}
         if model.comparison_:
-            result["comparison"] = difference_fields(model.comparison_)
+            result["comparison"] = estimate_fields(model.comparison_, "difference")
         say_json(description.fields(dataset) | result)
     else:
         summary = [line for line in model.summary_ if line not in warnings_so_far()]

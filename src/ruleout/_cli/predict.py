@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from ruleout._arrays import Bools, Floats
+    from ruleout._fitted import Piece
     from ruleout._io.cells import Cells
     from ruleout._io.table import Table
 
@@ -81,39 +82,32 @@ def predict(
     fields: dict[str, Any] = {"rows": 0, "columns": [], "abstained": 0}
     listed_in_all: list[int] = []
 
-    def with_predictions(table: "Table", X: Any, y: Any) -> "Table":
-        each, sets, shares = [], [], []
-        for piece in fitted.predict_pieces(X, y, matrix):
-            unfamiliar.count(piece.columns)
-            each.append((piece.p, piece.predictions, piece.confidence))
-            if shortlist is not None:
-                sets.append(piece.shortlists(shortlist))
-            if known is not None:
-                shares.append(known.of(piece.columns))
-        p, predictions, confidence = map(np.concatenate, zip(*each, strict=True))
-        unsure = confidence < min_confidence
-        columns = np.where(unsure, len(classes), predictions)
-        added = {
-            "prediction": from_values([*classes, None]).take(columns),
-            "confidence": pa.array(confidence),
-        }
-        if sets:
-            added["candidates"] = _candidates(p, np.vstack(sets), classes)
-            listed_in_all.extend(int(some.sum()) for some in sets)
-        if shares:
-            added["familiarity"] = pa.array(np.concatenate(shares).round(8))
-        for column, name in enumerate(classes if proba else ()):
-            added[f"p_{name}"] = pa.array(p[:, column].round(8))
-        table, fields["columns"] = table.with_columns(added)
-        fields["rows"] += len(table)
+    def results(piece: "Piece") -> "dict[str, Cells]":
+        unfamiliar.count(piece.columns)
+        unsure = piece.confidence < min_confidence
         fields["abstained"] += int(unsure.sum())
-        return table
+        names = from_values([*classes, None]).take(
+            np.where(unsure, len(classes), piece.predictions)
+        )
+        added = {"prediction": names, "confidence": pa.array(piece.confidence)}
+        if shortlist is not None:
+            added["candidates"] = _candidates(piece.p, sets := piece.shortlists(shortlist), classes)
+            listed_in_all.append(int(sets.sum()))
+        if known is not None:
+            added["familiarity"] = pa.array(known.of(piece.columns).round(8))
+        for column, name in enumerate(classes if proba else ()):
+            added[f"p_{name}"] = pa.array(piece.p[:, column].round(8))
+        return added
 
     def predicted() -> "Iterator[Table]":
         empty: list[int] = []
         for table, X, y in dataset.row_batches(max(1, _MOST_CELLS // len(classes))):
             empty += table.empty_rows
-            yield with_predictions(table, X, y)
+            each = [*map(results, fitted.predict_pieces(X, y, matrix))]
+            added = {name: pa.concat_arrays([one[name] for one in each]) for name in each[0]}
+            whole, fields["columns"] = table.with_columns(added)
+            fields["rows"] += len(table)
+            yield whole
         unfamiliar.warn_if_many()
         if empty := sorted(set(empty)):
             place = f"{table.file}, {'rows' if empty[1:] else 'row'} {listed(empty)}"

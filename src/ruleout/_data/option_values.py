@@ -180,11 +180,8 @@ def _table_of(costs: Any, classes: list[str]) -> Table:
     try:
         if isinstance(costs, Mapping):
             costs = pd.DataFrame.from_dict(dict(costs), orient="index")
-        elif np.ndim(costs) == 1:
-            costs = costs if isinstance(costs, pd.Series) else pd.Series(costs, classes)
-        elif not isinstance(costs, pd.DataFrame):
-            costs = pd.DataFrame(np.asarray(costs, dtype=float), classes, classes)
-        frame = pd.DataFrame(costs)
+        axes = classes, classes if np.ndim(costs) == 2 else None
+        frame = pd.DataFrame(costs, *(() if isinstance(costs, pd.DataFrame | pd.Series) else axes))
     except (TypeError, ValueError, AttributeError) as error:
         raise InputError(
             "costs must be a file, a DataFrame, a mapping, or an array with a row for each of "

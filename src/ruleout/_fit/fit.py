@@ -22,14 +22,7 @@ from ruleout._fit.class_names import fit_name_prior
 from ruleout._fit.context import training_context
 from ruleout._fit.ensemble import Ensemble, fit_ensemble
 from ruleout._fit.familiarity import learn_familiarity, pick_familiar_rows
-from ruleout._fit.holdout import (
-    Holdout,
-    Predictions,
-    dates_of,
-    judge_unseen,
-    measure_held_out,
-    scores_worse,
-)
+from ruleout._fit.holdout import Holdout, Predictions, dates_of, judge, scores_worse
 from ruleout._fit.job import Job, TrainingSet
 from ruleout._fit.selection import initial_label_model
 from ruleout._labels.estimation import fit_label_model
@@ -158,16 +151,11 @@ def _choose_holdout(job: Job) -> Holdout:
 
 def _measure(job: Job, result: Fit, holdout: Holdout) -> Fit:
     """Measure accuracy and calibrate shortlists. Without held-out rows, calibrate out of fold."""
-    overall = None
-    if holdout.rows.size:
-        held = Predictions.by(result.members, job, holdout.rows)
-        figures, overall = measure_held_out(
-            job, result.members, result.label_model, held, result.unseen, holdout.note
-        )
+    held = Predictions.by(result.members, job, holdout.rows) if holdout.rows.size else None
+    how = result.members, result.label_model, held, result.unseen, holdout.note
+    figures, calibration, weak = judge(job, *how)
+    if held:
         result = replace(result, figures=figures, held_out=held, unseen=held.after(result.unseen))
-    judges = result.held_out if holdout.note and overall else result.unseen
-    pooled, weak = judge_unseen(job, result.label_model, judges)
-    calibration = replace(overall or pooled, by_class=pooled.by_class)
     return replace(result, calibration=calibration, summary=[*result.summary, *weak])
 
 

@@ -1,5 +1,6 @@
 """Measure a model, and calibrate its shortlists, on rows that it didn't train on."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,6 @@ from ruleout._fit.job import FEWEST_ROWS, Job
 from ruleout._labels.label_model import LabelModel
 from ruleout._learners.predictors import Member, ensemble_logits
 from ruleout._messages import warn
-from ruleout._metrics.accuracy import measure
 from ruleout._metrics.coverage import Calibration, calibrate
 from ruleout._metrics.figures import Figures
 from ruleout._metrics.indicators import LOOKALIKES_AVOIDED
@@ -81,49 +81,49 @@ def scores_worse(job: Job, later: Predictions, earlier: Predictions) -> bool:
     return bool(lower_limit(now, now, len(later.rows), 0, 1, _TAIL_OF_DRIFT) > highest)
 
 
-def measure_held_out(
+def judge(
     job: Job,
     members: list[Member],
     label_model: LabelModel,
-    held_out: Predictions,
+    held_out: Predictions | None,
     others: Predictions | None,
     note: str,
-) -> tuple[Figures, Calibration]:
-    """From the `held_out` rows. The `others`, predicted out of fold, help to judge the labels."""
-    y, selection = job.y[held_out.rows], label_model.assumed_selection
-    unseen = held_out.after(others)
-    # The latest rows may defy the model because they drifted, and not because their labels err.
-    judges = (others or held_out) if note else unseen
-    label_model = learn_errors(job.y[judges.rows], judges.p, label_model)
-    shifted = not note and _differ_from_unlabelled(job, held_out.rows, members)
-    selective, p = _is_selective(job, unseen), held_out.p
-    sampling: dict[str, Any] = {"p": p, "shifted": shifted, "selective": selective, "note": note}
-    figures = Figures.of(y, y.classes[p.argmax(axis=1)], selection, label_model, **sampling)
+) -> tuple[Figures | None, Calibration, list[str]]:
+    """The accuracy, the shortlists' calibration, and a sentence on any weak classes.
+
+    The first two come from the `held_out` rows, if there are any. What is said of each class comes
+    from the `others` too, which were predicted out of fold, since a rare class needs their rows.
+    """
+    if (unseen := held_out.after(others) if held_out else others) is None:
+        return None, Calibration(by_class=np.zeros((2, 1, len(job.y.classes)))), []
+    selection = label_model.assumed_selection
+    selective = is_selective(job.y[unseen.rows], unseen.p.argmax(axis=1), unseen.p, job.y)
+    most = min(_MOST_ROWS_TO_CALIBRATE, _MOST_CELLS_TO_CALIBRATE // len(job.y.classes))
+    pool = held_out if held_out and note else unseen
+    pool = Predictions(pool.rows[kept := spread_rows(len(pool.rows), most)], pool.p[kept])
+    if held_out is None:
+        shifted = _differ_from_unlabelled(job, np.sort(pool.rows), [])
+    else:
+        # The latest rows may defy the model because they drifted, and not because their labels err.
+        judges = (others or held_out) if note else unseen
+        label_model = learn_errors(job.y[judges.rows], judges.p, label_model)
+        shifted = not note and _differ_from_unlabelled(job, held_out.rows, members)
+
+    def assess(some: Predictions, margin: float) -> tuple[Figures, Calibration]:
+        y, p, how = job.y[some.rows], some.p, (selection, label_model)
+        sampling: dict[str, Any] = {"shifted": shifted, "selective": selective}
+        figures = Figures.of(y, y.classes[p.argmax(axis=1)], *how, note=note, **sampling)
+        calibration = calibrate(y, p, *how, margin=margin, **sampling)
+        return replace(figures, confidence=p.max(axis=1)), calibration
+
+    pooled, calibration = assess(pool, _MARGIN_FOR_CHOOSING)
+    if held_out is None:
+        return None, calibration, pooled.remarks
+    figures, overall = assess(held_out, 0)
     for doubt in (COVARIATE_SHIFT, LOOKALIKES_AVOIDED):
         if doubt in figures.estimate.notes:
             warn(doubt)
-    return figures, calibrate(y, p, selection, label_model, shifted, selective=selective)
-
-
-def judge_unseen(
-    job: Job, label_model: LabelModel, unseen: Predictions | None
-) -> tuple[Calibration, list[str]]:
-    """Calibrate, and name the weak classes. A rare class needs the out-of-fold rows for both."""
-    if unseen is None:
-        return Calibration(by_class=np.zeros((2, 1, len(job.y.classes)))), []
-    most = min(_MOST_ROWS_TO_CALIBRATE, _MOST_CELLS_TO_CALIBRATE // len(job.y.classes))
-    some = spread_rows(len(unseen.rows), most)
-    rows, selection = unseen.rows[some], label_model.assumed_selection
-    shifted = _differ_from_unlabelled(job, np.sort(rows), [])
-    y, p, selective = job.y[rows], unseen.p[some], _is_selective(job, unseen)
-    predictions = y.classes[p.argmax(axis=1)]
-    figures = Figures(measure(y, predictions, selection, label_model, selective=selective))
-    calibration = calibrate(y, p, selection, label_model, shifted, _MARGIN_FOR_CHOOSING, selective)
-    return calibration, figures.describe_weak_classes()
-
-
-def _is_selective(job: Job, unseen: Predictions) -> bool:
-    return is_selective(job.y[unseen.rows], unseen.p.argmax(axis=1), unseen.p, job.y)
+    return figures, replace(overall, by_class=calibration.by_class), pooled.remarks
 
 
 def _differ_from_unlabelled(job: Job, rows: Ints, members: list[Member]) -> bool:

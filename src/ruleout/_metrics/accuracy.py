@@ -1,6 +1,6 @@
 """A model's accuracy, with an interval, from whatever labels there are."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -65,8 +65,8 @@ class Estimate:
     value: float | None
     low: float
     high: float
-    basis: Basis
-    rows: int
+    basis: Basis = "estimate"
+    rows: int = 0
     notes: tuple[str, ...] = ()
     more_rows: int | None = None
     label_errors: float | None = None
@@ -79,14 +79,17 @@ class Estimate:
     @property
     def figure(self) -> float | None:
         """The `value`, where it is worth showing."""
-        return None if self.is_too_wide else self.value
+        return None if self.is_too_wide or np.isnan(self.value or 0) else self.value
 
-    def phrase(self, number: Callable[[float], str] = "{:.1%}".format, unit: str = "") -> str:
+    def phrase(self, unit: str = "") -> str:
         """The figure with its interval, or the range alone."""
-        span = f"{number(self.low)} to {number(self.high)}"
+        span = f"{self._number(self.low)} to {self._number(self.high)}"
         if self.figure is None:
             return f"from {span}{unit}"
-        return f"{number(self.figure)}{unit} (95% interval {span})"
+        return f"{self._number(self.figure)}{unit} (95% interval {span})"
+
+    def _number(self, share: float) -> str:
+        return f"{share:.1%}"
 
     def __str__(self) -> str:
         figure, rows = self.phrase(), "1 row" if self.rows == 1 else f"{self.rows:,} rows"
@@ -270,7 +273,7 @@ def _estimate(design: Design, predictions: Sequence[Ints]) -> tuple[Estimate, De
     value, low, high = clipped(value, min(low, value), max(high, value))
     # The rest may be the hard rows, taken out of the sample: allow for them, and for none.
     if max(high, bounds[1]) - min(low, bounds[0]) > 2 * (high - low):
-        figure = Estimate(value, low, high, "estimate", n - rest).phrase()
+        figure = Estimate(value, low, high).phrase()
         note = (
             f"On the {n - rest:,} rows whose labels can measure it, the figure is {figure}. That "
             f"holds for the other {rest:,} only if they are no harder or easier."

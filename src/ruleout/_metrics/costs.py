@@ -28,30 +28,32 @@ class Cost(Estimate):
         """As for an accuracy, in cheapest mistakes, unless it is good to a factor of two."""
         return self.high - self.low > max(WIDEST_USEFUL * self.unit, self.low - self.least)
 
-    def __str__(self) -> str:
-        def number(cost: float) -> str:
-            return f"{float(f'{cost:.3g}'):,.12g}"
+    def _number(self, cost: float) -> str:
+        return f"{float(f'{cost:.3g}'):,.12g}"
 
-        why = "" if self.figure is not None else "; these labels allow no figure"
-        return f"The mean cost a row is {self.phrase(number)}{why}."
+    def __str__(self) -> str:
+        why = "; these labels allow no figure" if self.figure is None else ""
+        return f"The mean cost a row is {self.phrase()}{why}."
 
 
 def mean_cost(measurement: Measurement, costs: pd.DataFrame) -> Cost:
     """Scaled to run from 1 down to 0, a cost is an accuracy with partial credit."""
-    names = [*map(str, measurement.design.indicators.y.classes)]
-    matrix, least, most = costs.loc[names, names].to_numpy(), *costs.stack().agg(["min", "max"])
-    credit, share = (most - matrix) / (most - least), measurement.estimate
-    if options := [
+    names, whole = [*map(str, measurement.design.indicators.y.classes)], costs.to_numpy()
+    least, most, extra = whole.min(), whole.max(), whole - whole.diagonal()[:, None]
+    credit, share = (
+        (most - costs.loc[names, names].to_numpy()) / (most - least),
+        measurement.estimate,
+    )
+    options = [
         replace(one, indicators=_Credits(**vars(one.indicators), credit=credit))
         for one in measurement.options
-    ]:
+    ]
+    if options:  # Votes give none.
         share = Measurement.best(options, measurement.predictions).estimate
-    value, low, high = (
-        None if one is None else most - (most - least) * one
-        for one in (share.value, share.high, share.low)
-    )
-    extra = (costs - np.diag(costs)[:, None]).to_numpy()
-    return Cost(value, low, high, share.basis, share.rows, least=least, unit=extra[extra > 0].min())
+    shares = [share.value or 0, share.high, share.low]
+    value, low, high = np.interp(shares, [0, 1], [most, least]).tolist()
+    value, unit = None if share.value is None else value, extra[extra > 0].min()
+    return Cost(value, low, high, share.basis, share.rows, least=least, unit=unit)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -213,25 +213,20 @@ def _by_class(labels: Indicators, scores: Floats, margin: float, weights: Floats
     With `weights`, this is conformal. Without, the labels are noisy, and both counts are limits.
     """
     bounds, (n, k) = np.hstack([block[1:] for block in labels.blocks()]), scores.shape
-    thresholds = np.zeros((_CLASS_THRESHOLDS, k))
-    below = np.zeros((4, _CLASS_THRESHOLDS + 1, k))  # The sums of each bound, and of its square.
+    bounds *= 1 if weights is None else weights[:, None] / weights.max()
+    width, (least, most) = _CLASS_THRESHOLDS, labels.range()
+    thresholds, below = np.zeros((width, k)), np.zeros((4, width + 1, k))
     for column in np.flatnonzero((bounds[1] > 0).any(axis=0)):
-        own = bounds[:, :, column] * (1 if weights is None else weights)
-        ranked = np.sort(scores[bounds[1, :, column] > 0, column])
-        thresholds[:, column] = ranked[
-            -1 + np.geomspace(1, len(ranked), len(thresholds)).astype(int)
-        ]
-        steps = np.searchsorted(thresholds[:, column], scores[:, column], "right")
-        below[..., column] = [
-            np.bincount(steps, v, len(thresholds) + 1).cumsum() for v in (*own, *own**2)
-        ]
-    hits, misses = below[::2, -1:] - below[::2, :-1], below[1::2, :-1]
+        own, score = bounds[..., column], scores[:, column]
+        ranked = np.sort(score[own[1] > 0])
+        thresholds[:, column] = ranked[np.geomspace(1, len(ranked), width).astype(int) - 1]
+        steps = np.searchsorted(thresholds[:, column], score, "right")
+        below[..., column] = [np.bincount(steps, v, width + 1).cumsum() for v in (*own, *own**2)]
+    (hits, hit_squares), (misses, squares) = below[::2, -1:] - below[::2, :-1], below[1::2, :-1]
     if weights is None:
-        hit = n * lower_limit(*hits, n, *labels.range()).clip(0)
-        miss = n * upper_limit(*misses, n, *labels.range()).clip(0)
-    else:
-        hit, miss = hits[0] / weights.max(), misses[0] / weights.max()
-    return np.stack([thresholds, _conformal_share(hit, hit + miss, margin)], dtype=np.float32)
+        hits = n * lower_limit(hits, hit_squares, n, least, most).clip(0)
+        misses = n * upper_limit(misses, squares, n, least, most).clip(0)
+    return np.stack([thresholds, _conformal_share(hits, hits + misses, margin)], dtype=np.float32)
 
 
 def _conformal_share(covered: Floats, n: Any, margin: float) -> Floats:

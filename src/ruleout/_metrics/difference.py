@@ -2,12 +2,10 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ruleout._labels.label_model import LabelModel
 from ruleout._metrics.accuracy import Estimate, Measurement, measure
 from ruleout._metrics.predictions import with_label_model
 
@@ -18,9 +16,11 @@ class Difference(Estimate):
 
     rival: str | None = None
 
+    def _number(self, share: float) -> str:
+        return f"{100 * share:+.1f}"
+
     def __str__(self) -> str:
-        figure = self.phrase(lambda share: f"{100 * share:+.1f}", " points")
-        is_clear = self.low > 0 or self.high < 0
+        figure, is_clear = self.phrase(" points"), self.low > 0 or self.high < 0
         if self.rival is not None:
             verdict = f"These labels can't tell the model from {self.rival}"
             if is_clear:
@@ -30,13 +30,6 @@ class Difference(Estimate):
         if is_clear:
             verdict = f"The {'first' if self.low > 0 else 'second'} model is the better one"
         return f"{verdict}: the first's accuracy minus the second's is {figure}."
-
-
-class Comparison(NamedTuple):
-    """A difference, and the second model's own measurement."""
-
-    difference: Difference
-    second: Measurement
 
 
 def estimate_difference(y: Any, first: Any, second: Any, selection: Any = "uniform") -> Estimate:
@@ -56,28 +49,20 @@ def estimate_difference(y: Any, first: Any, second: Any, selection: Any = "unifo
         0.25
     """
     y, first, label_model, p = with_label_model(y, first)
-    selective = measure(y, first, selection, label_model, p=p).selective
     second = with_label_model(y, second)[1]
-    return compare_predictions(y, first, second, selection, label_model, selective).difference
+    return compare(y, first, second, selection=selection, label_model=label_model, p=p)[0]
 
 
-def compare_predictions(
-    y: Any,
-    first: Any,
-    second: Any,
-    selection: Any,
-    label_model: LabelModel,
-    selective: bool,
-    rival: str | None = None,
-) -> Comparison:
-    """`estimate_difference`, under a label model. `selective` is as in `measure`."""
-    judge = partial(measure, y, selection=selection, label_model=label_model, selective=selective)
-    gap, other = judge(first, minus=second).estimate, judge(second)
+def compare(y: Any, first: Any, second: Any, **how: Any) -> tuple[Difference, Measurement]:
+    """The difference, and the second's own measurement. The keywords are those of `measure`."""
+    paired = measure(y, first, minus=second, **how)
+    how["selective"] = paired.selective
+    gap, other = paired.estimate, measure(y, second, **how)
     if not np.isnan(other.design.indicators.y.statements.propensity).all():
         # Under propensities, each model is measured best on the rows where it was suggested.
-        apart = _unpaired(judge(first).estimate, other.estimate)
+        apart = _unpaired(measure(y, first, **how).estimate, other.estimate)
         gap = min(gap, apart or gap, key=lambda one: (one.value is None, one.high - one.low))
-    return Comparison(Difference(**vars(replace(gap, agreement=None)), rival=rival), other)
+    return Difference(**vars(replace(gap, agreement=None))), other
 
 
 def _unpaired(first: Estimate, second: Estimate) -> Estimate | None:

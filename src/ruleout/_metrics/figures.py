@@ -1,6 +1,6 @@
 """Everything that a command or a report says about one model on one set of rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from ruleout._messages import shown
 from ruleout._metrics.accuracy import Estimate, Measurement, measure
 from ruleout._metrics.classes import ClassEstimates, by_class
 from ruleout._metrics.costs import Cost, mean_cost
-from ruleout._metrics.difference import Comparison, compare_predictions
+from ruleout._metrics.difference import Difference, compare
 from ruleout._metrics.sampling import BanditFeedback
 
 THRESHOLDS = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -34,13 +34,18 @@ class Threshold(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Figures:
-    """A measurement, with each row's `confidence` and time, and the `costs`, where known."""
+    """A measurement, and what else is known.
+
+    That is each row's `confidence` and time, the `costs` by true and predicted class, and the
+    `difference` in accuracy from `other` predictions.
+    """
 
     measurement: Measurement
     confidence: Floats | None = None
-    comparison: Comparison | None = None
     times: Array | None = None
     costs: pd.DataFrame | None = None
+    difference: Difference | None = None
+    other: "Figures | None" = None
 
     @classmethod
     def of(
@@ -51,24 +56,25 @@ class Figures:
         label_model: LabelModel,
         others: Array | None = None,
         rival: str | None = None,
+        costs: pd.DataFrame | None = None,
         **sampling: Any,
     ) -> "Figures":
         """Measure, and compare with `others` where they have no gap, or with a log's suggestions.
 
         `rival` is what to call the others. The `sampling` keywords are those of `measure`.
         """
-        measurement, comparison = measure(y, predictions, selection, label_model, **sampling), None
+        how = {"selection": selection, "label_model": label_model}
+        own = cls(measure(y, predictions, **how, **sampling), costs=costs)
         if others is None and (log := BanditFeedback(y)).is_complete:
             suggested = y.classes[log.suggested].astype(object)
             suggested[~log.answered] = None
             if (suggested != predictions)[log.answered].any():
                 others, rival = suggested, "the log's suggestions"
-        if others is not None:
-            rows = np.flatnonzero(pd.notna(others))
-            how = selection, label_model, measurement.selective
-            comparison = compare_predictions(y[rows], predictions[rows], others[rows], *how, rival)
-        p = sampling.get("p")
-        return cls(measurement, None if p is None else p.max(axis=1), comparison)
+        if others is None:
+            return own
+        rows, how["selective"] = np.flatnonzero(pd.notna(others)), own.measurement.selective
+        gap, second = compare(y[rows], predictions[rows], others[rows], **how)
+        return replace(own, difference=replace(gap, rival=rival), other=cls(second, costs=costs))
 
     @property
     def estimate(self) -> Estimate:
@@ -79,34 +85,24 @@ class Figures:
         return by_class(self.measurement)
 
     @cached_property
-    def compared_classes(self) -> ClassEstimates | None:
-        """Those of the second model in the comparison."""
-        return None if self.comparison is None else by_class(self.comparison.second)
-
-    @cached_property
-    def mean_costs(self) -> list[Cost]:
-        """Under `costs`, the model's, and that of any second in the comparison."""
-        both = [self.measurement, *(self.comparison or ())[1:]]
-        return [] if self.costs is None else [mean_cost(one, self.costs) for one in both]
+    def cost(self) -> Cost | None:
+        return None if self.costs is None else mean_cost(self.measurement, self.costs)
 
     @property
-    def weak_classes(self) -> pd.DataFrame:
+    def weak_classes(self) -> dict[Any, Estimate]:
         """The recalls that are clearly far below the accuracy, the lowest first."""
-        recall, exists = self.classes.recall, self.classes.share["low"] > 0
-        weak = recall[exists & (recall["high"] < self.estimate.low - _FAR_BELOW)]
-        return weak.sort_values("high", kind="stable")
+        recall = self.classes.recall[self.classes.share["low"] > 0].sort_values("high")
+        weak = recall[recall["high"] < self.estimate.low - _FAR_BELOW]
+        return {name: Estimate(*row) for name, *row in weak.itertuples()}
 
-    def describe_weak_classes(self) -> list[str]:
-        """A sentence, if there are any."""
-        each = [
-            f"{shown(name)}, "
-            + Estimate(None if np.isnan(value) else value, low, high, "estimate", 0).phrase()
-            for name, value, low, high in self.weak_classes.itertuples()
-        ]
-        more = f"; and {len(each) - _MOST_NAMED:,} more" if each[_MOST_NAMED:] else ""
-        hint = " If missing a class costs more, say so with --costs." if self.costs is None else ""
-        text = f"Recall is far below the accuracy for {'; '.join(each[:_MOST_NAMED])}{more}.{hint}"
-        return [text] if each else []
+    @property
+    def remarks(self) -> list[str]:
+        """A sentence on any cost, and one on any weak classes."""
+        weak = [f"{shown(name)}, {one.phrase()}" for name, one in self.weak_classes.items()]
+        more = f"; and {len(weak) - _MOST_NAMED:,} more" if weak[_MOST_NAMED:] else ""
+        hint = "" if self.cost else " If missing a class costs more, say so with --costs."
+        text = f"Recall is far below the accuracy for {'; '.join(weak[:_MOST_NAMED])}{more}.{hint}"
+        return [str(one) for one in (self.cost, weak and text) if one]
 
     @property
     def predicted(self) -> Floats:

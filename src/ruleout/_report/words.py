@@ -76,8 +76,8 @@ def estimate_lines(estimate: Estimate) -> list[str]:
 
 def figure_lines(figures: Figures, comparison: str) -> list[str]:
     """The accuracy, what would sharpen it, any comparison, and tables by period and threshold."""
-    lines = [*estimate_lines(figures.estimate), *filter(None, [next_step(figures.estimate)])]
-    lines += [*map(str, figures.mean_costs[:1]), *figures.describe_weak_classes()]
+    lines = estimate_lines(figures.estimate)
+    lines += filter(None, [next_step(figures.estimate), *figures.remarks])
     if comparison:
         lines += ["", comparison]
     if figures.periods:
@@ -105,7 +105,7 @@ def findings(figures: Figures) -> list[str]:
         sentences.append("That is clearly better than always naming the commonest class.")
     elif estimate.high < share["low"].max():
         sentences.append(f"Always naming {shown(share['low'].idxmax())} would do better.")
-    return [*sentences, *map(str, figures.mean_costs[:1]), *figures.describe_weak_classes()]
+    return [*sentences, *figures.remarks]
 
 
 def statement(y: Labels, row: int) -> str:
