@@ -1,14 +1,17 @@
 """Whether intervals, shortlists and familiarity keep their promises."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 from sklearn.cluster import KMeans
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import ruleout
 from suites import data
-from suites.suite import Case, Suite, percent
+from suites.suite import Case, Suite, of, percent
 
 
 def printed_estimates(name, n, seed):
@@ -198,8 +201,8 @@ def true(truth, seed):
     return ruleout.labels(is_=truth, classes=range(truth.max() + 1))
 
 
-def ruled_out(truth, seed):
-    return ruleout.simulate(truth, 2, "uniform", seed)
+def ruled_out(truth, seed, size=2):
+    return ruleout.simulate(truth, size, "uniform", seed)
 
 
 def a_fifth_true(truth, seed):
@@ -257,6 +260,175 @@ SHORTLISTS = Suite(
         "90% covered": lambda now, old: now["coverage90"].min() >= 90,
         "95% covered": lambda now, old: now["coverage95"].min() >= 95,
     },
+)
+
+
+RARE_COSTS = np.where(np.eye(7), 0, [[1]] * 6 + [[10]])
+
+
+def rare_beans(seed):
+    """Dry beans, with the last class thinned to 2% of 3,250 training rows. The others test."""
+    x, names = data.table_rows("dry_bean")
+    x, truth = x.to_numpy(), np.unique(names, return_inverse=True)[1]
+    counts = np.bincount(truth)
+    keep = np.where(np.arange(7) < 6, 1, 0.02 / 0.98 * counts[:6].sum() / counts[6])
+    chances = keep[truth] / keep[truth].sum()
+    rng = np.random.default_rng(seed)
+    kept = rng.permutation(np.flatnonzero(rng.random(len(x)) < keep[truth]))[:3250]
+    rest = np.setdiff1d(np.arange(len(x)), kept)
+    return data.Split(x[kept], truth[kept], x[rest], truth[rest]), np.bincount(truth, chances)
+
+
+def class_means(values, truth):
+    return np.bincount(truth, values) / np.bincount(truth)
+
+
+def costs_of_mistakes(seed):
+    (x, truth, x_test, truth_test), shares = rare_beans(seed)
+
+    def figures(predictions):
+        cost = shares @ class_means(RARE_COSTS[truth_test, predictions], truth_test)
+        recalls = 100 * class_means(predictions == truth_test, truth_test)
+        return {"cost": 100 * cost, "accuracy": shares @ recalls, "recall": recalls[-1]}
+
+    @cache
+    def fitted(family):
+        return ruleout.RuleOutClassifier(family, random_state=seed).fit(x, true(truth, seed))
+
+    def ours(family, costs):
+        return figures(fitted(family).predict(x_test, costs=costs))
+
+    def balanced():
+        logistic = LogisticRegression(class_weight="balanced", max_iter=2000)
+        return figures(make_pipeline(StandardScaler(), logistic).fit(x, truth).predict(x_test))
+
+    return {
+        "ruleout": partial(ours, "auto", RARE_COSTS),
+        "ruleout, without `--costs`": partial(ours, "auto", None),
+        "ruleout, linear": partial(ours, "linear", RARE_COSTS),
+        "balanced logistic regression": balanced,
+    }
+
+
+COSTS = Suite(
+    "costs",
+    "Costs",
+    """3,250 dry beans with true labels, in which one class of seven is thinned to 2%. Missing it
+    costs 10, and any other mistake 1. The logistic regression is scikit-learn's, on standardised
+    columns.""",
+    {"costs-dry_bean": Case("`dry_bean`", costs_of_mistakes, 10)},
+    {"cost": "Cost of 100 rows", "accuracy": "Accuracy, %", "recall": "Rare class's recall, %"},
+    targets={
+        "no higher than balanced logistic regression": lambda now, old: (
+            of(now, "cost") <= of(now, "cost", method="balanced logistic regression")
+        ).all()
+    },
+)
+
+
+def rare_shortlists(seed):
+    (x, truth, x_test, truth_test), shares = rare_beans(seed)
+
+    def measure(label):
+        model = ruleout.RuleOutClassifier("linear", holdout=0.2, random_state=seed)
+        model.fit(x, label(truth, seed))
+        figures = {}
+        for name, level, per_class in (("90", 0.9, True), ("95", 0.95, True), ("all", 0.95, False)):
+            sets = model.predict_sets(x_test, level, per_class=per_class)
+            covered = 100 * class_means(sets[np.arange(len(sets)), truth_test], truth_test)
+            figures |= {f"class{k}_{name}": one for k, one in enumerate(covered)}
+            figures[f"size_{name}"] = shares @ class_means(sets.sum(axis=1), truth_test)
+        return figures
+
+    kinds = {"true": true, "a fifth true": a_fifth_true}
+    for size in (1, 5):
+        kinds[f"{size} ruled out"] = partial(ruled_out, size=size)
+    return {title: partial(measure, label) for title, label in kinds.items()}
+
+
+def covers_each_class(level):
+    return lambda now, old: now[[f"class{k}_{level}" for k in range(7)]].min(axis=None) >= level
+
+
+PER_CLASS = Suite(
+    "per_class",
+    "Shortlists for each class",
+    """The same beans, a linear model, and simulated labels. The figures are for a level of 95%.
+    Where labels can't back that for a class, every shortlist holds it.""",
+    {"per_class-dry_bean": Case("`dry_bean`", rare_shortlists, 50)},
+    {
+        "class6_all": "Rare class covered, %",
+        "class6_95": "With `--per-class`, %",
+        "size_all": "Classes listed",
+        "size_95": "With `--per-class`",
+    },
+    targets={f"each class is {level}% covered": covers_each_class(level) for level in (90, 95)},
+)
+
+
+def true_labels(truth, predictions, k, seed):
+    return ruleout.labels(is_=truth, classes=range(k)), "auto"
+
+
+def corrected_log(truth, predictions, k, seed):
+    rng = np.random.default_rng([2, seed])
+    suggested = guess(truth, k, 0.7, rng)
+    named = only(truth, (suggested != truth) & (rng.random(len(truth)) < 0.25))
+    answers = {"suggested": suggested, "answer": suggested == truth, "classes": range(k)}
+    return ruleout.labels(is_=named, **answers), "auto"
+
+
+def explored_log(truth, predictions, k, seed):
+    suggested = np.random.default_rng([2, seed]).integers(k, size=len(truth))
+    answers = {"suggested": suggested, "answer": suggested == truth, "classes": range(k)}
+    return ruleout.labels(propensity=np.full(len(truth), 1 / k), **answers), "auto"
+
+
+def votes_and_a_tenth_true(truth, predictions, k, seed):
+    rng = np.random.default_rng([2, seed])
+    votes = pd.DataFrame({name: guess(truth, k, 0.8, rng) for name in "abc"})
+    votes["gold"] = only(truth, np.arange(len(truth)) % 10 == 0)
+    return ruleout.read(votes, votes=[*"abc"], is_="gold", trusted="gold"), "auto"
+
+
+def cost_intervals(label, n, trials):
+    """Ten classes. The last has 2% of the rows and a recall of 50%, and the others one of 90%."""
+    shares, recalls = np.append([0.98 / 9] * 9, 0.02), np.append([0.9] * 9, 0.5)
+    costs = np.append([1] * 9, 10)
+    real, found = shares @ ((1 - recalls) * costs), []
+    for trial in trials:
+        rng = np.random.default_rng([trial, n])
+        truth = rng.choice(10, n, p=shares)
+        predictions = guess(truth, 10, recalls[truth], rng)
+        y, selection = label(truth, predictions, 10, trial)
+        cost = ruleout.estimate(y, predictions, selection=selection, costs=costs).cost
+        found.append((100 * (cost.low <= real <= cost.high), 100 * (cost.high - cost.low)))
+    return dict(zip(["holds", "width"], np.mean(found, axis=0), strict=True))
+
+
+def cost_case(n):
+    labels = [true_labels, one_label, random_sizes, known_matrix, a_tenth_true]
+    labels += [corrected_log, explored_log, votes_and_a_tenth_true]
+
+    def methods(seed):
+        trials = range(200 * seed, 200 * (seed + 1))
+        return {
+            label.__name__.replace("_", " "): partial(cost_intervals, label, n, trials)
+            for label in labels
+        }
+
+    return Case(f"{n:,} rows", methods)
+
+
+COST_INTERVALS = Suite(
+    "cost_intervals",
+    "The interval of a cost",
+    """How often the 95% interval holds the mean cost of simulated predictions, 19.8 for 100
+    rows. One class of ten has 2% of the rows, and missing it costs 10. A seed is 200 trials.""",
+    {f"cost_intervals-{n}": cost_case(n) for n in (500, 5000)},
+    {"holds": "Interval holds, %", "width": "Width, for 100 rows"},
+    across=True,
+    targets={"93% hold": lambda now, old: now["holds"].min() >= 93},
 )
 
 
@@ -320,4 +492,4 @@ FAMILIARITY = Suite(
     },
 )
 
-SUITES = [INTERVALS, ESTIMATORS, SHORTLISTS, FAMILIARITY]
+SUITES = [INTERVALS, ESTIMATORS, SHORTLISTS, COSTS, PER_CLASS, COST_INTERVALS, FAMILIARITY]

@@ -1,5 +1,7 @@
 """Calibrating shortlists, on probabilities that the true classes are drawn from."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -162,14 +164,13 @@ def corrected_log(truth, seed):
     return ruleout.labels(suggested=suggested, answer=suggested == truth, is_=named)
 
 
-@pytest.mark.filterwarnings("ignore:The coverage rests")
 @pytest.mark.parametrize("label", [true, three_ruled_out, some_true, corrected_log])
 def test_each_class_is_covered_on_average(label):
     trials = []
     for seed in range(10):
         p, truth = rows(3000, seed)
         found = calibrate(label(truth, seed), p, "auto", LabelModel())
-        sets = found.per_class(0.8, np.arange(K))(NEW)
+        sets = replace(found, notes=[]).per_class(0.8, np.arange(K))(NEW)
         trials.append([*(NEW * sets).sum(axis=0) / NEW.sum(axis=0), sets.sum(axis=1).mean()])
     *coverages, length = np.mean(trials, axis=0)
     assert min(coverages) > 0.79

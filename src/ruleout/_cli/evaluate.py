@@ -121,24 +121,18 @@ def _labels_or_truth(labels: LabelOptions, truth: str | None) -> LabelOptions:
 def estimate_fields(estimate: "Estimate", key: str = "accuracy") -> dict[str, Any]:
     """An estimate as `--json` gives it."""
     names = "rows", "basis", "notes", "label_errors", "agreement"
-    fields = _figure(estimate, key) | {name: getattr(estimate, name) for name in names}
+    fields = _figure(estimate, key, always=True) | {name: getattr(estimate, name) for name in names}
     return fields | ({"verdict": str(estimate)} if key == "difference" else {})
-
-
-def headline_fields(estimate: "Estimate") -> dict[str, Any]:
-    """Scripts count on this `accuracy` unless only bounds hold, so a key says if it is of use."""
-    fields = {"accuracy": estimate.value, "too_wide": estimate.is_too_wide}
-    return estimate_fields(estimate) | fields
 
 
 def _evaluation_fields(figures: "Figures") -> dict[str, Any]:
     """The accuracy, by threshold, period and class too, and any cost and comparison."""
 
     def briefly(estimate: "Estimate") -> dict[str, Any]:
-        return {key: value for key, value in estimate_fields(estimate).items() if key != "notes"}
+        fields = estimate_fields(estimate) | {"accuracy": estimate.figure}
+        return {key: value for key, value in fields.items() if key != "notes"}
 
-    fields = headline_fields(figures.estimate) | _class_fields(figures)
-    fields |= {
+    fields = estimate_fields(figures.estimate) | {
         "more_rows": figures.estimate.more_rows,
         "thresholds": [
             {"min_confidence": one.confidence, "coverage": one.coverage} | briefly(one.estimate)
@@ -149,21 +143,19 @@ def _evaluation_fields(figures: "Figures") -> dict[str, Any]:
     if figures.difference and figures.other:
         gap = estimate_fields(figures.difference, "difference")
         fields["comparison"] = gap | _class_fields(figures.other)
-    return fields
+    return fields | _class_fields(figures)
 
 
 def _class_fields(figures: "Figures") -> dict[str, Any]:
-    from ruleout._metrics.accuracy import Estimate
-
-    keys = "share", "recall", "precision"
-    tables = {key: getattr(figures.classes, key).to_numpy().tolist() for key in keys}
-    classes = [
-        {"class": name} | {key: _figure(Estimate(*rows[row])) for key, rows in tables.items()}
-        for row, name in enumerate(figures.classes.share.index.tolist())
-    ]
+    classes = [{"class": name} for name in figures.classes.share.index.tolist()]
+    for key in ("share", "recall", "precision"):
+        for one, estimate in zip(classes, figures.of_classes(key).values(), strict=True):
+            one[key] = _figure(estimate, always=key == "share")
     cost = {"cost": _figure(figures.cost) | {"basis": figures.cost.basis}} if figures.cost else {}
     return {"classes": classes, "weak_classes": list(figures.weak_classes), **cost}
 
 
-def _figure(estimate: "Estimate", key: str = "value") -> dict[str, Any]:
-    return {key: estimate.figure, "interval": [estimate.low, estimate.high]}
+def _figure(one: "Estimate", key: str = "value", always: bool = False) -> dict[str, Any]:
+    """A value that is too wide to use is null, unless scripts may count on it to be there."""
+    value = one.value if always else one.figure
+    return {key: value, "interval": [one.low, one.high], "too_wide": one.is_too_wide}

@@ -127,11 +127,11 @@ def fit(
     if report is not None:
         model.to_html(report, dataset)
 
-    from ruleout._cli.evaluate import estimate_fields, headline_fields
+    from ruleout._cli.evaluate import estimate_fields
     from ruleout._report.words import AUDIT_HINT, estimate_lines
 
     if json:
-        estimate = model.estimate_ and headline_fields(model.estimate_)
+        estimate = model.estimate_ and estimate_fields(model.estimate_)
         result = {"summary": model.summary_, "estimate": estimate, "out": out}
         if model.comparison_:
             result["comparison"] = estimate_fields(model.comparison_, "difference")

@@ -79,7 +79,7 @@ class Estimate:
     @property
     def figure(self) -> float | None:
         """The `value`, where it is worth showing."""
-        return None if self.is_too_wide or np.isnan(self.value or 0) else self.value
+        return None if self.is_too_wide else self.value
 
     def phrase(self, unit: str = "") -> str:
         """The figure with its interval, or the range alone."""

@@ -88,12 +88,17 @@ class Figures:
     def cost(self) -> Cost | None:
         return None if self.costs is None else mean_cost(self.measurement, self.costs)
 
+    def of_classes(self, key: str) -> dict[Any, Estimate]:
+        """Each class's "share", "recall" or "precision"."""
+        table = getattr(self.classes, key).replace({np.nan: None})
+        return {name: Estimate(*row) for name, *row in table.itertuples()}
+
     @property
     def weak_classes(self) -> dict[Any, Estimate]:
         """The recalls that are clearly far below the accuracy, the lowest first."""
-        recall = self.classes.recall[self.classes.share["low"] > 0].sort_values("high")
-        weak = recall[recall["high"] < self.estimate.low - _FAR_BELOW]
-        return {name: Estimate(*row) for name, *row in weak.itertuples()}
+        highs = self.classes.recall["high"][self.classes.share["low"] > 0].sort_values()
+        weak, recalls = highs[highs < self.estimate.low - _FAR_BELOW], self.of_classes("recall")
+        return {name: recalls[name] for name in weak.index.tolist()}
 
     @property
     def remarks(self) -> list[str]:
