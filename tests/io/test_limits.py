@@ -63,6 +63,7 @@ CASES = {
     "the limit for a file of its size": zeros_npz,
     "unpacks to more than": repeated_parquet,
     "spans 1,048,576 rows and 16,384 columns": far_cell,
+    "and 5,001 columns": lambda: b"a," * 5000 + b"not" + b"\n" * 10**6 + b"1," * 5000 + b"x",
     "spans 20,000 rows": lambda: "\n".join(json.dumps({at: 1}) for at in range(20_000)).encode(),
     "the limit is 100,000": lambda: lines(f"c{at}" for at in range(100_001)),
     "limit of 300 characters": lambda: lines(["a", "word " * 100]),

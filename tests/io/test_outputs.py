@@ -40,6 +40,13 @@ def test_a_file_is_replaced_only_by_its_own_kind(held, written, suffix):
             check_output(path, kind=written)
 
 
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_a_table_is_safe_under_any_name(kind):
+    (path := Path("mine" + SUFFIXES[kind])).write_bytes(CONTENTS["table"])
+    with pytest.raises(InputError, match="would overwrite a file of another kind"):
+        check_output(path, flag="--out", kind=kind)
+
+
 @pytest.mark.parametrize(
     ("name", "kind", "message"),
     [

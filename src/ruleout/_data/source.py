@@ -21,7 +21,6 @@ import pyarrow as pa
 from ruleout._arrays import Array, Ints
 from ruleout._features.rows import OnDisk
 from ruleout._io.npy import array_cells, load_array
-from ruleout._io.patterns import TableFiles
 from ruleout._io.read import TableFile, concat_tables
 from ruleout._io.source import Source, matching_files
 from ruleout._io.table import Table, frame_table
@@ -114,9 +113,7 @@ class TableSource:
                 raise InputError(f"The DataFrame is empty: its shape is {self.data.shape}.")
             return [frame_table(self.data)]
         most = self.memory and self.memory * 2**30 / _GROWTH
-        reading = self.expect, self.sheet, most, self.encoding
-        kind = TableFiles if matching_files(self.data) else TableFile
-        file = kind(os.fspath(self.data), *reading)
+        file = TableFile(os.fspath(self.data), self.expect, self.sheet, most, self.encoding)
         return file if file.is_large else list(file)
 
 
@@ -135,27 +132,21 @@ class Scan(NamedTuple):
 
 def scan(source: TableSource, wanted: Collection[str]) -> Scan:
     """The first pass. `wanted` names the columns to keep of every row."""
-    chunks = iter(source)
+    chunks = source.with_starts()
     if len(opening := list(islice(chunks, 2))) == 1:
-        return Scan(opening[0], opening[0], np.arange(len(opening[0])))
-    rng = np.random.default_rng(0)
-    narrow: list[Table] = []
-    sample: list[Table] = []
-    lots, places, start, bar = np.empty(0), np.empty(0, dtype=np.int64), 0, 1.0
-    for chunk in chain(opening, chunks):
+        return Scan(source.first, source.first, np.arange(len(source.first)))
+    rng, narrow = np.random.default_rng(0), []
+    sample, lots, places = source.first.take(np.arange(0)), np.empty(0), np.arange(0)
+    for start, chunk in chain(opening, chunks):
         narrow.append(chunk.only(name for name in chunk.columns if name in wanted))
         size = sum(cells.nbytes for cells in chunk.columns.values()) / len(chunk)
         most = int(np.clip(_SAMPLE_BYTES / max(size, 1), 100, _SAMPLE_ROWS))
-        drawn = rng.random(len(chunk))
-        new = np.flatnonzero(drawn < bar)
-        sample = [concat_tables([*sample, chunk.take(new)])]
-        lots, places = np.append(lots, drawn[new]), np.append(places, start + new)
-        if len(lots) > most:
-            bar = float(np.partition(lots, most)[most])
-            stay = np.flatnonzero(lots < bar)
-            sample, lots, places = [sample[0].take(stay)], lots[stay], places[stay]
-        start += len(chunk)
-    return Scan(concat_tables(narrow), sample[0], places)
+        # Each row draws a lot, and those with the lowest stay.
+        lots = np.append(lots, rng.random(len(chunk)))
+        stay = np.sort(np.argsort(lots)[:most])
+        sample, lots = concat_tables([sample, chunk]).take(stay), lots[stay]
+        places = np.append(places, start + np.arange(len(chunk)))[stay]
+    return Scan(concat_tables(narrow), sample, places)
 
 
 def on_disk(source: TableSource, rows: Ints, pieces: Iterator[Any]) -> OnDisk:

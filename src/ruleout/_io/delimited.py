@@ -51,10 +51,7 @@ def delimited_chunks(
         skip, names = 0, list(table.columns) if names is None else names
         # A column without a heading is dropped where it is blank, but chunks must agree.
         if extra := [name for name in table.columns if name not in names]:
-            warn(
-                f"{table.file}: {listed(extra)} has no heading and is blank in the first rows, so "
-                "it is skipped. Give it a heading to keep it."
-            )
+            warn(f"{table.file}: {listed(extra)} has no heading and starts blank, so is skipped.")
         blank = None if table.columns.keys() >= set(names) else strings([""] * len(table))
         yield replace(table, columns={name: table.columns.get(name, blank) for name in names})
 
@@ -81,10 +78,7 @@ class _Parser:
         widths = [len(row) for row in rows[first:] if any(row)]
         self._file, self._width = file, len(self.header) if self.header else max(widths, default=1)
         if first >= len(head) and len(start) > HEAD_BYTES:
-            raise InputError(
-                f"{file}: the header is longer than the limit of {HEAD_BYTES // 2**20} MB. Check "
-                "that the file is a table, with a line break after each row."
-            )
+            raise InputError(f"{file}: the header is past the limit of {HEAD_BYTES >> 20} MB.")
         above = text[: head[first].offset] if first < len(head) else text
         self.offset = len(above.encode())
         self._row, self._line = first + 1, len(re.findall(_BREAK, above)) + 1
@@ -92,6 +86,9 @@ class _Parser:
     def parse(self, body: bytes, last: bool) -> Table:
         """The next whole rows, with the blank ones."""
         records: list[_Record] = []
+        # A blank line takes one byte, and a cell in every column.
+        blank = sum(4 * body.count(4 * ending) for ending in (b"\n", b"\r\n", b"\r"))
+        check_cells(self._file, blank, self._width, len(body))
         if (columns := _parse_regular(body, self.separator, self._width)) is None:
             records = list(_records(body.decode(), self.separator))
             check_cells(self._file, len(records), self._width, len(body))
@@ -150,10 +147,7 @@ def _whole_rows(source: Source, separator: str, size: int) -> Iterator[tuple[byt
         if cut := len(more) >= size and _row_end(data, separator):
             yield data[:cut], False
         elif len(more) >= size and len(data) > _MOST_ROW_BYTES:
-            raise InputError(
-                f"{source.file} has a row that is longer than the limit of "
-                f"{_MOST_ROW_BYTES // 2**20} MB. Check that its rows end in line breaks."
-            )
+            raise InputError(f"{source.file}: a row is longer than {_MOST_ROW_BYTES >> 20} MB.")
         data = data[cut:] + more
     yield data, True
 

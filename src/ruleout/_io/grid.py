@@ -43,10 +43,7 @@ def choose_sheet(
     scores = {name: fit for name in names if (fit := score(name)) is not None}
     chosen = max(scores, key=scores.__getitem__, default=names[0])
     if len(scores) > 1:
-        warn(
-            f"{file} has the sheets {listed(scores)}; {shown(chosen)} is read. "
-            "--sheet picks another."
-        )
+        warn(f"{file} has the sheets {listed(scores)}; {shown(chosen)} is read. See --sheet.")
     return chosen
 
 

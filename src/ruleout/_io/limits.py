@@ -54,7 +54,7 @@ def check_cells(file: str, rows: int, columns: int, size: int) -> None:
     if 16 * rows * columns > max(ALWAYS_UNPACKED_BYTES, MOST_UNPACKING_RATIO * size):
         raise InputError(
             f"{file} spans {rows:,} rows and {columns:,} columns, past the limit for a file of its "
-            "size. Delete the stray cells that lie far outside the table."
+            "size. Delete the blank lines, or the stray cells that lie far outside the table."
         )
 
 

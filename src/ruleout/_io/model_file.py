@@ -65,9 +65,7 @@ def read_model(path: str | os.PathLike[str]) -> Any:
 
 def damaged(path: str | os.PathLike[str], cause: str) -> ModelFileError:
     """The error for a file that was a model once."""
-    return ModelFileError(
-        f"{path} is cut short or altered: {cause}. Copy it again, or fit the model anew."
-    )
+    return ModelFileError(f"{path} is cut short or altered: {cause}. Copy it again, or fit anew.")
 
 
 def _stamp(path: Path) -> tuple[int, bytes]:
@@ -81,9 +79,7 @@ def _stamp(path: Path) -> tuple[int, bytes]:
     except (*_MALFORMED, OverflowError) as error:
         if b'"ruleout"' in header[:64]:
             raise damaged(path, "its header is incomplete") from error
-        raise ModelFileError(
-            f"{path} isn't a ruleout model file, or is cut short. `ruleout fit` writes one."
-        ) from error
+        raise ModelFileError(f"{path} isn't a ruleout model file, or is cut short.") from error
 
 
 def stored(name: str, migrate: Migration | None = None) -> Callable[[T], T]:

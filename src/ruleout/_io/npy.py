@@ -15,7 +15,7 @@ from ruleout._io.cells import Cells, from_tensor
 from ruleout._io.limits import check_columns
 from ruleout._io.source import Source, reading
 from ruleout._io.table import Table, counted, distinct_names
-from ruleout._messages import shown, warn
+from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
 
 
@@ -46,12 +46,9 @@ def read_npz(file: str, archive: zipfile.ZipFile) -> Table:
     }
     largest = max(arrays, key=lambda name: arrays[name].size)
     n_rows = len(arrays[largest])
-    for name in [name for name, array in arrays.items() if len(array) != n_rows]:
-        warn(
-            f"{file}: the array {shown(name)} is skipped, as the lengths differ: it has "
-            f"{len(arrays.pop(name)):,} rows, and {shown(largest)} has {n_rows:,}."
-        )
-    return _table(file, arrays)
+    if others := [name for name, array in arrays.items() if len(array) != n_rows]:
+        warn(f"{file}: {listed(others)} is skipped, as its length isn't that of {shown(largest)}.")
+    return _table(file, {name: array for name, array in arrays.items() if name not in others})
 
 
 def load_array(file: str, data: bytes | Path) -> Array:

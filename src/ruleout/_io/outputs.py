@@ -82,10 +82,7 @@ def check_output(
         if same := next((file for file in [*files, str(given)] if _is_same(target, file)), None):
             raise InputError(f"{label} would overwrite the input {same}. Name another file.")
         if files and _fits(target, given):
-            raise InputError(
-                f"{label} fits the pattern {given}, and would be read as a part of its table from "
-                "then on. Name another file."
-            )
+            raise InputError(f"{label} fits the pattern {given}, and would be read as input.")
         if os.path.isdir(given):  # noqa: PTH112, as `Path` raises on a name that is too long.
             _check_outside(target, Path(given), label, replaces=kind != "answers")
     _check_kind(target, "table" if kind == "answers" else kind, label, by_name=flag is not None)
@@ -144,31 +141,25 @@ def _check_outside(target: Path, folder: Path, label: str, replaces: bool) -> No
     inside = target.resolve().is_relative_to(folder.resolve())
     if replaces and target.is_file():
         if inside or any(_is_same(target, file) for file in files_in(folder)):
-            raise InputError(
-                f"{label} would overwrite a file of the input folder {folder}. Name another file."
-            )
+            raise InputError(f"{label} would overwrite a file of the input folder {folder}.")
     elif inside and _suffix(target) in PARQUET_SUFFIXES:
-        raise InputError(
-            f"{label} lies in the input folder {folder}, and would be read as a part of its table "
-            "from then on. Name a file outside it."
-        )
+        raise InputError(f"{label} lies in {folder}, and would be read as a part of its table.")
 
 
 def _check_kind(target: Path, kind: str, label: str, by_name: bool) -> None:
-    """A file's first bytes tell its kind, or else its name. Any other file may be a table."""
+    """A file's first bytes tell its kind, whatever its name. Any other file may be a table."""
     what, example = _DESCRIPTIONS[kind]
     advice = f"Give {what} a name such as {example}."
-    named = _KIND_BY_SUFFIX.get(_suffix(target))
-    if by_name and named not in (None, kind):
+    if by_name and (named := _KIND_BY_SUFFIX.get(_suffix(target), kind)) != kind:
         raise InputError(f"{label} is named like {_DESCRIPTIONS[named][0]}. {advice}")
     if not target.is_file() or not target.stat().st_size:
         return
     with target.open("rb") as file:
         head = file.read(64)
-    shown = (one for start, one in _KIND_BY_START.items() if re.match(start, head))
-    if (held := next(shown, named)) != kind and (held or kind != "table"):
-        old = _DESCRIPTIONS[held][0] if held else "a file of another kind"
-        raise InputError(f"{label} would overwrite {old}. {advice}")
+    held = next((one for start, one in _KIND_BY_START.items() if re.match(start, head)), "table")
+    if held != kind:
+        old = "a file of another kind" if held == "table" else _DESCRIPTIONS[held][0]
+        raise InputError(f"{label} would overwrite {old}. Name another file, or delete that one.")
 
 
 @contextmanager

@@ -107,14 +107,9 @@ def _common_schema(folder: str, schemas: dict[str, pa.Schema]) -> pa.Schema:
     (first, schema), *others = schemas.items()
     for file, other in others:
         if differing := sorted({*schema.names} ^ {*other.names}):
-            raise InputError(
-                f"{file} and {first} differ in the columns {listed(differing)}. Keep only the "
-                "parts of one table in the folder."
-            )
+            raise InputError(f"{file} and {first} differ in the columns {listed(differing)}.")
         try:
             schema = pa.unify_schemas([schema, other], promote_options="permissive")
         except pa.ArrowException as error:
-            raise InputError(
-                f"The files in {folder} differ in a column's type. {error}. Save them alike."
-            ) from error
+            raise InputError(f"The files in {folder} differ in a column's type: {error}") from error
     return pa.schema((f.name, TEXT if f.type == pa.null() else f.type) for f in schema)

@@ -1,17 +1,14 @@
 """The files that a pattern such as `month_*.csv` names, read as one table."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from ruleout._arrays import Ints
 from ruleout._io.cells import Cells, as_text, is_text, matches, strings
-from ruleout._io.read import CHUNK_BYTES, TableFile, concat_tables
-from ruleout._io.source import PICTURE_SUFFIXES, matching_files
+from ruleout._io.source import PICTURE_SUFFIXES
 from ruleout._io.table import Table
 from ruleout._messages import listed, warn
 
@@ -24,55 +21,27 @@ class _Joined(Table):
 
     starts: Sequence[tuple[int, str]] = ()
 
-    def rows(self, positions: Sequence[int] | Ints, most: int = 10) -> str:
-        """Rows by their numbers in their own files."""
-        rows, places = np.asarray(positions, np.int64), []
-        files = np.searchsorted([start for start, _ in self.starts], self.numbers[rows]) - 1
-        for file in np.unique(files):
-            (start, name), own = self.starts[file], self.only([]).take(rows[files == file])
-            plain = replace(own, numbers=own.numbers - start)
-            places.append(f"{Table.rows(plain, np.arange(len(own)), most)} of {name}")
-        return "; ".join(places[:3]) + (" and more" if places[3:] else "")
+    def _number(self, row: int) -> str:
+        start, file = max(entry for entry in self.starts if entry[0] < self.numbers[row])
+        return f"{Table._number(replace(self, numbers=self.numbers - start), row)} of {file}"
 
 
-class TableFiles:
-    """As `TableFile`, for a pattern. Columns go by name, and are blank where a file lacks them."""
-
-    def __init__(
-        self,
-        pattern: str,
-        expect: Iterable[str],
-        sheet: str | None,
-        most_bytes: float | None,
-        encoding: str | None,
-    ) -> None:
-        self._pattern, self._paths = pattern, matching_files(pattern)
-        self._reading = expect, sheet, most_bytes, encoding
-        most = CHUNK_BYTES if most_bytes is None else most_bytes
-        self.is_large = sum(map(os.path.getsize, self._paths)) > most
-
-    def __iter__(self) -> Iterator[Table]:
-        if self.is_large:  # Only one file is open at a time.
-            return self._chunks(lambda path: TableFile(path, *self._reading))
-        tables = {path: list(TableFile(path, *self._reading)) for path in self._paths}
-        return iter([concat_tables(list(self._chunks(tables.__getitem__)))])
-
-    def _chunks(self, open_file: Callable[[str], Iterable[Table]]) -> Iterator[Table]:
-        heads = [next(iter(open_file(path))).take(np.arange(1)) for path in self._paths]
-        alike = _all_columns(heads)
-        folder = Path(os.path.commonpath([head.folder for head in heads]))
-        shared = {field.name: getattr(heads[0], field.name) for field in fields(Table)}
-        starts: list[tuple[int, str]] = []
-        joined = replace(_Joined(**shared), file=self._pattern, folder=folder, starts=starts)
-        end = 0
-        for path in self._paths:
-            starts.append((end, path))
-            for chunk in open_file(path):
-                columns = {name: _cells(chunk, name, alike[name], folder) for name in alike}
-                numbers = chunk.numbers + starts[-1][0]
-                lines = chunk.numbers if chunk.lines is None else chunk.lines
-                end = int(numbers.max())
-                yield replace(joined, columns=columns, numbers=numbers, lines=lines, empty_rows=())
+def joined_chunks(
+    pattern: str, paths: list[str], folder: Path, open_file: Callable[[str], Iterable[Table]]
+) -> Iterator[Table]:
+    """The files' chunks in turn. Columns go by name, and are blank where a file lacks them."""
+    heads = [next(iter(open_file(path))).take(np.arange(1)) for path in paths]
+    alike, starts, end = _all_columns(heads), list[tuple[int, str]](), 0
+    joined = _Joined(pattern, heads[0].format, {}, heads[0].numbers, starts=starts)
+    joined = replace(joined, separator=heads[0].separator, named=heads[0].named)
+    for path in paths:
+        starts.append((end, path))
+        for chunk in open_file(path):
+            columns = {name: _cells(chunk, name, alike[name], folder) for name in alike}
+            numbers = chunk.numbers + starts[-1][0]
+            lines = chunk.numbers if chunk.lines is None else chunk.lines
+            end = int(numbers.max())
+            yield replace(joined, columns=columns, numbers=numbers, lines=lines)
 
 
 def _all_columns(heads: list[Table]) -> dict[str, bool]:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import re
 import sys
 import zipfile
@@ -15,12 +16,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ruleout._io.arff import ARFF_START, read_arff
-from ruleout._io.cells import as_text, column_key, flags, is_mixed, is_text, strings
+from ruleout._io.cells import as_text, column_key, is_mixed, is_text, strings
 from ruleout._io.delimited import HEAD_BYTES, delimited_chunks
 from ruleout._io.grid import no_sheets
 from ruleout._io.limits import MOST_CELL_BYTES, check_unpacked
 from ruleout._io.npy import npy_chunks, read_npz
 from ruleout._io.parquet import ParquetTable
+from ruleout._io.patterns import joined_chunks
 from ruleout._io.records import JSON_START, read_records
 from ruleout._io.source import (
     MODEL_START,
@@ -29,6 +31,7 @@ from ruleout._io.source import (
     STANDARD_STREAM,
     Source,
     files_in,
+    matching_files,
     reading,
 )
 from ruleout._io.table import Table, counted
@@ -58,7 +61,7 @@ class TableFile:
     """A table that can be read more than once. No cell is typed or changed.
 
     Args:
-        path: A file, a folder of Parquet files or pictures, or `-` for standard input.
+        path: A file, a pattern, a folder of Parquet files or pictures, or `-` for standard input.
         expect: Columns that the table likely has. They help to find the separator, the header and
             the sheet. With None, the first row of a sheet or CSV file is data like the others.
         sheet: A workbook's sheet or a JSON file's table, by name or by number from 1.
@@ -77,17 +80,23 @@ class TableFile:
         most_bytes: float | None = None,
         encoding: str | None = None,
     ) -> None:
-        self._path, self._sheet = Path(path), sheet
-        # `a,b,c` may name one column or three.
-        names = {column_key(one) for name in expect or () for one in (name, *name.split(","))}
-        expected = None if expect is None else names - {""}
-        if str(path) != STANDARD_STREAM and self._path.is_dir():
-            self._file, (self._read, size) = str(path), _folder_reader(self._path)
-        else:
-            source = Source(path, encoding)
-            self._read, size = _reader(source, expected, sheet)
-            self._file, size = source.file, 0 if source.piped else size
+        self._file, self._folder, self._sheet = str(path), Path(path).parent, sheet
         most = CHUNK_BYTES if most_bytes is None else most_bytes
+        if paths := matching_files(path):
+            size = sum(map(os.path.getsize, paths))
+            self._folder = Path(os.path.commonpath([Path(one).parent for one in paths]))
+            how = expect, sheet, most_bytes, encoding
+            self._read: _Reader = lambda _: joined_chunks(
+                self._file, paths, self._folder, lambda one: TableFile(one, *how)
+            )
+        elif str(path) != STANDARD_STREAM and Path(path).is_dir():
+            self._read, size = _folder_reader(Path(path))
+        else:
+            # `a,b,c` may name one column or three.
+            names = {column_key(one) for name in expect or () for one in (name, *name.split(","))}
+            source = Source(path, encoding)
+            self._read, size = _reader(source, None if expect is None else names - {""}, sheet)
+            self._file, size = source.file, 0 if source.piped else size
         self.is_large = size > most
         self._chunk_bytes = max(4096, int(min(most, CHUNK_BYTES))) if self.is_large else sys.maxsize
 
@@ -101,11 +110,9 @@ class TableFile:
             if self._sheet is not None and chunk.format not in ("xlsx", "json"):
                 raise no_sheets(self._file)
             _check_cell_sizes(chunk)
-            yield chunk if chunk.format == "pictures" else replace(chunk, folder=self._path.parent)
+            yield chunk if chunk.format == "pictures" else replace(chunk, folder=self._folder)
         if chunk is None:
-            raise InputError(
-                f"{self._file} has no rows of data. Check that it was saved or exported whole."
-            )
+            raise InputError(f"{self._file} has no rows of data.")
 
 
 def concat_tables(tables: Sequence[Table]) -> Table:
@@ -145,9 +152,7 @@ def _pictures_table(folder: Path, files: list[Path]) -> Table:
             "Save any pictures among them as PNG or JPEG."
         )
     if not paths:
-        raise InputError(
-            f"{folder} is a folder with no .parquet file and no picture. Name a file in it."
-        )
+        raise InputError(f"{folder} is a folder with no .parquet file and no picture.")
     columns = {
         "image": strings(path.as_posix() for path in paths),
         "folder": strings("/".join(path.parent.parts) for path in paths),
@@ -174,12 +179,9 @@ def _reader(
             raise InputError(f"{file} is {what}.")
     head = source.text(HEAD_BYTES + 1)
     if len(re.findall(rb"[\x00-\x08\x0e-\x19]", head[:4096])) > 2 + len(head[:4096]) // 25:
-        raise InputError(
-            f"{file} isn't a table in a format that ruleout reads. Save it as CSV, TSV, xlsx, "
-            "Parquet, JSON or JSON Lines."
-        )
+        raise InputError(f"{file} is in no format that ruleout reads. Save it as CSV or Parquet.")
     if not head.strip():
-        raise InputError(f"{file} is empty. Check that it was saved or exported whole.")
+        raise InputError(f"{file} is empty.")
     if JSON_START.match(head):
         return lambda _: [read_records(file, source.text(), sheet, expected)], 0
     if ARFF_START.match(head):
@@ -197,20 +199,15 @@ def _read_archive(source: Source, expected: Collection[str] | None, sheet: str |
         return read_npz(source.file, archive)
     if any(n.lower().endswith("workbook.xml") or n == "content.xml" for n in archive.namelist()):
         return read_workbook(source, archive, sheet, expected)
-    raise InputError(
-        f"{source.file} is an archive, but not xlsx, ods or npz. Unpack it, or save it as xlsx."
-    )
+    raise InputError(f"{source.file} is an archive, but not xlsx, ods or npz. Unpack it.")
 
 
 def _check_cell_sizes(table: Table) -> None:
+    why = f"is larger than the limit of {MOST_CELL_BYTES // 2**20} MB for a cell."
     for name, cells in table.columns.items():
         if is_text(cells) or is_mixed(cells):
-            large = flags(pc.greater(pc.binary_length(as_text(cells)), MOST_CELL_BYTES))
-            if large.any():
-                raise InputError(
-                    f"{table.at(int(np.argmax(large)), name)}: a cell is larger than the limit of "
-                    f"{MOST_CELL_BYTES // 2**20} MB. Shorten it."
-                )
+            sizes = pc.binary_length(as_text(cells)).to_numpy()
+            table.refuse_cells(name, sizes > MOST_CELL_BYTES, why)
 
 
 def read_table(

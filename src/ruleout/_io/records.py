@@ -44,10 +44,7 @@ def read_records(file: str, data: bytes, sheet: str | None, expected: _Expected)
     keys: dict[str, Any] = {}
     for row, record in enumerate(records):
         if not isinstance(record, dict):
-            raise InputError(
-                f"{file}, {places.rows([row])}: {shown(record)} is no row. Write each row as an "
-                'object, such as {"text": "…", "not": "spam"}.'
-            )
+            raise InputError(f"{file}, {places.rows([row])}: {shown(record)} isn't a JSON object.")
         keys |= record
     check_cells(file, len(records), len(keys), len(data))
     if _depth(records) - 1 > MOST_NESTING:
@@ -99,10 +96,7 @@ def _documents(file: str, text: str) -> Iterator[tuple[Any, int]]:
             cause = getattr(error, "msg", "a number is too long").removesuffix(" at")
             if text[start] == "[":
                 line += text.count(mark, start, getattr(error, "pos", start))
-            raise InputError(
-                f"{file}, line {line}: this isn't valid JSON ({cause}). Mend it, or delete the "
-                "line if it was cut off."
-            ) from error
+            raise InputError(f"{file}, line {line}: this isn't valid JSON ({cause}).") from error
         yield value, line
     if count := lost.total():
         warn(
@@ -122,10 +116,7 @@ def _depth(values: list[Any]) -> int:
 
 
 def _too_deep(file: str) -> InputError:
-    return InputError(
-        f"{file} nests lists or objects deeper than the limit of {MOST_NESTING} levels. Write each "
-        "row as a flat object."
-    )
+    return InputError(f"{file} is nested deeper than the limit of {MOST_NESTING} levels.")
 
 
 def _rows_within(file: str, document: Any, sheet: str | None, expected: _Expected) -> Any:

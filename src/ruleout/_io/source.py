@@ -90,14 +90,9 @@ class Source:
                     yield block.removeprefix(mark).encode()
                     mark = ""
         except LookupError as error:
-            raise InputError(
-                f"--encoding {shown(encoding)} is unknown. Name one such as utf-8 or cp1251."
-            ) from error
+            raise InputError(f"--encoding {shown(encoding)} is unknown. Try utf-8.") from error
         except ValueError as error:
-            raise InputError(
-                f"{self.file} isn't text in the encoding {encoding}. Name its own with --encoding, "
-                "or save it as CSV in UTF-8."
-            ) from error
+            raise InputError(f"{self.file} isn't in {encoding}. Name its --encoding.") from error
 
     @cached_property
     def encoding(self) -> str:
@@ -118,10 +113,7 @@ class Source:
         lead: dict[str | None, float] = {"cp1252": _HEAD_START / max(unusual, 1)}
         guess = max(guesses, key=lambda g: g["confidence"] + lead.get(g["encoding"], 0))["encoding"]
         if guess and not guess.startswith("utf") and unusual:
-            warn(
-                f"{self.file} isn't UTF-8, and is read as {guess}. If letters look wrong, name its "
-                "encoding with --encoding."
-            )
+            warn(f"{self.file} isn't UTF-8, and is read as {guess}. --encoding names another.")
         return guess or "cp1252"  # chardet takes a few control characters for no text.
 
 
@@ -155,6 +147,4 @@ def reading(file: str, format: str) -> Iterator[None]:
         raise
     except BaseException as error:
         cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise InputError(
-            f"{file} is a cut or damaged {format} file ({cause}). Save or download it again."
-        ) from error
+        raise InputError(f"{file} is a cut or damaged {format} file ({cause}).") from error

@@ -112,10 +112,7 @@ def _fill_down(source: Source, rows: _Grid, merges: list[Merge]) -> None:
                 row[column] = rows[top][column] if row[column] == "" else row[column]
     if done:
         check_text(source.file, rows, source.size)
-        warn(
-            f"{source.file} has cells that are merged over several rows. Each of those rows gets "
-            "the value."
-        )
+        warn(f"{source.file}: a cell that is merged over several rows holds for each of them.")
 
 
 def _as_typed(cell: Any) -> Any:
