@@ -301,13 +301,14 @@ def test_a_module_of_ones_own_takes_large_ids(tmp_path):
     made = runpy.run_path(f"{Path(__file__).parents[1]}/classifier/test_token_ids.py")
     x, truth, y = made["tokens"]()
     x += 12 * 2**58
-    module = made["Through"](lambda x, table: table(x % 12).sum(1), nn.Embedding(12, 3))
+    module = made["Through"](lambda x, bag: bag(x % 12), nn.EmbeddingBag(12, 3))
     model = RuleOutClassifier(module, **made["QUICK"]).fit(x, y)
     inputs = model.to_onnx(path := tmp_path / "model.onnx")
     assert inputs["inputs"]["type"] == "int64"
     probabilities, predictions = runtime.InferenceSession(path).run(None, {"inputs": x})
     np.testing.assert_allclose(probabilities, model.predict_proba(x), atol=2e-4)
     assert predictions.tolist() == truth.tolist()
+    assert sys.prefix.encode() not in path.read_bytes()
 
 
 def test_what_no_graph_can_hold_is_refused(command, table, monkeypatch):

@@ -6,7 +6,7 @@ import json
 import logging
 import warnings
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -101,16 +101,15 @@ class Graph:
         each = self.op("Scan", self.op("Reshape", x, ints([-1])), body=body, num_scan_inputs=1)
         return self.op("Reshape", each, self.op("Shape", x))
 
-    def inline(self, model: onnx.ModelProto, *values: str) -> str:
-        """Add another model of one output, with these values as its inputs."""
-        graph = onnx.compose.add_prefix(model, f"network_{len(self._proto.node)}/").graph
-        values += tuple(self.constant(numpy_helper.to_array(one)) for one in graph.initializer)
-        for value, own in zip(values, [*graph.input, *graph.initializer], strict=True):
-            self._proto.node.append(helper.make_node("Identity", [value], [own.name]))
-        for node in graph.node:
-            del node.metadata_props[:]  # Stack traces, with the paths of this machine.
-        self._proto.node.extend(graph.node)
-        return graph.output[0].name
+    def inline(self, graph: onnx.GraphProto, *values: str) -> str:
+        """Add another graph of one output, with these values as its inputs."""
+        names = dict(zip((one.name for one in graph.input), values, strict=True))
+        names |= {one.name: self.constant(numpy_helper.to_array(one)) for one in graph.initializer}
+        prefix = f"network_{len(self._proto.node)}/"
+        bare = helper.make_graph(graph.node, prefix, [], graph.output)
+        bare = onnx.compose.add_prefix_graph(bare, prefix, name_map=names)
+        self._proto.node.extend(bare.node)
+        return bare.output[0].name
 
     def serialize(self) -> bytes:
         size = sum(one.ByteSize() for one in (*self._proto.initializer, *self._proto.node))
@@ -127,22 +126,26 @@ class Graph:
         return model.SerializeToString()
 
 
-def trace(module: Any, examples: list[Array], axes: int = 1) -> onnx.ModelProto:
-    """A torch module as a model, for inputs like these, whose first `axes` may be of any size."""
+def trace(module: Any, examples: list[Array], axes: int = 1) -> onnx.GraphProto:
+    """A torch module's graph, for inputs like these, whose first `axes` may be of any size."""
     import_extra("onnxscript", "onnx", "Exporting to ONNX")
     import torch
+    from torch.nn.attention import SDPBackend, sdpa_kernel
 
     module = module.to(memory_format=torch.contiguous_format).eval()
-    inputs, free = tuple(map(torch.tensor, examples)), [torch.export.Dim.DYNAMIC] * axes
-    sizes = [dict(enumerate(free))] * len(inputs)
+    inputs = tuple(map(torch.tensor, examples))
+    sizes = tuple(dict.fromkeys(range(axes), torch.export.Dim.DYNAMIC) for _ in inputs)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    try:
-        # Some versions of onnxscript print what they rewrite, which would spoil the command's JSON.
-        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
-            program: Any = torch.onnx.export(
-                module, inputs, dynamo=True, dynamic_shapes=sizes, opset_version=OPSET
-            )
-    except torch.onnx.OnnxExporterError as error:
-        cause = str(error.__cause__).strip().partition("\n")[0]
-        raise refusal(f"torch can't make a graph of its network. {cause}") from error
-    return program.model_proto
+    # The exporter prints its progress and whole graphs, which would spoil the command's output.
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+        try:
+            with warnings.catch_warnings(action="ignore"), sdpa_kernel(SDPBackend.MATH):
+                program: Any = torch.onnx.export(
+                    module, inputs, dynamo=True, dynamic_shapes=sizes, opset_version=OPSET
+                )
+        except torch.onnx.OnnxExporterError as error:
+            cause = str(error.__cause__).strip().partition("\n")[0]
+            raise refusal(f"torch can't make a graph of its network. {cause}") from error
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # Stack traces, with the paths of this machine.
+    return program.model_proto.graph
