@@ -32,15 +32,11 @@ from ruleout._metrics.figures import Figures
 from ruleout._metrics.predictions import learn_errors
 from ruleout._metrics.sampling import MOST_ROWS, has_covariate_shift
 from ruleout._report.doubts import Doubts, doubts, thumbnails
-from ruleout._report.explanations import FEWEST_ROWS, Importances, Keywords
+from ruleout._report.explanations import Importances, Keywords
 from ruleout._report.words import figure_lines
 from ruleout.errors import InputError
 
 _NO_ROWS: Some = np.empty(0, dtype=np.int64), np.empty((0, 1))
-_TOO_FEW = (
-    f"Ranking the columns takes {FEWEST_ROWS} labelled rows that the model wasn't trained on, and "
-    "that aren't copies of its training rows. Set more aside with --holdout, or evaluate new rows."
-)
 
 
 def evaluate(
@@ -114,12 +110,9 @@ def evaluate(
         if y.is_from(Source.TRUE).any() and figures.estimate.high < 0.5 / p.shape[1]:
             warn("That is far worse than chance. If the column says what rows are not, use --not.")
     new, matrix = np.flatnonzero(~trained), label_model.transition_matrix
-    explanation = Explanation(
-        model,
-        _doubts(model, X, rows, y, (np.arange(len(p)), p)),
-        _importances(model, model.stored_.members, rows, new, y, matrix),
-        _keywords(model, rows, (new, p[new])),
-    )
+    doubted = _doubts(model, X, rows, y, (np.arange(len(p)), p))
+    ranked = _importances(model, model.stored_.members, rows, new, y, matrix)
+    explanation = Explanation(model, doubted, ranked, _keywords(model, rows, (new, p[new])))
     return Evaluation(f"Judged on {file}", figures, explanation, warnings)
 
 
@@ -213,12 +206,9 @@ def evaluate_fit(model: Fitted, X: Any, y: Any) -> "Evaluation":
     y = with_trust(as_labels(y, model.classes_), trusted=model.trusted)
     rows, held = model.read_rows(X), (model.held_out_ or _NO_ROWS)[0]
     unseen = model.unseen_ or _NO_ROWS
-    explanation = Explanation(
-        model,
-        _doubts(model, X, rows, y, unseen),
-        _importances(model, model.judged_members_, rows, held, y, model.selection_matrix_),
-        _keywords(model, rows, unseen),
-    )
+    doubted = _doubts(model, X, rows, y, unseen)
+    ranked = _importances(model, model.judged_members_, rows, held, y, model.selection_matrix_)
+    explanation = Explanation(model, doubted, ranked, _keywords(model, rows, unseen))
     return Evaluation(title, model.figures_, explanation, [*warnings, *model.fit_warnings_])
 
 
@@ -394,7 +384,7 @@ def _importances(
     evidence, classes = Evidence(y), model.stored_.classes
     if y.classes.tolist() == classes:
         evidence = Evidence(y, replace(model.stored_.label_model, transition_matrix=q))
-    return Importances(members, classes, rows, held[y.labelled[held]], evidence, _TOO_FEW)
+    return Importances(members, classes, rows, held[y.labelled[held]], evidence)
 
 
 def _keywords(model: Fitted, rows: Rows, unseen: Some) -> Keywords:

@@ -250,10 +250,8 @@ class Fitted:
 
     def trained_on(self, X: Any) -> Bools:
         """Whether each row is a copy of one that the model was trained or chosen on."""
-        model = self.stored_
-        known = np.append(
-            model.hashes, model.hashes[:0] if model.likenesses is None else model.likenesses
-        )
+        hashes, alike = self.stored_.hashes, self.stored_.likenesses
+        known = hashes if alike is None else np.append(hashes, alike)
         pieces = self.read_rows(X).in_pieces()
         each = [np.stack([columns.hashes(), likenesses(columns)]) for columns in pieces]
         return np.asarray(np.isin(np.hstack(each), known).any(axis=0))

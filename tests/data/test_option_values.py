@@ -99,7 +99,8 @@ def test_costs_from_python(costs):
 )
 def test_costs_of_the_classes_0_and_1(tmp_path, text):
     (tmp_path / "costs.csv").write_text(text)
-    for costs in (tmp_path / "costs.csv", {0: 1, 1: 9}, [[0, 1], [9, 0]]):
+    matrix, pairs = pd.DataFrame([[0, 1], [9, 0]]), pd.DataFrame({"class": [0, 1], "cost": [1, 9]})
+    for costs in (tmp_path / "costs.csv", {0: 1, 1: 9}, matrix.values, matrix[::-1], pairs[::-1]):
         assert read_costs(costs, np.arange(2)).tolist() == [[0, 1], [9, 0]]
 
 

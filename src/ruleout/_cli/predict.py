@@ -80,16 +80,14 @@ def predict(
     dataset = fitted.view_dataset(opened(data, labels, ColumnOptions(id=id), sheet, encoding, None))
     classes, matrix = fitted.classes_.tolist(), read_costs(costs, fitted.classes_)
     fields: dict[str, Any] = {"rows": 0, "columns": [], "abstained": 0}
-    listed_in_all: list[int] = []
+    names, listed_in_all = from_values([*classes, None]), list[int]()
 
     def results(piece: "Piece") -> "dict[str, Cells]":
         unfamiliar.count(piece.columns)
         unsure = piece.confidence < min_confidence
         fields["abstained"] += int(unsure.sum())
-        names = from_values([*classes, None]).take(
-            np.where(unsure, len(classes), piece.predictions)
-        )
-        added = {"prediction": names, "confidence": pa.array(piece.confidence)}
+        predictions = names.take(np.where(unsure, len(classes), piece.predictions))
+        added = {"prediction": predictions, "confidence": pa.array(piece.confidence)}
         if shortlist is not None:
             added["candidates"] = _candidates(piece.p, sets := piece.shortlists(shortlist), classes)
             listed_in_all.append(int(sets.sum()))

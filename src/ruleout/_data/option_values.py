@@ -189,7 +189,9 @@ def _table_of(costs: Any, classes: list[str]) -> Table:
         ) from error
     if frame.empty:
         raise InputError(f"costs is empty. Give a cost for each of {listed(classes)}.")
-    is_named = frame.shape[1] == 1 or not isinstance(frame.index, pd.RangeIndex)
+    # Numbers for an index name classes only beside one column, or where the columns do so too.
+    has_both = all({*classes} <= {*map(str, axis)} for axis in frame.axes)
+    is_named = has_both or frame.shape[1] == 1 or frame.index.dtype.kind != "i"
     return frame_table(frame.rename_axis("true class").reset_index() if is_named else frame)
 
 

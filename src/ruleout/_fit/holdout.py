@@ -13,6 +13,7 @@ from ruleout._fit.job import FEWEST_ROWS, Job
 from ruleout._labels.label_model import LabelModel
 from ruleout._learners.predictors import Member, ensemble_logits
 from ruleout._messages import warn
+from ruleout._metrics.accuracy import measure
 from ruleout._metrics.coverage import Calibration, calibrate
 from ruleout._metrics.figures import Figures
 from ruleout._metrics.indicators import LOOKALIKES_AVOIDED
@@ -91,39 +92,35 @@ def judge(
 ) -> tuple[Figures | None, Calibration, list[str]]:
     """The accuracy, the shortlists' calibration, and a sentence on any weak classes.
 
-    The first two come from the `held_out` rows, if there are any. What is said of each class comes
-    from the `others` too, which were predicted out of fold, since a rare class needs their rows.
+    What is said of each class comes from the `others` too, which were predicted out of fold, since
+    a rare class needs their rows. Without `held_out` rows, those give only the calibration.
     """
     if (unseen := held_out.after(others) if held_out else others) is None:
         return None, Calibration(by_class=np.zeros((2, 1, len(job.y.classes)))), []
-    selection = label_model.assumed_selection
-    selective = is_selective(job.y[unseen.rows], unseen.p.argmax(axis=1), unseen.p, job.y)
     most = min(_MOST_ROWS_TO_CALIBRATE, _MOST_CELLS_TO_CALIBRATE // len(job.y.classes))
-    pool = held_out if held_out and note else unseen
-    pool = Predictions(pool.rows[kept := spread_rows(len(pool.rows), most)], pool.p[kept])
+    rows, p = held_out if held_out and note else unseen
+    rows, p = rows[kept := spread_rows(len(rows), most)], p[kept]
+    compared = (held_out.rows, members) if held_out else (np.sort(rows), [])
+    how: dict[str, Any] = {
+        "selection": label_model.assumed_selection,
+        "label_model": label_model,
+        "shifted": not (held_out and note) and _differ_from_unlabelled(job, *compared),
+        "selective": is_selective(job.y[unseen.rows], unseen.p.argmax(axis=1), unseen.p, job.y),
+    }
     if held_out is None:
-        shifted = _differ_from_unlabelled(job, np.sort(pool.rows), [])
-    else:
-        # The latest rows may defy the model because they drifted, and not because their labels err.
-        judges = (others or held_out) if note else unseen
-        label_model = learn_errors(job.y[judges.rows], judges.p, label_model)
-        shifted = not note and _differ_from_unlabelled(job, held_out.rows, members)
-
-    def assess(some: Predictions, margin: float) -> tuple[Figures, Calibration]:
-        y, p, how = job.y[some.rows], some.p, (selection, label_model)
-        sampling: dict[str, Any] = {"shifted": shifted, "selective": selective}
-        figures = Figures.of(y, y.classes[p.argmax(axis=1)], *how, note=note, **sampling)
-        calibration = calibrate(y, p, *how, margin=margin, **sampling)
-        return replace(figures, confidence=p.max(axis=1)), calibration
-
-    pooled, calibration = assess(pool, _MARGIN_FOR_CHOOSING)
-    if held_out is None:
-        return None, calibration, pooled.remarks
-    figures, overall = assess(held_out, 0)
+        return None, calibrate(job.y[rows], p, margin=_MARGIN_FOR_CHOOSING, **how), []
+    # The latest rows may defy the model because they drifted, and not because their labels err.
+    judges = (others or held_out) if note else unseen
+    how["label_model"] = learn_errors(job.y[judges.rows], judges.p, label_model)
+    pooled = Figures(measure(job.y[rows], job.y.classes[p.argmax(axis=1)], **how))
+    by_class = calibrate(job.y[rows], p, margin=_MARGIN_FOR_CHOOSING, **how).by_class
+    y, p = job.y[held_out.rows], held_out.p
+    figures = Figures.of(y, y.classes[p.argmax(axis=1)], note=note, **how)
     for doubt in (COVARIATE_SHIFT, LOOKALIKES_AVOIDED):
         if doubt in figures.estimate.notes:
             warn(doubt)
-    return figures, replace(overall, by_class=calibration.by_class), pooled.remarks
+    calibration = replace(calibrate(y, p, **how), by_class=by_class)
+    return replace(figures, confidence=p.max(axis=1)), calibration, pooled.remarks
 
 
 def _differ_from_unlabelled(job: Job, rows: Ints, members: list[Member]) -> bool:

@@ -38,6 +38,10 @@ _MOST_TEXTS, _FEWEST_TEXTS = 5000, 3
 _LUCK = 0.05
 # A word must bring the class this part of the way from its usual share to all rows.
 _LEAST_LIFT = 0.25
+_TOO_FEW = (
+    f"Ranking the columns takes {FEWEST_ROWS} labelled rows that the model wasn't trained on, and "
+    "that aren't copies of its training rows. Set more aside with --holdout, or evaluate new rows."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +52,6 @@ class Importances:
         members: A model that wasn't trained on the rows `held`.
         held: Sorted positions among `rows`, of those that have a label.
         evidence: The labels of all rows. Its classes may be more than the model's `classes`.
-        lack: What to say if there are too few such rows.
     """
 
     members: list[Member]
@@ -56,7 +59,6 @@ class Importances:
     rows: Rows
     held: Ints
     evidence: Evidence
-    lack: str
 
     @property
     def obstacle(self) -> str | None:
@@ -68,7 +70,7 @@ class Importances:
             return "The model reads one column, so there are none to rank."
         if any(isinstance(block, Pixels) and block.column is None for block in blocks):
             return "The columns are a picture's pixels, and those aren't ranked."
-        return self.lack if len(self.held) < FEWEST_ROWS else None
+        return _TOO_FEW if len(self.held) < FEWEST_ROWS else None
 
     @cached_property
     def used(self) -> Ints:
