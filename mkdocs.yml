@@ -33,6 +33,7 @@ nav:
       - logs.md
       - estimates.md
       - predictions.md
+      - costs.md
       - asking.md
       - scale.md
       - shipping.md

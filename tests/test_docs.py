@@ -50,6 +50,7 @@ def files(tmp_path_factory):
     log = items.rename(columns={"suggested": "team", "answer": "verdict"})
     log = log.assign(agent=rng.choice(["agent_1", "agent_2"], 50))
     log[["ticket", "agent", "team", "verdict"]].to_csv(folder / "log.csv", index=False)
+    (folder / "costs.csv").write_text("class,cost\nbilling,10\nsales,1\nsupport,1\n")
     (folder / "intents.txt").write_text("\n".join(TEAMS))
     model = ruleout.RuleOutClassifier("linear").fit(ruleout.read(folder / "train.csv", not_="not"))
     for name in ("old", "new"):

@@ -67,6 +67,7 @@ MISSING = [[0, 1, 1], [2.5, 0, 2.5], [10, 10, 0]]
         "0,1,1\n2.5,0,2.5\n10,10,0",
         "c,10\na,1\nb,2.5",
         "Costs of a miss\n\nclass;cost\nA;1\n\nB;2,5\nC;10\n",
+        "class,why,cost\na,cheap,1\nb,,2.5\nc,kills 3 cows,10",
         "cost,class\n$1,a\n$2.50,b\n$10,c",
     ],
 )

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ruleout._io.cells import Cells
     from ruleout._io.table import Table
 
-_MOST_CELLS, _MOST_NAMES_TO_CHECK = 2**23, 20_000
+_MOST_CELLS, _MOST_NAMES_TO_CHECK = 2**23, 2000
 # ONNX's `float` would be taken for Python's, which is twice as wide.
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
 

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -225,12 +226,14 @@ def read_matrix(table: Table, classes: list[str], or_pairs: bool = False) -> Flo
 
 
 def _find_pairs(grid: Array, classes: list[str]) -> tuple[Ints, Ints] | None:
-    """Where one of two columns names the classes: the other column, and each class's row."""
+    """Beside a column that names the classes, the lone column of numbers; and each class's row."""
     is_headed = len(grid) == 3 and _find_names(grid[0], classes) is not None
-    if grid.shape[1] == 2 and not (is_headed or (len(grid) == 2 and grid[0, 0] == grid[1, 1])):
-        for side in (0, 1):
-            if (rows := _find_names(grid[:, side], classes)) is not None:
-                return np.array([1 - side]), rows
+    is_square = is_headed or (grid.shape == (2, 2) and grid[0, 0] == grid[1, 1])
+    for side in () if is_square else range(min(grid.shape[1], 3)):
+        if (rows := _find_names(grid[:, side], classes)) is not None:
+            numbers = [any(re.match(r"\W*\d", cell) for cell in cells) for cells in grid[rows].T]
+            columns = np.setdiff1d(np.flatnonzero(numbers), side)
+            return (columns, rows) if len(columns) == 1 else None
     return None
 
 
