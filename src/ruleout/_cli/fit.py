@@ -18,7 +18,7 @@ class Training:
     """The options that go to the classifier.
 
     Args:
-        model: auto, linear, kernel, mlp, trees, graph, cnn, resnet32 or densenet22.
+        model: auto, linear, kernel, mlp, trees, graph, finetune, cnn, resnet32 or densenet22.
         loss: auto, or a method's name, such as likelihood, log or l-w.
         selection: How the --not labels were picked: auto, uniform, learn, unknown, or a file
             that holds the selection matrix.

@@ -7,11 +7,11 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from ruleout._arrays import Floats
+from ruleout._arrays import Array, Floats
 from ruleout._features.columns import Block, Columns, leaves
 from ruleout._features.images import Pixels
 from ruleout._io.model_file import stored
@@ -34,6 +34,14 @@ def _migrate(fields: dict[str, Any], version: int) -> None:
         fields.setdefault("prompt", "")
 
 
+@stored("weights")
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """Those of a text encoder that were tuned, by name. Several columns share them."""
+
+    arrays: dict[str, Array]
+
+
 @stored("embedded", _migrate)
 @dataclass(frozen=True)
 class Embedded:
@@ -50,6 +58,7 @@ class Embedded:
     checksum: str | None
     pooling: list[str]
     prompt: str
+    tuned: Weights | None = None
 
     def __call__(self, columns: Columns) -> Floats:
         if self.pixels is None:
@@ -59,12 +68,12 @@ class Embedded:
 
     def encoder(self, columns: Columns) -> Any:
         """Load the encoder, and check that it is the one that the model was trained with."""
-        from ruleout._features.encoders import load_encoder
+        from ruleout._features.encoders import load_encoder, with_weights
 
         name = columns.encoder or self.name
         encoder = load_encoder(name, columns.device, tuple(self.pooling))
         if encoder.fingerprint == self.fingerprint or encoder.checksum == self.checksum:
-            return encoder
+            return with_weights(encoder, self.tuned) if self.tuned else encoder
         advice = "Name a folder with those, or fit anew."
         if self.checksum is None:
             advice += " Or go back to the versions of ruleout and transformers that trained it."
@@ -106,6 +115,10 @@ class Embedded:
         if order:
             write_cache(path, {key: vectors[key] for key in order})
         return [vectors[key] for key in keys]
+
+
+def reads_text(block: Block) -> TypeGuard[Embedded]:
+    return isinstance(block, Embedded) and block.pixels is None
 
 
 def encoders_in(block: Block) -> set[str]:

@@ -1,5 +1,6 @@
 """Pretrained encoders. Only safetensors weights load, and none of a model's own code."""
 
+import copy
 import hashlib
 import json
 import re
@@ -13,12 +14,13 @@ import numpy as np
 import torch
 from PIL import Image
 from safetensors import SafetensorError
-from torch import Tensor
+from torch import Tensor, nn
 
-from ruleout._arrays import Array, Floats
+from ruleout._arrays import Array, Floats, Ints
 from ruleout._devices import half_precision, pick_device, seeded
+from ruleout._features.embedded import Weights
 from ruleout._messages import import_extra, shown
-from ruleout.errors import InputError, RuleOutError
+from ruleout.errors import InputError, ModelFileError, RuleOutError
 
 transformers = import_extra("transformers", "encoders", "A pretrained encoder")
 _MOST_TOKENS = 256  # Where the model's files name no limit for sentences.
@@ -49,6 +51,7 @@ class Encoder:
         self._hub = {"trust_remote_code": False, "local_files_only": offline}
         self._folder = _find_file(name, "config.json", local_files_only=True).parent
         self._tokenizer: Any = None
+        self.on_gpu = device.type == "cuda"
         with seeded(0):  # A layer that the checkpoint lacks is drawn at random.
             self._model, settings = self._load({"use_safetensors": True, "dtype": torch.float32})
         digest = hashlib.sha256()
@@ -101,7 +104,7 @@ class Encoder:
         autocast = torch.autocast(self._device.type if mixed else "cpu", torch.bfloat16, mixed)
         with torch.inference_mode(), autocast:
             vectors = self._embed(items, prompt).float()
-        return torch.nn.functional.normalize(vectors, dim=1).cpu().numpy()
+        return nn.functional.normalize(vectors, dim=1).cpu().numpy()
 
     def preprocess(self, picture: Image.Image) -> Array:
         raise NotImplementedError
@@ -166,8 +169,33 @@ class TextEncoder(Encoder):
     def _embed(self, items: list[Any], prompt: str) -> Tensor:
         # The added word keeps a batch of empty texts from having no token at all.
         texts = [*(text[: 16 * self._model.max_seq_length - len(prompt)] for text in items), "a"]
-        options = {"batch_size": len(texts), "convert_to_tensor": True, "show_progress_bar": False}
-        return self._model.encode(texts, prompt=prompt, **options)[:-1].nan_to_num(neginf=0)
+        tokens = transformers.BatchEncoding(self._model.preprocess(texts, prompt)).to(self._device)
+        vectors = self._model(dict(tokens))["sentence_embedding"]
+        return vectors[:-1, : self._model.truncate_dim].nan_to_num(neginf=0)
+
+    def lengths(self, texts: Array) -> Ints:
+        """About how many tokens it reads of each text."""
+        most = self._model.max_seq_length
+        tokens = self._tokenizer([text[: 16 * most] for text in texts])["input_ids"]
+        return np.clip([*map(len, tokens)], 1, most)
+
+    @property
+    def tunable(self) -> dict[str, Tensor]:
+        """The weights that tuning changes: all but the tables of words and positions."""
+        tables = {one.weight for one in self._model.modules() if isinstance(one, nn.Embedding)}
+        return {key: one for key, one in self._model.named_parameters() if one not in tables}
+
+    @property
+    def size(self) -> int:
+        return sum(one.numel() for one in self.tunable.values())
+
+    def copy(self) -> "TextEncoder":
+        """One whose weights may be changed. What `load_encoder` gives is shared."""
+        own = copy.copy(self)
+        own._model = copy.deepcopy(self._model).requires_grad_(False)
+        for weights in own.tunable.values():
+            weights.requires_grad_()
+        return own
 
 
 class ImageEncoder(Encoder):
@@ -239,6 +267,20 @@ class ImageEncoder(Encoder):
         if (states := output[_STATES]).ndim == 4:
             return states.mean((2, 3))
         return states[:, 0] if first_token else states.mean(1)
+
+
+@lru_cache(maxsize=2)
+def with_weights(encoder: TextEncoder, weights: Weights) -> TextEncoder:
+    """A copy of the encoder with tuned weights."""
+    own, arrays = encoder.copy(), weights.arrays
+    if {k: w.shape for k, w in own.tunable.items()} != {k: w.shape for k, w in arrays.items()}:
+        raise ModelFileError("The model's tuned weights don't fit its encoder. Fit it anew.")
+    own._model.load_state_dict({key: torch.tensor(one) for key, one in arrays.items()}, False)
+    digest = hashlib.sha256(
+        b"".join([own.version.encode(), *map(np.ndarray.tobytes, arrays.values())])
+    )
+    own.version = digest.hexdigest()[:32]
+    return own
 
 
 @lru_cache(maxsize=2)

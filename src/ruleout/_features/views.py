@@ -2,9 +2,11 @@
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from ruleout._arrays import Ints
 from ruleout._features.columns import Block, Columns, Joined, Reduced, sample, spread
 from ruleout._features.embedded import Embedded, embedded_blocks
 from ruleout._features.images import Pixels, is_square, looks_like_images
@@ -36,6 +38,17 @@ class Views:
     def embedded(self) -> list[Embedded]:
         """The columns that a pretrained encoder reads."""
         return embedded_blocks(self.columns, self._pixels, self._encoder)
+
+    @cached_property
+    def text_encoder(self) -> Any:
+        """The encoder that could be tuned, or None."""
+        encoders = (block.encoder(self.columns) for block in self.embedded)
+        return next((one for one in encoders if one.kinds == ["text"]), None)
+
+    @staticmethod
+    def positions(columns: Columns) -> Ints:
+        """For a learner that reads the rows itself."""
+        return np.arange(len(columns))
 
     @cached_property
     def is_images(self) -> bool:

@@ -32,6 +32,7 @@ from ruleout._messages import progress
 _LEAST_SHARE_OF_TIME = 0.25
 # In standard errors. With less from a kernel, the classes' borders are too plain to need an MLP.
 _LARGE_GAIN = 3.0
+_FEWEST_TO_JUDGE = 10  # In true labels.
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,8 @@ class Ensemble:
     @property
     def can_retrain(self) -> bool:
         """Whether there is time to, and the learners would heed new evidence."""
-        problem = self.problem
-        in_time = 2 * sum(base.seconds for base in self.pooled) < problem.deadline.left
-        return in_time and not problem.options.names_a_loss
+        seconds = sum(base.seconds for base in self.pooled if not base.family.once)
+        return 2 * seconds < self.problem.deadline.left and not self.problem.options.names_a_loss
 
     def can_refit(self, has_more_rows: bool, deadline: Deadline) -> bool:
         """Whether there are rows that the members haven't all seen, and time to train on them."""
@@ -108,7 +108,8 @@ class Ensemble:
 
     def retrain(self, data: TrainingSet) -> "Ensemble":
         """A round of EM: the pooled families train again, in the same folds, and are pooled."""
-        again = fit_learners([base.family for base in self.pooled], data, self.problem)
+        kept = {base.family: base for base in self.pooled if base.family.once}
+        again = fit_learners([base.family for base in self.pooled], data, self.problem, kept)
         return replace(self, base_models=again)
 
     def refit(self, data: TrainingSet) -> list[Member]:
@@ -134,6 +135,9 @@ class Ensemble:
             yield f"The time limit left no room for: {', '.join(self.untried)}."
         for name in sorted({name for member in self.members for name in encoders_in(member.view)}):
             yield f"Predicting needs the encoder {name}; --encoder none fits a model without one."
+        untuned = not any(base.family.once for base in self.base_models)
+        if self.problem.options.model == "auto" and untuned and self.problem.views.text_encoder:
+            yield "--model finetune trains the encoder too: slower, and often more accurate."
         prior = "" if self.prior is None else ", with the classes' names as a prior"
         if len(self.tried) == 1:
             loss = self.problem.options.loss_name
@@ -163,18 +167,24 @@ def fit_ensemble(
     first, *others = suitable
     families = [first, *_within_time(others, data, deadline.left - first.seconds(data.traits))]
     split = any(family.split for family in families)
-    prior = None if split else fit_name_prior(data, evidence)
+    prior = None if first.split and not first.once else fit_name_prior(data, evidence)
     single = split or one_split_will_do(evidence, len(families))
     folds = make_folds(data.y.shape, data.groups, options.seed, single, cross_fit)
+    checked = folds[0][data.y.is_checked[folds[0]]]
+    if any(f.once for f in families) and checked.size and data.y[checked].worth >= _FEWEST_TO_JUDGE:
+        folds = [checked]  # A tuned encoder can imitate any rule, so rules are no judge of it.
     n_categories = len(data.views.columns.categories)
     problem = Problem(evidence, options, folds, prior_logits(prior, data), deadline, n_categories)
-    base_models = fit_learners(families, data, problem)
+    problem = replace(problem, prior=prior, views=data.views)
+    base_models = fit_learners(families, data, problem, {})
     tried = [base.family for base in base_models]
     untried = [f.name for f in suitable if f not in tried and not _is_skipped(f, base_models)]
     return Ensemble(problem, base_models, prior, [family.name for family in tried], untried)
 
 
-def fit_learners(families: list[Family], data: TrainingSet, problem: Problem) -> list[BaseModel]:
+def fit_learners(
+    families: list[Family], data: TrainingSet, problem: Problem, kept: dict[Family, BaseModel]
+) -> list[BaseModel]:
     """Train the families in turn, each in its share of the time. Pool those that add clearly."""
     base_models: list[BaseModel] = []
     # Quick families share one bar. A network that is slow, or alone, shows its own.
@@ -187,7 +197,9 @@ def fit_learners(families: list[Family], data: TrainingSet, problem: Problem) ->
             expected = sum(base.family.seconds(data.traits) for base in base_models) + 1
             pace = sum(base.seconds for base in base_models) / expected
             in_time = not pace or _within_time([family], data, problem.deadline.left / pace)
-            if in_time and not _is_skipped(family, base_models):
+            if family in kept:
+                base_models = _add_to_pool(problem, base_models, kept[family])
+            elif in_time and not _is_skipped(family, base_models):
                 share = 2 * usual[turn] / sum(usual[turn:])
                 deadline = problem.deadline.share(min(0.95, share if turn else max(share, 0.8)))
                 pool = _sum_logits(base_models, problem) if base_models else None
@@ -201,7 +213,7 @@ def _fit_family(family: Family, data: TrainingSet, problem: Problem) -> BaseMode
     started, view = time.monotonic(), family.view_of(data.views)
     problem = replace(problem, unlabelled=partial(data.unlabelled, view))
     trained = family.train(problem, data.features(view))
-    return BaseModel(family, trained, view, time.monotonic() - started)
+    return BaseModel(family, trained, trained.view or view, time.monotonic() - started)
 
 
 def _is_skipped(family: Family, earlier: list[BaseModel]) -> bool:

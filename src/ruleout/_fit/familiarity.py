@@ -75,7 +75,9 @@ def _pick_blocks(members: list[Member], columns: Columns) -> list[list[Block]]:
     for column in range(len(columns.texts)):
         # Runs of characters suit the short texts, whose words are read in pairs too.
         terms = sorted(find(Tfidf, column), key=lambda b: b.analyzer == "word" and b.sizes[1] > 1)
-        sides.append([*(b for b in find(Embedded, column) if not b.pixels), *terms][:1])
+        # A tuned encoder draws any text towards some class, so the frozen one is used.
+        read = [replace(b, tuned=None) if b.tuned else b for b in find(Embedded, column)]
+        sides.append([*(b for b in read if not b.pixels), *terms][:1])
     for column in range(len(columns.images)):
         embedded = [b for b in find(Embedded, column) if b.pixels]
         sides.append([*embedded, *find(Pixels, column), *find(Raw)][:1])

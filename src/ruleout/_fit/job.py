@@ -133,7 +133,7 @@ class TrainingSet:
         self.weights = None if job.weights is None else job.weights[self.rows]
         self.groups = None if job.groups is None else job.groups[self.rows]
         n_unlabelled = int((~job.y.labelled).sum())
-        self.traits = Traits(self.views, len(self.y), len(self.y.classes), n_unlabelled)
+        self.traits = Traits(self.views, *self.y.shape, n_unlabelled, job.deadline.seconds)
 
     def evidence(self, label_model: LabelModel) -> Evidence:
         return Evidence(self.y, label_model, self.weights)

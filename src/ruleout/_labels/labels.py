@@ -133,6 +133,12 @@ class Labels:
         sample = self[:: len(self) * len(self.classes) // 2**19 + 1]
         return len(self) * float(np.mean(information(1e-9 + ~np.asarray(sample).T) ** 0.75))
 
+    @property
+    def is_checked(self) -> Bools:
+        """Whether anyone but a rule speaks of each item."""
+        statements = self.statements
+        return np.bincount(statements.item, statements.source != Source.RULE, len(self)) > 0
+
     def is_from(self, *sources: Source) -> Bools:
         """The rows whose union has one of these sources."""
         return np.isin(self.union.source, sources)

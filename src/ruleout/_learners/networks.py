@@ -44,7 +44,7 @@ def train_dense(problem: Problem, x: Matrix) -> Trained:
     stack = DenseStack(x.shape[1], problem.n_classes, [options.seed] * len(rates), hidden, device)
     objective, rows = objective_for(problem, len(rates), device)
     schedule, model = _schedule_for(problem, "dense", len(rows), rates), wrap_dense(stack, x)
-    return _keep_best(problem, model, objective, schedule, model.inputs(x), rows)
+    return keep_best(problem, model, objective, schedule, model.inputs(x), rows)
 
 
 def train_images(problem: Problem, x: Matrix) -> Trained:
@@ -68,7 +68,7 @@ def train_images(problem: Problem, x: Matrix) -> Trained:
         objective = Consistency(cast(LossObjective, objective))
         model = replace(model, stack=AugmentedStack(module, augment, k, device))
     schedule = _schedule_for(problem, "cnn" if name == "cnn" else "deep", len(rows), [_RATE])
-    return _keep_best(problem, model, objective, schedule, inputs, rows)
+    return keep_best(problem, model, objective, schedule, inputs, rows)
 
 
 def train_own_module(problem: Problem, x: Matrix) -> Trained:
@@ -83,7 +83,7 @@ def train_own_module(problem: Problem, x: Matrix) -> Trained:
     model = wrap_module(network, module, pick_device(problem.options.device))
     objective, rows = objective_for(problem, 1, model.device)
     schedule = _schedule_for(problem, "own", len(rows), [_RATE])
-    result = _keep_best(problem, model, objective, schedule, model.inputs(x), rows)
+    result = keep_best(problem, model, objective, schedule, model.inputs(x), rows)
     cast(Network, unwrap(result.predictor)).attach(module)
     return result
 
@@ -107,7 +107,7 @@ def _schedule_for(problem: Problem, kind: str, examples: int, rates: list[float]
     return make_schedule(problem, epochs, batch, rates, [_DECAY])
 
 
-def _keep_best(
+def keep_best(
     problem: Problem, model: Trainable, loss: Objective, schedule: Schedule, x: Tensor, rows: Ints
 ) -> Trained:
     """Train, and keep the run and the epoch with the best held-out likelihood."""

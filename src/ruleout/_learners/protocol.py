@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ruleout._arrays import Array, Floats, Ints
-from ruleout._features.columns import Matrix
+from ruleout._features.columns import Block, Matrix
 from ruleout._labels.evidence import Evidence
 from ruleout._learners.likelihood import fit_pool_weights, fit_scale, losses
-from ruleout._learners.predictors import Predictor
+from ruleout._learners.predictors import Member, Predictor
 
 # Learners that hold n×K numbers for each fold stop here. Networks work in batches and go on.
 MOST_CELLS = 2**25
@@ -136,6 +136,8 @@ class Problem:
         unlabelled: Makes the features of rows without a label, for a learner that can use them.
         pool: The logits (K, validation rows) of the models so far. A costly learner goes on only
             while it adds to them.
+        prior: The model that gives the `offset`.
+        views: Of all rows, for a learner that reads them itself.
     """
 
     evidence: Evidence
@@ -146,6 +148,8 @@ class Problem:
     n_categories: int = 0
     unlabelled: Callable[[], Matrix | None] = lambda: None
     pool: Floats | None = None
+    prior: Member | None = None
+    views: Any = None
 
     def __len__(self) -> int:
         return len(self.evidence)
@@ -248,12 +252,14 @@ class Trained:
         predictor: The folds' models, averaged.
         refit: Trains a model with the chosen settings on other rows; None where that costs much.
         history: From `make_history`.
+        view: What gives the predictor its features, if the learner changed that.
     """
 
     logits: Floats
     predictor: Predictor
     refit: Callable[[Problem, Matrix], Predictor] | None = None
     history: History | None = None
+    view: Block | None = None
 
 
 def make_history(points: Sequence[Sequence[float]]) -> History:

@@ -13,6 +13,7 @@ from ruleout.errors import InputError
 _FEWEST_ROWS_TO_COMPARE = 60
 _FEWEST_ROWS_FOR_A_GRAPH, _FEWEST_UNLABELLED = 30, 200
 _MANY_ROWS = 20_000
+_FEWEST_ROWS_TO_TUNE, _MOST_WEIGHTS_TO_TUNE = 500, 200_000_000
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Traits:
     n: int
     k: int
     unlabelled: int = 0
+    time_left: float | None = None
 
     @property
     def pixels(self) -> bool:
@@ -39,6 +41,20 @@ class Traits:
         """About how many seconds a linear model takes on two cores."""
         return self.n * (self.k + 10) / 200_000
 
+    @property
+    def tuning(self) -> float:
+        """The same for tuning the text encoder, or on the GPU that it uses."""
+        encoder, texts = self.views.text_encoder, self.views.columns.texts
+        tokens = sum(encoder.lengths(column[:: len(column) // 200 + 1]).mean() for column in texts)
+        return max(self.n, 1000) * tokens * encoder.size / (3e11 if encoder.on_gpu else 5e9)
+
+    @property
+    def has_room_to_tune(self) -> bool:
+        encoder = self.n >= _FEWEST_ROWS_TO_TUNE and self.views.text_encoder
+        if not encoder or encoder.size > _MOST_WEIGHTS_TO_TUNE:
+            return False
+        return encoder.on_gpu if self.time_left is None else self.tuning < self.time_left
+
 
 @dataclass(frozen=True)
 class Family:
@@ -52,6 +68,7 @@ class Family:
         seconds: About how long it takes on two cores, to share out a time limit.
         split: Whether it trains on one split and not on folds.
         follows: The `model` of a cheaper family. If that gains little, this one is skipped.
+        once: Whether it is too slow to train again in each round of EM.
     """
 
     model: str
@@ -61,6 +78,7 @@ class Family:
     seconds: Callable[[Traits], float] = lambda data: 1
     split: bool = False
     follows: str | None = None
+    once: bool = False
 
     def view_of(self, views: Views) -> Block:
         return getattr(views, self.view)
@@ -82,12 +100,14 @@ _MLP = Family(
 _CNN = Family(
     "cnn", "CNN", "networks:train_images", "images", lambda d: min(200, d.n / 100), split=True
 )
+_TUNED = Family("finetune", "tuned encoder", "finetune:train_finetune", "positions")
+_TUNED = replace(_TUNED, seconds=lambda d: d.tuning, split=True, once=True)
 _DEEP = [replace(_CNN, model=name, name=name) for name in ("resnet32", "densenet22")]
 _DENSE = Family("linear", "linear", "networks:train_dense", "full", split=True)
 _OWN = Family("own", "your module", "networks:train_own_module", "raw", split=True)
 _SCIKIT = Family("own", "your classifier", "scikit:train_scikit", "full")
 _BY_MODEL = {one.model: one for one in (_LINEAR, _GRAPH, _KERNEL, _TREES, _MLP, _CNN, *_DEEP)}
-MODELS = ("auto", *_BY_MODEL)
+MODELS = ("auto", *_BY_MODEL, "finetune")
 _CONVOLUTIONAL = tuple(family.model for family in (_CNN, *_DEEP))
 _NETWORKS = ("auto", "linear", "mlp", *_CONVOLUTIONAL)
 
@@ -106,6 +126,11 @@ def suitable_families(data: Traits, options: Options) -> list[Family]:
             return [replace(_DENSE, model=model, name=_BY_MODEL[model].name)]
     if model == "auto":
         return _choose_families(data)
+    if model == "finetune":
+        if data.views.text_encoder is None:
+            lack = "--encoder must name one" if data.views.columns.texts else "no column holds text"
+            raise InputError(f"The model finetune tunes an encoder of texts alone, and {lack}.")
+        return [_TUNED, *_linear_families(data.views)]
     return _linear_families(data.views) if model == "linear" else [_BY_MODEL[model]]
 
 
@@ -128,6 +153,7 @@ def _choose_families(data: Traits) -> list[Family]:
         _TREES: rich and narrow_table and k <= 40 and can_grow_trees(),
         _MLP: rich,
         _CNN: data.pixels and n >= 2000,
+        _TUNED: data.has_room_to_tune,
     }
     return [family for family in suits if suits[family]]
 
@@ -167,7 +193,7 @@ def check_options(options: Options) -> None:
         )
     settings = ("epochs", "learning_rate", "weight_decay", "batch_size")
     given = [name for name in settings if getattr(options, name) is not None]
-    if given and not options.names_a_loss and (model == "linear" or model not in _NETWORKS):
+    if given and not options.names_a_loss and model in ("linear", "graph", "kernel", "trees"):
         raise InputError(
             f"{given[0]} is a setting of networks, and the model {model} sets its own by "
             "likelihood. Leave it out, or choose mlp, or linear with a named loss."

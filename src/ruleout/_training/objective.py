@@ -25,7 +25,10 @@ class Objective(ABC):
     Attributes:
         parameters: Its own, which train too.
         buffers: What else of it changes in training, and so belongs in a checkpoint.
+        lengths: The examples', if a batch should hold those of like length.
     """
+
+    lengths: Ints | None = None
 
     def __init__(self) -> None:
         self.parameters: list[Tensor] = []

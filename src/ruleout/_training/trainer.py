@@ -211,6 +211,11 @@ class Trainer:
     def _one_epoch(self, piece: Piece, advance: Callable[[float], None]) -> Tensor:
         rows = np.arange(piece.x.shape[0]) if piece.rows is None else piece.rows  # type: ignore[union-attr]
         order = torch.randperm(len(rows))
+        if (lengths := piece.objective.lengths) is not None:
+            full = order[: len(rows) - len(rows) % self.schedule.batch_size]
+            alike = full[torch.tensor(lengths)[full].argsort(stable=True)]
+            alike = alike.view(-1, self.schedule.batch_size)
+            full[:] = alike[torch.randperm(len(alike))].flatten()
         sizes = _batch_sizes(len(rows), self.schedule.batch_size)
         shares = [self._workers.share(size) if self._workers else None for size in sizes]
         own = [b[share or slice(None)] for b, share in zip(order.split(sizes), shares, strict=True)]
