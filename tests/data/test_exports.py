@@ -183,6 +183,14 @@ def test_the_manuals_options_and_the_suggested_ones(tmp_path, export):
     assert_read_rightly(ruleout.read(path, **keywords(str(caught.value).split("Try: ")[1])))
 
 
+def test_void_answers_inside_a_row_get_a_note(understand):
+    tasks = [studio(*item) for item in ITEMS]
+    for task in tasks[:2] + tasks[3:]:
+        del task["annotations"][2]
+    said = understand(tasks, **keywords(COMMANDS["Label Studio", "JSON"])).said
+    assert "line 3: an answer is rejected" in said
+
+
 def test_a_log_is_known_under_retyped_headings(tmp_path):
     header, rows = EXPORTS[export := ("Zooniverse", "classifications")].split("\n", 1)
     (path := tmp_path / "export").write_text(f"{header.replace('_', ' ').title()}\n{rows}")

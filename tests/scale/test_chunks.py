@@ -144,7 +144,17 @@ def test_ids_unite_across_chunks_and_counters_are_left_out(command, frame):
     options = "--not wrong --id key --model linear --selection uniform --memory 0.0002 --json"
     told = command(f"fit rows.csv {options} --out model").json
     assert (told["rows"], told["items"], told["classes"]) == (4000, 2000, ["ant", "bee", "cat"])
-    assert told["left_out"] == {"n": "row numbers", "key": "named by --id"}
+    assert told["left_out"] == {"n": "details of the single label", "key": "named by --id"}
+
+
+def test_row_numbers_are_known_across_the_holes_of_a_sample(monkeypatch, tmp_path, frame):
+    monkeypatch.setattr("ruleout._data.source._SAMPLE_ROWS", 500)
+    frame[0].assign(n=np.arange(6000) + 7).to_csv(path := tmp_path / "rows.csv", index=False)
+    data = ruleout.read(path, not_="wrong", memory=0.0005)
+    places = data.scan.places
+    assert (len(places), data.features.left_out) == (500, {"n": "row numbers"})
+    assert data.scan.sample.text("n").to_pylist() == [str(place + 7) for place in places]
+    assert abs(places.mean() - 3000) < 300
 
 
 @pytest.mark.parametrize("images", [False, True])

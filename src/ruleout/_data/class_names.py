@@ -154,17 +154,10 @@ def warn_of_doubtful_classes(
 ) -> None:
     """Warn of classes that may be typos, gaps or lists. `place` tells where one first stands."""
     for rare, common in list(_near_misses(counts).items())[:10]:
-        warn(
-            f"{place([rare])}: {shown(rare)} may be a typo for {shown(common)} ({counts[rare]:,} "
-            f"against {counts[common]:,} mentions). It counts as a class of its own until you "
-            "correct it."
-        )
+        warn(f"{place([rare])}: {shown(rare)} may be a typo for {shown(common)}, but stays as is.")
     # Beside a plus, a dash is a minus.
     if gaps := [name for name in counts if may_be_gap(name) and (name != "-" or "+" not in counts)]:
-        warn(
-            f"{file}: {listed(gaps)} is read as a class. If it means that a row has no "
-            "label, clear those cells, or list the real classes with --classes."
-        )
+        warn(f"{file}: {listed(gaps)} is read as a class. If it means no label, give --classes.")
     if "-1" in counts and "-2" not in counts and counts.keys() - {"-1", "0", "1"}:
         warn(f"{file}: -1 is read as a class. If it says nothing, pass --abstain -1.")
     keys = {class_key(name) for name in counts}

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow.compute as pc
 import scipy
 
-from ruleout._arrays import Array, Bools, Ints
+from ruleout._arrays import Array, Ints
 from ruleout._data.class_names import class_key
 from ruleout._data.features import image_array
 from ruleout._data.items import Items, Variation, one_row_each
@@ -25,7 +25,6 @@ from ruleout._features.images import open_image
 from ruleout._features.rows import as_rows
 from ruleout._features.schema import Schema, infer_kinds
 from ruleout._io.cells import as_text, is_tensor, is_text, matches, text_of, to_tensor, trimmed
-from ruleout._io.parsers import read_numbers
 from ruleout._io.table import Table
 from ruleout._labels.labels import MOST_DENSE_CLASSES, Labels
 from ruleout._labels.statements import Source
@@ -72,7 +71,7 @@ class Features(NamedTuple):
 def choose_features(
     table: Table,
     items: Items,
-    places: Ints | None,
+    places: Ints,
     y: Labels | None,
     labels: LabelOptions,
     columns: ColumnOptions,
@@ -80,8 +79,8 @@ def choose_features(
 ) -> Features:
     """The features of the items, whose labels are `y`. There may be none.
 
-    `places` are the rows' positions in a larger file, if they are a sample of one. `kinds` adds
-    to those in `columns`.
+    `places` are the items' rows in the file, of which `table` may be a sample. `kinds` adds to
+    those in `columns`.
     """
     used = used_columns(table, labels)
     flat, left_out = _flatten(table, used, labels, columns)
@@ -105,11 +104,8 @@ def choose_features(
         )
 
     cells, variations = one_row_each(flat, items)
-    per_line = _per_line_columns(variations, items, labels)
-    for name in [name for name in flat.columns if name not in kept]:
-        if places is not None and _counts_rows(flat, name, places):
-            leave_out(name, _ROW_NUMBERS)
-        elif name in per_line:
+    for name in _per_line_columns(variations, items, labels):
+        if name not in kept:
             leave_out(name, _PER_LINE)
     cells = cells.only(name for name in cells.columns if name not in left_out)
     if (array := image_array(cells)) is not None:
@@ -128,7 +124,7 @@ def choose_features(
             continue
         elif voted and y is not None and _is_answer_key(name, values, y):
             leave_out(name, _KEY)
-        elif what := _identifier(name, values, kind, position == 0 and table.named):
+        elif what := _identifier(name, values, kind, position == 0 and table.named, places):
             if not alone or _ID_NAME.search(name):
                 leave_out(name, what)
             elif values.dtype == object:  # With nothing else to learn from, single words are text.
@@ -201,16 +197,6 @@ def _per_line_columns(
     return varying if labels.by or mostly_repeated or by_chance < 1e-3 else []
 
 
-def _counts_rows(table: Table, name: str, places: Ints) -> bool:
-    """Whether a column counts the file's rows, which the holes of a sample would hide."""
-    if len(places) < 20 or is_tensor(cells := table.columns[name]):
-        return False
-    ends = [str(cells[0]), str(cells[-1])]
-    if not all(map(str.isdecimal, ends)) or int(ends[1]) - int(ends[0]) != np.ptp(places):
-        return False
-    return bool(np.ptp(read_numbers(table.text(name)) - places) == 0)
-
-
 def _has_votes(y: Labels, options: LabelOptions) -> bool:
     several = np.count_nonzero(y.statements.source == Source.TRUE) > y.labelled.sum()
     return bool(several or options.by or options.votes or options.ranked or options.counts)
@@ -225,7 +211,7 @@ def _is_answer_key(name: str, values: Array, y: Labels) -> bool:
     return not common or bool(_KEY_NAME.search(name))
 
 
-def _identifier(name: str, values: Array, kind: str, first: bool) -> str | None:
+def _identifier(name: str, values: Array, kind: str, first: bool, places: Ints) -> str | None:
     """What a column holds, if that only tells rows apart: row numbers or IDs."""
     named = _ID_NAME.search(name)
     if values.dtype.kind == "M" or len(values) < (3 if named else 20):
@@ -238,7 +224,8 @@ def _identifier(name: str, values: Array, kind: str, first: bool) -> str | None:
     if values.dtype.kind != "f":
         return _IDS if named or kind == "category" else None
     counts_up = distinct == len(filled) == np.ptp(filled) + 1
-    if counts_up and (named or first or (np.diff(filled) == 1).all()):
+    in_step = np.ptp(values - places) == 0  # Even across the holes of a sample.
+    if in_step or (counts_up and (named or first or (np.diff(filled) == 1).all())):
         return _ROW_NUMBERS
     # A table that was saved with its index has no heading there.
     return _IDS if named or (first and name == "column_1") else None
@@ -280,21 +267,13 @@ def _is_serial(name: str, values: Array, y: Labels) -> bool:
 
 
 def _warn_of_leak(file: str, name: str, values: Array, y: Labels | None) -> None:
+    column = f"{file}: column {shown(name)}"
     if name.lower() == "id" or (_ID_NAME.search(name) and len(pd.unique(values)) > 20):
-        warn(
-            f"{file}: column {shown(name)} looks like IDs, and is a feature. If rows that share "
-            "one belong together, pass it as --id or --group; or --drop it."
-        )
+        warn(f"{column} looks like IDs, and is a feature: pass it as --id or --group, or --drop.")
     if y is not None and (how := _gives_label_away(values, y)):
-        warn(
-            f"{file}: column {shown(name)} gives the label away: {how}. If new rows won't have "
-            "it, leave it out with --drop; --keep silences this."
-        )
+        warn(f"{column} gives the label away: {how}. --drop it if new rows lack it, or --keep it.")
     elif y is not None and _holds_labels(name, values, y):
-        warn(
-            f"{file}: column {shown(name)} holds the classes' names, and is a feature. If they "
-            "are labels, name it with --is, --not, --rejected or --votes; --keep silences this."
-        )
+        warn(f"{column} holds the classes' names. Name it with a label option, or with --keep.")
 
 
 def _gives_label_away(values: Array, y: Labels) -> str | None:
@@ -395,18 +374,9 @@ def picture_paths(X: Any, kinds: Mapping[str, str]) -> list[Array]:
     return [X[name].to_numpy() for name, kind in kinds.items() if kind == "image"]
 
 
-def is_readable(path: str) -> bool:
-    """Whether the whole picture can be decoded."""
+def are_readable(pictures: list[Array], row: int) -> bool:
+    """Whether all of a row's pictures can be decoded."""
     try:
-        open_image(path, 1)
+        return all(open_image(paths[row], 1) for paths in pictures)
     except InputError:
         return False
-    return True
-
-
-def unreadable(X: Any, kinds: Mapping[str, str]) -> Bools:
-    """The rows with a picture that can't be read."""
-    rows = np.zeros(len(X), dtype=bool)
-    for paths in picture_paths(X, kinds):
-        rows |= [not is_readable(path) for path in paths]
-    return rows

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Array, Bools, Floats, Ints
-from ruleout._data.columns import Features, choose_features, unreadable
+from ruleout._data.columns import Features, are_readable, choose_features, picture_paths
 from ruleout._data.description import as_html, as_text, sections
 from ruleout._data.features import expected_columns, parse, unshared
 from ruleout._data.items import (
@@ -388,11 +388,8 @@ class Dataset:
             cells = one_row_each(table, items)[0]
             return Features(cells, self._parse(cells, schema), schema, {})
         y, options = self.y, (self.label_options, self.column_options, self.given_kinds or {})
-        places = self.scan.places[~self._set_aside[self.items.of_row[self.scan.places]]]
         own = None if y is None else y[positions]
-        chosen = choose_features(
-            table, items, None if self.scan.is_whole else places, own, *options
-        )
+        chosen = choose_features(table, items, self.first_rows[positions], own, *options)
         if y is not None and chosen.schema.kinds:
             warn_of_weak_labels(table.file, y)
         schema = replace(chosen.schema, id=self.id_column, group=self._group_column)
@@ -423,12 +420,8 @@ class Dataset:
                 f"{listed(table.columns, 30)}.{suggestion(table)}"
             )
         if not (may_be_blank or self.y.sizes.any()):
-            log = self._logs[0]
-            names = [log.options.answer] if log.options.answer else log.options.names
-            raise InputError(
-                f"{log.table.file} has no usable label: no row rules out some classes and leaves "
-                f"others. Fill in {listed(names)} for some rows."
-            )
+            file = self._logs[0].table.file
+            raise InputError(f"{file} has no usable label: no row rules out only some classes.")
         return self.y
 
     def check_ids(self) -> None:
@@ -518,9 +511,12 @@ class Dataset:
         every = replace(self, label_options=replace(self.label_options, skip_unreadable=False))
         with warnings.catch_warnings(action="ignore"):  # Nor are its warnings recorded.
             schema = Context().run(lambda: every.schema)
-            rows = [unreadable(self._parse(chunk, schema), schema.kinds) for chunk in self.source]
+            readable = []
+            for chunk in self.source:
+                pictures = picture_paths(self._parse(chunk, schema), schema.kinds)
+                readable += [are_readable(pictures, row) for row in range(len(chunk))]
         table, of_row = self.scan.table, self.items.of_row
-        items = np.bincount(of_row, ~np.concatenate(rows)) == 0
+        items = np.bincount(of_row, readable) == 0
         if items.all():
             raise InputError(f"No picture of {table.file} can be read. Correct their paths.")
         why = "a picture can't be read, so these rows are set aside."

@@ -63,16 +63,10 @@ def _find_features(table: Table, names: list[str]) -> dict[str, str]:
         if not numbered:
             warn(f"{table.file} has no header, so its columns are read as {listed(names)}.")
         elif table.named and table.format != "numpy" and len(names) > 1:
-            warn(
-                f"{table.file}: the model was fitted on columns without names, so these are taken "
-                f"by position: {listed(table.columns)}. Check that it was fitted in this order."
-            )
+            warn(f"The model's columns have no names, so go by position: {listed(table.columns)}.")
         return dict(zip(names, table.columns, strict=True))
     if numbered:
-        raise InputError(
-            f"{table.file} has {len(table.columns):,} columns, but the model was fitted on "
-            f"{len(names):,} without names. Give it just those, in the same order."
-        )
+        raise InputError(f"{table.file} must have just the model's {len(names):,} unnamed columns.")
     missing = [name for name in names if name not in sources]
     spare = table.columns.keys() - sources.values()
     what = f"column {shown(missing[0])}" if len(missing) == 1 else f"columns {listed(missing)}"

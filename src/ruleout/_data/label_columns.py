@@ -3,9 +3,9 @@
 A new kind needs an option in `options.py`, and a row of `KINDS`.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,14 +24,13 @@ from ruleout._io.limits import MOST_NAME_CHARACTERS
 from ruleout._io.parsers import read_numbers
 from ruleout._io.table import Table
 from ruleout._labels.build import ANSWERS
-from ruleout._labels.classes import Mentions
+from ruleout._labels.classes import Mentions, matrix_mentions
 from ruleout._labels.columns import (
     ABSTAINS,
     StatementColumn,
+    as_candidates,
     as_complementary,
-    as_ranking,
-    as_scores,
-    counted,
+    as_votes,
     is_count,
 )
 from ruleout._labels.statements import Source
@@ -47,7 +46,7 @@ class LabelKind(NamedTuple):
     """How the columns that one option names are read.
 
     Attributes:
-        statements: Turns the classes that a column names into statements.
+        source: That of its statements.
         one_class: Whether a cell names just one class. Of scores, the best then counts.
         voters: Whether each column is a voter, who may abstain or give scores.
         spreads: Whether a lone column of equally long lists stands for several columns.
@@ -56,7 +55,7 @@ class LabelKind(NamedTuple):
         ranks: Whether a cell's order counts, so that `>` may part its classes.
     """
 
-    statements: Callable[["LabelColumn", Mentions], list[StatementColumn]]
+    source: Source
     one_class: bool = False
     voters: bool = False
     spreads: bool = False
@@ -86,22 +85,12 @@ class LabelColumn:
     def by_class(self, classes: list[str], keys: Collection[str]) -> Mentions:
         """The mentions in such labels. `keys` are those of the names that a heading may hold."""
         table, first = self.table, self.names[0]
-        names = classes_in_headings(self.names, keys)
-        if self.kind.tallies:
-            values = np.stack([_read_counts(table, name) for name in self.names], axis=1)
-            return counted(values, names, first).mentions
-        if len(self.names) > 1:
-            mask = np.stack([table.holds(name, YES) for name in self.names], axis=1)
-        else:
-            mask = to_tensor(table.columns[first])
-            names = classes or [*map(str, range(mask.shape[1]))]
-        if len(names) != mask.shape[1]:
-            raise InputError(
-                f"{table.file}: the mask {shown(first)} has {mask.shape[1]:,} columns, but there "
-                f"are {len(names):,} classes. Give it one column a class."
-            )
-        rows, codes = mask.nonzero()
-        return Mentions(first, len(table), rows, codes, names)
+        if self.kind.tallies or len(self.names) > 1:
+            read = _read_counts if self.kind.tallies else partial(Table.holds, words=YES)
+            values = np.stack([read(table, name) for name in self.names], axis=1)
+            return matrix_mentions(values, first, classes_in_headings(self.names, keys))
+        mask = to_tensor(table.columns[first]).astype(bool)
+        return matrix_mentions(mask, first, classes or [*map(str, range(mask.shape[1]))])
 
     def cells(self) -> Mentions:
         """Each cell as one mention."""
@@ -114,12 +103,21 @@ class LabelColumn:
         # The pattern is slow to compile, so lengths come first.
         if flags(pc.greater(pc.binary_length(cells), MOST_NAME_CHARACTERS)).any():
             long = matches(cells, f"[^{CELL_MARKS}]{{{MOST_NAME_CHARACTERS + 1}}}")
-            why = (
-                f"looks like free text, and is longer than the limit of {MOST_NAME_CHARACTERS} "
-                f"characters for a class's name. Give {self.flag} the column of the classes."
-            )
+            why = f"is past the limit of {MOST_NAME_CHARACTERS} characters for a class's name."
             table.refuse_cells(name, long[codes], why)
         return Mentions(name, len(table), np.arange(len(table)), codes, cells.to_pylist())
+
+    def statements(self, mentions: Mentions) -> list[StatementColumn]:
+        """What the column says, given the classes that it names."""
+        kind = self.kind
+        if kind.source == Source.COMPLEMENTARY:
+            return [as_complementary(mentions)]
+        if kind.source == Source.ANSWER:
+            rejections = [StatementColumn(mentions, Source.ANSWER, False)]
+            return rejections if kind.rules_out else _answered(self, mentions)
+        if kind.voters:
+            return as_votes(mentions, None, kind.ranks)
+        return as_candidates(mentions, kind.source, self.options.by is not None)
 
     def abstains(self, cell: str, classes: Collection[str]) -> bool:
         """Whether a cell says nothing. Only --abstain silences a class; `classes` are keys."""
@@ -160,36 +158,6 @@ class LabelColumn:
         return yes, no, np.isin(words, SKIPS)[codes]
 
 
-def _ruled_out(_: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
-    return [as_complementary(mentions)]
-
-
-def _rejected(_: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
-    return [StatementColumn(mentions, Source.ANSWER, False)]
-
-
-def _candidates(source: Source) -> Callable[[LabelColumn, Mentions], list[StatementColumn]]:
-    def statements(column: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
-        named, negated = mentions.split()
-        against = Source.COMPLEMENTARY if column.options.by is None else Source.VOTE
-        return [StatementColumn(negated, against, False), StatementColumn(named, source, True)]
-
-    return statements
-
-
-def _votes(_: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
-    named, negated = mentions.split()
-    against = StatementColumn(replace(negated, counts=None), Source.VOTE, False)
-    if named.counts is not None:
-        return [as_scores(named, None), against]
-    return [StatementColumn(named, Source.TRUE, True), against]
-
-
-def _ranking(column: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
-    votes, against = _votes(column, mentions)
-    return [votes if votes.source == Source.SCORE else as_ranking(votes.mentions, None), against]
-
-
 def _answered(column: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
     table, suggested, (yes, no, _) = column.table, mentions.split()[0], column.answers
     orphans = (yes | no) & (np.bincount(suggested.rows, minlength=len(table)) == 0)
@@ -211,17 +179,17 @@ def _answered(column: LabelColumn, mentions: Mentions) -> list[StatementColumn]:
     ]
 
 
-TRUE_CLASS = LabelKind(_candidates(Source.TRUE), one_class=True)
+TRUE_CLASS = LabelKind(Source.TRUE, one_class=True)
 KINDS = {
-    "--not": LabelKind(_ruled_out, rules_out=True),
-    "--rejected": LabelKind(_rejected, rules_out=True),
-    "--one-of": LabelKind(_candidates(Source.PARTIAL)),
+    "--not": LabelKind(Source.COMPLEMENTARY, rules_out=True),
+    "--rejected": LabelKind(Source.ANSWER, rules_out=True),
+    "--one-of": LabelKind(Source.PARTIAL),
     "--is": TRUE_CLASS,
     "--truth": TRUE_CLASS,
-    "--counts": LabelKind(_candidates(Source.TRUE), spreads=True, tallies=True),
-    "--votes": LabelKind(_votes, voters=True, spreads=True),
-    "--ranked": LabelKind(_ranking, voters=True, ranks=True),
-    "--suggested": LabelKind(_answered, one_class=True),
+    "--counts": LabelKind(Source.TRUE, spreads=True, tallies=True),
+    "--votes": LabelKind(Source.TRUE, voters=True, spreads=True),
+    "--ranked": LabelKind(Source.TRUE, voters=True, ranks=True),
+    "--suggested": LabelKind(Source.ANSWER, one_class=True),
 }
 
 
@@ -293,8 +261,6 @@ def _read_propensities(column: LabelColumn, needed: Bools) -> Floats | None:
         return None
     table, name = column.table, column.table.column(column.options.propensity, "--propensity")
     chances, _ = parse_columns(table, {name: ColumnFormat("number")})[name]
-    why = (
-        "is no propensity. Give the chance with which the class was suggested: above 0, at most 1."
-    )
+    why = "is no propensity, which is the chance of the suggestion: above 0, at most 1."
     table.refuse_cells(name, (chances <= 0) | (chances > 1) | (np.isnan(chances) & needed), why)
     return chances

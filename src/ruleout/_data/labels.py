@@ -61,9 +61,9 @@ def read_labels(
     fixed = None if model_classes is None else [*map(str, model_classes)]
     mentions, names, merged = read_mentions(columns, options, fixed, open_ended)
     _warn_of_unused_abstentions(columns, options)
-    if fixed is not None:
-        _warn_of_new_classes(columns, mentions, fixed, names[len(fixed) :])
-    elif options.classes is None:
+    if fixed is not None and (new := names[len(fixed) :]):
+        warn(f"The model doesn't know {listed(new)}. Where that is the class, it counts as wrong.")
+    if fixed is None and options.classes is None:
         _warn_of_misreadings(columns, names)
         if len(names) == 1 and any(
             column.options.answer or one.split()[1].rows.size
@@ -166,7 +166,7 @@ def _statements(
         if name in SOURCE_NAMES and name not in trusted:
             name = f"{name} votes" if kind.voters else f"{name} in {Path(table.file).name}"
         name, is_vote = "counts" if kind.tallies else name, kind.voters or kind.tallies
-        for one in kind.statements(column, mentions):
+        for one in column.statements(mentions):
             one = replace(one, by=name if is_annotator else None, heading=name, is_vote=is_vote)
             stated += [one] if one.mentions.rows.size else []
     # Several columns of candidates, such as a first and a second choice, make one shortlist.
@@ -232,10 +232,7 @@ def used_columns(table: Table, options: LabelOptions) -> list[str]:
 def _check_classes(columns: list[LabelColumn], mentions: list[Mentions], names: list[str]) -> None:
     file, used = columns[0].table.file, listed([name for one in columns for name in one.names])
     if not any(one.rows.size for one in mentions):
-        raise TooFewClassesError(
-            f"{file} has no usable label: {used} is blank in every row. Label some rows, or name "
-            "another column."
-        )
+        raise TooFewClassesError(f"{file} has no usable label: {used} is blank in every row.")
     if len(names) == 1:
         advice = "name the class of the unlabelled rows with --otherwise"
         if names[0].lower() in YES:
@@ -243,18 +240,6 @@ def _check_classes(columns: list[LabelColumn], mentions: list[Mentions], names: 
         raise TooFewClassesError(
             f"{file}: {used} names only one class, {shown(names[0])}, and a classifier needs two "
             f"or more. List them all with --classes, or {advice}."
-        )
-
-
-def _warn_of_new_classes(
-    columns: list[LabelColumn], mentions: list[Mentions], known: list[str], new: list[str]
-) -> None:
-    if new:
-        headings = [one.argument for one in mentions if {*new} & {*one.names}]
-        warn(
-            f"{columns[0].table.file}: the model doesn't know {listed(new)}, named in "
-            f"{listed(headings)}. Where that is the class, its predictions count as wrong."
-            f"{did_you_mean(new[0], known)}"
         )
 
 

@@ -22,7 +22,6 @@ from ruleout._data.label_cells import Entry, is_one_name, read_object, split_cel
 from ruleout._data.label_columns import LabelColumn, LabelKind
 from ruleout._data.option_values import read_classes, read_groups
 from ruleout._data.options import LabelOptions
-from ruleout._data.suggestions import suggestion
 from ruleout._io.limits import MOST_CLASSES
 from ruleout._labels.classes import Mentions
 from ruleout._messages import did_you_mean, listed, shown, warn
@@ -64,7 +63,8 @@ def read_mentions(
     for column, one in zip(columns, mentions, strict=True):
         counts.update(_count(one, renamed))
         if column.kind.one_class:
-            _refuse_several(column, one.split()[0])
+            why = f"names several classes, but {column.flag} takes one. Use --one-of."
+            column.table.refuse_cells(one.argument, np.bincount(one.split()[0].rows) > 1, why)
     if not given:
         for column, one in zip(columns, mentions, strict=True):
             _refuse_free_text(column, one, counts)
@@ -150,8 +150,7 @@ def _read_objects(column: LabelColumn, cells: Mentions, classes: set[str]) -> di
                 raise ValueError("scores must be 0 or more, so turn logits into probabilities")
         except ValueError as error:
             place = column.table.at(cells.rows[np.argmax(cells.codes == code)], cells.argument)
-            hint = suggestion(column.table.only(column.names)) if "fields" in str(error) else ""
-            raise InputError(f"{place}: {shown(cell)} is no label: {error}.{hint}") from error
+            raise InputError(f"{place}: {shown(cell)} is no label: {error}.") from error
         objects[cell] = held
     return _choose_names(objects, column.kind)
 
@@ -198,37 +197,23 @@ def _count(mentions: Mentions, renamed: Mapping[str, str]) -> Counter[str]:
     return counts
 
 
-def _refuse_several(column: LabelColumn, mentions: Mentions) -> None:
-    if (several := np.flatnonzero(np.bincount(mentions.rows) > 1)).size:
-        names = [mentions.names[code] for code in mentions.codes[mentions.rows == several[0]]]
-        raise InputError(
-            f"{column.table.at(several[0], mentions.argument)}: {column.flag} takes one class a "
-            f"row, but this has {listed(names)}. Keep one, or pass candidates with --one-of."
-        )
-
-
 def _refuse_free_text(column: LabelColumn, mentions: Mentions, counts: Counter[str]) -> None:
-    names, rows = mentions.names, mentions.rows
-    where = f"{column.table.file}: column {shown(mentions.argument)}"
-    opening = f"{where} names {len(names):,} different classes"
-    fix = f"Give {column.flag} the column that holds the classes"
+    names, rows, heading = mentions.names, mentions.rows, shown(mentions.argument)
+    opening = f"{column.table.file}: column {heading} names {len(names):,} different classes"
     if len(counts) > MOST_CLASSES and len(names) > MOST_CLASSES / 10:
-        raise InputError(f"{opening}, and the limit is {MOST_CLASSES:,}. Is it free text? {fix}.")
-    if column.is_by_class:
+        raise InputError(f"{opening}, and the limit is {MOST_CLASSES:,}. Is it free text?")
+    if column.is_by_class or len(names) < 10:
         return
-    fix += "; if these are classes, list them with --classes."
-    once = [name for name in names if counts[name] == 1]
-    if len(names) < 30 or len(once) < 0.6 * len(names):
-        # Real classes may have long names too, but then each is named often.
-        rare = len(rows) < 5 * len(names)
-        if len(names) >= 10 and np.mean([len(n.split()) for n in names]) >= (4 if rare else 7):
-            warn(f"{opening}, such as {shown(names[0])}. That looks like free text. {fix}")
-        return
-    wordy = np.mean([len(name.split()) for name in once]) >= 4
-    fractions = np.mean([bool(re.fullmatch(r"-?\d*[.,]\d+", name)) for name in once]) > 0.5
-    one_each = len(rows) == len(np.unique(rows)) and len(once) >= 0.98 * len(rows)
-    if wordy or fractions or one_each:
-        raise InputError(
-            f"{opening}, most of them once, such as {shown(once[0])}. That looks like free text, "
-            f"IDs or measurements. {fix}"
-        )
+    message = (
+        f"{opening}, such as {shown(names[0])}. That looks like free text, IDs or measurements. "
+        "If these are classes, list them with --classes."
+    )
+    words = np.mean([len(name.split()) for name in names])
+    once = sum(counts[name] == 1 for name in names)
+    fractions = np.mean([bool(re.fullmatch(r"-?\d*[.,]\d+", name)) for name in names]) > 0.5
+    one_each = len(rows) == len(np.unique(rows)) and once >= 0.98 * len(rows)
+    if len(names) >= 30 and once >= 0.6 * len(names) and (words >= 4 or fractions or one_each):
+        raise InputError(message)
+    # Real classes may have long names too, but then each is named often.
+    if words >= (4 if len(rows) < 5 * len(names) else 7):
+        warn(message)

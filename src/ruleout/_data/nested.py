@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -156,13 +157,15 @@ def explode(table: Table, names: Sequence[str], void: Mapping[str, set[str]]) ->
     roots = {name: root for name in names if (root := root_of(table, name))}
     paths = {name: [root, *name[len(root) + 1 :].split(".")] for name, root in roots.items()}
     values = {root: table.columns[root].to_pylist() for root in roots.values()}
-    by_row, walk = [], _Walk(void)
+    by_row, walk, voided = [], _Walk(void), np.zeros(len(table), dtype=bool)
     for row in range(len(table)):
         try:
             by_row.append(walk.lines({root: cells[row] for root, cells in values.items()}, paths))
         except (ValueError, RecursionError) as error:
             place = table.at(row, next(iter(values)))
             raise InputError(f"{place}: the JSON can't be read ({error}).") from error
+        voided[row], walk.met_void = walk.met_void, False
+    table.warn_of_rows(voided, "an answer is rejected, skipped or withdrawn, so it is no label.")
     lines = [line for own in by_row for line in own]
     rows = np.repeat(np.arange(len(table)), list(map(len, by_row)))
     columns, keys = {}, walk.keys
@@ -195,32 +198,22 @@ def explode(table: Table, names: Sequence[str], void: Mapping[str, set[str]]) ->
 
 def side_by_side(table: Table, names: Sequence[str], by: str) -> tuple[Table, Ints]:
     """As `explode`, where `by` holds lists of annotators, and the others their answers."""
-    lists = {name: _lists(table, name) for name in dict.fromkeys([by, *names])}
-    counts = list(map(len, lists[by]))
+    lists = {name: [*map(_entries, table.text(name).to_pylist())] for name in (by, *names)}
+    counts, columns = np.array([*map(len, lists[by])]), {}
     for name, cells in lists.items():
-        if uneven := [row for row, cell in enumerate(cells) if len(cell) != counts[row]]:
-            raise InputError(
-                f"{table.at(uneven[0], name)}: this must be a list with an entry for each labeller "
-                f"in {shown(by)}."
-            )
+        why = f"must be a list with an entry for each labeller in {shown(by)}."
+        table.refuse_cells(name, counts != [*map(len, cells)], why)
+        columns[name] = strings(text_of(one) for cell in cells for one in cell)
     rows = np.repeat(np.arange(len(table)), counts)
-    columns = {
-        name: from_values([text_of(one) for cell in cells for one in cell])
-        for name, cells in lists.items()
-    }
     return replace(table.only([]).take(rows), columns=columns), rows
 
 
-def _lists(table: Table, name: str) -> list[list[Any]]:
-    def entries(row: int, cell: str) -> list[Any]:
-        if not cell.startswith("["):
-            return [cell] if cell else []
-        try:
+def _entries(cell: str) -> list[Any]:
+    """Those of a list. Any other cell is one entry, which the reader of labels will judge."""
+    if cell.startswith("["):
+        with suppress(ValueError):
             return written_list(cell, gaps=True) or list(parse_cell(cell))
-        except ValueError as error:
-            raise InputError(f"{table.at(row, name)}: the list can't be read ({error}).") from error
-
-    return [entries(*pair) for pair in enumerate(table.text(name).to_pylist())]
+    return [cell] if cell else []
 
 
 def question_of(answer: dict[str, Any]) -> str | None:
@@ -249,6 +242,7 @@ class _Walk:
         keys: The steps that were there to take.
         questions: For each path that names none, those it met, and how many steps then remained.
         wordings: For each path, how its question was put. Workflows reuse a name such as `T0`.
+        met_void: Whether an element was left out for its status.
     """
 
     def __init__(self, void: Mapping[str, set[str]]) -> None:
@@ -256,7 +250,7 @@ class _Walk:
         self.questions: dict[str, dict[str, int]] = {}
         self.wordings: dict[str, dict[str, None]] = {}
         self._spellings: dict[str, str] = {}
-        self._void = void
+        self._void, self.met_void = void, False
 
     def lines(self, value: Any, paths: dict[str, list[str]]) -> list[dict[str, Any]]:
         """The values at the ends of the paths."""
@@ -270,6 +264,7 @@ class _Walk:
             value = parse_cell(value.lstrip())
         if isinstance(value, list):
             standing = [one for one in value if not is_void(one, self._void)]
+            self.met_void |= len(standing) < len(value)
             return [line for one in standing for line in self.lines(one, paths)] or [here]
         if not isinstance(value, dict):
             return [here]

@@ -24,7 +24,7 @@ from ruleout._io.read import read_table
 from ruleout._io.source import Source
 from ruleout._io.table import Table, frame_table
 from ruleout._labels.selection import checked_matrix
-from ruleout._messages import did_you_mean, listed, shown
+from ruleout._messages import check_choice, listed, shown
 from ruleout.errors import InputError
 
 _HEADINGS = ("class", "classes", "name", "names", "label", "labels", "category")
@@ -80,10 +80,7 @@ def read_classes(value: str) -> list[str]:
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"--classes lists {listed(twice)} twice. List each class once.")
     if not 2 <= len(names) <= MOST_CLASSES:
-        raise InputError(
-            f"--classes must list from 2 to {MOST_CLASSES:,} classes, and lists {len(names):,}. "
-            "Write them as a,b,c, or name a file with one on each line."
-        )
+        raise InputError(f"--classes takes 2 to {MOST_CLASSES:,} classes, not {len(names):,}.")
     return names
 
 
@@ -134,13 +131,9 @@ def _from_line(line: str) -> list[str]:
 
 def read_selection(value: str, words: tuple[str, ...], classes: Array) -> str | Floats:
     """One of the words that a command takes, or the matrix in a file, in the classes' order."""
-    if value in words:
+    if value in words or not os.path.exists(value):  # noqa: PTH110 - Path raises on a long name.
+        check_choice("--selection, and no such file:", value, words)
         return value
-    if not os.path.exists(value):  # noqa: PTH110 - Path raises on a long name.
-        raise InputError(
-            f"--selection {shown(value)} is neither a file nor one of: {', '.join(words)}."
-            f"{did_you_mean(value, words)}"
-        )
     matrix = read_matrix(read_table(value, expect=None), [*map(str, classes)])
     try:
         return checked_matrix(matrix, classes)

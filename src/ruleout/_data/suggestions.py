@@ -1,6 +1,5 @@
 """Where the options name no labels, or the wrong columns, suggest those that would."""
 
-import os
 import re
 import shlex
 from collections import defaultdict
@@ -51,16 +50,13 @@ def suggestion(table: Table) -> str:
         return " Try: --is folder" if len(table.text("folder").unique()) > 1 else ""
     table = table.only(list(table.columns)[:_COLUMNS]).take(np.arange(min(len(table), _ROWS)))
     leaves, is_own = _values(table), bookkeeping(table, None)
+    for pattern, names in tick_columns(table).items():
+        if _LABEL.search(pattern):  # Together, the columns are one of lists.
+            ticks = np.transpose([table.holds(name, YES) for name in names])
+            leaves = {path: values for path, values in leaves.items() if path not in names}
+            leaves[pattern] = [np.flatnonzero(row).tolist() for row in ticks]
     paths = [path for path, values in leaves.items() if _may_be_labels(path, values)]
-    ticks = {
-        pattern: names for pattern, names in tick_columns(table).items() if _LABEL.search(pattern)
-    }
-    paths = [path for path in paths if not any(path in names for names in ticks.values())]
-    for pattern, names in ticks.items():
-        leaves[pattern] = [
-            [*row[row]] for row in np.transpose([table.holds(n, YES) for n in names])
-        ]
-    named = [*filter(_LABEL.search, paths), *ticks]
+    named = [*filter(_LABEL.search, paths)]
     others = [path for path in paths if not is_own(path) and not _are_sentences(leaves[path])]
     mixed = any(vendor.mixed for vendor in vendors_of(table))
     paths = [*dict.fromkeys(named + others)][:3] if mixed else named or others
@@ -84,11 +80,10 @@ def _values(table: Table) -> dict[str, list[Any]]:
         for cell in () if is_tensor(cells) else table.text(name).to_pylist():
             with suppress(ValueError):
                 cell = parse_cell(cell) if cell[:1] in ("[", "{") else cell
+            # In a flat export, single choices stand bare, and several under this key.
+            cell = cell["choices"] if isinstance(cell, dict) and [*cell] == ["choices"] else cell
             for path, value in _leaves(name, cell):
                 leaves[path].append(value)
-    for path in [path for path in leaves if path.endswith(".choices")]:
-        if (whole := path.removesuffix(".choices")) in leaves:  # Single choices stand bare.
-            leaves[whole] += leaves.pop(path)
     # A path names its question only where there are several.
     asked = {question for path in leaves for question in re.findall("\0.*?\0", path)}
     step = r".\1" if len(asked) > 1 else ""
@@ -96,19 +91,12 @@ def _values(table: Table) -> dict[str, list[Any]]:
 
 
 def tick_columns(table: Table) -> dict[str, list[str]]:
-    """Sets of columns of ticks that are named alike, by the value of an option that names them."""
+    """Sets of columns of ticks, by the pattern that names them: `not_*`, or `Answer.*.on`."""
     sets: dict[str, list[str]] = defaultdict(list)
     for name, cells in table.columns.items():
-        opening = re.match(r".+?[\W_]", name)
-        if opening and not is_tensor(cells) and table.holds(name, YES + NO).all():
-            sets[opening[0]] += [] if table.holds(name, [""]).all() else [name]
-    ticks = {}
-    for start, names in sets.items():
-        if len(names) > 1:
-            end = os.path.commonprefix([name[len(start) :][::-1] for name in names])  # noqa: RUF071
-            pattern = f"{start}*{re.sub(r'^[^._ ]*', '', end[::-1])}"
-            ticks[pattern if named_by(table, [pattern], "") == names else ",".join(names)] = names
-    return ticks
+        if not is_tensor(cells) and table.holds(name, YES + NO).all():
+            sets[re.sub(r"(?<=.[\W_])[^.]+", "*", name, count=1)].append(name)
+    return {pattern: names for pattern, names in sets.items() if len(names) > 1}
 
 
 def _are_sentences(values: list[Any]) -> bool:
@@ -142,11 +130,8 @@ def _may_be_labels(path: str, values: list[Any]) -> bool:
     names = [text_of(n) for cell in cells for n in (cell if isinstance(cell, list) else [cell])]
     distinct = set(names)
     plain = all(len(name) <= 80 and not re.fullmatch(r"-?\d+\.\d+", name) for name in distinct)
-    return (
-        plain
-        and 2 <= len(distinct) <= np.clip(len(names) / 2, 3, 100)
-        and distinct != {"true", "false"}
-    )
+    few = 2 <= len(distinct) <= np.clip(len(names) / 2, 3, 100)
+    return plain and few and distinct != {"true", "false"}
 
 
 def _flag(path: str, values: list[Any]) -> str:

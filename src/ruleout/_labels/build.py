@@ -12,19 +12,22 @@ from ruleout._labels.classes import (
     Mentions,
     as_cells,
     class_array,
-    column_names,
+    matrix_mentions,
     mentions,
+    refuse_rows,
     sorted_classes,
     warn_of_lookalikes,
 )
 from ruleout._labels.columns import (
     StatementColumn,
     annotator_names,
+    as_candidates,
     as_complementary,
-    from_counts,
+    by_class,
     from_ranked,
     from_scores,
     from_votes,
+    headings,
     log_statements,
     with_negations,
     without_abstentions,
@@ -121,8 +124,9 @@ def labels(
     if rejected is not None:
         columns.append(StatementColumn(mentions(rejected, "rejected"), Source.ANSWER, False))
     if counts is not None:
-        columns.append(from_counts(counts, order))
-        order = class_array(columns[-1].mentions.names) if order is None else order
+        tally = by_class(counts, order, "counts")
+        columns.append(StatementColumn(tally, Source.TRUE, True, is_vote=True))
+        order = class_array(tally.names) if order is None else order
     if votes is not None:
         columns += from_votes(votes, order, abstain)
     if scores is not None:
@@ -130,10 +134,7 @@ def labels(
     if ranked is not None:
         columns += from_ranked(ranked)
     if not columns:
-        raise InputError(
-            "No labels were given. Pass not_, is_, one_of, suggested and answer, votes, counts, "
-            "scores or ranked."
-        )
+        raise InputError("No labels were given. Pass some, such as not_, is_, one_of or votes.")
     lengths = {column.mentions.argument: column.mentions.n_rows for column in columns}
     by = None if by is None else annotator_names(as_cells(by, "by"))
     item = None if item is None else np.asarray(as_cells(item, "item"))
@@ -153,10 +154,7 @@ def labels(
     if len(order) == 0:
         raise InputError("There is no usable label: every cell is blank. Label some rows.")
     if len(order) == 1:
-        raise InputError(
-            f"The labels name only one class, {shown(order[0])}, and a classifier needs two or "
-            "more. List all the classes: ruleout.labels(..., classes=[...])."
-        )
+        raise InputError(f"The labels name only one class, {shown(order[0])}. Pass classes=[...].")
     if classes is None:
         warn_of_lookalikes(order)
     return gather([log_statements(columns, order, item, by)], n_items, order, otherwise)
@@ -173,24 +171,18 @@ def as_labels(y: Any, classes: Array | None = None) -> Labels:
 def _true_labels(named: Mentions, classes: Array | None, voted: bool) -> list[StatementColumn]:
     """One class a row. "!cat" rules out "cat", where that is a class."""
     spelled = {str(name) for name in (named.names if classes is None else classes)}
-    if not any(name[1:] in spelled for name in map(str, named.names) if name[0] == "!"):
-        return [StatementColumn(named.one_a_row(), Source.TRUE, True)]
-    named, negated = with_negations([named], classes)[0].split()
-    return [
-        StatementColumn(negated, Source.VOTE if voted else Source.COMPLEMENTARY, False),
-        StatementColumn(named.one_a_row(), Source.TRUE, True),
-    ]
+    if any(name[1:] in spelled for name in map(str, named.names) if name[0] == "!"):
+        (named,) = with_negations([named], classes)
+    named.split()[0].one_a_row()
+    return as_candidates(named, Source.TRUE, voted)
 
 
 def _propensities(values: Any, n_rows: int) -> Floats:
     cells = pd.Series(as_cells(values, "propensity"), dtype=object)
     _check_lengths({"suggested": n_rows, "propensity": len(cells)})
     chances = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64)
-    if (bad := np.flatnonzero(cells.notna() & ~((chances > 0) & (chances <= 1)))).size:
-        raise InputError(
-            f"Row {bad[0]} of propensity is {shown(cells[bad[0]])}. Give the chance with which the "
-            "class was suggested: above 0, and at most 1."
-        )
+    wrong = cells.notna().to_numpy() & ~((chances > 0) & (chances <= 1))
+    refuse_rows("propensity", cells, wrong, "Give the suggestion's chance: above 0, at most 1.")
     return chances
 
 
@@ -217,41 +209,26 @@ def _check_lengths(lengths: dict[str, int]) -> None:
 
 def mask_mentions(values: Any, argument: str, classes: Array | None) -> Mentions | None:
     """The mentions in a matrix with a column a class; None if `values` is no such matrix."""
-    names = None
     if sparse.issparse(values):
-        matrix = values
-    else:
-        matrix = as_cells(values, argument)
-        if isinstance(matrix, list):
-            first = matrix[0] if matrix else None
-            if not isinstance(first, list | tuple | np.ndarray):
-                return None
-            # Up to two of 0 and 1 could as well be classes. More would repeat one, so are a mask.
-            flags = len(first) > 2 and all(cell in (0, 1) for cell in first)
-            if not flags and np.array(first).dtype != bool:
-                return None
-            if len({np.size(row) for row in matrix}) > 1:
-                raise InputError(f"The rows of the mask {argument} differ in length.")
-            matrix = np.array(matrix)
-        if matrix.ndim != 2 or matrix.shape[1] < 2:
+        return matrix_mentions(values.astype(bool), argument, headings(values, classes))
+    matrix = as_cells(values, argument)
+    if isinstance(matrix, list):
+        first = matrix[0] if matrix else None
+        if not isinstance(first, list | tuple | np.ndarray):
             return None
-        if matrix.dtype != bool:
-            matrix = np.where(pd.isna(matrix), 0, matrix) if matrix.dtype.kind in "fO" else matrix
-            if not ((matrix == 0) | (matrix == 1)).all():
-                return None
-            matrix = matrix.astype(bool)
-        if (headings := column_names(values)) is not None:
-            names = class_array(headings).tolist()
-    n_rows, width = matrix.shape
-    if names is None:
-        names = list(range(width)) if classes is None else classes.tolist()
-        if len(names) != width:
-            raise InputError(
-                f"The mask {argument} has {width} columns, but there are {len(names)} classes. "
-                "Give it one column a class."
-            )
-    rows, codes = matrix.nonzero()
-    return Mentions(argument, n_rows, rows, codes, names)
+        # Up to two of 0 and 1 could as well be classes. More would repeat one, so are a mask.
+        flags = len(first) > 2 and all(cell in (0, 1) for cell in first)
+        if not flags and np.array(first).dtype != bool:
+            return None
+        if len({np.size(row) for row in matrix}) > 1:
+            raise InputError(f"The rows of the mask {argument} differ in length.")
+        matrix = np.array(matrix)
+    if matrix.ndim != 2 or matrix.shape[1] < 2:
+        return None
+    matrix = np.where(pd.isna(matrix), 0, matrix) if matrix.dtype.kind in "fO" else matrix
+    if matrix.dtype != bool and not ((matrix == 0) | (matrix == 1)).all():
+        return None
+    return matrix_mentions(matrix.astype(bool, copy=False), argument, headings(values, classes))
 
 
 def _answered(suggested: Mentions, answer: Any) -> tuple[Mentions, Mentions]:
@@ -260,15 +237,10 @@ def _answered(suggested: Mentions, answer: Any) -> tuple[Mentions, Mentions]:
     _check_lengths({"suggested": suggested.n_rows, "answer": len(cells)})
     words = pd.Series(cells, dtype=object).map(str, na_action="ignore").fillna("")
     words = words.astype(str).str.strip().str.lower()
-    if (unknown := ~words.isin(ANSWERS)).any():
-        row = int(np.argmax(unknown))
-        raise InputError(f"Row {row} of answer is {shown(cells[row])}. Write yes, no, or nothing.")
+    refuse_rows("answer", cells, ~words.isin(ANSWERS).to_numpy(), "Write yes, no, or nothing.")
     meaning = words.map(ANSWERS).to_numpy()
     if orphans := np.setdiff1d(np.flatnonzero(pd.notna(meaning)), suggested.rows).tolist():
-        raise InputError(
-            f"Row {orphans[0]} has an answer but no suggested class. Fill one in, or clear the "
-            "answer."
-        )
+        raise InputError(f"Row {orphans[0]} has an answer but no suggested class.")
 
     meaning = meaning[suggested.rows]
     return suggested.only(np.equal(meaning, True)), suggested.only(np.equal(meaning, False))

@@ -77,12 +77,8 @@ class Mentions:
 
     def one_a_row(self) -> "Mentions":
         """Refuse cells with several classes."""
-        several = np.flatnonzero(np.bincount(self.rows) > 1)
-        if several.size:
-            raise InputError(
-                f"Row {several[0]} of {self.argument} names several classes, but takes one. "
-                "Pass a shortlist as one_of."
-            )
+        for row in np.flatnonzero(np.bincount(self.rows) > 1)[:1]:
+            raise InputError(f"Row {row} of {self.argument} names several classes. Use one_of.")
         return self
 
 
@@ -130,6 +126,22 @@ def mentions(values: Any, argument: str) -> Mentions:
         del names[blank]
         codes = np.where(codes == blank, -1, codes - (codes > blank))
     return Mentions(argument, len(cells), rows[codes >= 0], codes[codes >= 0], names)
+
+
+def matrix_mentions(matrix: Any, argument: str, classes: list[Any] | None) -> Mentions:
+    """Read a mask, or numbers that become `counts`, with a column a class. By default, 0, 1, …"""
+    n_rows, width = matrix.shape
+    if classes is not None and len(classes) != width:
+        raise InputError(f"{argument} has {width} columns, but there are {len(classes)} classes.")
+    rows, codes = matrix.nonzero()
+    counts = None if matrix.dtype == bool else matrix[rows, codes]
+    return Mentions(argument, n_rows, rows, codes, classes or [*range(width)], counts=counts)
+
+
+def refuse_rows(argument: str, cells: Any, wrong: Bools, why: str) -> None:
+    """Refuse the first wrong cell, if there is one. `why` follows its place and its value."""
+    for row in np.flatnonzero(wrong)[:1]:
+        raise InputError(f"Row {row} of {argument} is {shown(cells[row])}. {why}")
 
 
 def _plain(name: Any, where: str) -> Any:

@@ -9,7 +9,14 @@ import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Array, Bools, Floats, Ints
-from ruleout._labels.classes import Mentions, as_cells, class_array, column_names, mentions
+from ruleout._labels.classes import (
+    Mentions,
+    as_cells,
+    class_array,
+    column_names,
+    matrix_mentions,
+    mentions,
+)
 from ruleout._labels.statements import SOURCE_NAMES, Source, Statements
 from ruleout._messages import shown
 from ruleout.errors import InputError
@@ -84,14 +91,9 @@ def log_statements(
 
 
 def as_scores(scored: Mentions, by: str | None) -> StatementColumn:
-    """One vote a line, shared among its classes in proportion to their `counts`."""
+    """One vote a line, shared among its classes in proportion to their `counts`, from 0."""
     scores = scored.counts
     assert scores is not None
-    if (bad := np.flatnonzero(~(np.isfinite(scores) & (scores >= 0)))).size:
-        raise InputError(
-            f"Row {scored.rows[bad[0]]} of {scored.argument} has the score {scores[bad[0]]:g}. "
-            "Scores must be 0 or more, such as probabilities. Turn logits into those first."
-        )
     order = np.lexsort([-scores, scored.rows])
     ranked = scored.only(order := order[scores[order] > 0])
     shares = scores[order] / np.bincount(scored.rows, scores)[ranked.rows]
@@ -130,14 +132,20 @@ def annotator_names(cells: Any) -> pd.Categorical:
     return pd.Categorical.from_codes(np.append(moved, -1)[codes], categories)
 
 
-def as_votes(votes: Mentions, by: str) -> list[StatementColumn]:
-    """An annotator's votes for classes, and against those that are negated."""
-    by = f"{by} votes" if by in SOURCE_NAMES else by
+def as_candidates(cells: Mentions, source: Source, voted: bool) -> list[StatementColumn]:
+    """The classes that each line negates, and those that it may be."""
+    named, negated = cells.split()
+    against = Source.VOTE if voted else Source.COMPLEMENTARY
+    return [StatementColumn(negated, against, False), StatementColumn(named, source, True)]
+
+
+def as_votes(votes: Mentions, by: str | None, ranked: bool = False) -> list[StatementColumn]:
+    """A voter's scores, ranked lists or plain votes, and the classes that they negate."""
     pros, cons = votes.split()
-    return [
-        StatementColumn(pros, Source.TRUE, True, by, is_vote=True),
-        StatementColumn(cons, Source.VOTE, False, by),
-    ]
+    against = StatementColumn(replace(cons, counts=None), Source.VOTE, False, by)
+    if pros.counts is not None or ranked:
+        return [(as_ranking if pros.counts is None else as_scores)(pros, by), against]
+    return [StatementColumn(pros, Source.TRUE, True, by, is_vote=True), against]
 
 
 def from_votes(votes: Any, classes: Array | None, abstain: Any) -> list[StatementColumn]:
@@ -148,7 +156,7 @@ def from_votes(votes: Any, classes: Array | None, abstain: Any) -> list[Statemen
         if any(isinstance(cell, Mapping) for cell in cells.dropna().head(1)):
             scored += from_scores({name: cells}, classes)
             continue
-        voters.append(str(name))
+        voters.append(f"{name} votes" if str(name) in SOURCE_NAMES else str(name))
         cast.append(without_abstentions(mentions(cells, "votes"), classes, abstain, ABSTAINS))
     pairs = zip(with_negations(cast, classes), voters, strict=True)
     return [*scored, *(column for votes, by in pairs for column in as_votes(votes, by))]
@@ -174,8 +182,7 @@ def from_scores(scores: Any, classes: Array | None) -> list[StatementColumn]:
     for name, matrix in scores.items():
         if any(isinstance(cell, Mapping) for cell in as_cells(matrix, "scores")):
             matrix = pd.DataFrame([cell if isinstance(cell, Mapping) else {} for cell in matrix])
-        values, names = _by_class(matrix, classes, f"scores[{shown(name)}]")
-        columns.append(as_scores(_nonzero(values, names, f"scores[{shown(name)}]"), str(name)))
+        columns.append(as_scores(by_class(matrix, classes, f"scores[{shown(name)}]"), str(name)))
     return columns
 
 
@@ -205,44 +212,26 @@ def with_negations(columns: list[Mentions], classes: Array | None) -> list[Menti
     return [read(one) for one in columns]
 
 
-def from_counts(counts: Any, classes: Array | None) -> StatementColumn:
-    """The statements in a matrix with a column for each class."""
-    return counted(*_by_class(counts, classes, "counts"), "counts")
-
-
-def _by_class(matrix: Any, classes: Array | None, argument: str) -> tuple[Floats, list[Any]]:
-    """The numbers in a matrix with a column for each class, and the columns' classes."""
+def by_class(matrix: Any, classes: Array | None, argument: str) -> Mentions:
+    """Read the votes or scores in a matrix with a column for each class."""
     frame = _frame(matrix, argument, "each class")
-    names = class_array(frame.columns).tolist()
-    if classes is not None and column_names(matrix) is None:
-        if len(classes) != len(names):
-            raise InputError(
-                f"{argument} has {len(names)} columns, but there are {len(classes)} classes."
-            )
-        names = classes.tolist()
     values = frame.fillna(0).apply(pd.to_numeric, errors="coerce").to_numpy(np.float64)
-    if (bad := np.argwhere(~is_count(values))).size:
-        row, column = bad[0]
-        raise InputError(
-            f"Row {row} of {argument} has {shown(frame.iat[row, column])} for "
-            f"{shown(names[column])}, which is no number of votes or probability."
-        )
-    return values, names
+    for row, column in np.argwhere(~is_count(values))[:1]:
+        cell = f"Row {row} of {argument} has {shown(frame.iat[row, column])}"
+        raise InputError(f"{cell}, which is no number of votes or probability.")
+    return matrix_mentions(values, argument, headings(matrix, classes))
+
+
+def headings(matrix: Any, classes: Array | None) -> list[Any] | None:
+    """The classes of a matrix's columns: its own headings, or else any that are given."""
+    if (names := column_names(matrix)) is not None:
+        return class_array(names).tolist()
+    return None if classes is None else classes.tolist()
 
 
 def is_count(values: Floats) -> Bools:
     """Whether each can be a number of votes. Shares of a vote will do."""
     return (values >= 0) & (values < 1e6)
-
-
-def counted(values: Floats, names: list[Any], argument: str) -> StatementColumn:
-    """So many (rows, classes) votes for each class."""
-    return StatementColumn(_nonzero(values, names, argument), Source.TRUE, True, is_vote=True)
-
-
-def _nonzero(values: Floats, names: list[Any], argument: str) -> Mentions:
-    rows, codes = values.nonzero()
-    return Mentions(argument, len(values), rows, codes, names, counts=values[rows, codes])
 
 
 def _negates(name: Any) -> bool:

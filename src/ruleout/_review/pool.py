@@ -10,7 +10,7 @@ from PIL import Image
 from ruleout._active.choice import AUDIT_SHARE, row_lots
 from ruleout._active.sheet import feature_columns
 from ruleout._arrays import Ints
-from ruleout._data.columns import is_readable, picture_paths
+from ruleout._data.columns import are_readable, picture_paths
 from ruleout._data.dataset import Dataset
 from ruleout._data.items import one_row_each
 from ruleout._data.labels import used_columns
@@ -71,7 +71,7 @@ class Pool:
     def is_readable(self, row: int) -> bool:
         """Whether the row's pictures can be read. Each is tried once, when it is first needed."""
         if self._paths and row not in self._tried:
-            if not all(is_readable(paths[row]) for paths in self._paths):
+            if not are_readable(self._paths, row):
                 self.unreadable = self.unreadable | {row}  # Another thread may be reading the set.
             self._tried.add(row)
         return row not in self.unreadable
