@@ -37,11 +37,13 @@ import ruleout
 from ruleout import losses, papers
 from ruleout._devices import pick_device
 from ruleout._io.outputs import atomic_write
+from ruleout._io.table import frame_table
+from ruleout._io.write import write_table
 from ruleout._messages import check_choice
 from ruleout.errors import RuleOutError
 from ruleout.papers._experiments import CELL, FULL_GRID, TABLES
 from ruleout.papers._loaders import files_of, read_posts, reduce_texts
-from ruleout.papers._results import grid_text, write_csv
+from ruleout.papers._results import grid_text
 from ruleout.papers._sweep import run_experiment
 
 RESULTS = Path(__file__).parent / "results" / "papers"
@@ -156,7 +158,7 @@ def train_cells(experiment, arguments):
             with atomic_write(RESULTS / "curves.parquet") as temporary:
                 curves.to_parquet(temporary, index=False, compression="zstd")
         old = pd.read_csv(RESULTS / "trials.csv", keep_default_na=False)
-        write_csv(replace_cells(old, trials), RESULTS / "trials.csv")
+        write_table(RESULTS / "trials.csv", frame_table(replace_cells(old, trials)))
 
 
 def plotted_curves(curves, experiment):
@@ -178,7 +180,7 @@ def chosen(what, named, names):
 def run_cells(arguments):
     if not (RESULTS / "bounds.csv").exists():
         bounds = papers.reproduce("bounds", data=arguments.data, out=WORK)
-        write_csv(bounds.table, RESULTS / "bounds.csv")
+        write_table(RESULTS / "bounds.csv", frame_table(bounds.table))
     for name, sweep in chosen("sweep", all_sweeps(), arguments.names).items():
         with suppress(Timeout), FileLock(WORK / f"{name}.lock", timeout=0):
             if (experiment := remaining(sweep)).cells:
@@ -265,7 +267,7 @@ def run_reruns(arguments):
             )
         rows = results.table[["dataset", "model", "labels", "loss", "mean", "std", "trials"]]
         rows = rows.assign(rerun=name, device=pick_device(arguments.device).type)
-        write_csv(pd.concat([pd.read_csv(path), rows]), path)
+        write_table(path, frame_table(pd.concat([pd.read_csv(path), rows])))
 
 
 BATCH, TRAINING_ROWS, HIDDEN, CLASSES = 256, 54_000, 500, 10

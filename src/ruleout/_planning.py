@@ -90,9 +90,7 @@ def make_plan(job: Job, target: float | None = None) -> Plan:
     """Cross-fit on all labels, a half, a quarter and an eighth."""
     most, n = cross_fit_share(job), len(job.labelled)
     if n < FEWEST_ROWS:
-        raise InputError(
-            f"A plan needs {FEWEST_ROWS} labelled rows, and there are {n}. Label more."
-        )
+        raise InputError(f"A plan needs {FEWEST_ROWS} labelled rows, and there are {n}.")
     rows = job.labelled[:: round(1 / most)]
     y = job.y[rows]
     points: list[tuple[Any, ...]] = []

@@ -236,7 +236,7 @@ def test_records_under_ids_are_told_from_columns(saved, index, expect):
 
 def test_repeated_keys_and_null_records(saved):
     text = b'{"r1": {"a": 1}, "r1": {"a": 2}, "r2": null, "r3": {"a": 3}}'
-    with pytest.warns(RuleOutWarning, match="repeats keys within an object: 'r1'.* 1 is skipped"):
+    with pytest.warns(RuleOutWarning, match="repeats the keys 'r1'.* are skipped: 1"):
         assert columns(saved(text), ["a"]) == {"id": ["r1", "r2", "r3"], "a": [2, None, 3]}
 
 

@@ -90,7 +90,7 @@ def test_bad_input_exits_2(reproduce, line, message):
 
 def test_an_output_folder_that_is_a_file_is_refused(reproduce, tmp_path):
     (tmp_path / "file").write_text("kept")
-    assert "Can't write" in reproduce("gao2021-table1", status=2, out=tmp_path / "file").err
+    assert "can't be written" in reproduce("gao2021-table1", status=2, out=tmp_path / "file").err
     assert (tmp_path / "file").read_text() == "kept"
 
 

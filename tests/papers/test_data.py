@@ -127,9 +127,9 @@ def test_only_training_rows_set_the_scale():
 @pytest.mark.parametrize(
     ("x", "y", "message"),
     [
-        (np.ones((30, 2)), np.arange(29), "shape"),
+        (np.ones((30, 2)), np.arange(29), "inconsistent numbers of samples"),
         (np.full((30, 2), np.nan), np.arange(30), "NaN"),
-        (np.full((30, 2), "a"), np.arange(30), "numbers"),
+        (np.full((30, 2), "a"), np.arange(30), "convert string to float"),
         (np.ones((30, 2)), np.zeros(30), "one class"),
         (np.ones((30, 2)), [None, "a", "b"] * 10, "gaps"),
         (np.ones((5, 2)), np.arange(5), "20 or more"),

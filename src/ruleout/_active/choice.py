@@ -95,10 +95,7 @@ def _choose_to_teach(X: Any, strategy: "QueryStrategy", n: int, rng: np.random.G
     if not isinstance(X, Dataset):
         return strategy.best(n, rng, strategy.unsettled)
     if not (strategy.unsettled & ~X.skipped).any():
-        raise InputError(
-            f"{X.source.first.file} leaves nothing to ask: every row's class is known or was "
-            "skipped. Give rows without labels."
-        )
+        raise InputError("There is nothing to ask: every row's class is known or was skipped.")
     reserved = _reserved(X)
     first = strategy.best(n, rng, ~X.skipped & ~reserved)
     return np.hstack([first, strategy.best(n - len(first[0]), rng, ~X.skipped & reserved)])
@@ -183,33 +180,24 @@ class QueryStrategy:
         totals = (self.probabilities @ lifts)[rows]
         # Noise keeps a batch from crowding on rows that are alike.
         noise = np.exp(NOISE * rng.gumbel(size=len(rows)))
-        queues = [
-            _queue(probabilities[rows] * lift / totals, noise, n)
-            for probabilities, lift in zip(self.probabilities.T, lifts, strict=True)
-        ]
         counts, taken = self._known.tolist(), set()
-        heap: list[tuple[float, int, int]] = []
 
-        def offer(column: int) -> None:
-            for row, worth in islice(queues[column], 1):
-                heapq.heappush(heap, (-worth / (1 + counts[column]) ** 0.5, row, column))
+        def questions(column: int) -> Iterator[tuple[float, int, int]]:
+            p, lift = self.probabilities[:, column], lifts[column]
+            for row, worth in _queue(p[rows] * lift / totals, noise, n):
+                yield -worth / (1 + counts[column]) ** 0.5, row, column  # By the count so far.
 
-        for column in range(len(queues)):
-            offer(column)
         diverse = _diverse_rows(self._raw, rows, self._labelled, rng)
         share = EXPLORING * FEW_ROWS / (FEW_ROWS + self._known.min())
-        while heap:
-            if rng.random() < share and (far := next(diverse, None)) is not None:
-                if (row := int(np.searchsorted(rows, far))) not in taken:
-                    taken.add(row)
-                    yield row, int(np.argmax(self.probabilities[far] * lifts))
-                continue
-            _, row, column = heapq.heappop(heap)
+        for _, row, column in heapq.merge(*map(questions, range(len(lifts)))):
+            while rng.random() < share and (far := next(diverse, None)) is not None:
+                if (place := int(np.searchsorted(rows, far))) not in taken:
+                    taken.add(place)
+                    yield place, int(np.argmax(self.probabilities[far] * lifts))
             if row not in taken:
                 taken.add(row)
                 counts[column] += 1
                 yield row, column
-            offer(column)
 
 
 def _queue(probabilities: Floats, noise: Floats, n: int) -> Iterator[tuple[int, float]]:

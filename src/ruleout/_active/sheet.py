@@ -3,6 +3,7 @@
 import shlex
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,14 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ruleout._arrays import Ints
+from ruleout._data.label_columns import audit_column
 from ruleout._data.logs import with_paths_from
+from ruleout._data.options import LabelOptions
 from ruleout._io.cells import flags, is_text, strings
 from ruleout._io.formats import parse_columns
+from ruleout._io.read import read_table
 from ruleout._io.table import Table
+from ruleout.errors import InputError
 
 
 def moved(table: Table, kinds: Mapping[str, str], folder: Path) -> Table:
@@ -43,6 +48,28 @@ def feature_columns(table: Table, kinds: Mapping[str, str]) -> list[str]:
         for name in table.columns
         if name in whole or any(part.startswith((f"{name}.", f"{name}_")) for part in parts)
     ] or list(table.columns)
+
+
+def spare_answers(out: str, answer: str | None) -> None:
+    """Refuse to write over a file of questions that someone has begun to answer."""
+    names, answers = [answer or "", "ruleout_answer", "answer"], []
+    if out != "-" and Path(out).is_file():
+        with warnings.catch_warnings(action="ignore"), suppress(InputError):
+            table = read_table(out)
+            answers = [table.text(name).to_pylist() for name in map(table.find, names) if name]
+    if answers and any(answers[0]):
+        raise InputError(f"{out} holds answers, which would be lost. Give --out a new file.")
+
+
+def with_question_columns(table: Table, labels: LabelOptions) -> tuple[Table, list[str]]:
+    """The table with `suggested`, `answer` and `audit`, or their stand-ins, and those names."""
+    blank = strings([""] * len(table))
+    if labels.suggested is None or labels.answer is None:
+        return table.with_columns(dict.fromkeys(("suggested", "answer", "audit"), blank))
+    names = [table.column(labels.suggested, "--suggested"), table.column(labels.answer, "--answer")]
+    if (audit := audit_column(table)) is None:
+        table, (audit,) = table.with_columns({"audit": blank})
+    return table, [*names, audit]
 
 
 def question_sheet(

@@ -1,22 +1,17 @@
 """`ruleout ask`."""
 
 import itertools
-import warnings
 from dataclasses import asdict, replace
 from functools import partial
 from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from ruleout._cli import options
 from ruleout._cli.output import check_table_output, report_written, tell
-from ruleout._data.options import ColumnOptions, LabelOptions
-from ruleout.errors import InputError
-
-if TYPE_CHECKING:
-    from ruleout._io.table import Table
+from ruleout._data.options import ColumnOptions
 
 
 def ask(
@@ -48,9 +43,6 @@ def ask(
             carries everything from round to round.
         id: Rows that share a value in this column are one item. By default, as in `fit`.
     """
-    if number < 1 or seed < 0:
-        raise InputError("-n must be 1 or more, and --seed 0 or more.")
-
     import pyarrow as pa
 
     import ruleout
@@ -61,11 +53,12 @@ def ask(
     from ruleout._data.option_values import has_column
     from ruleout._data.vendors import OUR_ID, our_columns
     from ruleout._io.write import write_table
-    from ruleout._messages import warn
+    from ruleout._messages import check_count, warn
     from ruleout._report.words import plural
 
+    check_count("--seed", seed, 0)
     check_table_output(out, [model, data, encoder, *labels.files], json)
-    _spare_answers(out, labels.answer)
+    sheets.spare_answers(out, labels.answer)
     fitted = ruleout.load(model, encoder=encoder)
     dataset = fitted.view_dataset(opened(data, labels, ColumnOptions(id=id), sheet, encoding))
     chosen = ruleout.choose_questions(fitted, dataset, n=number, random_state=seed, audit=audit)
@@ -75,7 +68,7 @@ def ask(
     own = labels.only(partial(has_column, table)) if labels.labels else labels
     # Logs are about the whole table, so the questions then join it as one more.
     joins = bool(labels.labels) and own.answer is None and not audit
-    table, (suggested, answer, marked) = _with_question_columns(table, own)
+    table, (suggested, answer, marked) = sheets.with_question_columns(table, own)
     if count < number:
         warn(f"{table.file} has only {count:,} rows to ask about.")
     if all_rows and id is None:
@@ -114,26 +107,10 @@ def ask(
         flags["group"] = group = table.find(fitted.stored_.schema.group or "")
         flags["drop"] = [name for name in table.columns if name not in {*used, *filled, id, group}]
         if chosen["suggested"].nunique() < len(fitted.classes_):
-            flags["classes"] = _classes_option([str(name) for name in fitted.classes_])
+            flags["classes"] = dumps([*map(str, fitted.classes_)], ensure_ascii=False)
         flags["out"] = _new_model_name(out)
     command = sheets.command_line(words, flags)
     tell(f"Write yes or no under {answer!r}, and then run:", f"  {command}")
-
-
-def _spare_answers(out: str, answer: str | None) -> None:
-    """Refuse to write over a file of questions that someone has begun to answer."""
-    from ruleout._io.read import read_table
-
-    if out == "-" or not Path(out).is_file():
-        return
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            table = read_table(out)
-    except InputError:
-        return
-    name = next(filter(None, map(table.find, [answer or "", "ruleout_answer", "answer"])), None)
-    if name is not None and any(table.text(name).to_pylist()):
-        raise InputError(f"{out} holds answers, which would be lost. Give --out a new file.")
 
 
 def _new_model_name(questions: str) -> str:
@@ -141,23 +118,3 @@ def _new_model_name(questions: str) -> str:
     stem = Path(questions).with_suffix("")
     names = (f"{stem}-{n}.ruleout" if n > 1 else f"{stem}.ruleout" for n in itertools.count(1))
     return next(name for name in names if not Path(name).exists())
-
-
-def _classes_option(names: list[str]) -> str:
-    """The value of `--classes` that lists these names."""
-    plain = all(name.replace("_", "").replace(" ", "").isalnum() for name in names)
-    return ",".join(names) if plain else dumps(names, ensure_ascii=False)
-
-
-def _with_question_columns(table: "Table", labels: LabelOptions) -> tuple["Table", list[str]]:
-    """The table with `suggested`, `answer` and `audit`, or their stand-ins, and those names."""
-    from ruleout._data.label_columns import audit_column
-    from ruleout._io.cells import strings
-
-    blank = strings([""] * len(table))
-    if labels.suggested is None or labels.answer is None:
-        return table.with_columns(dict.fromkeys(("suggested", "answer", "audit"), blank))
-    names = [table.column(labels.suggested, "--suggested"), table.column(labels.answer, "--answer")]
-    if (audit := audit_column(table)) is None:
-        table, (audit,) = table.with_columns({"audit": blank})
-    return table, [*names, audit]

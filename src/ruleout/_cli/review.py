@@ -11,7 +11,7 @@ import ruleout
 from ruleout._cli import options
 from ruleout._cli.output import say
 from ruleout._data.options import LabelOptions, as_share
-from ruleout._messages import import_extra
+from ruleout._messages import check_count, import_extra
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
@@ -70,8 +70,7 @@ def review(
         raise InputError("List the classes with --classes, or name your labels as for `fit`.")
     if name is not None and not name.strip():
         raise InputError("--name is blank. Give the name of who answers.")
-    if seed < 0:
-        raise InputError("--seed must be 0 or more.")
+    check_count("--seed", seed, 0)
 
     server = import_extra("ruleout._review.server", "review", "ruleout review")
 

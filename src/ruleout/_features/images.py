@@ -84,9 +84,7 @@ def _decode(path: str, side: int) -> Image.Image | Array:
                 image = Image.alpha_composite(white, image.convert("RGBA"))
             return image.convert(mode)
     except Image.DecompressionBombError as error:
-        raise InputError(
-            f"The image {path} is past the limit of {MOST_PIXELS // 10**6} megapixels. Shrink it."
-        ) from error
+        raise InputError(f"{path} has over {MOST_PIXELS // 10**6} megapixels.") from error
     except (OSError, SyntaxError, ValueError) as error:
         cause = getattr(error, "strerror", None) or "it is damaged, or no image of a known format"
         raise InputError(f"Can't read the image {path}: {cause}. Correct the path.") from error
@@ -127,10 +125,7 @@ class Pixels:
             height, width, channels = images.shape[1:]
             low, high = float(images.min()), float(images.max())
             if channels > 4 and height <= 4:
-                raise InputError(
-                    f"The images have shape {images.shape}, with channels first. Pass them as "
-                    "(n, H, W, C): X.transpose(0, 2, 3, 1)."
-                )
+                raise InputError(f"Pass images as (n, H, W, C), and not as {images.shape}.")
         shrink = min(1.0, _LONGEST_SIDE / math.sqrt(height * width))
         shape = [channels, max(1, round(height * shrink)), max(1, round(width * shrink))]
         return cls(column, shape, low, high if high > low else low + 1, ranges)

@@ -109,9 +109,7 @@ def _array(x: Any) -> Array:
         first = x[0] if isinstance(x, list | tuple) and x else np.empty(0)
         array = np.asarray(x, dtype=None if hasattr(first, "__array_interface__") else object)
     except ValueError as error:
-        raise InputError(
-            "The rows of X differ in shape. Pass images of mixed sizes as paths."
-        ) from error
+        raise InputError("The rows of X differ in shape. Give such images as paths.") from error
     if array.ndim == 1:
         numbers = all(isinstance(cell, int | float | list | tuple | np.generic) for cell in array)
         if len(array) and numbers and not isinstance(array[0], str):
@@ -123,7 +121,5 @@ def _array(x: Any) -> Array:
     if array.ndim > 2 and array.dtype == object:
         array = array.astype(np.float32)
     if array.ndim not in (2, 3, 4) or (array.ndim > 2 and array.dtype.kind not in "biuf"):
-        raise InputError(
-            f"X has shape {array.shape}. Pass a table (n, d), texts (n,) or images (n, H, W[, C])."
-        )
+        raise InputError(f"X of shape {array.shape} is no table, texts or images (n, H, W[, C]).")
     return array

@@ -94,8 +94,7 @@ class Schema:
             if given.get(name) != "text" and (is_nested(cells) or is_tensor(cells)):
                 raise InputError(
                     f"Column {shown(name)} of X holds lists or other collections, but each cell of "
-                    "the argument must be a string or a number. ruleout.read(X) spreads them over "
-                    "columns."
+                    "the argument must be a string or a number. ruleout.read(X) spreads them."
                 )
         _, inferred, formats = infer_kinds(table, given)
         named = not all(isinstance(name, int | np.integer) for name in frame.columns)
@@ -134,11 +133,9 @@ class Schema:
             return replace(columns, images=[x if x.ndim == 4 else x[..., None]])
         if self.form == "wide":
             wide = sparse.csr_array(x, dtype=np.float32)
-            if (bad := np.flatnonzero(~np.isfinite(wide.data))).size:
-                raise InputError(
-                    f"Row {rows[wide.tocoo().row[bad[0]]]} of X holds NaN or infinity in column "
-                    f"{wide.indices[bad[0]]}, and a sparse matrix has no gaps."
-                )
+            for bad in np.flatnonzero(~np.isfinite(wide.data))[:1]:
+                place = f"Row {rows[wide.tocoo().row[bad]]} of column {wide.indices[bad]}"
+                raise InputError(f"{place} is NaN or infinity, and a sparse matrix has no gaps.")
             return replace(columns, wide=wide)
         names = [name for name, kind in self.kinds.items() if kind == "number"]
         if self._is_numeric(x):
@@ -172,11 +169,7 @@ class Schema:
         if self.named and isinstance(x, pd.DataFrame) and x.columns.inferred_type != "integer":
             position = {str(name): index for index, name in enumerate(x.columns)}
             if missing := [name for name in self.kinds if name not in position]:
-                extra = position.keys() - self.kinds.keys()
-                raise InputError(
-                    f"X lacks the column{'s' if missing[1:] else ''} {listed(missing)}, which the "
-                    f"model needs.{did_you_mean(missing[0], extra)} An empty column will do."
-                )
+                raise InputError(f"X lacks the columns {listed(missing)}, which the model needs.")
             if x.columns.tolist() != list(self.kinds):
                 x = x.iloc[:, [position[name] for name in self.kinds]]
         if self.form == "images" and x.ndim == 2 and x.shape[1] == np.prod(self.shape):

@@ -99,11 +99,7 @@ def _documents(file: str, text: str) -> Iterator[tuple[Any, int]]:
             raise InputError(f"{file}, line {line}: this isn't valid JSON ({cause}).") from error
         yield value, line
     if count := lost.total():
-        warn(
-            f"{file} repeats keys within an object: {listed(lost, 5)}. The last value of each is "
-            f"read, and {count:,} {'are' if count > 1 else 'is'} skipped. Make the keys differ, or "
-            "write the records as an array."
-        )
+        warn(f"{file} repeats the keys {listed(lost, 5)}. Earlier values are skipped: {count:,}.")
 
 
 def _depth(values: list[Any]) -> int:

@@ -129,10 +129,7 @@ def write_workbook(stream: IO[bytes], file: str, chunks: Iterable[dict[str, Cell
     for name, cells in (column for chunk in chunks for column in chunk.items()):
         values = columns.setdefault(name, [])
         if len(columns) > _MOST_COLUMNS or len(values) + len(cells) > _MOST_ROWS:
-            raise InputError(
-                f"{file} can't hold this table: a sheet ends at {_MOST_ROWS:,} rows and "
-                f"{_MOST_COLUMNS:,} columns. Write a .csv or .parquet file."
-            )
+            raise InputError(f"{file}: the table is too large for a sheet. Write a .csv file.")
         values += cells.to_pylist()
     book = xlsxwriter.Workbook(packed := io.BytesIO(), {"in_memory": True, "use_zip64": True})
     day = book.add_format({"num_format": "yyyy-mm-dd"})
@@ -150,10 +147,8 @@ def write_workbook(stream: IO[bytes], file: str, chunks: Iterable[dict[str, Cell
                 sheet.write_datetime(row, column, cell, moment if timed else day)
                 sheet.set_column(column, column, 19)
             elif len(text := text_of(cell).encode(errors="replace").decode()) > _MOST_CHARACTERS:
-                raise InputError(
-                    f"{file} can't hold row {row + 1} of column {shown(name)}: a sheet's cell ends "
-                    f"at {_MOST_CHARACTERS:,} characters. Write a .csv or .parquet file."
-                )
+                place = f"row {row + 1} of column {shown(name)}"
+                raise InputError(f"The text in {place} is too long for a sheet. Write a .csv file.")
             elif text.startswith("<r>") and text.endswith("</r>"):
                 # XlsxWriter would take this for its own markup, and not escape it.
                 sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:])

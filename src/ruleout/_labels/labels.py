@@ -171,10 +171,7 @@ class Labels:
         """The same statements over `classes`, which must hold every class of these labels."""
         position = {name: index for index, name in enumerate(classes.tolist())}
         if unknown := [name for name in self.classes.tolist() if name not in position]:
-            raise InputError(
-                f"The labels have classes that aren't known here: {listed(unknown)}. "
-                f"The known classes are {listed(classes)}."
-            )
+            raise InputError(f"Some classes aren't known here: {listed(unknown)}.")
         moved = np.array([position[name] for name in self.classes.tolist()], dtype=np.int64)
         old = self.statements.listed
         new = sparse.csr_array(
@@ -216,9 +213,7 @@ def gather(
         every = replace(every, is_vote=every.is_vote | names_a_class)
     if otherwise is not None:
         if otherwise not in (names := classes.tolist()):
-            raise InputError(
-                f"--otherwise is {shown(otherwise)}, which isn't a class: {listed(names)}."
-            )
+            raise InputError(f"--otherwise is {shown(otherwise)}, and no class: {listed(names)}.")
         silent = np.setdiff1d(np.arange(n_items), every.item)
         column = np.full(len(silent), names.index(otherwise))
         default = Statements.from_pairs(silent, column, (n_items, len(names)), Source.RULE, True)

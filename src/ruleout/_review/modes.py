@@ -191,10 +191,7 @@ class Doubts(Mode):
 
     def __post_init__(self) -> None:
         if not self.pool.labelled.any():
-            raise InputError(
-                "--mode doubts goes through labels that you have, and there is none. Name their "
-                "columns as for `fit`, such as --is team."
-            )
+            raise InputError("--mode doubts needs labels. Name their columns as for `fit`.")
         self._doubt: dict[int, float] = {}
         self._unchecked = self.pool.labelled & ~self.pool.y.has_trusted_label
 
@@ -236,20 +233,14 @@ class Audit(Mode):
         if self.model is not None:
             self._adopt(self.model)
         elif not (self.pool.labelled.any() or self.answers.rows("learn", "propose")):
-            raise InputError(
-                "There is no model to audit, and no label or answer to fit one to. Name a model "
-                "file with --model."
-            )
+            raise InputError("There is no model to audit, nor a label to fit one. Give --model.")
 
     def _adopt(self, model: Any) -> None:
         """Predict with a saved model, on rows that it wasn't trained on."""
         rows = self.pool.readable(self.rows(np.zeros_like(self.pool.labelled)))
         seen = model.trained_on(self.pool.X.take(rows, axis=0))
         if seen.all():
-            raise InputError(
-                "The model was trained on all these rows, so an audit of them would flatter it. "
-                "Audit it on new rows."
-            )
+            raise InputError("The model was trained on all these rows. Audit it on new ones.")
         audited = np.isin(rows, self.answers.rows("audit"))
         rows, self._trained_on = rows[audited | ~seen], int((audited & seen).sum())
         columns = model.predict_proba(self.pool.X.take(rows, axis=0)).argmax(axis=1)

@@ -132,9 +132,7 @@ def lock_answers(answers: Path) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout as error:
-        raise InputError(
-            f"Another review is writing {answers}. Stop it, or give --answers another file."
-        ) from error
+        raise InputError(f"Another review is writing {answers}. Stop it first.") from error
     try:
         yield
     finally:
@@ -153,9 +151,7 @@ def listen(port: int | None, answers: Path) -> socket.socket:
     listening = _bind(*filter(None, [last, USUAL_PORT]), 0)
     port = listening.getsockname()[1]
     if last not in (None, port):
-        warn(
-            f"Port {last} is taken, so a page that is open there won't go on. Use the new address."
-        )
+        warn(f"Port {last} is taken, so a page that is open there must move to the new address.")
     with suppress(OSError), atomic_write(memo) as temporary:
         temporary.write_text(str(port))
     return listening

@@ -50,9 +50,7 @@ def feng2020_bound(
     elif isinstance(size, Integral) and 1 <= int(size) < k:
         shares = {int(size): 1.0}
     else:
-        raise InputError(
-            f"The size must be 'random' or a whole number from 1 to {k - 1}, not {shown(size)}."
-        )
+        raise InputError(f"The size must be 'random' or from 1 to {k - 1}, not {shown(size)}.")
     capacity = 4 * math.sqrt(2) * lipschitz * k * (k - 1) * k * complexity
     chance = loss_bound * math.sqrt(math.log(2 * (k - 1) / delta) / 2)
     return sum(

@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.utils import check_X_y
 
 from ruleout._arrays import Array, Floats, Ints
 from ruleout.errors import InputError
@@ -42,20 +44,15 @@ class Dataset:
         if (x_test is None) != (y_test is None):
             raise InputError(f"{name}: give both x_test and y_test, or neither.")
         self.name, self.standardize, self.partial = name, standardize, partial
-        self.x, self.y = self._check(x, y, "")
+        self.x, self.y = self._check(x, y)
         self.x_test: Floats | None = None
         self.y_test: Array | None = None
         if x_test is not None:
-            self.x_test, self.y_test = self._check(x_test, y_test, "_test")
+            self.x_test, self.y_test = self._check(x_test, y_test)
         if len(self.x) < _FEWEST_ROWS:
-            raise InputError(
-                f"{name} has {len(self.x)} rows, and splitting them needs {_FEWEST_ROWS} or more."
-            )
+            raise InputError(f"{name} has {len(self.x)} rows, and needs {_FEWEST_ROWS} or more.")
         if self.x_test is not None and self.x_test.shape[1:] != self.x.shape[1:]:
-            raise InputError(
-                f"{name}: a row of x has shape {self.x.shape[1:]}, but a row of x_test "
-                f"{self.x_test.shape[1:]}. Give both the same features."
-            )
+            raise InputError(f"{name}: x has shape {self.x.shape}, but x_test {self.x_test.shape}.")
         self.classes = np.unique(self.y if self.y_test is None else np.append(self.y, self.y_test))
         if len(self.classes) < 2:
             raise InputError(f"{name} has one class, and ruling out needs two or more.")
@@ -63,24 +60,15 @@ class Dataset:
     def __repr__(self) -> str:
         return f"<Dataset {self.name}: {len(self.x):,} rows, {len(self.classes)} classes>"
 
-    def _check(self, x: Any, y: Any, suffix: str) -> tuple[Floats, Array]:
+    def _check(self, x: Any, y: Any) -> tuple[Floats, Array]:
+        x = x.toarray() if hasattr(x, "toarray") else x
+        finite = "allow-nan" if self.standardize else True
         try:
-            x = np.ascontiguousarray(x.toarray() if hasattr(x, "toarray") else x, dtype=np.float32)
+            x, y = check_X_y(x, y, dtype="f4", order="C", allow_nd=True, ensure_all_finite=finite)
         except (TypeError, ValueError) as error:
-            raise InputError(f"{self.name}: x{suffix} must hold numbers: {error}") from error
-        y = np.asarray(y)
-        if not 2 <= x.ndim <= 4 or y.shape != x.shape[:1] or not x.size:
-            raise InputError(
-                f"{self.name}: x{suffix} has shape {x.shape} and y{suffix} {y.shape}. Give a row "
-                "of features, or an image, for each true class."
-            )
-        if np.isinf(x).any() if self.standardize else not np.isfinite(x).all():
-            raise InputError(
-                f"{self.name}: x{suffix} holds NaN or infinity. Remove the infinite values; "
-                "standardize=True fills NaN."
-            )
-        if y.dtype.kind in "fO" and any(value is None or value != value for value in y.tolist()):
-            raise InputError(f"{self.name}: y{suffix} has gaps. Drop the rows without a class.")
+            raise InputError(f"{self.name}: {error}") from error
+        if pd.isna(y).any():
+            raise InputError(f"{self.name}: y has gaps. Drop the rows without a class.")
         return x, y.astype(str) if y.dtype == object else y
 
     @cached_property

@@ -90,10 +90,7 @@ class Experiment:
         if "jobs" in given and "scheduler" in given:
             raise InputError("Under a scheduler the cluster's workers do the work. Drop jobs.")
         if full_grid and given.keys() & _GRID:
-            raise InputError(
-                "The full grid names its own learning rates and weight decays. Ask for it or "
-                "give your own, not both."
-            )
+            raise InputError("Give the full grid or your own rates and decays, not both.")
         for name in given.keys() & _COUNTS:
             check_count(name, given[name], _COUNTS[name])
             given[name] = int(given[name])

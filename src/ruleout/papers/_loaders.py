@@ -16,7 +16,7 @@ import pooch
 
 from ruleout._arrays import Array, Floats
 from ruleout._io.outputs import atomic_write, cache_folder
-from ruleout._messages import check_choice, did_you_mean
+from ruleout._messages import check_choice
 from ruleout.errors import InputError
 from ruleout.papers._dataset import Dataset
 
@@ -42,10 +42,8 @@ def load_dataset(name: str, folder: str | os.PathLike[str] | None = None) -> Dat
     try:
         data = read(name, *paths)
     except (ValueError, LookupError, EOFError, OSError, zlib.error, tarfile.TarError) as error:
-        raise InputError(
-            f"Couldn't read {name} from {', '.join(map(str, paths)) or 'OpenML'}: {error}. "
-            "Put a whole, unchanged copy in the data folder."
-        ) from error
+        place = ", ".join(map(str, paths)) or "OpenML"
+        raise InputError(f"Couldn't read {name} from {place}: {error}.") from error
     data.partial = len(data.x) < published_rows
     return data
 
@@ -56,9 +54,7 @@ def files_of(name: str, folder: str | os.PathLike[str] | None) -> list[Path]:
     if folder is None:
         return [fetch(*download) for download in downloads.to_numpy()]
     if not Path(folder).is_dir():
-        raise InputError(
-            f"The data folder {folder} doesn't exist. Name another, or none to download the data."
-        )
+        raise InputError(f"The data folder {folder} doesn't exist.")
     return [_find_file(Path(folder), path) for path in [*downloads["path"]] or ["uci/texture.dat"]]
 
 
@@ -66,10 +62,7 @@ def _find_file(folder: Path, path: str) -> Path:
     for choice in (path, path.replace("cifar-10-binary", "cifar-10-binary-part")):
         if (folder / choice).is_file():
             return folder / choice
-    near = did_you_mean(path, (str(file.relative_to(folder)) for file in folder.glob("*/*")))
-    raise InputError(
-        f"{folder / path} is missing. Put it there, or name no data folder to download it.{near}"
-    )
+    raise InputError(f"{folder / path} is missing. Put it there, or name no folder to download it.")
 
 
 def fetch(path: str, sha256: str, urls: str) -> Path:

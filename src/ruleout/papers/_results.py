@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from ruleout._arrays import Floats
-from ruleout._io.cells import escape_formulas
 from ruleout._io.outputs import atomic_write
+from ruleout._io.table import frame_table
+from ruleout._io.write import write_table
 from ruleout._messages import listed, warn
 from ruleout.papers._experiments import CELL, PICKERS, PROTOCOLS, Cell, Experiment, published
 from ruleout.papers._runs import MEASURES, Curves, Run
@@ -227,26 +227,16 @@ def save(results: Results, experiment: Experiment, folder: Path) -> None:
     """Write the tables and figures, and remove an earlier sweep's that this one lacks."""
     from ruleout.papers._figures import draw, draw_bounds
 
-    write_csv(results.table, folder / "results.csv")
-    write_csv(results.trials, folder / "trials.csv")
-    write_csv(results.curves.round(4), folder / "curves.csv")
+    tables = {"results": results.table, "trials": results.trials, "wins": results.wins}
+    for name, frame in (tables | {"curves": results.curves.round(4)}).items():
+        if len(frame):
+            write_table(folder / f"{name}.csv", frame_table(frame))
+        else:
+            (folder / f"{name}.csv").unlink(missing_ok=True)
     with atomic_write(folder / "table.md") as temporary:
         temporary.write_text(repr(results), encoding="utf-8")
-    if len(results.wins):
-        write_csv(results.wins, folder / "wins.csv")
-    else:
-        (folder / "wins.csv").unlink(missing_ok=True)
     if experiment.fractions:
         draw_bounds(results.table, folder / "bounds.png")
     for plot in experiment.plots:
         if not draw(results.curves, results.table, plot, folder / f"{plot.name}.png"):
             (folder / f"{plot.name}.png").unlink(missing_ok=True)
-
-
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    """Write a table whole or not at all. A user's names for losses and data sets stay text."""
-    for name in {"dataset", "loss"}.intersection(frame.columns):
-        names = escape_formulas(pa.array(frame[name].tolist(), pa.string()))
-        frame = frame.assign(**{name: names.to_pylist()})
-    with atomic_write(path) as temporary:
-        frame.to_csv(temporary, index=False)

@@ -17,7 +17,7 @@ from ruleout._io.outputs import atomic_write
 from ruleout._labels.labels import Labels
 from ruleout._labels.selection import GAO_SHARES
 from ruleout._labels.simulation import simulate
-from ruleout._messages import shown
+from ruleout._messages import check_choice, shown
 from ruleout._training.objective import OwnLoss
 from ruleout.errors import InputError
 from ruleout.losses import Loss
@@ -87,14 +87,10 @@ class Run:
 
 def label_process(labels: Any) -> tuple[int | str, str]:
     """The set size and the selection that a `labels` value stands for."""
-    if labels in ("uniform", *GAO_SHARES):
-        return 1, labels
-    if not (size := re.fullmatch(r"size=(random|[1-9]\d{0,8})", str(labels))):
-        raise InputError(
-            f"Unknown labels {shown(labels)}. Choose from: uniform, size=2 (or another number), "
-            "size=random, set1, set2, set3."
-        )
-    return size[1] if size[1] == "random" else int(size[1]), "uniform"
+    if size := re.fullmatch(r"size=(random|[1-9]\d{0,8})", str(labels)):
+        return size[1] if size[1] == "random" else int(size[1]), "uniform"
+    check_choice("labels", labels, ["uniform", *GAO_SHARES, "size=2", "size=random"])
+    return 1, labels
 
 
 def loss_fingerprint(name: str, loss: OwnLoss, n_classes: int) -> str:

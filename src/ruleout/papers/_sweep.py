@@ -13,6 +13,7 @@ import pandas as pd
 
 from ruleout import losses
 from ruleout._devices import pick_device
+from ruleout._io.outputs import check_output
 from ruleout._messages import check_choice, progress, shown
 from ruleout._training.objective import OwnLoss
 from ruleout.errors import InputError
@@ -130,8 +131,7 @@ def _by_name(what: str, given: Any, kind: Any = str) -> dict[str, Any]:
         if callable(key) or isinstance(key, Dataset):
             name = str(getattr(key, "name", None) or getattr(key, "__name__", type(key).__name__))
         if name in named:
-            hint = ", or name them in a dict" if what == "loss" else ""
-            raise InputError(f"The {what} {shown(name)} comes twice. Drop one{hint}.")
+            raise InputError(f"The {what} {shown(name)} comes twice. Drop or rename one.")
         named[name] = one
     if not named:
         raise InputError(f"Give at least one {what}.")
@@ -146,13 +146,8 @@ def run_experiment(experiment: Experiment) -> Results:
     for name in names:
         if name not in experiment.own_data:
             files_of(name, experiment.data)  # A missing file shouldn't stop the sweep hours in.
-    try:
-        if experiment.runs_folder is not None:
-            experiment.runs_folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"Can't write to {experiment.out}: {error.strerror}. Name a folder for the results."
-        ) from error
+    if experiment.out is not None:
+        check_output(Path(experiment.out, "results.csv"), kind="table")
     curves = pd.concat([_run_dataset(experiment, name) for name in names], ignore_index=True)
     results = (summarize_bounds if experiment.fractions else summarize)(experiment, curves)
     if experiment.out is not None:

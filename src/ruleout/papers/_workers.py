@@ -48,10 +48,7 @@ def train_on_cluster(
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"No Dask scheduler answers at {shown(address)}: {error}. Start one with "
-            "`dask scheduler`, and give its address, such as tcp://HOST:8786."
-        ) from error
+        raise InputError(f"No Dask scheduler answers at {shown(address)}: {error}.") from error
     with client:
         try:
             # Scattered data dies with its worker. As a task, it is sent again by the scheduler.
@@ -65,13 +62,9 @@ def train_on_cluster(
                 yield finished
         except Exception as error:
             if client.status != "running":  # Any call then fails, each in a way of its own.
-                raise RuleOutError(
-                    "The connection to the Dask scheduler was lost. Start the scheduler, and then "
-                    "the sweep again; finished runs are kept."
-                ) from error
-            if not isinstance(error, distributed.KilledWorker | CancelledError | OSError):
+                cause = "The connection to the Dask scheduler was lost."
+            elif isinstance(error, distributed.KilledWorker | CancelledError | OSError):
+                cause = f"The cluster gave up on a stack: {error}"
+            else:
                 raise
-            raise RuleOutError(
-                f"The cluster gave up on a stack: {error} Check the scheduler and the workers' "
-                "memory, then start the sweep again; finished runs are kept."
-            ) from error
+            raise RuleOutError(f"{cause} Run the sweep again; finished runs are kept.") from error
