@@ -16,6 +16,8 @@ import torch
 
 import ruleout
 from ruleout import RuleOutClassifier
+from ruleout._features.columns import leaves
+from ruleout._features.embedded import reads_text
 from ruleout.errors import InputError
 
 runtime, onnx = pytest.importorskip("onnxruntime"), pytest.importorskip("onnx")
@@ -76,11 +78,15 @@ def test_the_manual_serves_a_model_without_torch(command):
     expected = model.predict_proba(texts)
     assert np.ptp(expected, axis=0).max() > 0.1
 
+    earlier = tokenizers.Tokenizer(tokenizers.models.WordLevel({"an earlier one": 0}))
+    earlier.enable_truncation(5)
+    earlier.save("tickets.tokenizer.json", pretty=False)
     shutil.move(folder, "moved")
     MAKE["encoders"].load_encoder.cache_clear()
     told = command("export tickets.ruleout --onnx tickets.onnx --with-encoder --encoder moved").out
     assert "input_ids: int64 (rows, tokens)" in told
     assert "Wrote tickets.tokenizer.json" in told
+    assert b"an earlier one" not in Path("tickets.tokenizer.json").read_bytes()
     assert sys.prefix.encode() not in Path("tickets.onnx").read_bytes()
     shutil.rmtree("moved")
     blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "shipping.md").read_text())
@@ -91,7 +97,7 @@ def test_the_manual_serves_a_model_without_torch(command):
     np.testing.assert_allclose(json.loads(out), expected, atol=2e-4)
 
 
-def test_a_pool_on_two_texts_and_other_columns_with_a_prompt_and_layers():
+def test_tuned_frozen_and_terms_on_two_texts_and_other_columns_with_a_prompt_and_layers():
     folder = MAKE["text_encoder"](Path("encoder").absolute(), WORDS)
     settings = {"prompts": {"query": "query: "}, "truncate_dim": 4}
     dense, words = torch.randn(5, 32), {"max_seq_length": 12}
@@ -99,11 +105,18 @@ def test_a_pool_on_two_texts_and_other_columns_with_a_prompt_and_layers():
     frame = pd.DataFrame(
         {"a": ROWS, "size": np.arange(60.0), "b": ROWS[::-1], "soil": [*"xy"] * 30}
     )
+    tuned = RuleOutClassifier("finetune", encoder=folder, epochs=2, learning_rate=0.01).fit(
+        frame, Y
+    )
     model = pooled(
+        tuned,
         RuleOutClassifier("kernel", encoder=folder).fit(frame, Y),
         RuleOutClassifier("linear", encoder="none").fit(frame, Y),
     )
-    inputs = model.to_onnx("model.onnx", with_encoder=True)
+    columns = model.read_rows(frame).take(np.arange(60))
+    block = next(filter(reads_text, leaves(model.stored_.members[0].view)))
+    assert np.abs(block(columns) - replace(block, tuned=None)(columns)).max() > 0.01
+    inputs = model.to_onnx("model.onnx")
     assert inputs["input_ids"]["tokenizer"] == "model.tokenizer.json"
     assert [inputs[name]["columns"] for name in ("input_ids", "input_ids_2")] == [["a"], ["b"]]
     frame.loc[: len(ODD) - 1, "a"], frame.loc[: len(ODD) - 1, "b"] = ODD, ODD[::-1]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ruleout._features.columns import Columns, leaves
-from ruleout._features.embedded import Embedded
+from ruleout._features.embedded import reads_text
 from ruleout._io.outputs import atomic_write, check_output
 from ruleout._messages import import_extra
 from ruleout._model import Model
@@ -29,8 +29,8 @@ def export(
     import_extra("onnx", "onnx", "Exporting to ONNX")
     from ruleout._export.model import build_graph
 
-    blocks = [one for member in model.members for one in leaves(member.view)]
-    holds = any(with_encoder for one in blocks if isinstance(one, Embedded) and not one.pixels)
+    blocks = (one for member in model.members for one in leaves(member.view))
+    holds = any(with_encoder or one.tuned for one in blocks if reads_text(one))
     beside = Path(f"{os.fspath(path).removesuffix('.onnx')}.tokenizer.json")
     if holds and beside.is_file() and not beside.read_bytes().startswith(_TOKENIZER_START):
         raise refusal(f"its tokenizer would overwrite {beside}. Move that, or name another file.")
