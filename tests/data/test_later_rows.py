@@ -97,7 +97,7 @@ def test_pooled_scales_are_those_of_all_rows_and_keep_the_old_features():
 
 def test_words_in_a_column_that_was_empty_at_first():
     frame = pd.DataFrame({"town": [None] * 3 + [*TOWNS[3:]]}, dtype=object).assign(size=1.5)
-    with pytest.raises(InputError, match=r"empty in the first fit .* kinds=\{'town': \"category"):
+    with pytest.raises(InputError, match=r"'town'.* isn't a number.* column as a category"):
         linear().partial_fit(frame[:3], Y[:3]).partial_fit(frame[3:], Y[3:])
     model = linear().set_params(kinds={"town": "category"}).partial_fit(frame[:3], Y[:3])
     assert (model.partial_fit(frame[3:], Y[3:]).predict(frame[3:]) == TRUTH[3:]).all()

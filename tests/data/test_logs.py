@@ -142,7 +142,7 @@ def test_a_trusted_column_wins():
 
 def test_ids_that_the_data_lacks_are_counted():
     log = pd.concat([LOG, LOG.assign(key=["k8", "k8", "k9", "k9"])])
-    with pytest.warns(RuleOutWarning, match="2 IDs .* on 4 lines: 'k8', 'k9'"):
+    with pytest.warns(RuleOutWarning, match="rows 4, 5, 6, 7: .* lacks the IDs 'k8', 'k9'"):
         assert said(ruleout.read(ITEMS, labels=log, id="key", is_="says", by="who")) == SAID
 
 

@@ -213,7 +213,7 @@ def test_the_printed_fit_leaves_out_a_broken_picture_even_one_never_shown(live, 
     review.answer_truly(lambda cells: "a", 1)
     data = printed(review.stop())
     assert data.warnings[0].startswith("data.csv, row 3: a picture can't be read")
-    assert "1 set aside, as a picture can't be read" in str(data)
+    assert "1 set aside" in str(data)
     assert [Path(path).name for path in data.X["photo"]] == [names[0], *names[2:]]
     assert data.y.mask[:3].tolist() == [[False, True], [False, True], [True, False]]
     for name in names:

@@ -1,6 +1,5 @@
 """`ruleout simulate`."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from ruleout._cli import options
@@ -36,19 +35,21 @@ def simulate(
     import numpy as np
 
     from ruleout._active.sheet import moved
+    from ruleout._data.dataset import opened
     from ruleout._data.label_cells import joined_cells
-    from ruleout._data.labels import read_truth
-    from ruleout._data.option_values import read_classes, read_selection
-    from ruleout._data.source import TableSource
+    from ruleout._data.option_values import named_by, read_selection
+    from ruleout._data.options import TruthOptions
     from ruleout._io.cells import strings
     from ruleout._io.write import write_table
     from ruleout._labels import simulation
     from ruleout._messages import listed, warn
 
     check_table_output(out, [data, selection, classes, truth], json)
-    table = TableSource(data, [truth], sheet, encoding).whole()
-    given = None if classes is None else read_classes(classes)
-    codes, names, truth_columns = read_truth(table, truth, given)
+    labels = TruthOptions(is_=(truth,), classes=classes)
+    dataset = opened(data, labels, options.NO_COLUMNS, sheet, encoding)
+    table, known = dataset.source.first, dataset.require_labels()
+    names, truth_columns = [*map(str, known.classes)], named_by(table, [truth], "--truth")
+    codes = np.where(known.has_true_label, known.union.listed @ np.arange(len(names)), -1)
     y = simulation.simulate(
         np.array([*names, None], dtype=object)[codes],
         int(size) if size.isdecimal() else size,
@@ -61,8 +62,7 @@ def simulate(
     if unused := [name for name in names if name not in used]:
         warn(f"No row rules out {listed(unused)}, so `fit` will need --classes.")
     if not keep_truth:
-        others = {name: cells for name, cells in table.columns.items() if name not in truth_columns}
-        table = replace(table, columns=others)
+        table = table.only(name for name in table.columns if name not in truth_columns)
     table, (column,) = table.with_columns({"not": strings(joined_cells(ruled_out))})
     if table.format == "pictures":
         table = moved(table, {"image": "image"}, Path(out).parent)

@@ -137,15 +137,13 @@ def choose_features(
     for name in [n for n, one in variations.items() if one.differing.size and n in kinds][:3]:
         warn(
             f"{table.at(variations[name].differing[0], name)}: an earlier row with this id has "
-            "another value, and that one is used. If these rows are different items, use --group "
-            "and not --id."
+            "another value, which is used. If these are different items, use --group, not --id."
         )
     doubtful = [name for name, kind in kinds.items() if kind == "category" and name not in kept]
     if y is not None and doubtful and any(vendor.mixed for vendor in vendors_of(table)):
         warn(
             f"{table.file}: this export doesn't tell answers from data, and {listed(doubtful)} "
-            "is taken for data. If labellers filled it in, new rows won't have it: --drop it. "
-            "--keep silences this."
+            "is taken for data. --drop it if labellers filled it in, and else --keep it."
         )
     formats = {name: format for name, format in formats.items() if name in kinds}
     schema = Schema("table", kinds, True, [len(kinds)], formats)
@@ -359,10 +357,8 @@ def _warn_of_unused_answers(
         plainly = _ANSWER_NAME.search(name) or any(word.startswith("reject") for word in answers)
         if answers and plainly and words <= ANSWER_WORDS.keys():
             warn(
-                f"{table.file}: column {shown(name)} looks like answers to suggestions, which no "
-                f"option reads. For a review log, pass --suggested {shown(options.names[0])} "
-                f"--answer {shown(name)} in place of {'--not' if options.not_ else '--is'}. "
-                "--keep silences this."
+                f"{table.file}: column {shown(name)} looks like answers. Read a log of suggestions "
+                f"with --suggested {shown(options.names[0])} --answer {shown(name)}, or --keep it."
             )
             return
 

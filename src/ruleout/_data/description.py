@@ -61,12 +61,7 @@ def sections(data: "Dataset", most: int = 30) -> dict[str, list[str]]:
         counts |= {"true": counts["true"] - voted, "vote": counts.get("vote", 0) + voted}
     labels = [f"{count:,} {_LABEL_KINDS[kind]}" for kind, count in counts.items() if count]
     if facts["set_aside"]:
-        causes = {
-            "they contradict": data.label_options.skip_contradictions,
-            "a picture can't be read": data.label_options.skip_unreadable,
-        }
-        why = " or ".join(cause for cause, given in causes.items() if given)
-        labels.append(f"{facts['set_aside']:,} set aside, as {why}")
+        labels.append(f"{facts['set_aside']:,} set aside")
     if facts["disagreements"]:
         labels.append(f"{facts['disagreements']:,} on which the labels disagree, and are weighed")
     if by := facts["labellers"]:

@@ -94,10 +94,7 @@ def read_ids(table: Table, column: str) -> pa.Array:
     zeroed = len(numbers) >= 5 and matches(numbers, r"^-?\d{15}0+$").all()
     if zeroed and matches(numbers, r"^-?\d{14}[1-9]").any():
         rounded |= long
-    why = (
-        "has been rounded, as a spreadsheet does to long numbers, so different IDs may look alike. "
-        "Export the file again, with that column as text."
-    )
+    why = "has been rounded, as a spreadsheet does to long numbers. Export the IDs as text."
     table.refuse_cells(column, rounded, why)
     gaps = flags(pc.is_in(text, strings(filter(None, _NO_ID))))
     words = listed(pc.unique(text.filter(gaps)).to_pylist())
@@ -146,12 +143,8 @@ def join(log: Table, id: str, data: Table, of_row: Ints) -> Ints:
             f"No {shown(id)} of {log.file} is in {file}: the one has {listed(wanted, 3)}, and the "
             f"other {listed(known, 3)}. Write them the same way in both."
         )
-    if lost.any():
-        names, lines = wanted[lost], int(lost[codes].sum())
-        warn(
-            f"{log.file}: {len(names):,} ID{'s' * (len(names) > 1)} that {file} lacks, on "
-            f"{lines:,} line{'s' * (lines > 1)}: {listed(names, 5)}. Those are left out."
-        )
+    why = f"{file} lacks the IDs {listed(wanted[lost], 5)}, so those lines are left out."
+    log.warn_of_rows(lost[codes], why)
     return items[codes]
 
 

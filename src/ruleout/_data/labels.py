@@ -194,18 +194,6 @@ def _trusted_names(options: LabelOptions, logs: Sequence[Log]) -> list[str]:
     ]
 
 
-def read_truth(
-    table: Table, name: str, classes: list[str] | None
-) -> tuple[Ints, list[str], list[str]]:
-    """Each row's true class as a position or -1, the classes, and the columns read."""
-    columns = label_columns(table, options := TruthOptions(is_=(name,)))
-    if len(columns) > 1:
-        raise InputError(f"--truth {name} names {len(columns)} columns of {table.file}. Name one.")
-    mentions, names, _ = read_mentions(columns, options, classes)
-    _check_classes(columns, mentions, names)
-    return _positions(mentions[0], names), names, columns[0].names
-
-
 def read_predictions(log: Log, name: str, flag: str, classes: Array | None) -> Array:
     """Each line's cell as one of the classes, or as a further name; None where it is blank."""
     options = replace(log.options, classes=None)
@@ -234,12 +222,9 @@ def _check_classes(columns: list[LabelColumn], mentions: list[Mentions], names: 
     if not any(one.rows.size for one in mentions):
         raise TooFewClassesError(f"{file} has no usable label: {used} is blank in every row.")
     if len(names) == 1:
-        advice = "name the class of the unlabelled rows with --otherwise"
-        if names[0].lower() in YES:
-            advice = "if the labels have one column a class, name them all, as in --not 'not_*'"
         raise TooFewClassesError(
-            f"{file}: {used} names only one class, {shown(names[0])}, and a classifier needs two "
-            f"or more. List them all with --classes, or {advice}."
+            f"{file}: {used} names only one class, {shown(names[0])}. Give --classes or "
+            "--otherwise; or if the labels have one column a class, name them all."
         )
 
 
@@ -259,9 +244,8 @@ def _warn_of_misreadings(columns: list[LabelColumn], classes: list[str]) -> None
             cells = {*map(plain_name, column.cells().names)}
             if classes == ["0", "1"] and cells & {"-1", "−1"} and not column.options.abstain:
                 warn(
-                    f"{table.file}: the votes are -1, 0 and 1, so -1 is taken to abstain, and the "
-                    "classes are 0 and 1. If 0 abstains, pass --abstain 0; --abstain -1 silences "
-                    "this."
+                    f"{table.file}: the votes are -1, 0 and 1, and -1 is taken to abstain. If 0 "
+                    "does, pass --abstain 0; --abstain -1 silences this."
                 )
         elif not (column.kind.one_class or column.is_by_class):
             for pattern in [one for one, names in tick_columns(table).items() if name in names]:
@@ -279,9 +263,8 @@ def warn_of_weak_labels(file: str, y: Labels) -> None:
     unnamed = np.delete(y.classes, y.statements.listed.indices)
     if len(unnamed) and not (n_classes == 2 and str(unnamed[0]).startswith("not ")):
         warn(
-            f"{file}: the labels never mention {listed(unnamed)}. Check the list of classes. "
-            "A class that is never ruled out tends to be predicted too often, and one that is "
-            "never a candidate won't be predicted; a few true labels for it would help."
+            f"{file}: the labels never mention {listed(unnamed)}. Check the list of classes. A "
+            "class without labels tends to be predicted too often, or never."
         )
     worth = y.worth
     if worth < 2 * n_classes or y.sizes.sum() / (n_classes - 1) < _FEWEST_A_CLASS * n_classes:
@@ -293,7 +276,6 @@ def warn_of_weak_labels(file: str, y: Labels) -> None:
     answered = y.is_from(Source.ANSWER, Source.AUDIT)
     if answered.sum() == labelled and not y.union.is_candidate_set.any() and n_classes > 2:
         warn(
-            f"{file} holds rejections only. They teach which suggestions to avoid, but not which "
-            "of the other classes is right, and they can't measure accuracy. Add the suggestions "
-            "that were accepted, or a few true labels a class."
+            f"{file} holds rejections only, which can't show the right class or measure accuracy. "
+            "Add the suggestions that were accepted, or a few true labels a class."
         )

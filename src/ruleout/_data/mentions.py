@@ -77,8 +77,7 @@ def read_mentions(
         if others and not (open_ended and {*spelled.values()} & {*given}):
             raise InputError(
                 f"{place(others[:1])}: {shown(others[0])} isn't a class."
-                f"{did_you_mean(others[0], given)} The classes are {listed(given)}. Correct "
-                "the cell, or add the class to --classes when you fit."
+                f"{did_you_mean(others[0], given)} The classes are {listed(given)}; see --classes."
             )
     classes = dict.fromkeys([*given, *others])
 

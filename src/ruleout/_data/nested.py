@@ -179,9 +179,8 @@ def explode(table: Table, names: Sequence[str], void: Mapping[str, set[str]]) ->
             )
         if len(wordings := walk.wordings.get(name, {})) > 1:
             warn(
-                f"{table.file}: {shown(name)} holds the answers to questions that are worded "
-                f"differently, {listed(wordings, 5)}, and they are read as one set of classes. If "
-                "the questions differ, keep only the rows of one workflow."
+                f"{table.file}: {shown(name)} joins questions that are worded differently, "
+                f"{listed(wordings, 5)}. If they differ, keep only the rows of one workflow."
             )
         if name not in roots:
             columns[name] = table.columns[table.column(name, "a label option")].take(rows)

@@ -97,8 +97,7 @@ class TableSource:
             raise InputError(f"{chunk.file} changed while it was read. Read a copy of it.")
         for name in [name for name, array in beside.items() if len(array) != end]:
             raise InputError(
-                f"The lengths differ: {name} has {len(beside[name]):,} rows, and {chunk.file} has "
-                f"{end:,}. Give one entry a row."
+                f"{name} has {len(beside[name]):,} rows, and {chunk.file} has {end:,}."
             )
         self._n_rows = end
 

@@ -283,10 +283,9 @@ def _paths(table: Table, name: str) -> Array:
     written = table.text(name).to_pylist()
     paths = [locate_file(table.folder, path) for path in written]
     if lost := [row for row, path in enumerate(paths) if path is None]:
-        others = f" The same goes for {table.rows(lost[1:], 5)}." if lost[1:] else ""
         raise InputError(
-            f"{table.at(lost[0], name)}: there is no image {shown(written[lost[0]], 200)}. Paths "
-            f"start from the table's folder, {table.folder.absolute()}.{others}"
+            f"{table.file}, {table.rows(lost, 5)}, column {shown(name)}: there is no image "
+            f"{shown(written[lost[0]], 200)}. Paths start from {table.folder.absolute()}."
         )
     return np.array(paths, dtype=object)
 

@@ -116,8 +116,7 @@ class _Parser:
             if len(cells) > width > 1 and "".join(cells[width:]).strip():
                 raise InputError(
                     f"{file}, line {table.line(row)}: the row has {len(cells):,} cells, but the "
-                    f"header has {width:,}. Put double quotes around a cell that holds "
-                    f"{shown(self.separator)}, or name the extra column."
+                    f"header has {width:,}. Put quotes around a cell with {shown(self.separator)}."
                 )
         remarks: list[int] = []
         while last and len(rows) > 1 and _is_remark(rows[next(reversed(rows))], width):
@@ -268,19 +267,17 @@ def _is_remark(cells: list[str], width: int) -> bool:
 
 def _warn_of_swallowed_rows(tall: Table) -> None:
     """Two stray quotes make one cell of all that stands between them, and that is valid CSV."""
-    suspects = sorted(
+    suspects = [
         (tall.line(row), len(re.findall(_BREAK, cell)))
         for index, column in enumerate(tall.columns.values())
         for row, cell in enumerate(column.to_pylist())
         if _holds_rows(cell, index, len(tall.columns), tall.separator)
-    )
+    ]
     if suspects:
-        line, breaks = suspects[0]
-        more = f" So it is in {len(suspects) - 1:,} more." if suspects[1:] else ""
+        line, breaks = min(suspects)
         warn(
-            f"{tall.file}, line {line}: a quote opens here and closes on line {line + breaks}. "
-            f"These {breaks + 1:,} lines look like rows, but are read as one.{more} If the quotes "
-            'belong to the text, write each as "" and put quotes around its cell.'
+            f"{tall.file}, line {line}: a quote opens here and closes on line {line + breaks}, so "
+            'what looks like rows is read as one. If the quotes belong to the text, write "".'
         )
 
 

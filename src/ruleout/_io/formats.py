@@ -217,16 +217,10 @@ class _Column:
         if not (known or (few and levels > len(strays)) or (len(strays) <= 5 and levels >= 20)):
             return False
         if known and not few:
-            advice = ""
-            if table.format == "frame" and known == ColumnFormat("number") and not read.any():
-                advice = (
-                    " A column that is empty in the first fit is taken for numbers. If it holds "
-                    f'words, start anew with kinds={{{shown(name)}: "category"}}, or "text".'
-                )
             raise InputError(
                 f"{table.at(rows[0], name)}: {shown(strays[0])} isn't a {format.type}"
                 f"{f' in {format.unit}' if format.unit else ''}, as that column needs. Correct it, "
-                f"or leave the cell empty.{advice}"
+                "or fit anew with the column as a category."
             )
         warn(
             f"{table.file}, {table.rows(rows, 5)}, column {shown(name)}: what isn't a "
@@ -238,10 +232,8 @@ class _Column:
     def _check_numbers(self, values: Floats) -> None:
         """Refuse infinity, and warn of what a spreadsheet's dates become without their format."""
         if (endless := np.abs(values) > LARGEST_NUMBER).any():
-            raise InputError(
-                f"{self._at(endless)}: the number is infinite, or past the limit of "
-                f"{LARGEST_NUMBER:g}. Correct it, or leave the cell empty."
-            )
+            why = f"the number is infinite, or past the limit of {LARGEST_NUMBER:g}"
+            raise InputError(f"{self._at(endless)}: {why}.")
         outside = (values < _DAY_COUNTS[0]) | (values > _DAY_COUNTS[1])
         if not (self.known or self.format.unit or outside.any()) and len(np.unique(values)) >= 10:
             least = np.nanmin(values, keepdims=True)

@@ -26,10 +26,7 @@ Merge = tuple[int, int, int]
 def check_columns(file: str, count: int) -> None:
     """Refuse a table that is too wide."""
     if count > MOST_COLUMNS:
-        raise InputError(
-            f"{file} has more columns than the limit of {MOST_COLUMNS:,}. Check that its rows end "
-            "in line breaks; pass a table this wide to RuleOutClassifier as a matrix."
-        )
+        raise InputError(f"{file} has more columns than the limit of {MOST_COLUMNS:,}.")
 
 
 def check_unpacked(file: str, unpacked: int, packed: int) -> None:

@@ -104,10 +104,7 @@ def output_format(path: _AnyPath, separator: str = ",") -> str:
         return "tsv" if separator == "\t" else "csv"
     format, gzipped = _FORMATS.get(_suffix(path), "csv"), str(path).lower().endswith(".gz")
     if _suffix(path) in (*_ONLY_READ, *_ARCHIVES) or (gzipped and format in ("xlsx", "parquet")):
-        raise InputError(
-            f"ruleout can't write the format of {path}. End the name in .csv, .tsv, .csv.gz, "
-            ".xlsx, .parquet, .jsonl or .json."
-        )
+        raise InputError(f"ruleout can't write the format of {path}. Try .csv, .xlsx or .parquet.")
     return format
 
 

@@ -38,8 +38,7 @@ class Mentions:
                 row = self.rows[np.argmax(self.codes == code)]
                 raise InputError(
                     f"Row {row} of {self.argument} names {shown(name)}, which isn't a class."
-                    f"{did_you_mean(name, position)} Correct it, or add it to the classes: "
-                    f"{listed(classes)}."
+                    f"{did_you_mean(name, position)} The classes are {listed(classes)}."
                 )
         return np.array([position[name] for name in self.names], dtype=np.int64)[self.codes]
 
@@ -147,13 +146,10 @@ def refuse_rows(argument: str, cells: Any, wrong: Bools, why: str) -> None:
 def _plain(name: Any, where: str) -> Any:
     """A class as a Python string, integer or boolean."""
     name = name.item() if isinstance(name, np.generic) else name
-    if isinstance(name, float):
-        if not name.is_integer():
-            raise InputError(
-                f"{where} is {name}, a continuous value and no class. Unknown label type: "
-                "name classes with text or whole numbers."
-            )
+    if isinstance(name, float) and name.is_integer():
         return int(name)
+    if isinstance(name, float):
+        raise InputError(f"Unknown label type: {where} is {name}, a continuous value and no class.")
     if not isinstance(name, str | int):
         raise InputError(f"{where} is {shown(name)}. Name classes with text or whole numbers.")
     return name
