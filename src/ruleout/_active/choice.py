@@ -114,8 +114,7 @@ def _choose_to_audit(model: Fitted, X: Any, n: int, rng: np.random.Generator) ->
         if min(n, len(rows)) > reserved.sum():
             warn(
                 f"The audit leaves out the {seen.sum():,} rows of {file} that the model was "
-                "trained on. If those were the hard ones, as chosen questions are, it may "
-                "flatter the model."
+                "trained on. If those were the hard ones, it may flatter the model."
             )
     return rows[:n]
 

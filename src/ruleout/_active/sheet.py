@@ -12,8 +12,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ruleout._arrays import Ints
-from ruleout._data.label_columns import audit_column
-from ruleout._data.logs import with_paths_from
+from ruleout._data.label_columns import marking_columns
 from ruleout._data.options import LabelOptions
 from ruleout._io.cells import flags, is_text, strings
 from ruleout._io.formats import parse_columns
@@ -25,7 +24,7 @@ from ruleout.errors import InputError
 def moved(table: Table, kinds: Mapping[str, str], folder: Path) -> Table:
     """The table as it must be written in `folder` for its paths to name the same images."""
     names = (table.find(str(name)) for name, kind in kinds.items() if kind == "image")
-    return with_paths_from(table, [n for n in names if n and is_text(table.columns[n])], folder)
+    return table.with_paths_from(folder, [n for n in names if n and is_text(table.columns[n])])
 
 
 def separator_for(table: Table, kinds: Mapping[str, str]) -> str:
@@ -67,7 +66,7 @@ def with_question_columns(table: Table, labels: LabelOptions) -> tuple[Table, li
     if labels.suggested is None or labels.answer is None:
         return table.with_columns(dict.fromkeys(("suggested", "answer", "audit"), blank))
     names = [table.column(labels.suggested, "--suggested"), table.column(labels.answer, "--answer")]
-    if (audit := audit_column(table)) is None:
+    if (audit := marking_columns(table)[0]) is None:
         table, (audit,) = table.with_columns({"audit": blank})
     return table, [*names, audit]
 

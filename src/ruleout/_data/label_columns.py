@@ -210,14 +210,10 @@ def label_columns(table: Table, options: LabelOptions) -> list[LabelColumn]:
     return columns
 
 
-def audit_column(table: Table) -> str | None:
-    """The column that marks audits. `ask` prefixes its name where the table has its own `audit`."""
-    return table.find("ruleout_audit") or table.find("audit")
-
-
 def marking_columns(table: Table) -> tuple[str | None, str | None]:
     """The columns that mark a log's audits, and a review's final answers."""
-    return audit_column(table), our_columns(table.columns).get("final")
+    audit = table.find("ruleout_audit") or table.find("audit")  # Beside its own, ours has a prefix.
+    return audit, our_columns(table.columns).get("final")
 
 
 def read_marks(table: Table, name: str | None) -> Bools:

@@ -11,7 +11,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -253,9 +252,9 @@ def _reviewed_rows(log: Table, ours: dict[str, str], source: TableSource, aside:
     keys = _keys(log, [log.column(name, "--labels") for name in names])
 
     def as_logged(chunk: Table) -> Table:
-        way = f"{_way_to(chunk, log.folder).as_posix()}/"
+        way = f"{chunk.way_from(log.folder).as_posix()}/"
         moved = (n for n in names if pc.starts_with(log.text(log.find(n) or n), way).true_count)
-        return with_paths_from(chunk, moved, log.folder)
+        return chunk.with_paths_from(log.folder, moved)
 
     alike = rows_with(map(as_logged, source), names, set(keys))
     ids = log.text(ours[OUR_ID]).to_pylist() if OUR_ID in ours else [""] * len(log)
@@ -298,20 +297,3 @@ def row_number(our_id: str) -> int:
 def _keys(table: Table, names: Sequence[str]) -> list[Key]:
     """Each row's cells in these columns."""
     return list(zip(*(table.text(name).to_pylist() for name in names), strict=True))
-
-
-def with_paths_from(table: Table, names: Iterable[str], folder: Path) -> Table:
-    """The table as it must be written in `folder` for these columns to name the same files."""
-    way, columns = _way_to(table, folder), dict(table.columns)
-    for name in names if way != Path() else ():
-        paths = table.text(name).to_pylist()
-        columns[name] = strings(path and (way / path).as_posix() for path in paths)
-    return replace(table, columns=columns, folder=folder)
-
-
-def _way_to(table: Table, folder: Path) -> Path:
-    """The path from a folder to the table's."""
-    try:
-        return Path(os.path.relpath(table.folder.resolve(), folder.resolve()))
-    except ValueError:  # On Windows, no relative path leads to another drive.
-        return table.folder.resolve()

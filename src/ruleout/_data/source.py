@@ -95,10 +95,9 @@ class TableSource:
                 yield start, replace(chunk, columns={**chunk.columns, **added})
         if self._n_rows not in (None, end):
             raise InputError(f"{chunk.file} changed while it was read. Read a copy of it.")
-        for name in [name for name, array in beside.items() if len(array) != end]:
-            raise InputError(
-                f"{name} has {len(beside[name]):,} rows, and {chunk.file} has {end:,}."
-            )
+        for name, array in beside.items():
+            if len(array) != end:
+                raise InputError(f"{name} has {len(array):,} rows, and {chunk.file} has {end:,}.")
         self._n_rows = end
 
     def whole(self) -> Table:
@@ -153,36 +152,19 @@ def on_disk(source: TableSource, rows: Ints, pieces: Iterator[Any]) -> OnDisk:
     first = next(pieces)
     is_one_array = source.first.format == "numpy" and not matching_files(source.data)
     if is_one_array and isinstance(first, np.ndarray):
-        return _Mapped(load_array(str(source.data), Path(source.data)), rows)
-    return _Spooled(Spool(map(_arrow, chain([first], pieces))))
+        array = load_array(str(source.data), Path(source.data))
+        return OnDisk(len(rows), lambda some: np.asarray(array[rows[some]]))
+    spool = Spool(map(_to_arrow, chain([first], pieces)))
+    return OnDisk(len(spool), lambda some: _from_arrow(spool.take(some)))
 
 
-class _Spooled(OnDisk):
-    def __init__(self, spool: Spool) -> None:
-        self._spool = spool
-
-    def __len__(self) -> int:
-        return len(self._spool)
-
-    def __getitem__(self, rows: Ints) -> Any:
-        table = self._spool.take(rows)
-        if isinstance(table.schema.types[0], pa.FixedShapeTensorType):
-            return table.column(0).combine_chunks().to_numpy_ndarray()
-        return table.to_pandas(use_threads=False)
+def _from_arrow(table: pa.Table) -> pd.DataFrame | Array:
+    if isinstance(table.schema.types[0], pa.FixedShapeTensorType):
+        return table.column(0).combine_chunks().to_numpy_ndarray()
+    return table.to_pandas(use_threads=False)
 
 
-class _Mapped(OnDisk):
-    def __init__(self, array: Array, rows: Ints) -> None:
-        self._array, self._rows = array, rows
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def __getitem__(self, rows: Ints) -> Array:
-        return np.asarray(self._array[self._rows[rows]])
-
-
-def _arrow(X: pd.DataFrame | Array) -> pa.Table:
+def _to_arrow(X: pd.DataFrame | Array) -> pa.Table:
     if isinstance(X, np.ndarray):
         pixels = np.ascontiguousarray(X, np.float32)
         return pa.table({"": pa.FixedShapeTensorArray.from_numpy_ndarray(pixels)})

@@ -51,16 +51,10 @@ class Columns:
     def __getitem__(self, rows: Ints | slice) -> "Columns":
         if isinstance(rows, np.ndarray) and np.array_equal(rows, np.arange(len(self))):
             return self
-        return Columns(
-            self.numbers[rows],
-            [column[rows] for column in self.categories],
-            [column[rows] for column in self.texts],
-            [column[rows] for column in self.images],
-            None if self.wide is None else self.wide[rows],
-            self.device,
-            self.verbose,
-            self.encoder,
-        )
+        kinds = ("categories", "texts", "images")
+        lists: dict[str, Any] = {kind: [one[rows] for one in getattr(self, kind)] for kind in kinds}
+        wide = None if self.wide is None else self.wide[rows]
+        return replace(self, numbers=self.numbers[rows], wide=wide, _cache={}, **lists)
 
     def with_features(self, rows: Ints) -> "Columns":
         """These sorted rows, with their cached features."""

@@ -48,8 +48,7 @@ def grow_view(view: Block, columns: Columns, seen: int) -> Grown:
     if isinstance(view, Reduced) and view.axes.shape[1] < min(_FEWEST_AXES, len(view.axes)):
         warn(
             f"The first fit had so few rows that this model sees only {view.axes.shape[1]} "
-            "directions of its features, and partial_fit can't add any. Start with a few hundred "
-            "rows."
+            "directions of its features, for good. Start with a few hundred rows."
         )
     return Grown.of(view, np.arange(flat(columns.through(view)).shape[1]))
 

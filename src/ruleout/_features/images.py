@@ -4,14 +4,13 @@ import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from ruleout._arrays import Array, Floats
 from ruleout._features.columns import Columns
-from ruleout._io.model_file import stored
+from ruleout._io.model_file import added_in, stored
 from ruleout._messages import progress, warn
 from ruleout.errors import InputError
 
@@ -90,12 +89,7 @@ def _decode(path: str, side: int) -> Image.Image | Array:
         raise InputError(f"Can't read the image {path}: {cause}. Correct the path.") from error
 
 
-def _migrate(fields: dict[str, Any], version: int) -> None:
-    if version < 3:
-        fields.setdefault("ranges", {"i": [0, 65535], "f": [0, 255]})
-
-
-@stored("pixels", _migrate)
+@stored("pixels", added_in(3, ranges={"i": [0, 65535], "f": [0, 255]}))
 @dataclass(frozen=True)
 class Pixels:
     """Images as floats (n, C, H, W) of `shape`, with values from `low` to `high` mapped to 0–1.

@@ -1,8 +1,7 @@
 """`Rows`: an `X` of any size, read a part at a time."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -21,15 +20,18 @@ _MOST_ROWS_AT_ONCE = 8192
 _CELLS_OF_AN_IMAGE_FILE = 4096
 
 
-class OnDisk(ABC):
-    """An `X` that stays on disk."""
+@dataclass(eq=False, repr=False)
+class OnDisk:
+    """An `X` that stays on disk. `read` gives the rows at sorted positions, as in any X."""
 
-    @abstractmethod
-    def __len__(self) -> int: ...
+    n_rows: int
+    read: Callable[[Ints], Any]
 
-    @abstractmethod
+    def __len__(self) -> int:
+        return self.n_rows
+
     def __getitem__(self, rows: Ints) -> Any:
-        """The rows at these sorted positions, as a DataFrame or an array."""
+        return self.read(rows)
 
     def __iter__(self) -> Iterator[Any]:
         """Every row, in pieces."""

@@ -18,7 +18,7 @@ from ruleout._features.columns import Columns
 from ruleout._io.cells import is_nested, is_tensor, is_text, sample_evenly
 from ruleout._io.formats import ColumnFormat, parse_columns
 from ruleout._io.limits import LARGEST_NUMBER
-from ruleout._io.model_file import stored
+from ruleout._io.model_file import added_in, stored
 from ruleout._io.source import PICTURE_SUFFIXES
 from ruleout._io.table import Table, counted, series_cells
 from ruleout._messages import check_choice, did_you_mean, listed, shown
@@ -33,13 +33,7 @@ _SAMPLE_WORDS = 2000
 DATE_PARTS = 8
 
 
-def _migrate(fields: dict[str, Any], version: int) -> None:
-    if version < 3:
-        for name in ("formats", "id", "group", "array"):
-            fields.setdefault(name, None)
-
-
-@stored("schema", _migrate)
+@stored("schema", added_in(3, formats=None, id=None, group=None, array=None))
 @dataclass(frozen=True)
 class Schema:
     """The columns that a model takes.
@@ -182,9 +176,7 @@ class Schema:
                 "features as input. Reshape your data to a row each; one row of a DataFrame is "
                 "X.iloc[[0]]."
             )
-        raise InputError(
-            f"Each row of X has shape {x.shape[1:]}, but the model takes {tuple(self.shape)}."
-        )
+        raise InputError(f"A row of X has shape {x.shape[1:]}, and needs {tuple(self.shape)}.")
 
 
 def _frame(x: Any) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ruleout._arrays import Array, Floats
 from ruleout._features.columns import Columns
-from ruleout._io.model_file import stored
+from ruleout._io.model_file import added_in, stored
 
 _MOST_TERMS = {"word": 100_000, "char_wb": 30_000}
 # Runs of characters help with short texts and cost much on long ones, so they see only the start.
@@ -18,12 +18,7 @@ _MOST_CHARACTERS = {"word": 50_000, "char_wb": 300}
 _SHORT_TEXT = 300
 
 
-def _migrate(fields: dict[str, Any], version: int) -> None:
-    if version < 3:
-        fields.setdefault("marks", False)
-
-
-@stored("tf-idf", _migrate)
+@stored("tf-idf", added_in(3, marks=False))
 @dataclass(frozen=True)
 class Tfidf:
     """Sublinear tf-idf of one text column, each row of length 1.

@@ -153,23 +153,13 @@ def _whole_rows(source: Source, separator: str, size: int) -> Iterator[tuple[byt
 
 def _row_end(data: bytes, separator: str) -> int:
     """A place between two rows, near the end if the quotes are in order; 0 if there is none."""
-    end = _line_end(data, len(data))
-    if b'"' not in data:
-        return end
-    quotes = data.count(b'"', 0, end)
-    while quotes % 2:
-        end, later = _line_end(data, data.rfind(b'"', 0, end)), end
-        quotes -= data.count(b'"', end, later)
-    if end and separator != " " and _well_quoted(data[:end], separator):
+    # A carriage return in the last place may be half of a line break.
+    end = _regular_bytes(data.removesuffix(b"\r"), separator)
+    if end > len(data) / 2 and (separator != " " or b'"' not in data):
         return end
     # Whether a quote is a stray one shows only further on, so the second half is looked at too.
     starts = (record.offset for record in _records(data.decode("latin-1"), separator))
     return max(takewhile(lambda start: start <= len(data) / 2, starts), default=0)
-
-
-def _line_end(data: bytes, before: int) -> int:
-    # A carriage return in the last place may be half of a line break.
-    return data.rfind(b"\n", 0, before) + 1 or data.rfind(b"\r", 0, max(before - 1, 0)) + 1
 
 
 def _separator_score(
@@ -236,7 +226,8 @@ def _records(text: str, separator: str) -> Iterator[_Record]:
 def _parse_regular(body: bytes, separator: str, width: int) -> list[pa.Array] | None:
     """The columns, if the quotes are in order and all rows are as wide."""
     quoted = b'"' in body
-    if separator == " " or (quoted and not _well_quoted(body, separator)):
+    # Arrow would take a stray quote, and every row up to the next one, as one cell.
+    if separator == " " or (quoted and _regular_bytes(body + b"\n", separator) <= len(body)):
         return None
     names = list(map(str, range(width)))
     try:
@@ -253,12 +244,15 @@ def _parse_regular(body: bytes, separator: str, width: int) -> list[pa.Array] | 
     return [column.combine_chunks() for column in table.columns]
 
 
-def _well_quoted(body: bytes, separator: str) -> bool:
-    """Arrow would take a stray quote, and every row up to the next one, as one cell."""
-    ends = rf"\x{ord(separator):02x}\r\n"
-    cell = rf'(?:"(?:[^"]|"")*"| *(?:[^" {ends}][^{ends}]*)?)'
-    whole = pa.array([body], pa.large_binary())
-    return pc.match_substring_regex(whole, rf"\A{cell}(?:[{ends}]{cell})*\z")[0].as_py()
+def _regular_bytes(text: bytes, separator: str) -> int:
+    """The length of the whole rows at the start, up to any with a stray quote."""
+    if b'"' not in text:
+        return max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
+    mark = rf"\x{ord(separator):02x}"
+    cell = rf'(?:"(?:[^"]|"")*"| *(?:[^" {mark}\r\n][^{mark}\r\n]*)?)'
+    rows = rf"\A(?:{cell}(?:{mark}{cell})*(?:{_BREAK}))*"
+    rest = pc.replace_substring_regex(pa.array([text], pa.large_binary()), rows, "")
+    return len(text) - len(rest[0].as_py())
 
 
 def _is_remark(cells: list[str], width: int) -> bool:

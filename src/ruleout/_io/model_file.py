@@ -96,6 +96,16 @@ def stored(name: str, migrate: Migration | None = None) -> Callable[[T], T]:
     return register
 
 
+def added_in(format_version: int, **defaults: Any) -> Migration:
+    """The migration that gives older files the fields which they lack."""
+
+    def migrate(fields: dict[str, Any], version: int) -> None:
+        if version < format_version:
+            fields.update(defaults | fields)
+
+    return migrate
+
+
 def encode(root: Any) -> tuple[Any, dict[str, Array]]:
     """JSON for `root`, and the arrays that it refers to. A shared record is written once."""
     arrays: dict[str, Array] = {}

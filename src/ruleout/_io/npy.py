@@ -58,10 +58,7 @@ def load_array(file: str, data: bytes | Path) -> Array:
         first = npy.read_magic(stream) == (1, 0)
         shape, _, kind = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(stream)
         if kind.hasobject:
-            raise InputError(
-                f"{file} holds pickled Python objects, which could run code if they were loaded. "
-                "Save numbers or text: array.astype(float) or array.astype(str)."
-            )
+            raise InputError(f"{file} holds pickled Python objects. Save numbers or text instead.")
         if not math.prod(shape) * kind.itemsize:
             raise InputError(f"{file} holds an empty array. Save it again with its rows.")
         if math.prod(shape) * kind.itemsize > stream.seek(0, io.SEEK_END):

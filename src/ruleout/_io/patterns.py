@@ -66,6 +66,5 @@ def _cells(chunk: Table, name: str, typed: bool, folder: Path) -> Cells:
         return strings([""] * len(chunk))
     cells = chunk.columns[heading] if typed else as_text(chunk.columns[heading])
     if chunk.folder != folder and is_text(cells) and matches(cells, _PICTURE).any():
-        way = chunk.folder.relative_to(folder)
-        return strings(path and (way / path).as_posix() for path in cells.to_pylist())
+        return chunk.with_paths_from(folder, [heading]).columns[heading]
     return cells

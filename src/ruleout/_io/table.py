@@ -1,5 +1,6 @@
 """`Table`: a file's cells before they are typed, and where each row stands in the file."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -91,6 +92,21 @@ class Table:
             while names[name].casefold() in taken:
                 names[name] = f"ruleout_{names[name]}"
         return names
+
+    def with_paths_from(self, folder: Path, names: Iterable[str]) -> "Table":
+        """The table as it must be written in `folder` for these columns to name the same files."""
+        way, columns = self.way_from(folder), dict(self.columns)
+        for name in names if way != Path() else ():
+            paths = self.text(name).to_pylist()
+            columns[name] = strings(path and (way / path).as_posix() for path in paths)
+        return replace(self, columns=columns, folder=folder)
+
+    def way_from(self, folder: Path) -> Path:
+        """The path from a folder to the table's."""
+        try:
+            return Path(os.path.relpath(self.folder.resolve(), folder.resolve()))
+        except ValueError:  # On Windows, no relative path leads to another drive.
+            return self.folder.resolve()
 
     def find(self, name: str) -> str | None:
         """The column of this name, whatever its case and spacing; None if there isn't just one."""

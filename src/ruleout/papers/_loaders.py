@@ -83,9 +83,8 @@ def fetch(path: str, sha256: str, urls: str) -> Path:
         except (OSError, ValueError) as error:
             faults.append(f"{url}: {error}")
     raise InputError(
-        f"Couldn't download {'; nor '.join(faults)}. If that stays so, get the file elsewhere and "
-        f"save it as {cached}, where it is verified. Or save it as DIR/{path}, and name that "
-        "folder with --data DIR."
+        f"Couldn't download {'; nor '.join(faults)}. Get the file elsewhere, and save it as "
+        f"{cached}, or as DIR/{path} for --data DIR."
     )
 
 
