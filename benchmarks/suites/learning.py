@@ -1,6 +1,10 @@
 """How well the default learns, beyond the gate: large and small sets, few labels, and asking."""
 
+import os
+import tempfile
 from functools import partial
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -9,7 +13,7 @@ from sklearn.preprocessing import scale
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 
 import ruleout
-from suites import data, gate, peers
+from suites import cost, data, gate, peers
 from suites.gate import TRUE, papers_method, simulated
 from suites.suite import Case, Peer, Suite, fit_and_test, of, percent, time_share, timed
 
@@ -359,4 +363,77 @@ ASKING = Suite(
     },
 )
 
-SUITES = [LARGE, LARGE_BIASED, SMALL, UNLABELLED, ZERO_SHOT, WRONG_LABELS, ASKING]
+
+def trec():
+    x, _, truth, test = gate.read_votes("trec")
+    return data.Split(x, truth, test[["text"]], test["class"].to_numpy())
+
+
+def rules(rows, seed, n_true=0):
+    """TREC's rules, and the true labels of so many random rows."""
+    votes = gate.read_votes("trec")[1]
+    known = np.random.default_rng(seed).choice(len(rows.x), n_true, replace=False)
+    said = pd.concat([votes, pd.DataFrame({"task": known, "label": rows.truth[known]})])
+    return ruleout.labels(
+        is_=said["label"], by=said["worker"], item=said["task"], n_items=len(rows.x)
+    )
+
+
+def tune_by_command(rows, y, seed):
+    """For one "not" label a row. The process imports its libraries and embeds the texts anew."""
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, RULEOUT_CACHE=folder):
+        table, model = Path(folder, "rows.csv"), Path(folder, "model.ruleout")
+        rows.x.assign(ruled_out=y.classes[np.asarray(y).argmax(axis=1)]).to_csv(table, index=False)
+        options = "--not", "ruled_out", "--model", "finetune", "--holdout", 0, "--seed", seed
+        seconds, gigabytes = cost.run_ruleout("fit", table, *options, "--out", model)
+        right = ruleout.load(model).predict(rows.x_test) == rows.truth_test
+    return {"test": percent(right), "seconds": seconds, "gigabytes": gigabytes}
+
+
+def tuned(title, load, label, tune=None, **options):
+    def measure(fit, seed):
+        data.fill_embedding_cache((rows := load()).x)
+        return fit(rows, label(rows, seed, **options), seed)
+
+    fits = {"ruleout": fit_and_test, "`finetune`": tune or partial(fit_and_test, model="finetune")}
+    return Case(title, lambda seed: {way: partial(measure, fits[way], seed) for way in fits}, 3)
+
+
+def of_tuned(now, figure, case):
+    return of(now, figure, f"tuned-{case}", "`finetune`")
+
+
+def gains(least, case):
+    return lambda now, old: of_tuned(now, "test", case) >= of(now, "test", f"tuned-{case}") + least
+
+
+TUNING = Suite(
+    "tuning",
+    "Tuning the encoder",
+    """The default beside `--model finetune`, on TREC's 4,965 questions and 500 test rows, and on
+    Banking77. The rules are those [above](#votes-and-rules), and all other labels are simulated.
+    The time with a peak memory is that of the command, with imports and embedding; the others
+    start from cached vectors.""",
+    {
+        "tuned-one": tuned('TREC, one "not" label a row', trec, gate.complementary, tune_by_command),
+        "tuned-three": tuned("TREC, three", trec, gate.complementary, size=3),
+        "tuned-rules": tuned("TREC's rules", trec, rules),
+        "tuned-true": tuned("TREC's rules and 200 true labels", trec, rules, n_true=200),
+        "tuned-banking77": tuned(
+            "Banking77, one yes or no a row", data.banking77, gate.nearest_name
+        ),
+    },
+    TEST_AND_TIME | {"gigabytes": "Peak memory, GB"},
+    accuracies=("test",),
+    targets={
+        "3 points more from one label": gains(3, "one"),
+        "1.5 more from three": gains(1.5, "three"),
+        "72 from rules": lambda now, old: of_tuned(now, "test", "rules") >= 72,
+        "85 with 200 true labels too": lambda now, old: of_tuned(now, "test", "true") >= 85,
+        "no less on Banking77": gains(0, "banking77"),
+        "5,000 texts in five minutes": lambda now, old: of_tuned(now, "seconds", "one") < 300,
+        "5,000 texts in 2 GB": lambda now, old: of_tuned(now, "gigabytes", "one") < 2,
+    },
+)
+
+SUITES = [LARGE, LARGE_BIASED, SMALL, UNLABELLED, ZERO_SHOT, TUNING, WRONG_LABELS, ASKING]
