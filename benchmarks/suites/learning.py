@@ -415,7 +415,9 @@ TUNING = Suite(
     The time with a peak memory is that of the command, with imports and embedding; the others
     start from cached vectors.""",
     {
-        "tuned-one": tuned('TREC, one "not" label a row', trec, gate.complementary, tune_by_command),
+        "tuned-one": tuned(
+            'TREC, one "not" label a row', trec, gate.complementary, tune_by_command
+        ),
         "tuned-three": tuned("TREC, three", trec, gate.complementary, size=3),
         "tuned-rules": tuned("TREC's rules", trec, rules),
         "tuned-true": tuned("TREC's rules and 200 true labels", trec, rules, n_true=200),

@@ -14,6 +14,7 @@ import ruleout
 from ruleout import RuleOutClassifier
 from ruleout._features.columns import Columns, leaves
 from ruleout._features.embedded import Weights, reads_text
+from ruleout._fit.fit import fit
 from ruleout._learners import finetune
 from ruleout.errors import InputError, ModelFileError
 
@@ -58,8 +59,9 @@ def cycles(monkeypatch):
     """The problem, the rows' positions and the result of each cycle of training."""
     calls, tune = [], finetune._tune
 
-    def spy(problem, start, positions, rows, epochs):
-        calls.append((problem, positions[rows], tune(problem, start, positions, rows, epochs)))
+    def spy(problem, *arguments):
+        _, _, positions, rows, _ = arguments
+        calls.append((problem, positions[rows], tune(problem, *arguments)))
         return calls[-1][-1]
 
     monkeypatch.setattr(finetune, "_tune", spy)
@@ -151,18 +153,18 @@ def rules_and_true_labels(n, n_true):
     return x, ruleout.labels(is_=said, by=by, item=[*range(n - 50), *range(n_true)], n_items=n)
 
 
-def test_rules_alone_get_one_cycle(folder, cycles):
-    RuleOutClassifier("finetune", encoder=folder, **QUICK).fit(*rules_and_true_labels(120, 0))
+def test_rules_alone_choose_nothing(folder, cycles):
+    model = RuleOutClassifier("finetune", encoder=folder).fit(*rules_and_true_labels(120, 0))
     assert len(cycles) == 1
+    assert model.summary_[-1].startswith("Model: tuned encoder, trained")
 
 
 def test_true_labels_judge_and_overrule_the_rules(folder, cycles):
     model = RuleOutClassifier("finetune", encoder=folder, **QUICK | {"epochs": 4, "batch_size": 16})
     model.fit(*rules_and_true_labels(300, 100))
-    (problem, every, _), (_, true, _), (_, guessed, _) = cycles
+    (problem, true, _), (_, guessed, _) = cycles
     held = set(problem.validation)
     assert held < set(range(100))
-    assert set(every) == set(range(250)) - held
     assert set(true) == set(range(100)) - held
     assert set(guessed) & set(range(250, 300))
     assert not set(guessed) & held
@@ -174,15 +176,17 @@ def test_true_labels_judge_and_overrule_the_rules(folder, cycles):
 def test_self_training_stays_only_if_held_out_labels_gain(folder, monkeypatch, helps):
     x, truth = pairs(200)
     y = ruleout.labels(is_=np.where(np.arange(200) < 80, truth, None))
-    self_train, made = finetune._self_train, []
+    tune, made = finetune._tune, []
 
     def rigged(problem, *arguments):
-        made.append(self_train(problem, *arguments))
-        return replace(made[0], logits=problem.validation_labels[0] * (9 if helps else -9))
+        made.append(tune(problem, *arguments))
+        is_right = helps == (len(made) == 2)
+        return replace(made[-1], logits=problem.validation_labels[0] * (9 if is_right else 0))
 
-    monkeypatch.setattr(finetune, "_self_train", rigged)
-    model = RuleOutClassifier("finetune", encoder=folder, **QUICK).fit(x, y)
-    assert (model.stored_.members[0].view is made[0].view) == helps
+    monkeypatch.setattr(finetune, "_tune", rigged)
+    result = fit(RuleOutClassifier("finetune", encoder=folder, **QUICK).make_job(x, y))
+    assert len(made) == 2
+    assert result.ensemble.base_models[0].view is made[helps].view
 
 
 def test_rounds_of_em_dont_tune_again(folder, cycles, monkeypatch):

@@ -173,6 +173,8 @@ def fit_ensemble(
     checked = folds[0][data.y.is_checked[folds[0]]]
     if any(f.once for f in families) and checked.size and data.y[checked].worth >= _FEWEST_TO_JUDGE:
         folds = [checked]  # A tuned encoder can imitate any rule, so rules are no judge of it.
+    elif first.once and len(checked) < len(folds[0]):
+        families = suitable = [first]  # They would favour whichever family imitates them best.
     n_categories = len(data.views.columns.categories)
     problem = Problem(evidence, options, folds, prior_logits(prior, data), deadline, n_categories)
     problem = replace(problem, prior=prior, views=data.views)

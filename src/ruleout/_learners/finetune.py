@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from ruleout._arrays import Ints
+from ruleout._arrays import Floats, Ints
 from ruleout._devices import pick_device
 from ruleout._features.columns import Columns, Joined
 from ruleout._features.embedded import Weights, reads_text
 from ruleout._labels.evidence import softmax
 from ruleout._labels.statements import Source, Statements
-from ruleout._learners.linear import train_linear
+from ruleout._learners.linear import fit_at, train_linear
 from ruleout._learners.networks import keep_best
 from ruleout._learners.objectives import Likelihood
 from ruleout._learners.predictors import Layers, Member, ensemble_logits
@@ -29,7 +29,8 @@ _BATCH, _DECAY, _HEAD_SPEED, _TOKENS_AT_ONCE = 32, 0.01, 10, 1024
 # The rate suits an encoder with so many weights to tune. Larger ones need lower rates.
 _RATE, _WEIGHTS = 1e-4, 11e6
 # Fewer rows get up to five times the epochs.
-_ENOUGH_ROWS, _MOST_GUESSES = 750, 4000
+_ENOUGH_ROWS = 750
+_MOST_GUESSES, _CLEAR_NATS = 4000, 3.0
 
 
 class _Network(nn.Module):
@@ -74,32 +75,39 @@ class _Network(nn.Module):
 
 
 def train_finetune(problem: Problem, positions: Ints) -> Trained:
-    """Tune on all labels; then without those of rules; then on confident predictions too.
+    """Tune on the labels that no rule gave, and then on confident predictions too, if that helps.
 
-    The last two stay only if the held-out labels get likelier. Rules can't show that: they say
-    how well a model imitates them, and nothing of the rows on which they are silent or wrong.
+    Held-out rules only show how well a model imitates them, errors and all. Where there is little
+    else, the head gets a strong penalty, the encoder one epoch, and nothing is left to choose.
     """
-    views, is_checked = problem.views, problem.evidence.y.is_checked
-    head = train_linear(replace(problem, pool=None), views.columns.through(views.dense)[positions])
-    rows = np.flatnonzero(problem.seen[0])
-    best = _tune(problem, replace(head, view=views.dense), positions, rows, 2)
-    if not (problem.validation.size and is_checked[problem.validation].all()):
+    views, y, rows = problem.views, problem.evidence.y, np.flatnonzero(problem.seen[0])
+    x, checked = views.columns.through(views.dense)[positions], rows[y.is_checked[rows]]
+    if not (checked.size and y.is_checked[problem.validation].all()):
+        return _tune(problem, views.dense, fit_at(problem, x, -2), positions, rows, 1)
+    votes = np.zeros((len(views.columns), problem.n_classes))
+    votes[positions] = np.log(problem.likelihoods.T)
+    own = y.where(y.statements.source != Source.RULE)
+    evidence = replace(problem.evidence, y=own, weights=problem.weights * y.is_checked)
+    problem = replace(problem, evidence=evidence, pool=None)
+    best = _tune(problem, views.dense, train_linear(problem, x).predictor, positions, checked, 2)
+    others = np.setdiff1d(np.arange(len(views.columns)), positions[y.is_checked])
+    if len(others) < len(checked) or not (problem.validation.size and problem.deadline.left):
         return best
-    checked, better = rows[is_checked[rows]], partial(min, key=lambda b: problem.score(b.logits))
-    if 0 < len(checked) < len(rows) and problem.deadline.left:
-        best = better(best, _tune(problem, best, positions, checked, 2))
-    others = np.setdiff1d(np.arange(len(views.columns)), positions[is_checked])
-    if len(others) >= len(checked) and problem.deadline.left:
-        others = others[:: len(others) // _MOST_GUESSES + 1]
-        best = better(best, _self_train(problem, best, positions, checked, others))
-    return best
+    others = others[:: len(others) // _MOST_GUESSES + 1]
+    members = [Member("", best.view, best.predictor, 1.0), *filter(None, [problem.prior])]
+    z = ensemble_logits(members, views.columns.with_features(others)) + votes[others]
+    problem, positions = _with_guesses(problem, positions, others, softmax(z.T))
+    rows = np.append(checked, np.arange(len(y), len(problem)))
+    again = _tune(problem, best.view, best.predictor, positions, rows, 1)
+    gain = (problem.score(best.logits) - problem.score(again.logits)) * len(problem.validation)
+    return again if gain > _CLEAR_NATS else best
 
 
-def _self_train(problem: Problem, start: Any, positions: Ints, rows: Ints, others: Ints) -> Trained:
-    """Add the surer half of the `others` that are predicted to be of each class, as true labels."""
+def _with_guesses(
+    problem: Problem, positions: Ints, others: Ints, p: Floats
+) -> tuple[Problem, Ints]:
+    """Add the surer half of the `others` that `p` gives to each class, as true labels."""
     y, columns, prior = problem.evidence.y, problem.views.columns, problem.prior
-    members = [Member("", start.view, start.predictor, 1.0), *filter(None, [prior])]
-    p = softmax(ensemble_logits(members, columns.with_features(others)).T)
     sure = pd.Series(p.max(axis=0)).groupby(p.argmax(axis=0)).rank(pct=True).to_numpy() > 0.5
     positions = np.append(positions, others[sure])
     new, shape = np.arange(len(y), len(positions)), (len(positions), len(p))
@@ -107,18 +115,17 @@ def _self_train(problem: Problem, start: Any, positions: Ints, rows: Ints, other
     both = Statements.concatenate([y.statements, replace(guesses, trusted=new > 0)])
     weights = np.append(problem.weights, np.ones(len(new), np.float32))
     y = replace(y, statements=both, n_items=len(positions))
-    problem = replace(problem, evidence=replace(problem.evidence, y=y, weights=weights))
-    if prior is not None:
-        problem = replace(
-            problem, offset=np.float32(ensemble_logits([prior], columns)[positions].T)
-        )
-    return _tune(problem, start, positions, np.append(rows, new), 1)
+    evidence = replace(problem.evidence, y=y, weights=weights)
+    offset = ensemble_logits([prior], columns)[positions].T.astype(np.float32) if prior else None
+    return replace(problem, evidence=evidence, offset=offset), positions
 
 
-def _tune(problem: Problem, start: Trained, positions: Ints, rows: Ints, epochs: int) -> Trained:
+def _tune(
+    problem: Problem, view: Any, head: Any, positions: Ints, rows: Ints, epochs: int
+) -> Trained:
     """One cycle on these rows. It leaves some of the time, as its last check comes after it."""
     problem = replace(problem, deadline=problem.deadline.share(0.75))
-    network = _Network(start.view, start.predictor, problem.views.columns)
+    network = _Network(view, head, problem.views.columns)
     stack = ModuleStack(network, problem.n_classes, device := pick_device(problem.options.device))
     objective = Likelihood(problem, rows := problem.evidence.examples(rows), device)
     objective.lengths = network.lengths[positions[rows]]
