@@ -16,7 +16,7 @@ from ruleout._io.outputs import atomic_write, check_output
 from ruleout._labels.evidence import Evidence
 from ruleout._labels.information import expected_information, information
 from ruleout._learners.likelihood import fit_scale
-from ruleout._metrics.accuracy import measure
+from ruleout._metrics.accuracy import WIDEST_USEFUL, measure
 from ruleout._report.words import LABEL_KINDS, roughly
 from ruleout.errors import InputError
 
@@ -59,7 +59,8 @@ class Plan:
     def __repr__(self) -> str:
         lines = ["Measured on rows that the model didn't see:\n\n   labels  accuracy  95% interval"]
         for one in self.curve.itertuples():
-            value = "unknown" if np.isnan(one.accuracy) else f"{one.accuracy:.1%}"
+            is_of_use = one.high - one.low <= WIDEST_USEFUL and not np.isnan(one.accuracy)
+            value = f"{one.accuracy:.1%}" if is_of_use else "unknown"
             lines.append(f"{one.labels:>9,}  {value:>8}  {one.low:.1%} to {one.high:.1%}")
         if self.curve["accuracy"].isna().any():
             lines.append(
