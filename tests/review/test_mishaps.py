@@ -172,7 +172,7 @@ def test_an_audit_agrees_with_evaluate(page, live, table, truth, capsys):
     page.press("y", "y", "n", "n", "n", f"pb{Keys.ENTER}", "s", "s")
     # Two of eight are right, and with the skipped ones four may be.
     low, high = (stats.binomtest(right, 8).proportion_ci() for right in (2, 4))
-    assert f"33.3% (95% interval {low[0]:.1%} to {high[1]:.1%})" in agreed(review)
+    assert f"is from {low[0]:.1%} to {high[1]:.1%}," in agreed(review)
 
     review = audit("b.ruleout")
     page.press("y")
@@ -181,7 +181,7 @@ def test_an_audit_agrees_with_evaluate(page, live, table, truth, capsys):
     review = audit("b.ruleout")
     page.press("y", "n")
     low, high = (stats.binomtest(right, 8).proportion_ci() for right in (3, 5))
-    assert f"50.0% (95% interval {low[0]:.1%} to {high[1]:.1%})" in agreed(review)
+    assert f"is from {low[0]:.1%} to {high[1]:.1%}," in agreed(review)
 
 
 def test_a_truncated_picture_is_left_out(page, live, printed, draw_pictures, column):
