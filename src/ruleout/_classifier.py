@@ -50,9 +50,9 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
 
     Args:
         model: "auto" averages the families that suit the data. Or one of "linear", "kernel",
-            "mlp", "trees", "graph", "finetune", "cnn", "resnet32" and "densenet22",
-            or a `torch.nn.Module` that maps a
-            batch to logits (n, K), or a scikit-learn classifier that takes `sample_weight`.
+            "mlp", "trees", "graph", "finetune", "cnn", "resnet32" and "densenet22", or a
+            `torch.nn.Module` that maps a batch to logits (n, K), or a scikit-learn classifier that
+            takes `sample_weight`.
         loss: "auto" is the labels' likelihood. Or a name from `ruleout.losses.names()`, a loss from
             `ruleout.losses.get`, or a function of logits and a mask; these train networks only.
         selection: How the ruled-out classes were picked: "uniform", a K×K matrix Q[y, j], "learn"

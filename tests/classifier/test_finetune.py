@@ -196,6 +196,13 @@ def test_rounds_of_em_dont_tune_again(folder, cycles, monkeypatch):
     assert tuned_blocks(model)
 
 
+def test_a_handful_of_rows_leaves_nothing_to_judge_self_training(folder, cycles):
+    y = ruleout.labels(is_=[0, 1, 0, 1, *[None] * 36])
+    model = RuleOutClassifier("finetune", encoder=folder, **QUICK).fit(pairs(40)[0], y)
+    assert len(cycles) == 1
+    assert tuned_blocks(model)
+
+
 def test_a_time_limit_cuts_it_short(folder):
     model = RuleOutClassifier("finetune", encoder=folder, epochs=10**6, time_limit=1)
     started = time.monotonic()

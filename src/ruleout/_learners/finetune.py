@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -38,11 +39,8 @@ class _Network(nn.Module):
 
     def __init__(self, view: Any, head: Any, columns: Columns) -> None:
         super().__init__()
-        self._view, self._columns = (
-            view if isinstance(view, Joined) else Joined([view], [1]),
-            columns,
-        )
-        texts = [*filter(reads_text, self._view.blocks)]
+        self._view = view if isinstance(view, Joined) else Joined([view], [1.0])
+        self._columns, texts = columns, [*filter(reads_text, self._view.blocks)]
         self.encoder = texts[0].encoder(columns).copy()
         self.module = self.encoder._model
         self.lengths = sum(self.encoder.lengths(columns.texts[block.column]) for block in texts)
@@ -61,10 +59,12 @@ class _Network(nn.Module):
             return torch.tensor(self._columns.through(block)[rows])
         order = (lengths := self.lengths[rows]).argsort()
         count = min(len(rows) * lengths.max() // _TOKENS_AT_ONCE + 1, len(rows))
-        run: Any = partial(self.encoder._embed, prompt=block.prompt)
-        run = partial(checkpoint, run, use_reentrant=False) if count > 1 else run
-        parts = map(run, np.array_split(self._columns.texts[block.column][rows[order]], count))
-        return nn.functional.normalize(torch.cat([*parts]))[order.argsort()]
+        parts = np.array_split(self._columns.texts[block.column][rows[order]], count)
+        # A checkpoint repeats the dropout only on the devices of its arguments, so it gets one.
+        run = partial(checkpoint, use_reentrant=False) if count > 1 else call
+        embed = partial(self.encoder._embed, prompt=block.prompt)
+        each = [run(lambda texts, _: embed(texts), texts, self.head[1]) for texts in parts]
+        return nn.functional.normalize(torch.cat(each))[order.argsort()]
 
     def member(self, run: int) -> Any:
         own = self.encoder.tunable
