@@ -133,7 +133,8 @@ class TrainingSet:
         self.weights = None if job.weights is None else job.weights[self.rows]
         self.groups = None if job.groups is None else job.groups[self.rows]
         n_unlabelled = int((~job.y.labelled).sum())
-        self.traits = Traits(self.views, *self.y.shape, n_unlabelled, job.deadline.seconds)
+        n, k = self.y.shape
+        self.traits = Traits(self.views, n, k, n_unlabelled, job.deadline.seconds)
 
     def evidence(self, label_model: LabelModel) -> Evidence:
         return Evidence(self.y, label_model, self.weights)

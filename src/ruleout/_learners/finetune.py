@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from operator import call
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 from ruleout._arrays import Floats, Ints
 from ruleout._devices import pick_device
-from ruleout._features.columns import Columns, Joined
+from ruleout._features.columns import Block, Columns, Joined
 from ruleout._features.embedded import Weights, reads_text
 from ruleout._labels.evidence import softmax
 from ruleout._labels.statements import Source, Statements
@@ -43,7 +43,7 @@ class _Network(nn.Module):
         self._columns, texts = columns, [*filter(reads_text, self._view.blocks)]
         self.encoder = texts[0].encoder(columns).copy()
         self.module = self.encoder._model
-        self.lengths = sum(self.encoder.lengths(columns.texts[block.column]) for block in texts)
+        self.lengths: Any = sum(self.encoder.lengths(columns.texts[one.column]) for one in texts)
         # Adam's steps are of one size, so weights that are kept smaller learn faster.
         start = (torch.tensor(one / _HEAD_SPEED).float() for one in (*head.weights, *head.biases))
         self.head = nn.ParameterList(start)
@@ -94,7 +94,10 @@ def train_finetune(problem: Problem, positions: Ints) -> Trained:
     if len(others) < len(checked) or not (problem.validation.size and problem.deadline.left):
         return best
     others = others[:: len(others) // _MOST_GUESSES + 1]
-    members = [Member("", best.view, best.predictor, 1.0), *filter(None, [problem.prior])]
+    members = [
+        Member("", cast(Block, best.view), best.predictor, 1.0),
+        *filter(None, [problem.prior]),
+    ]
     z = ensemble_logits(members, views.columns.with_features(others)) + votes[others]
     problem, positions = _with_guesses(problem, positions, others, softmax(z.T))
     rows = np.append(checked, np.arange(len(y), len(problem)))
