@@ -5,19 +5,20 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_html_repr
-from sklearn.utils.validation import check_is_fitted
 
 from ruleout._arrays import Array, Ints
 from ruleout._data.dataset import Dataset
 from ruleout._data.description import as_html, feature_lines
-from ruleout._evaluation import evaluate_fit, learn_new_errors
+from ruleout._evaluation import fit_page, learn_new_errors
 from ruleout._export import export
 from ruleout._features.copies import likenesses
 from ruleout._features.rows import as_rows
@@ -25,7 +26,7 @@ from ruleout._fit.fit import fit
 from ruleout._fit.job import Job, rows_that_fit
 from ruleout._fitted import Fitted
 from ruleout._io.model_file import damaged, write_model
-from ruleout._io.outputs import check_output
+from ruleout._io.outputs import check_output, write_report
 from ruleout._labels.build import as_labels
 from ruleout._labels.classes import class_array
 from ruleout._labels.label_model import LabelModel
@@ -45,6 +46,7 @@ _QUICK |= dict.fromkeys(["epochs", "learning_rate", "weight_decay", "batch_size"
 _UPDATED = "It has since learned from further rows, by partial_fit."
 
 
+@dataclass(eq=False, repr=False)
 class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
     """A classifier that learns from labels that say what a row is not.
 
@@ -104,48 +106,26 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         True
     """
 
-    def __init__(
-        self,
-        model: Any = "auto",
-        loss: Any = "auto",
-        selection: Any = "auto",
-        random_state: int | None = 0,
-        *,
-        decompose: str = "after",
-        encoder: str = "auto",
-        time_limit: float | None = None,
-        kinds: Mapping[Any, str] | None = None,
-        epochs: int | None = None,
-        learning_rate: float | None = None,
-        weight_decay: float | None = None,
-        batch_size: int | None = None,
-        device: str = "auto",
-        holdout: float = 0.0,
-        memory: float = 2.0,
-        checkpoints: str | os.PathLike[str] | None = None,
-        verbose: bool = False,
-        label_errors: float | str = "auto",
-        trusted: Sequence[str] | str | None = None,
-    ) -> None:
-        self.model = model
-        self.loss = loss
-        self.selection = selection
-        self.random_state = random_state
-        self.decompose = decompose
-        self.encoder = encoder
-        self.time_limit = time_limit
-        self.kinds = kinds
-        self.epochs = epochs
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.batch_size = batch_size
-        self.device = device
-        self.holdout = holdout
-        self.memory = memory
-        self.checkpoints = checkpoints
-        self.verbose = verbose
-        self.label_errors = label_errors
-        self.trusted = trusted
+    model: Any = "auto"
+    loss: Any = "auto"
+    selection: Any = "auto"
+    random_state: int | None = 0
+    _: KW_ONLY
+    decompose: str = "after"
+    encoder: str = "auto"
+    time_limit: float | None = None
+    kinds: Mapping[Any, str] | None = None
+    epochs: int | None = None
+    learning_rate: float | None = None
+    weight_decay: float | None = None
+    batch_size: int | None = None
+    device: str = "auto"
+    holdout: float = 0.0
+    memory: float = 2.0
+    checkpoints: str | os.PathLike[str] | None = None
+    verbose: bool = False
+    label_errors: float | str = "auto"
+    trusted: Sequence[str] | str | None = None
 
     def fit(self, X: Any, y: Any = None, groups: Any = None, sample_weight: Any = None) -> Self:
         """Learn from what is ruled out.
@@ -244,7 +224,6 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model and its preprocessing to one file. A failure leaves an old one whole."""
-        check_is_fitted(self)
         if any(member.family == "scikit" for member in self.stored_.members):
             raise InputError(
                 "A scikit-learn classifier can't be saved in a model file, which holds no code. "
@@ -264,7 +243,6 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         Returns:
             The `type`, `shape` and `columns` of each of the graph's inputs, by name.
         """
-        check_is_fitted(self)
         return export(self.stored_, path, with_encoder, self._moved_encoder)
 
     def to_html(self, path: str | os.PathLike[str], X: Any, y: Any = None) -> None:
@@ -275,14 +253,12 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             X: What `fit` was given.
             y: What `fit` was given.
         """
-        check_is_fitted(self)
         check_output(path, kind="report")
-        evaluation = evaluate_fit(self, X, y)
+        forecast = None
         if FEWEST_ROWS <= self.stored_.seen <= _MOST_ROWS_TO_PLAN and not self.time_limit:
-            quick = self.get_params(deep=False) | _QUICK
             with warnings.catch_warnings(action="ignore"), suppress(InputError):
-                evaluation.plan = make_plan(RuleOutClassifier(**quick).make_job(X, y))
-        evaluation.to_html(path)
+                forecast = plan(X, y, **self.get_params(deep=False) | _QUICK)
+        write_report(path, fit_page(self, X, y, forecast))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -352,16 +328,15 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
     def _labelled(self, X: Any, y: Any, may_be_blank: bool = False) -> tuple[Any, Any]:
         """Rows for a fitted model, and their labels, which a `Dataset` may bring."""
         if y is None and isinstance(X, Dataset):
-            check_is_fitted(self)
             X = self.view_dataset(X)
             y = X.require_labels(may_be_blank)
         _check_labels_given(y)
         return X, y
 
-    def _fitted_model(self) -> Model:
-        if not hasattr(self, "stored_"):
-            check_is_fitted(self)
-        return self.stored_
+    @cached_property
+    def stored_(self) -> Model:  # type: ignore[override]
+        """Stands in until `adopt` sets the model."""
+        raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}

@@ -2,19 +2,19 @@
 
 import html
 import os
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ruleout._arrays import Array, Bools, Floats, Ints
+from ruleout._arrays import Array, Bools, Floats
 from ruleout._data.dataset import Dataset
 from ruleout._data.option_values import read_costs
-from ruleout._features.rows import Rows, spread_rows
-from ruleout._fitted import Fitted, Some
-from ruleout._io.outputs import atomic_write, check_output
-from ruleout._io.table import Table, counted, frame_table
+from ruleout._features.rows import spread_rows
+from ruleout._fitted import Fitted
+from ruleout._io.outputs import write_report
 from ruleout._labels.build import as_labels
 from ruleout._labels.classes import class_array
 from ruleout._labels.evidence import Evidence
@@ -23,7 +23,6 @@ from ruleout._labels.labels import Labels
 from ruleout._labels.selection import checked_matrix
 from ruleout._labels.statements import Source
 from ruleout._labels.trust import with_trust
-from ruleout._learners.predictors import Member
 from ruleout._messages import check_length, recording, shown, warn
 from ruleout._metrics.accuracy import Estimate
 from ruleout._metrics.classes import ClassEstimates
@@ -31,12 +30,12 @@ from ruleout._metrics.costs import decide
 from ruleout._metrics.figures import Figures
 from ruleout._metrics.predictions import learn_errors
 from ruleout._metrics.sampling import MOST_ROWS, has_covariate_shift
-from ruleout._report.doubts import Doubts, doubts, thumbnails
-from ruleout._report.explanations import Importances, Keywords
+from ruleout._report.doubts import doubts
+from ruleout._report.explanations import Explanation
 from ruleout._report.words import figure_lines
 from ruleout.errors import InputError
 
-_NO_ROWS: Some = np.empty(0, dtype=np.int64), np.empty((0, 1))
+_NO_ROWS = np.empty(0, dtype=np.int64), np.empty((0, 1))
 
 
 def evaluate(
@@ -109,11 +108,12 @@ def evaluate(
         figures = replace(figures, confidence=p[np.arange(len(p)), columns], times=times)
         if y.is_from(Source.TRUE).any() and figures.estimate.high < 0.5 / p.shape[1]:
             warn("That is far worse than chance. If the column says what rows are not, use --not.")
-    new, matrix = np.flatnonzero(~trained), label_model.transition_matrix
-    doubted = _doubts(model, X, rows, y, (np.arange(len(p)), p))
-    ranked = _importances(model, model.stored_.members, rows, new, y, matrix)
-    explanation = Explanation(model, doubted, ranked, _keywords(model, rows, (new, p[new])))
-    return Evaluation(f"Judged on {file}", figures, explanation, warnings)
+    new, doubted = np.flatnonzero(~trained), doubts(model, X, rows, y, np.arange(len(p)), p)
+    own_errors = replace(model.stored_.label_model, transition_matrix=label_model.transition_matrix)
+    evidence = Evidence(y, own_errors) if y.classes.tolist() == own else Evidence(y)
+    judged = copy(model)  # It may be fitted anew before it is explained.
+    why = Explanation(judged, rows, evidence, doubted, model.stored_.members, new, (new, p[new]))
+    return Evaluation(f"Judged on {file}", figures, why, warnings)
 
 
 def estimate(
@@ -197,28 +197,20 @@ def learn_new_errors(model: Fitted, y: Labels, p: Floats, selected: LabelModel) 
     return learn_errors(y, p, selected)
 
 
-def evaluate_fit(model: Fitted, X: Any, y: Any) -> "Evaluation":
+def fit_page(model: Fitted, X: Any, y: Any, plan: Any) -> str:
     """Figures from the rows that a fit set aside, and doubts from out-of-fold predictions."""
+    from ruleout._report.page import report_page
+
     title, warnings = "Fitted on X", []
     if isinstance(X, Dataset):
         y = X.require_labels(may_be_blank=True) if y is None else y
         title, warnings = f"Fitted on {X.source.first.file}", X.warnings
     y = with_trust(as_labels(y, model.classes_), trusted=model.trusted)
-    rows, held = model.read_rows(X), (model.held_out_ or _NO_ROWS)[0]
-    unseen = model.unseen_ or _NO_ROWS
-    doubted = _doubts(model, X, rows, y, unseen)
-    ranked = _importances(model, model.judged_members_, rows, held, y, model.selection_matrix_)
-    explanation = Explanation(model, doubted, ranked, _keywords(model, rows, unseen))
-    return Evaluation(title, model.figures_, explanation, [*warnings, *model.fit_warnings_])
-
-
-class Explanation(NamedTuple):
-    """The parts of a report that take a model, and not just its predictions."""
-
-    model: Fitted
-    doubts: Doubts
-    importances: Importances
-    keywords: Keywords
+    rows, held, unseen = model.read_rows(X), model.held_out_ or _NO_ROWS, model.unseen_ or _NO_ROWS
+    evidence, doubted = Evidence(y, model.stored_.label_model), doubts(model, X, rows, y, *unseen)
+    why = Explanation(model, rows, evidence, doubted, model.judged_members_, held[0], unseen)
+    texts = {"title": title, "cautions": [*warnings, *model.fit_warnings_]}
+    return report_page(model.figures_, why, **texts, comparison=model.comparison_, plan=plan)
 
 
 @dataclass(eq=False, repr=False)
@@ -230,11 +222,10 @@ class Evaluation:
     """
 
     _title: str
-    _figures: Figures | None
-    _explanation: Explanation | None
-    warnings: list[str] = field(default_factory=list)
-    # These two and `figures` are for ruleout's own use, and aren't in the manual.
-    plan: Any = None
+    # `figures` and `model_names` are for ruleout's own use, and aren't in the manual.
+    figures: Figures
+    _why: Explanation | None
+    warnings: list[str]
     model_names: str = ""
 
     @property
@@ -245,7 +236,7 @@ class Evaluation:
     @property
     def difference(self) -> Estimate | None:
         """That accuracy minus the one of `compare`, or of a log's suggestions; else None."""
-        return self._figures.difference if self._figures else None
+        return self.figures.difference
 
     @property
     def cost(self) -> Estimate | None:
@@ -292,9 +283,9 @@ class Evaluation:
         It is in nats a row, on rows that the model wasn't trained on. Where it can't be worked
         out, the table is empty and a warning says why.
         """
-        if obstacle := self._explained.importances.obstacle:
+        if obstacle := self._explained.obstacle:
             warn(obstacle)
-        return self._explained.importances.table
+        return self._explained.importances
 
     @property
     def keywords(self) -> pd.DataFrame:
@@ -302,13 +293,11 @@ class Evaluation:
 
         A `word` is in so many `rows`, and the model names the class for this `share` of them.
         """
-        return self._explained.keywords.table
+        return self._explained.keywords
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """Write the report, as one file that needs no network and runs no script."""
-        check_output(path, kind="report")
-        with atomic_write(path) as temporary:
-            temporary.write_text(self._page(), encoding="utf-8", errors="replace")
+        write_report(path, self._page())
 
     def __repr__(self) -> str:
         return "\n".join(figure_lines(self.figures, self._verdict))
@@ -319,28 +308,22 @@ class Evaluation:
         return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self._page())}"></iframe>'
 
     @property
-    def figures(self) -> Figures:
-        assert self._figures is not None
-        return self._figures
-
-    @property
     def _explained(self) -> Explanation:
-        if self._explanation is None:
+        if self._why is None:
             raise InputError("Predictions alone can't be explained. Use evaluate, with a model.")
-        return self._explanation
+        return self._why
 
     @property
     def _verdict(self) -> str:
-        other = self._figures and self._figures.other
+        other = self.figures.other
         theirs = other and other.cost and f"The other's mean cost a row is {other.cost.phrase()}."
         return " ".join(str(one) for one in (self.difference, self.model_names, theirs) if one)
 
     def _page(self) -> str:
         from ruleout._report.page import report_page
 
-        cautions = list(dict.fromkeys(self.warnings))
-        parts = self._explanation._asdict() if self._explanation else {}
-        return report_page(self._title, self._figures, cautions, self._verdict, self.plan, **parts)
+        texts = {"title": self._title, "cautions": self.warnings, "comparison": self._verdict}
+        return report_page(self.figures, self._why, **texts, plan=None)
 
 
 def _check_model(model: Any) -> Any:
@@ -376,34 +359,3 @@ def _warn_if_trained(file: str, model: str, seen: Bools) -> None:
             f"{file}: {model} was trained on {seen.sum():,} of these {len(seen):,} rows, or on "
             "rows just like them, so the figure may flatter it."
         )
-
-
-def _importances(
-    model: Fitted, members: list[Member], rows: Rows, held: Ints, y: Labels, q: Any
-) -> Importances:
-    evidence, classes = Evidence(y), model.stored_.classes
-    if y.classes.tolist() == classes:
-        evidence = Evidence(y, replace(model.stored_.label_model, transition_matrix=q))
-    return Importances(members, classes, rows, held[y.labelled[held]], evidence)
-
-
-def _keywords(model: Fitted, rows: Rows, unseen: Some) -> Keywords:
-    order = np.argsort(unseen[0])
-    return Keywords(model.classes_, rows, unseen[0][order], unseen[1].argmax(axis=1)[order])
-
-
-def _doubts(model: Fitted, X: Any, rows: Rows, y: Any, unseen: Some) -> Doubts:
-    """Of a file that is too large to hold, only a sample's cells are at hand."""
-    places: Ints = np.arange(len(y))
-    if isinstance(X, Dataset):
-        cells, places = X.features.cells, X.sample.positions
-    elif isinstance(X, pd.DataFrame):
-        cells = frame_table(X)
-    else:
-        cells = Table("X", "frame", {}, counted(len(y), 0))
-    both, lines, predicted = np.intersect1d(places, unseen[0], return_indices=True)
-
-    def pictures(some: Ints) -> list[list[str]]:
-        return thumbnails(model.stored_.members, rows, both[some])
-
-    return doubts(cells.take(lines), y[both], unseen[1][predicted], model.feature_kinds_, pictures)

@@ -4,8 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -25,19 +24,15 @@ from ruleout._labels.classes import class_array
 from ruleout._labels.evidence import among_candidates
 from ruleout._labels.labels import Labels
 from ruleout._learners.predictors import Member, ensemble_logits
-from ruleout._messages import check_length
+from ruleout._messages import check_length, check_number
 from ruleout._metrics.costs import decide
-from ruleout._metrics.coverage import check_coverage
-from ruleout._model import Model, read
+from ruleout._model import Model
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
     from ruleout._fit.fit import Fit
 
 _STALE = "it was saved by an earlier release, or has changed by partial_fit"
-
-# Some rows' positions, and their probabilities.
-Some: TypeAlias = tuple[Ints, Floats]
 
 
 @dataclass(frozen=True)
@@ -72,6 +67,7 @@ class Piece:
 class Fitted:
     """What `RuleOutClassifier` is once it has a model."""
 
+    stored_: Model
     encoder = "auto"
     device = "auto"
     verbose = False
@@ -167,14 +163,14 @@ class Fitted:
         return np.concatenate([known.of(columns) for columns in self.read_rows(X).in_pieces()])
 
     def make_shortlister(self, coverage: float, per_class: bool) -> Callable[[Floats], Bools]:
-        check_coverage(coverage)
-        calibration, kind = self._fitted_model().calibration, " per class" if per_class else ""
+        check_number("coverage", coverage, "above 0 and below 1, such as 0.95", lambda c: 0 < c < 1)
+        calibration, kind = self.stored_.calibration, " per class" if per_class else ""
         if calibration is None or (per_class and calibration.by_class is None):
             raise InputError(f"This model can't give shortlists{kind}: {_STALE}. Fit it anew.")
         return calibration.per_class(coverage, self.classes_) if kind else calibration.at(coverage)
 
     def familiarity_model(self) -> Familiarity:
-        if (model := self._fitted_model()).familiarity is not None:
+        if (model := self.stored_).familiarity is not None:
             return model.familiarity
         if model.calibration is None:
             raise InputError(f"This model can't tell what is familiar: {_STALE}. Fit it anew.")
@@ -182,9 +178,6 @@ class Fitted:
             "This model can't tell what is familiar: too few of its training rows differ, dates "
             "aside, to sum them up without keeping any. Fit it on 25 different rows or more."
         )
-
-    def _fitted_model(self) -> Model:
-        return self.stored_
 
     def adopt(self, model: Model, fit: "Fit | None" = None) -> Self:
         self.stored_, self.figures_ = model, fit.figures if fit else None
@@ -218,7 +211,7 @@ class Fitted:
         return None if self.encoder in ("auto", "none") else os.fspath(self.encoder)
 
     def read_rows(self, X: Any) -> Rows:
-        schema = self._fitted_model().schema
+        schema = self.stored_.schema
         if isinstance(X, Dataset):
             X = X.features_for(schema)
         elif isinstance(X, pd.DataFrame) and schema.named:
@@ -227,7 +220,7 @@ class Fitted:
 
     def _watched(self, X: Any, labels: Any, costs: Any) -> Iterator[Piece]:
         """The pieces, and then a warning if many of their rows are unfamiliar."""
-        unfamiliar = UnfamiliarRows(self._fitted_model().familiarity)
+        unfamiliar = UnfamiliarRows(self.stored_.familiarity)
         for piece in self.predict_pieces(X, labels, read_costs(costs, self.classes_)):
             unfamiliar.count(piece.columns)
             yield piece
@@ -257,14 +250,6 @@ class Fitted:
         return np.asarray(np.isin(np.hstack(each), known).any(axis=0))
 
 
-def load_fitted(path: str | os.PathLike[str], encoder: str | None = None) -> Fitted:
-    """The model in a file, only to predict with."""
-    fitted = Fitted().adopt(read(path))
-    fitted.encoder = encoder or fitted.encoder
-    return fitted
-
-
 def check_confidence(least: Any) -> None:
     """Refuse a `min_confidence` that is no probability."""
-    if not (isinstance(least, Real) and 0 <= float(least) <= 1):
-        raise InputError("--min-confidence is a probability, so give a number from 0 to 1.")
+    check_number("--min-confidence", least, "a probability from 0 to 1", lambda p: 0 <= p <= 1)

@@ -12,7 +12,7 @@ from scipy import special
 from ruleout._arrays import Floats
 from ruleout._fit.cross_fit import cross_fit_share, cross_predict
 from ruleout._fit.job import Job
-from ruleout._io.outputs import atomic_write, check_output
+from ruleout._io.outputs import write_report
 from ruleout._labels.evidence import Evidence
 from ruleout._labels.information import expected_information, information
 from ruleout._learners.likelihood import fit_scale
@@ -50,11 +50,9 @@ class Plan:
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """Write the plot and the figures, as one file."""
-        from ruleout._report.page import plan_page
+        from ruleout._report.page import render
 
-        check_output(path, kind="report")
-        with atomic_write(path) as temporary:
-            temporary.write_text(plan_page(self), encoding="utf-8")
+        write_report(path, render("plan.html", title="Would more labels help?", plan=self))
 
     def __repr__(self) -> str:
         lines = ["Measured on rows that the model didn't see:\n\n   labels  accuracy  95% interval"]

@@ -60,9 +60,10 @@ def predict(
     from ruleout._data.dataset import opened
     from ruleout._data.option_values import read_costs
     from ruleout._features.familiarity import UnfamiliarRows
-    from ruleout._fitted import check_confidence, load_fitted
+    from ruleout._fitted import Fitted, check_confidence
     from ruleout._io.cells import from_values
     from ruleout._io.write import write_table
+    from ruleout._model import read
 
     check_confidence(min_confidence)
     if per_class and coverage is None:
@@ -73,7 +74,8 @@ def predict(
             "picture can't be read out of the file."
         )
     check_table_output(out, [model, data, encoder, costs, *labels.files], json)
-    fitted = load_fitted(model, encoder)
+    fitted = Fitted().adopt(read(model))
+    fitted.encoder = encoder or "auto"
     known = fitted.familiarity_model() if familiarity else None
     shortlist = None if coverage is None else fitted.make_shortlister(coverage, per_class)
     unfamiliar = UnfamiliarRows(fitted.stored_.familiarity)

@@ -33,6 +33,7 @@ class Features:
         self._leaves = [block for one in model.members for block in leaves(one.view)]
         self._added: dict[int, str] = {}
         self._settings, self._traced = settings, dict[Any, Any]()
+        self._named = model.schema.named_as
         self._n_numbers = len(self._named("number")) + DATE_PARTS * len(self._named("date"))
 
     def flat(self, block: Block, width: int) -> str:
@@ -103,10 +104,6 @@ class Features:
         tokens = (self._graph.input(name, [None], TensorProto.INT64, column) for name in names)
         return self._traced[encoder].add_to(self._graph, *tokens)
 
-    def _named(self, kind: str) -> list[str]:
-        """The columns of a kind."""
-        return [name for name, own in self._schema.kinds.items() if own == kind]
-
     def _input(self, name: str, kind: str, element: int) -> str:
         """The input that holds all columns of a kind."""
         return self._graph.input(name, [len(self._named(kind))], element, self._named(kind))
@@ -141,18 +138,15 @@ class Features:
     @cached_property
     def _numbers(self) -> str:
         """As `Columns.numbers`, in float64, which a large mean with a small spread needs."""
-        plain, dates = len(self._named("number")), len(self._named("date"))
-        each = [self._input("numbers", "number", DOUBLE)] if plain else []
-        if not dates:
+        each = [self._input("numbers", "number", DOUBLE)] if self._named("number") else []
+        if not self._named("date"):
             return each[0]
         each += self._date_parts(self._input("dates", "date", DOUBLE))
-        places = {
-            "number": ([column] for column in range(plain)),
-            "date": (range(plain + column, self._n_numbers, dates) for column in range(dates)),
-        }
-        kinds = (kind for kind in self._schema.kinds.values() if kind in places)
-        order = [place for kind in kinds for place in next(places[kind])]
-        return self._op("Gather", self._op("Concat", *each, axis=1), ints(order), axis=1)
+        # `each` has the plain numbers, then the dates' first parts, their second ones, and so on.
+        places = self._schema.places
+        by_date = np.array([places[name][1] for name in self._named("date")])
+        held = [*(places[name][1].start for name in self._named("number")), *by_date.T.flat]
+        return self._op("Gather", self._op("Concat", *each, axis=1), ints(np.argsort(held)), axis=1)
 
     def _date_parts(self, seconds: str) -> list[str]:
         """The `DATE_PARTS` numbers of each date."""

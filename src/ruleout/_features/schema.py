@@ -31,6 +31,8 @@ KINDS = ("number", "category", "date", "text", "image")
 _IMAGE_NAME = re.compile(rf"(?i)(?!\w+://).*(?:{'|'.join(map(re.escape, PICTURE_SUFFIXES))})")
 _SAMPLE_WORDS = 2000
 DATE_PARTS = 8
+# The field of `Columns` that holds a column, and its places there.
+Place = tuple[str, range]
 
 
 @stored("schema", added_in(3, formats=None, id=None, group=None, array=None))
@@ -63,6 +65,21 @@ class Schema:
     def columns(self) -> dict[str, str]:
         """Each kind, by its column's name in the table that was read."""
         return self.kinds if self.array is None else {self.array: "image"}
+
+    @property
+    def places(self) -> dict[str, Place]:
+        """Where `read` puts each column of a table."""
+        fields = {"category": "categories", "text": "texts", "image": "images"}
+        places, ends = {}, dict.fromkeys([*fields.values(), "numbers"], 0)
+        for name, kind in self.kinds.items():
+            key, size = fields.get(kind, "numbers"), DATE_PARTS if kind == "date" else 1
+            places[name] = key, range(ends[key], ends[key] + size)
+            ends[key] += size
+        return places
+
+    def named_as(self, kind: str) -> list[str]:
+        """The columns of one kind."""
+        return [name for name, own in self.kinds.items() if own == kind]
 
     @classmethod
     def of(cls, x: Any, kinds: Mapping[Any, str] | None = None) -> "Schema":
@@ -131,7 +148,7 @@ class Schema:
                 place = f"Row {rows[wide.tocoo().row[bad]]} of column {wide.indices[bad]}"
                 raise InputError(f"{place} is NaN or infinity, and a sparse matrix has no gaps.")
             return replace(columns, wide=wide)
-        names = [name for name, kind in self.kinds.items() if kind == "number"]
+        names = self.named_as("number")
         if self._is_numeric(x):
             values = x.toarray() if sparse.issparse(x) else np.asarray(x)
             _check_finite(values, names, rows)

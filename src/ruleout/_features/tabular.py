@@ -231,7 +231,7 @@ def warn_of_unseen(views: Iterable[Block], schema: Schema, columns: Columns) -> 
     if not blocks:
         return
     block = max(blocks, key=lambda one: sum(map(len, one.levels)))
-    names = [name for name, kind in schema.kinds.items() if kind == "category"]
+    names = schema.named_as("category")
     for name, column, levels, codes in zip(
         names, columns.categories, block.levels, block.codes(columns), strict=True
     ):

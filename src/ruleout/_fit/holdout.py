@@ -8,7 +8,6 @@ from scipy import special
 
 from ruleout._arrays import Floats, Ints
 from ruleout._features.rows import spread_rows
-from ruleout._features.schema import DATE_PARTS
 from ruleout._fit.job import FEWEST_ROWS, Job
 from ruleout._labels.label_model import LabelModel
 from ruleout._learners.predictors import Member, ensemble_logits
@@ -62,17 +61,13 @@ class Holdout(NamedTuple):
 
 def dates_of(job: Job) -> tuple[str, Floats] | None:
     """The date feature that best follows the rows' order, and each row's value in days."""
-    kinds, starts, start = job.rows.schema.kinds, {}, 0
-    for name, kind in kinds.items():
-        if kind == "date":
-            starts[name] = start
-        start += {"number": 1, "date": DATE_PARTS}.get(kind, 0)
-    if not starts:
+    if not (names := job.rows.schema.named_as("date")):
         return None
-    days = np.vstack([piece.numbers[:, [*starts.values()]] for piece in job.rows.in_pieces()])
+    starts = [job.rows.schema.places[name][1].start for name in names]
+    days = np.vstack([piece.numbers[:, starts] for piece in job.rows.in_pieces()])
     rises = np.diff(days, axis=0)
     best = int(np.abs((rises > 0).sum(axis=0) - (rises < 0).sum(axis=0)).argmax())
-    return [*starts][best], days[:, best]
+    return names[best], days[:, best]
 
 
 def scores_worse(job: Job, later: Predictions, earlier: Predictions) -> bool:

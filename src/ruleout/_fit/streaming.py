@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -33,21 +33,11 @@ _WORTH_A_REFIT = 1.5
 # A piece is this many runs of neighbouring rows: quick to read, and well mixed in a sorted file.
 _RUNS_A_PIECE = 128
 _FEWEST_PASSES, _MOST_PASSES = 2, 10
-
-
-class _Settings(NamedTuple):
-    """`examples` is how many a model should see. Each rate, with its decay, is one run."""
-
-    rates: list[float]
-    decays: list[float]
-    batch: int
-    examples: int
-
-
+# Learning rates and their decays, each pair a run; the batch; and how many examples to see.
 _SETTINGS = {
-    "linear": _Settings([0.1, 0.02, 0.002], [0.0, 0.0, 0.0], 1024, 3_000_000),
-    "mlp": _Settings([0.01, 0.003], [0.1, 0.01], 1024, 5_000_000),
-    "network": _Settings([0.003], [0.05], 256, 2_000_000),
+    "linear": ([0.1, 0.02, 0.002], [0.0, 0.0, 0.0], 1024, 3_000_000),
+    "mlp": ([0.01, 0.003], [0.1, 0.01], 1024, 5_000_000),
+    "network": ([0.003], [0.05], 256, 2_000_000),
 }
 
 

@@ -199,6 +199,13 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
         _flush(target.parent, os.O_RDONLY)
 
 
+def write_report(path: _AnyPath, page: str) -> None:
+    """Write a page of HTML, but over no file of another kind."""
+    check_output(path, kind="report")
+    with atomic_write(path) as temporary:
+        temporary.write_text(page, encoding="utf-8", errors="replace")
+
+
 def _flush(path: Path, mode: int) -> None:
     descriptor = os.open(path, mode)
     try:

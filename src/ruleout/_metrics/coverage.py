@@ -16,7 +16,7 @@ from ruleout._arrays import Array, Bools, Floats
 from ruleout._labels.label_model import LabelModel
 from ruleout._labels.labels import Labels, labels_from_pairs
 from ruleout._labels.statements import Source
-from ruleout._messages import check_number, listed, warn
+from ruleout._messages import listed, warn
 from ruleout._metrics.indicators import Indicators, usable_indicators
 from ruleout._metrics.intervals import lower_limit, upper_limit
 from ruleout._metrics.sampling import BanditFeedback, has_covariate_shift
@@ -104,11 +104,6 @@ class Calibration:
             text += " The fit had too few labelled rows to hold any out."
         warn(" ".join([text, *self.notes, "Fit with more labels.", _REMEDY]))
         return 0.0
-
-
-def check_coverage(coverage: Any) -> None:
-    """Refuse a `coverage` that is no probability."""
-    check_number("coverage", coverage, "above 0 and below 1, such as 0.95", lambda c: 0 < c < 1)
 
 
 def calibrate(

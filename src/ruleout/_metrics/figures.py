@@ -110,10 +110,11 @@ class Figures:
         return [str(one) for one in (self.cost, weak and text) if one]
 
     @property
-    def predicted(self) -> Floats:
-        """Each class's share of the predictions."""
-        columns = self.measurement.predictions[0]
-        return np.bincount(columns[columns >= 0], minlength=len(self.classes.share)) / len(columns)
+    def predicted(self) -> pd.Series:
+        """Each class's share of the predictions, the greatest first."""
+        columns, names = self.measurement.predictions[0], self.classes.share.index
+        shares = np.bincount(columns[columns >= 0], minlength=len(names)) / len(columns)
+        return pd.Series(shares, names).sort_values(ascending=False, kind="stable")
 
     @cached_property
     def thresholds(self) -> list[Threshold]:

@@ -111,8 +111,6 @@ def aligned(y: Any, predictions: list[Any], selection: Any) -> tuple[Labels, lis
 
 
 def _read(predictions: Any) -> Mentions:
-    if len(getattr(predictions, "shape", ())) == 2 and predictions.shape[1] > 1:
-        raise InputError("The predictions must be one class a row, as `predict` gives them.")
     guesses = mentions(predictions, "predictions")
     counts = np.bincount(guesses.rows, minlength=guesses.n_rows)
     if (counts != 1).any():

@@ -2,19 +2,21 @@
 
 import base64
 import io
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 from ruleout._arrays import Floats, Ints
+from ruleout._data.dataset import Dataset
 from ruleout._features.columns import leaves
 from ruleout._features.images import Pixels, open_image
 from ruleout._features.rows import Rows
+from ruleout._fitted import Fitted
 from ruleout._io.cells import as_text, is_tensor
-from ruleout._io.table import Table
+from ruleout._io.table import Table, counted, frame_table
 from ruleout._labels.labels import Labels
 from ruleout._learners.predictors import Member
 from ruleout._report.words import statement
@@ -34,42 +36,49 @@ class Doubts:
     rows: list[dict[str, Any]]
 
 
-def doubts(
-    table: Table,
-    y: Labels,
-    probabilities: Floats,
-    kinds: Mapping[str, str],
-    pictures: Callable[[Ints], list[list[str]]],
-) -> Doubts:
-    """The doubted rows, with the least probability left for their label first."""
-    predicted = probabilities.argmax(axis=1)
+def doubts(model: Fitted, X: Any, rows: Rows, y: Labels, unseen: Ints, p: Floats) -> Doubts:
+    """The doubted among the rows `unseen`, with the least probability left for their label first.
+
+    Of a file that is too large to hold, only a sample's cells are at hand.
+    """
+    places: Ints = np.arange(len(y))
+    if isinstance(X, Dataset):
+        table, places = X.features.cells, X.sample.positions
+    elif isinstance(X, pd.DataFrame):
+        table = frame_table(X)
+    else:
+        table = Table("X", "frame", {}, counted(len(y), 0))
+    places, lines, among_unseen = np.intersect1d(places, unseen, return_indices=True)
+    y, p, kinds = y[places], p[among_unseen], model.feature_kinds_
+    predicted = p.argmax(axis=1)
     disputed, checked = y.excludes(predicted) | y.contradicted, y.has_trusted_label
     doubted = np.flatnonzero(disputed & ~checked)
     left = np.zeros(len(doubted))
-    for rows, mask in y[doubted].blocks():
+    for block, mask in y[doubted].blocks():
         # True labels may name further classes, which the model doesn't know.
-        left[rows] = (probabilities[doubted[rows]] * ~mask[:, : probabilities.shape[1]]).sum(axis=1)
+        left[block] = (p[doubted[block]] * ~mask[:, : p.shape[1]]).sum(axis=1)
     left[y.contradicted[doubted]] += 1  # Those come last, as the fit has weighed them already.
     surest = doubted[np.argsort(left, kind="stable")[:MOST_ROWS]]
     names = map(table.find, sorted(kinds, key=lambda name: kinds[name] not in ("text", "image")))
     columns = [name for name in names if name and not is_tensor(table.columns[name])]
-    shown = table.take(surest)
+    shown = table.take(lines[surest])
+    pictures = _thumbnails(model.stored_.members, rows, places[surest])
     cells = [as_text(shown.columns[name]).to_pylist() for name in columns[:MOST_COLUMNS]]
     listed = [
         {
             "name": shown.numbers[line],
             "label": statement(y, row),
             "prediction": y.classes[predicted[row]],
-            "confidence": probabilities[row, predicted[row]],
+            "confidence": p[row, predicted[row]],
             "pictures": own,
             "cells": [column[line] for column in cells],
         }
-        for line, (row, own) in enumerate(zip(surest, pictures(surest), strict=True))
+        for line, (row, own) in enumerate(zip(surest, pictures, strict=True))
     ]
     return Doubts(len(doubted), int((disputed & checked).sum()), columns[:MOST_COLUMNS], listed)
 
 
-def thumbnails(members: list[Member], rows: Rows, places: Ints) -> list[list[str]]:
+def _thumbnails(members: list[Member], rows: Rows, places: Ints) -> list[list[str]]:
     """For each of these rows, a data URL for each of its pictures."""
     blocks = (block for one in members for block in leaves(one.view))
     flat = any(isinstance(block, Pixels) and block.column is None for block in blocks)

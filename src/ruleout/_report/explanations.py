@@ -15,12 +15,14 @@ from ruleout._features.columns import Block, Columns, leaves, parts
 from ruleout._features.embedded import Embedded
 from ruleout._features.images import Pixels
 from ruleout._features.rows import Rows
-from ruleout._features.schema import DATE_PARTS
+from ruleout._features.schema import Place
 from ruleout._features.words import Tfidf, word_counts
+from ruleout._fitted import Fitted
 from ruleout._labels.evidence import Evidence
 from ruleout._learners.likelihood import losses
 from ruleout._learners.predictors import Member, ensemble_logits
 from ruleout._metrics.intervals import TAIL
+from ruleout._report.doubts import Doubts
 
 FEWEST_ROWS = 20
 # Past so many columns, they are shuffled in groups, and the groups that matter are halved.
@@ -29,9 +31,6 @@ _GROUPS, _MOST_SHUFFLES = 50, 200
 # A group is left whole below this part of the greatest figure.
 _NEGLIGIBLE = 0.01
 _MOST_ROWS, _MOST_PREDICTIONS, _MOST_REPEATS = 2000, 100_000, 5
-
-# The field of `Columns` that holds a column, and its places there.
-Place = tuple[str, range]
 _MOST_WORDS = 10
 _MOST_TEXTS, _FEWEST_TEXTS = 5000, 3
 # The chance that any word is listed for a class by luck.
@@ -45,24 +44,26 @@ _TOO_FEW = (
 
 
 @dataclass(frozen=True, eq=False)
-class Importances:
-    """Each column's importance, worked out when first asked for.
+class Explanation:
+    """The parts of a report that take a model. The costly ones are worked out when first asked for.
 
     Attributes:
-        members: A model that wasn't trained on the rows `held`.
-        held: Sorted positions among `rows`, of those that have a label.
-        evidence: The labels of all rows. Its classes may be more than the model's `classes`.
+        evidence: The labels of all `rows`. Its classes may be more than the model's.
+        members: A model that wasn't trained on the rows `held`, which are sorted positions.
+        unseen: Some rows' positions, and their probabilities from models that didn't see them.
     """
 
-    members: list[Member]
-    classes: list[object]
+    model: Fitted
     rows: Rows
-    held: Ints
     evidence: Evidence
+    doubts: Doubts
+    members: list[Member]
+    held: Ints
+    unseen: tuple[Ints, Floats]
 
     @property
     def obstacle(self) -> str | None:
-        """Why there are no figures."""
+        """Why there are no importances."""
         blocks = [block for one in self.members for block in leaves(one.view)]
         if self.rows.schema.form == "wide":
             return "The columns of a wide sparse matrix aren't ranked."
@@ -70,19 +71,30 @@ class Importances:
             return "The model reads one column, so there are none to rank."
         if any(isinstance(block, Pixels) and block.column is None for block in blocks):
             return "The columns are a picture's pixels, and those aren't ranked."
-        return _TOO_FEW if len(self.held) < FEWEST_ROWS else None
+        return _TOO_FEW if len(self.used) < FEWEST_ROWS else None
 
     @cached_property
     def used(self) -> Ints:
-        """The rows that are shuffled: fewer, the more columns there are."""
-        return np.sort(np.random.default_rng(0).permutation(self.held)[: self._most_rows])
+        """The rows that are shuffled: labelled ones, and fewer the more columns there are."""
+        return _sample(self.held[self.evidence.y.labelled[self.held]], self._most_rows)
 
     @cached_property
-    def table(self) -> pd.DataFrame:
+    def importances(self) -> pd.DataFrame:
         """By column, the greatest first: the loss's rise in nats a row, and its 95% interval."""
         singles = {} if self.obstacle else dict(self._singles())
         table = pd.DataFrame([*singles.values()], [*singles], ["value", "low", "high"], float)
         return table.rename_axis("column").sort_values("value", ascending=False, kind="stable")
+
+    @cached_property
+    def keywords(self) -> pd.DataFrame:
+        """By column and class, the surest words first. They come from predictions alone."""
+        (rows, p), lines = self.unseen, list[tuple[Any, ...]]()
+        if (columns := self.rows.schema.named_as("text")) and rows.size:
+            some = np.argsort(rows)[_sample(np.arange(len(rows)), _MOST_TEXTS)]
+            for name, texts in zip(columns, self.rows.take(rows[some]).texts, strict=True):
+                found = _find_words(texts, p[some].argmax(axis=1))
+                lines += [(name, self.model.classes_[k], *word) for k, *word in found]
+        return pd.DataFrame(lines, columns=["column", "class", "word", "rows", "share"])
 
     @property
     def _most_rows(self) -> int:
@@ -93,12 +105,12 @@ class Importances:
     def _singles(self) -> Iterator[tuple[str, Floats]]:
         """Each column's rise and interval. Groups of columns are halved, the greatest first."""
         evidence, n = self.evidence[self.used], len(self.used)
-        known = pd.Index(evidence.y.classes).get_indexer(self.classes)
+        known = pd.Index(evidence.y.classes).get_indexer(self.model.stored_.classes)
         likelihoods = evidence.likelihoods
         likelihoods = np.where(known[:, None] < 0, likelihoods.min(axis=0), likelihoods[known])
         repeats = min(_MOST_REPEATS, self._most_rows // n)
         shuffler = _Shuffler(self.members, self.rows.take(self.used), likelihoods, repeats)
-        names, places = list(self.rows.schema.kinds), _places(list(self.rows.schema.kinds.values()))
+        names, places = list(self.rows.schema.kinds), [*self.rows.schema.places.values()]
         count = len(names) if len(names) <= MOST_SINGLY else _GROUPS
         waiting = [one.tolist() for one in np.array_split(np.arange(len(names)), count)]
         groups: list[tuple[float, list[int]]] = []
@@ -150,16 +162,6 @@ class _Shuffler:
         return losses(z, self._likelihoods[:, self._own]).reshape(-1, len(given)).mean(axis=0)
 
 
-def _places(kinds: list[str]) -> list[Place]:
-    fields = {"category": "categories", "text": "texts", "image": "images"}
-    places, ends = [], dict.fromkeys([*fields.values(), "numbers"], 0)
-    for kind in kinds:
-        key, size = fields.get(kind, "numbers"), DATE_PARTS if kind == "date" else 1
-        places.append((key, range(ends[key], ends[key] + size)))
-        ends[key] += size
-    return places
-
-
 def _of_one_column(view: Block) -> Iterator[tuple[Block, Place]]:
     """The largest parts of a view that read one text or image column, and nothing else."""
     first, *others = {_read_by(block) for block in leaves(view)}
@@ -177,52 +179,25 @@ def _read_by(block: Block) -> Place | None:
     return "images" if pictures else "texts", range(block.column, block.column + 1)
 
 
-@dataclass(frozen=True, eq=False)
-class Keywords:
-    """Each class's words, worked out when first asked for, from predictions alone.
+def _find_words(texts: Array, predicted: Ints) -> Iterator[tuple[int, str, int, float]]:
+    """Each class's words by a G-test, with their rows and the class's share of those."""
+    counts, words = word_counts(texts)
+    holds = (counts > 0).astype(np.float64)
+    totals, n = holds.sum(axis=0), len(texts)
+    if not (common := np.flatnonzero(totals >= _FEWEST_TEXTS)).size:
+        return
+    holds, words, totals = holds[:, common], words[common], totals[common]
+    least = scipy.special.ndtri(_LUCK / len(words)) ** 2
+    for k in np.unique(predicted):
+        size, both = (predicted == k).sum(), holds[predicted == k].sum(axis=0)
+        observed = [both, totals - both, size - both, n - totals - size + both]
+        expected = [a * b / n for a in (totals, n - totals) for b in (size, n - size)]
+        g = 2 * scipy.special.rel_entr(observed, expected).sum(axis=0)
+        enough = expected[0] + _LEAST_LIFT * (totals - expected[0])
+        g *= both >= np.maximum(enough, _FEWEST_TEXTS)
+        for i in np.argsort(-g, kind="stable")[: min(_MOST_WORDS, (g > least).sum())]:
+            yield k, words[i], int(totals[i]), both[i] / totals[i]
 
-    Attributes:
-        unseen: Sorted positions among `rows`.
-        predicted: For each of those, the place among `classes` of what a model that didn't see it
-            predicts.
-    """
 
-    classes: Array
-    rows: Rows
-    unseen: Ints
-    predicted: Ints
-
-    @property
-    def columns(self) -> list[str]:
-        """Those of text."""
-        return [name for name, kind in self.rows.schema.kinds.items() if kind == "text"]
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """By column and class, the surest words first."""
-        rows: list[tuple[Any, ...]] = []
-        if self.columns and self.unseen.size:
-            some = np.sort(np.random.default_rng(0).permutation(len(self.unseen))[:_MOST_TEXTS])
-            columns = zip(self.columns, self.rows.take(self.unseen[some]).texts, strict=True)
-            for name, texts in columns:
-                rows += [(name, *one) for one in self._find_words(texts, self.predicted[some])]
-        return pd.DataFrame(rows, columns=["column", "class", "word", "rows", "share"])
-
-    def _find_words(self, texts: Array, predicted: Ints) -> Iterator[tuple[Any, str, int, float]]:
-        """Each class's words by a G-test, with their rows and the class's share of those."""
-        counts, words = word_counts(texts)
-        holds = (counts > 0).astype(np.float64)
-        totals, n = holds.sum(axis=0), len(texts)
-        if not (common := np.flatnonzero(totals >= _FEWEST_TEXTS)).size:
-            return
-        holds, words, totals = holds[:, common], words[common], totals[common]
-        least = scipy.special.ndtri(_LUCK / len(words)) ** 2
-        for k in np.unique(predicted):
-            size, both = (predicted == k).sum(), holds[predicted == k].sum(axis=0)
-            observed = [both, totals - both, size - both, n - totals - size + both]
-            expected = [a * b / n for a in (totals, n - totals) for b in (size, n - size)]
-            g = 2 * scipy.special.rel_entr(observed, expected).sum(axis=0)
-            enough = expected[0] + _LEAST_LIFT * (totals - expected[0])
-            g *= both >= np.maximum(enough, _FEWEST_TEXTS)
-            for i in np.argsort(-g, kind="stable")[: min(_MOST_WORDS, (g > least).sum())]:
-                yield self.classes[k], words[i], int(totals[i]), both[i] / totals[i]
+def _sample(rows: Ints, most: int) -> Ints:
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most])

@@ -20,8 +20,7 @@ from ruleout._metrics.accuracy import WIDEST_USEFUL
 from ruleout._metrics.figures import Figures
 from ruleout._metrics.intervals import TAIL
 from ruleout._report import words
-from ruleout._report.doubts import Doubts
-from ruleout._report.explanations import Importances, Keywords
+from ruleout._report.explanations import Explanation
 
 MOST_IN_MATRIX = 26
 MOST_CLASSES = 100
@@ -30,42 +29,22 @@ MOST_CURVES = 6
 _GREY, _BLUE, _BROWN, _GREEN = "#8a94a3", "#1d5fb4", "#b4711d", "#1d8a4b"
 
 
-def report_page(
-    title: str,
-    figures: Figures | None,
-    cautions: Sequence[str],
-    comparison: str,
-    plan: Any,
-    model: Any = None,
-    doubts: Doubts | None = None,
-    importances: Importances | None = None,
-    keywords: Keywords | None = None,
-) -> str:
-    """The report. `figures` is None without rows to judge by, and `model` for mere predictions."""
-    histories = model.history_.items() if model else ()
-    return _template("report.html").render(
-        title=title,
+def report_page(figures: Figures | None, why: Explanation | None, **context: Any) -> str:
+    """The report. `figures` is None without rows to judge by, and `why` for mere predictions."""
+    histories = why.model.history_.items() if why else ()
+    return render(
+        "report.html",
         figures=figures,
-        comparison=comparison,
-        cautions=cautions,
-        model=model,
-        classes=figures and _classes(figures),
+        why=why,
         confusion=figures and _confusion(figures),
-        importances=importances,
-        keywords=keywords,
-        selection=importances and _selection(model, importances.evidence.y),
+        selection=why and _selection(why.model, why.evidence.y),
         curves=[(name, one) for name, one in histories if len(one["step"]) > 1][:MOST_CURVES],
-        doubts=doubts,
-        plan=plan,
+        **context,
     )
 
 
-def plan_page(plan: Any) -> str:
-    """A page that holds a `Plan` alone."""
-    return _template("plan.html").render(title="Would more labels help?", plan=plan)
-
-
-def _template(name: str) -> jinja2.Template:
+def render(template: str, **context: Any) -> str:
+    """The page that one of the templates makes."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("ruleout._report", "."),
         autoescape=True,
@@ -77,24 +56,11 @@ def _template(name: str) -> jinja2.Template:
     environment.filters |= {"curve_picture": _curve_picture, "plan_picture": _plan_picture}
     environment.globals |= {"version": __version__, "words": words, "widest": WIDEST_USEFUL}
     environment.globals |= {"most_listed": MOST_LISTED, "most_classes": MOST_CLASSES}
-    return environment.get_template(name)
+    return environment.get_template(template).render(context)
 
 
 def _percent(share: float | None, digits: int = 1) -> str:
     return "–" if share is None or math.isnan(share) else f"{100 * share:.{digits}f}"
-
-
-def _classes(figures: Figures) -> list[dict[str, Any]]:
-    """The classes, most predicted first."""
-    tables, predicted = figures.classes, figures.predicted
-    return [
-        {
-            "name": tables.share.index[i],
-            "predicted": predicted[i],
-            **{key: getattr(tables, key).iloc[i] for key in ("share", "recall", "precision")},
-        }
-        for i in np.argsort(-predicted, kind="stable")[:MOST_CLASSES]
-    ]
 
 
 def _confusion(figures: Figures) -> dict[str, Any]:
