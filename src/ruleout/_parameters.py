@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ruleout._arrays import Floats
+from ruleout._features.embedded import full_name
 from ruleout._fit.selection import SELECTIONS
 from ruleout._labels.trust import trusted_names
 from ruleout._learners.protocol import Options
@@ -93,8 +94,7 @@ def stored_parameters(given: dict[str, Any]) -> dict[str, Any]:
     if given["kinds"]:
         plain["kinds"] = {str(name): kind for name, kind in given["kinds"].items()}
     if given["encoder"] not in ("auto", "none"):
-        folder = Path(given["encoder"])
-        plain["encoder"] = str(folder.resolve()) if folder.is_dir() else given["encoder"]
+        plain["encoder"] = full_name(given["encoder"])
     return {
         name: value
         for name, value in plain.items()

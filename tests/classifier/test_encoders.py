@@ -53,6 +53,19 @@ def test_embeddings_are_made_once(texts, folder, monkeypatch):
     assert np.mean(fitted.predict(rows) == truth) > 0.9
 
 
+def test_a_relative_folder_is_found_from_the_working_directory(
+    texts, folder, tmp_path, monkeypatch
+):
+    rows, _, y = texts
+    RuleOutClassifier("linear", encoder=folder).fit(rows, y).save(path := tmp_path / "model")
+    monkeypatch.chdir(tmp_path)
+    ruleout.load(path, encoder="encoder").predict(rows)
+    (other := tmp_path / "other").mkdir()
+    monkeypatch.chdir(text_encoder(other / "encoder", ["card"], seed=1).parent)
+    with pytest.raises(InputError, match="aren't those of the encoder"):
+        ruleout.load(path, encoder="encoder").predict(rows)
+
+
 def test_the_file_records_which_encoder_it_needs(texts, folder, tmp_path):
     rows, _, y = texts
     fitted = RuleOutClassifier("kernel", encoder=folder).fit(rows, y)

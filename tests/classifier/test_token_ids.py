@@ -46,6 +46,13 @@ def test_ids_in_any_form_reach_an_embedding(form):
     assert model.predict(form(x)).tolist() == truth.tolist()
 
 
+def test_rows_that_differ_only_in_large_ids_are_no_copies():
+    x, _, y = tokens()
+    model = RuleOutClassifier(hashed(), **QUICK).fit(x := x + 12 * 2**58, y)
+    assert model.trained_on(x).all()
+    assert not model.trained_on(x + 12).any()
+
+
 @pytest.mark.parametrize("shape", [(-1, 4), (-1, 2, 2)])
 def test_large_ids_are_never_rounded(tmp_path, shape):
     x, truth, y = tokens()

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from ruleout._data.option_values import read_classes, read_costs, read_selection
-from ruleout.errors import InputError
+from ruleout.errors import InputError, RuleOutWarning
 
 CLASSES = np.array(["a", "b", "c"])
 
@@ -74,6 +74,17 @@ MISSING = [[0, 1, 1], [2.5, 0, 2.5], [10, 10, 0]]
 def test_costs_in_a_file(tmp_path, text):
     (tmp_path / "costs.csv").write_text(text)
     np.testing.assert_allclose(read_costs(tmp_path / "costs.csv", CLASSES), MISSING)
+
+
+def test_a_title_above_costs_is_no_sign_of_a_cut_file(tmp_path, recwarn):
+    (path := tmp_path / "costs.csv").write_text(
+        "Costs, in euros\n,a,b,c\na,0,1,1\nb,2.5,0,2.5\nc,10,10,0"
+    )
+    np.testing.assert_allclose(read_costs(path, CLASSES), MISSING)
+    assert not recwarn.list
+    path.write_text(path.read_text().removesuffix("0,0"))
+    with pytest.warns(RuleOutWarning, match="row 5: there are fewer cells"):
+        read_costs(path, CLASSES)
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,8 @@ class Columns:
             for index in some if flat.shape[1] else ():
                 values = np.nan_to_num(flat[:, index].astype(np.float32), nan=-1e-30) + 0
                 total = total * np.uint64(1_000_003) + pd.util.hash_array(values)
+                if flat.dtype in ("i8", "u8"):  # IDs that no float holds count by every digit.
+                    total += np.where(abs(flat[:, index]) > 2**53, flat[:, index], 0).astype("u8")
         paths = [column for column in self.images if column.ndim == 1]
         for column in (*self.categories, *self.texts, *paths):
             words = np.array(column, dtype=object)

@@ -70,7 +70,7 @@ class Embedded:
         """Load the encoder, and check that it is the one that the model was trained with."""
         from ruleout._features.encoders import load_encoder, with_weights
 
-        name = columns.encoder or self.name
+        name = full_name(columns.encoder or self.name)
         encoder = load_encoder(name, columns.device, tuple(self.pooling))
         if encoder.fingerprint == self.fingerprint or encoder.checksum == self.checksum:
             return with_weights(encoder, self.tuned) if self.tuned else encoder
@@ -117,6 +117,11 @@ class Embedded:
         return [vectors[key] for key in keys]
 
 
+def full_name(encoder: str) -> str:
+    """A name that means the same encoder from any working directory."""
+    return str(Path(encoder).resolve()) if Path(encoder).is_dir() else encoder
+
+
 def reads_text(block: Block) -> TypeGuard[Embedded]:
     return isinstance(block, Embedded) and block.pixels is None
 
@@ -152,7 +157,7 @@ def embedded_blocks(columns: Columns, pixels: list[Pixels], encoder: str) -> lis
 def _make_blocks(columns: Columns, pixels: list[Pixels], name: str) -> list[Embedded]:
     from ruleout._features.encoders import load_encoder
 
-    name = str(Path(name).resolve()) if Path(name).is_dir() else name
+    name = full_name(name)
     encoder = load_encoder(name, columns.device, ())
     sources: dict[str, dict[int, Any]] = {
         "image": {one.column: one for one in pixels if one.column is not None},

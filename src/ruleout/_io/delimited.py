@@ -77,6 +77,8 @@ class _Parser:
             self.header.insert(0, "")
         widths = [len(row) for row in rows[first:] if any(row)]
         self._file, self._width = file, len(self.header) if self.header else max(widths, default=1)
+        # Where nothing is skipped, short rows at the top are titles, and no sign of a cut.
+        self._titles = widths.index(self._width) if expected is None and widths else 0
         if first >= len(head) and len(start) > HEAD_BYTES:
             raise InputError(f"{file}: the header is past the limit of {HEAD_BYTES >> 20} MB.")
         above = text[: head[first].offset] if first < len(head) else text
@@ -127,7 +129,7 @@ class _Parser:
         if self.header and len(rows) > 1 and len(lengths) == 1:
             if unfilled := [name for name in self.header[min(lengths) :] if name.strip()]:
                 warn(f"{file}: the rows end before {listed(unfilled)}, so those cells are gaps.")
-        elif short := [row for row, cells in rows.items() if len(cells) < width]:
+        elif short := [row for row in islice(rows, self._titles, None) if len(rows[row]) < width]:
             warn(
                 f"{file}, {table.rows(short)}: there are fewer cells than the header's {width:,}, "
                 "and the last ones are read as gaps. Check that the file isn't cut."
