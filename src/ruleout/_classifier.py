@@ -32,7 +32,7 @@ from ruleout._labels.classes import class_array
 from ruleout._labels.label_model import LabelModel
 from ruleout._labels.trust import apply_trust, with_trust
 from ruleout._learners.protocol import Deadline
-from ruleout._messages import check_length, check_number, listed, recording
+from ruleout._messages import check_lengths, check_number, listed, recording
 from ruleout._metrics.accuracy import measure
 from ruleout._model import Model, read
 from ruleout._parameters import checked_options, checked_weights, stored_parameters
@@ -142,7 +142,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         Returns:
             The classifier itself.
         """
-        return self._fit(X, y, groups, self.get_params(deep=False), weights=sample_weight)
+        return self._fit(X, y, groups, sample_weight, None)
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
         """Learn from further rows, without those that came before. For linear models and networks.
@@ -159,16 +159,14 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         Returns:
             The classifier itself.
         """
-        given, fitted = self.get_params(deep=False), hasattr(self, "stored_")
-        options = checked_options(given)
+        options = checked_options(self.get_params(deep=False))
         if isinstance(X, Dataset) and X.weights is not None:
             raise InputError("partial_fit takes no weights. Use fit, or drop that column.")
         classes = None if classes is None else class_array(classes)
-        if not fitted:
+        if not hasattr(self, "stored_"):
             _check_streams([self.model] if self.model in ("trees", "kernel", "graph") else [])
-            if self.model == "auto":
-                given["model"] = "cnn" if _are_images(X) else "linear"
-            return self._fit(X, y, None, given, classes=classes)
+            family = self.model if self.model != "auto" else "cnn" if _are_images(X) else "linear"
+            return self._fit(X, y, None, None, classes, model=family)
         model = self.stored_
         _check_streams([member.family for member in model.members if not member.streams])
         if classes is not None and set(classes.tolist()) != set(model.classes):
@@ -180,7 +178,7 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         rows, labels = self.read_rows(X), as_labels(y, self.classes_)
         # A trusted annotator needn't speak in every batch.
         labels = apply_trust(with_trust(labels, trusted=self.trusted), self.label_errors, None)
-        check_length(len(rows), len(labels), "y")
+        check_lengths(X=len(rows), y=len(labels))
         if not (labelled := np.flatnonzero(labels.labelled)).size:
             return self
 
@@ -267,16 +265,16 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         tags.input_tags.categorical = tags.input_tags.three_d_array = True
         return tags
 
-    def _fit(self, X: Any, y: Any, groups: Any, given: dict[str, Any], **more: Any) -> Self:
+    def _fit(self, X: Any, y: Any, groups: Any, weights: Any, classes: Any, **changed: Any) -> Self:
         with recording(warned := list[str]()):
-            job = self.make_job(X, y, groups, given, **more)
+            job = self.make_job(X, y, groups, weights, classes, **changed)
             result = fit(job)
         hashes = alike = np.empty(0, np.uint64)
         if result.rows.size:
             columns = job.take(result.rows)
             hashes, alike = columns.hashes(), likenesses(columns)
         model = Model(
-            parameters=stored_parameters(given),
+            parameters=stored_parameters(self.get_params(deep=False) | changed),
             schema=job.rows.schema,
             classes=job.y.classes.tolist(),
             members=result.members,
@@ -295,16 +293,11 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         return self.adopt(model, result)
 
     def make_job(
-        self,
-        X: Any,
-        y: Any,
-        groups: Any = None,
-        given: dict[str, Any] | None = None,
-        classes: Array | None = None,
-        weights: Any = None,
+        self, X: Any, y: Any, groups: Any, weights: Any = None, classes: Any = None, **changed: Any
     ) -> Job:
+        """What a fit starts from. The `changed` parameters hold for this job alone."""
         started = time.monotonic()
-        options = checked_options(given or self.get_params(deep=False))
+        options = checked_options(self.get_params(deep=False) | changed)
         schema = times = None
         if isinstance(data := X, Dataset):
             if self.kinds or classes is not None:
@@ -313,13 +306,12 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
             X, schema, times = data.X, data.schema, data.times
             groups = data.named_groups if groups is None else groups
             weights = data.weights if weights is None else weights
-        _check_labels_given(y)
         rows, labels = self._rows(X, schema, self.kinds), as_labels(y, classes)
-        check_length(len(rows), len(labels), "y")
+        check_lengths(X=len(rows), y=len(labels))
         labels = apply_trust(labels, self.label_errors, self.trusted)
         if groups is not None:
             groups = _group_numbers(groups)
-            check_length(len(rows), len(groups), "groups")
+            check_lengths(X=len(rows), groups=len(groups))
         deadline = Deadline(started + 0.95 * self.time_limit) if self.time_limit else Deadline()
         how = self.selection, self.holdout, self.memory, deadline, self.checkpoints
         job = Job(rows, labels, groups, options, *how, checked_weights(weights, len(rows)), times)
@@ -330,7 +322,6 @@ class RuleOutClassifier(Fitted, ClassifierMixin, BaseEstimator):
         if y is None and isinstance(X, Dataset):
             X = self.view_dataset(X)
             y = X.require_labels(may_be_blank)
-        _check_labels_given(y)
         return X, y
 
     @cached_property
@@ -388,11 +379,6 @@ def load(
 
 def _distinct(hashes: Array) -> Array:
     return np.unique(hashes)[:_MOST_HASHES]
-
-
-def _check_labels_given(y: Any) -> None:
-    if y is None:
-        raise InputError("fit requires y to be passed, but the target y is None.")
 
 
 def plan(

@@ -71,8 +71,6 @@ def clean(X: Any, y: Any = None, groups: Any = None, **parameters: Any) -> Clean
         (7, 0)
     """
     data = X if isinstance(X, Dataset) else None
-    if y is None and data is None:
-        raise InputError("Give the labels too: clean(X, y), clean(None, y) or a labelled Dataset.")
     if X is None or (data is not None and not data.has_features):
         labels = data.require_labels() if data is not None and y is None else y
         labels, label_model, logits = _from_statements(labels, parameters)

@@ -23,7 +23,7 @@ from ruleout._labels.labels import Labels
 from ruleout._labels.selection import checked_matrix
 from ruleout._labels.statements import Source
 from ruleout._labels.trust import with_trust
-from ruleout._messages import check_length, recording, shown, warn
+from ruleout._messages import check_lengths, recording, shown, warn
 from ruleout._metrics.accuracy import Estimate
 from ruleout._metrics.classes import ClassEstimates
 from ruleout._metrics.costs import decide
@@ -74,8 +74,6 @@ def evaluate(
     if isinstance(X, Dataset) and y is None:
         X = model.view_dataset(X, open_ended=True)
         y, file, warnings = X.require_labels(), X.source.first.file, X.warnings
-    elif y is None:
-        raise InputError("Give the labels too: evaluate(model, X, y), or a Dataset that has them.")
     with recording(warnings):
         if isinstance(X, Dataset):
             X.check_ids()
@@ -83,7 +81,7 @@ def evaluate(
         own, named = model.classes_.tolist(), getattr(y, "classes", model.classes_).tolist()
         if not named or {*own} & {*named}:  # Else `measure` matches them as text, or refuses.
             y = as_labels(y, class_array([*dict.fromkeys(own + named)]))
-        check_length(len(p), len(y), "y")
+        check_lengths(X=len(p), y=len(y))
         selection, label_model = _assume(model, selection, y)
         label_model = learn_new_errors(model, y, p, label_model)
         some = spread_rows(len(y), 2 * MOST_ROWS)
@@ -93,17 +91,17 @@ def evaluate(
         trained = model.trained_on(X)
         _warn_if_trained(file, "the model", trained[y.labelled])
         second = _check_model(compare) if hasattr(compare, "predict") else None
-        others, name = (second.classes_, None) if second else _rival(X, compare, len(y))
+        others = second.classes_ if second else _rival(X, compare, len(y))
         table = _cost_table(costs, model.classes_, y.classes, others)
         if second:
             try:
-                others, seen = second.predict(X, costs=table), second.trained_on(X)
+                others, seen = pd.Series(second.predict(X, costs=table)), second.trained_on(X)
             except InputError as error:
                 raise InputError(f"The model to --compare: {error}") from error
             _warn_if_trained(file, "the second model", seen[y.labelled])
         columns = decide(p, read_costs(table, model.classes_))
-        how = selection, label_model, others, name, table
-        figures = Figures.of(y, model.classes_[columns], *how, p=p, shifted=shifted)
+        how = {"selection": selection, "label_model": label_model, "p": p, "shifted": shifted}
+        figures = Figures.of(y, model.classes_[columns], others, table, **how)
         times = X.times if isinstance(X, Dataset) else None
         figures = replace(figures, confidence=p[np.arange(len(p)), columns], times=times)
         if y.is_from(Source.TRUE).any() and figures.estimate.high < 0.5 / p.shape[1]:
@@ -147,15 +145,15 @@ def estimate(
         else:
             y = as_labels(data)
         predictions = _predictions(data, predictions, len(y), "--predictions")
-        rows, (others, name) = pd.notna(predictions), _rival(data, compare, len(y))
+        rows, others = pd.notna(predictions), _rival(data, compare, len(y))
         table = _cost_table(costs, y.classes, predictions, others)
-        rival = None if others is None else others[rows], name
-        figures = Figures.of(y[rows], predictions[rows], selection, LabelModel(), *rival, table)
+        others = None if others is None else others[rows]
+        figures = Figures.of(y[rows], predictions[rows], others, table, selection=selection)
         figures = replace(figures, times=None if times is None else times[rows])
     return Evaluation(f"Judged on {file}", figures, None, warnings)
 
 
-def _cost_table(costs: Any, *classes: Array | None) -> pd.DataFrame | None:
+def _cost_table(costs: Any, *classes: Any) -> pd.DataFrame | None:
     """The costs among all classes that a model, a label or a prediction names."""
     if costs is None:
         return None
@@ -163,12 +161,11 @@ def _cost_table(costs: Any, *classes: Array | None) -> pd.DataFrame | None:
     return pd.DataFrame(read_costs(costs, names), names, names)
 
 
-def _rival(data: Any, compare: Any, n_rows: int) -> tuple[Array | None, str | None]:
-    """The predictions to compare with, and what to call them if they are a column."""
-    if compare is None:
-        return None, None
+def _rival(data: Any, compare: Any, n_rows: int) -> pd.Series | None:
+    """The predictions to compare with, named if they are a column."""
     name = f"the column {shown(compare)}" if isinstance(compare, str) else None
-    return _predictions(data, compare, n_rows, "--compare"), name
+    cells = None if compare is None else _predictions(data, compare, n_rows, "--compare")
+    return None if cells is None else pd.Series(cells, dtype=object, name=name)
 
 
 def _predictions(data: Any, given: Any, n_rows: int, flag: str) -> Array:
@@ -209,8 +206,8 @@ def fit_page(model: Fitted, X: Any, y: Any, plan: Any) -> str:
     rows, held, unseen = model.read_rows(X), model.held_out_ or _NO_ROWS, model.unseen_ or _NO_ROWS
     evidence, doubted = Evidence(y, model.stored_.label_model), doubts(model, X, rows, y, *unseen)
     why = Explanation(model, rows, evidence, doubted, model.judged_members_, held[0], unseen)
-    texts = {"title": title, "cautions": [*warnings, *model.fit_warnings_]}
-    return report_page(model.figures_, why, **texts, comparison=model.comparison_, plan=plan)
+    warnings = [*warnings, *model.fit_warnings_]
+    return report_page(model.figures_, why, title=title, cautions=warnings, plan=plan)
 
 
 @dataclass(eq=False, repr=False)
@@ -222,11 +219,9 @@ class Evaluation:
     """
 
     _title: str
-    # `figures` and `model_names` are for ruleout's own use, and aren't in the manual.
-    figures: Figures
+    figures: Figures  # For ruleout's own use, and not in the manual.
     _why: Explanation | None
     warnings: list[str]
-    model_names: str = ""
 
     @property
     def estimate(self) -> Estimate:
@@ -300,7 +295,7 @@ class Evaluation:
         write_report(path, self._page())
 
     def __repr__(self) -> str:
-        return "\n".join(figure_lines(self.figures, self._verdict))
+        return "\n".join(figure_lines(self.figures))
 
     def _repr_html_(self) -> str:
         # A frame keeps the report's styles from the notebook's.
@@ -313,17 +308,10 @@ class Evaluation:
             raise InputError("Predictions alone can't be explained. Use evaluate, with a model.")
         return self._why
 
-    @property
-    def _verdict(self) -> str:
-        other = self.figures.other
-        theirs = other and other.cost and f"The other's mean cost a row is {other.cost.phrase()}."
-        return " ".join(str(one) for one in (self.difference, self.model_names, theirs) if one)
-
     def _page(self) -> str:
         from ruleout._report.page import report_page
 
-        texts = {"title": self._title, "cautions": self.warnings, "comparison": self._verdict}
-        return report_page(self.figures, self._why, **texts, plan=None)
+        return report_page(self.figures, self._why, title=self._title, cautions=self.warnings)
 
 
 def _check_model(model: Any) -> Any:

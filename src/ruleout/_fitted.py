@@ -24,7 +24,7 @@ from ruleout._labels.classes import class_array
 from ruleout._labels.evidence import among_candidates
 from ruleout._labels.labels import Labels
 from ruleout._learners.predictors import Member, ensemble_logits
-from ruleout._messages import check_length, check_number
+from ruleout._messages import check_lengths, check_number
 from ruleout._metrics.costs import decide
 from ruleout._model import Model
 from ruleout.errors import InputError
@@ -230,7 +230,7 @@ class Fitted:
         rows, done = self.read_rows(X), 0
         if labels is not None:
             labels = as_labels(labels, self.classes_)
-            check_length(len(rows), len(labels), "labels")
+            check_lengths(X=len(rows), labels=len(labels))
         for columns in rows.in_pieces(len(self.classes_)):
             warn_of_unseen([one.view for one in self.stored_.members], rows.schema, columns)
             z = ensemble_logits(self.stored_.members, columns)

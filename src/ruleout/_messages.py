@@ -31,6 +31,11 @@ def listed(values: Collection[object], most: int = 10) -> str:
     return text if len(values) <= most else f"{text} and {len(values) - most:,} more"
 
 
+def plural(n: int, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
+    return f"1 {noun}" if n == 1 else f"{n:,} {noun}s"
+
+
 def did_you_mean(value: object, choices: Iterable[object]) -> str:
     """A sentence that offers the nearest choice, with a leading space; empty if none is near."""
     by_text = {str(choice).casefold(): choice for choice in choices}
@@ -60,13 +65,11 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
     check_number(name, value, wanted, lambda n: isinstance(n, Integral) and least <= int(n) < 2**63)
 
 
-def check_length(rows: int, length: int, name: str) -> None:
-    """Refuse an argument that hasn't an entry for each row of X."""
-    if rows != length:
-        raise InputError(
-            f"The lengths differ: X has {rows:,} rows and {name} has {length:,}. Give {name} one "
-            "entry a row; None is a gap."
-        )
+def check_lengths(**lengths: int) -> None:
+    """Refuse arguments, by name, that haven't all an entry for each row."""
+    if len(set(lengths.values())) > 1:
+        each = ", ".join(f"{name} has {n:,}" for name, n in lengths.items())
+        raise InputError(f"The lengths differ: {each}. Give each one entry a row; None is a gap.")
 
 
 def warn(message: str) -> None:

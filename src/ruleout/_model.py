@@ -3,10 +3,10 @@
 import copy
 import os
 from dataclasses import dataclass, replace
-from importlib import import_module
 from typing import Any
 
 from ruleout._arrays import Array
+from ruleout._features import embedded, images, tabular, words  # noqa: F401 - For their records.
 from ruleout._features.familiarity import Familiarity
 from ruleout._features.schema import Schema
 from ruleout._io.formats import ColumnFormat
@@ -16,8 +16,6 @@ from ruleout._learners.predictors import Member, Network, unwrap
 from ruleout._metrics.accuracy import Estimate
 from ruleout._metrics.coverage import Calibration
 from ruleout.errors import InputError
-
-_BLOCK_MODULES = ("columns", "embedded", "images", "tabular", "words")
 
 
 def _migrate_model(fields: dict[str, Any], version: int) -> None:
@@ -79,8 +77,6 @@ class Model:
 
 def read(path: str | os.PathLike[str]) -> Model:
     """The model in a file."""
-    for name in _BLOCK_MODULES:  # Importing a module registers its records.
-        import_module(f"ruleout._features.{name}")
     model = read_model(path)
     if not (isinstance(model, Model) and model.members and _are_classes(model.classes)):
         raise damaged(path, "its contents aren't a model's")

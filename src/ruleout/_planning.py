@@ -17,7 +17,7 @@ from ruleout._labels.evidence import Evidence
 from ruleout._labels.information import expected_information, information
 from ruleout._learners.likelihood import fit_scale
 from ruleout._metrics.accuracy import WIDEST_USEFUL, measure
-from ruleout._report.words import LABEL_KINDS, roughly
+from ruleout._report.words import LABEL_KINDS, plan_verdict, roughly
 from ruleout.errors import InputError
 
 FEWEST_ROWS = 60
@@ -71,18 +71,9 @@ class Plan:
                 f"  {one.added:,} more {LABEL_KINDS[one.kind]}: {one.accuracy:.0%} "
                 f"({one.low:.0%} to {one.high:.0%}). One is worth {roughly(one.worth)} of yours."
             )
-        if self.target is not None:
-            lines += ["", f"To reach {self.target:.0%}, also extrapolated: {self._needs()}."]
-        return "\n".join(lines)
-
-    def _needs(self) -> str:
-        needed = self.forecasts.set_index("kind")["needed"]
-        if needed.isna().any():
-            return f"that seems out of reach, even with {_FARTHEST} times the labels"
-        if not needed.any():
-            return "the present labels seem enough"
-        ways = [f"{roughly(n)} more {LABEL_KINDS[kind]}" for kind, n in needed.items()]
-        return f"about {', or '.join(ways)}"
+            if one.needed > 0:
+                lines[-1] += f" To reach {self.target:.0%} takes about {roughly(one.needed)}."
+        return "\n".join(lines if self.target is None else [*lines, "", plan_verdict(self)])
 
 
 def make_plan(job: Job, target: float | None = None) -> Plan:

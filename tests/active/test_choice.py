@@ -60,7 +60,8 @@ def test_every_question_is_news_and_no_row_is_asked_twice(rows, k, n, seed):
 
 
 @pytest.mark.parametrize(
-    ("y", "n", "message"), [(None, 0, "from 1"), (None, 2.5, "whole"), (["a"], 1, "X has 2 rows")]
+    ("y", "n", "message"),
+    [(None, 0, "from 1"), (None, 2.5, "whole"), (["a"], 1, "X has 2, y has 1")],
 )
 def test_bad_input(y, n, message):
     with pytest.raises(InputError, match=message):

@@ -114,7 +114,7 @@ def with_cell(x, value):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda x, y: (x[:-1], y), "X has 299 rows and y has 300"),
+        (lambda x, y: (x[:-1], y), "X has 299, y has 300"),
         (lambda x, y: (with_cell(x, np.inf), y), "Row 7 of column '2' is inf"),
         (lambda x, y: (with_cell(x, np.nan).reshape(-1, 2, 2), y), "Image 7 .* NaN"),
         (lambda x, y: (x, np.zeros((300, 3), bool)), "no usable label"),

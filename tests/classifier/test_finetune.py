@@ -184,7 +184,7 @@ def test_self_training_stays_only_if_held_out_labels_gain(folder, monkeypatch, h
         return replace(made[-1], logits=problem.validation_labels[0] * (9 if is_right else 0))
 
     monkeypatch.setattr(finetune, "_tune", rigged)
-    result = fit(RuleOutClassifier("finetune", encoder=folder, **QUICK).make_job(x, y))
+    result = fit(RuleOutClassifier("finetune", encoder=folder, **QUICK).make_job(x, y, None))
     assert len(made) == 2
     assert result.ensemble.base_models[0].view is made[helps].view
 

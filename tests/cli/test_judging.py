@@ -57,8 +57,7 @@ def test_two_models_are_compared_on_the_same_rows(ruleout, plants):
     compared = "--compare", plants.model, "--report", "both.html"
     seen = ruleout("evaluate", "w", plants.train, "--not", "not", *compared)
     for said in (seen.out, Path("both.html").read_text(encoding="utf-8")):
-        assert f"The first model is w, and the second {plants.model}." in said
-    assert "second model is the better" in seen.out
+        assert f"The model is worse than {plants.model}: " in said
     assert seen.err.count("was trained on") == 2
 
 
@@ -146,7 +145,7 @@ def test_a_report_on_many_classes_lists_the_surest_mistakes(ruleout):
     assert re.search(r"surest mistakes.*\s9972\.50", Page("r.html").text, re.DOTALL)
 
 
-@pytest.mark.parametrize(("name", "message"), [("r.csv", "like a table"), ("m", "overwrite")])
+@pytest.mark.parametrize(("name", "message"), [("r.csv", "like a table"), ("m", "both use m")])
 def test_a_report_replaces_no_other_file(ruleout, plants, name, message):
     fit = ("fit", plants.train, "--not", "not", "-o", "m")
     assert message in ruleout(*fit, "--report", name, status=2).err

@@ -59,7 +59,8 @@ def test_plan_measures_and_forecasts(ruleout, plants, tmp_path):
     assert [one["labels"] for one in found["curve"]] == [73, 142, 270, 480]
     assert found["curve"][-1]["accuracy"] > 0.95
     assert [one["needed"] for one in found["forecasts"]] == [0, 0, 0]
-    assert "<img" in (tmp_path / "plan.html").read_text()
+    assert "<img" in (page := (tmp_path / "plan.html").read_text())
+    assert f"<h1>{ruleout(*command).out.splitlines()[-1]}</h1>" in page
     assert "Extrapolated" in ruleout(*command).out
     assert "from 0 to 1" in ruleout(*command[:-1], "high", status=2).err
 

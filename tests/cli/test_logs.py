@@ -69,7 +69,7 @@ def test_estimate_needs_no_feature_and_keeps_text_as_text(ruleout):
 
 def test_two_outputs_with_one_name_are_refused(ruleout, plants):
     fit = ("fit", plants.train, "--not", "not", "-o", "m", "--report", "./m")
-    assert "the model in --out" in ruleout(*fit, status=2).err
+    assert "--out and --report both use ./m" in ruleout(*fit, status=2).err
 
 
 def test_a_comparison_with_neither_a_file_nor_a_column_is_refused(ruleout, plants):

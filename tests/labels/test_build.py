@@ -108,7 +108,7 @@ def test_lookalike_classes_are_kept_with_a_warning(names, message):
 
 
 def test_predictions_of_another_type_are_refused():
-    with pytest.raises(InputError, match="the same way in both"):
+    with pytest.raises(InputError, match="are 'a', 'b', but the labels name 0, 1, 2"):
         ruleout.estimate_accuracy(ruleout.labels([0, 1, 2]), ["a", "b", "a"])
 
 

@@ -82,14 +82,14 @@ def test_it_learns_in_a_plain_loop(name):
     ("call", "message"),
     [
         (lambda: losses.get("lw"), "Did you mean 'l-w'"),
-        (lambda: losses.get("l-w", lamda=1), "no option 'lamda'"),
+        (lambda: losses.get("l-w", lamda=1), "Unknown l-w option 'lamda'"),
         (lambda: losses.get("gce", q=2), "at most 1"),
         (lambda: losses.get("pc", decompose="during"), "Unknown decomposition"),
         (lambda: losses.get("log")(torch.zeros(2, 3), torch.tensor([0, 1])), "boolean n×K mask"),
         (lambda: losses.get("log")(torch.zeros(1, 2), [[True, True]]), "Row 0 .* every class"),
         (lambda: losses.get("ga", Q=[[0, 0.5, 0.5], [0, 0.5, 0.5], [1, 0, 0]]), "inverse"),
         (lambda: losses.get("nn", Q=np.eye(2))(*batch()), "Q is for 2 classes"),
-        (lambda: losses.get("forward", Q=np.eye(2))(*batch()), "for 2 classes, but there are 4"),
+        (lambda: losses.get("forward", Q=np.eye(2))(*batch()), "for 2 classes, not 4"),
     ],
 )
 def test_bad_input(call, message):

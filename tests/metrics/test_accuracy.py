@@ -213,7 +213,7 @@ def test_rejected_predictions_passed_as_drawn_labels_are_caught():
 @pytest.mark.parametrize(
     ("y", "predictions", "message"),
     [
-        ([0, 1, 2], [0, 1], "3 rows of labels and 2 predictions"),
+        ([0, 1, 2], [0, 1], "y has 3, predictions has 2"),
         ([0, 1, 2], [0, None, 1], "Row 1 of the predictions"),
         ([0, 1, 2], 2 * np.eye(3), "one class a row"),
         ([None, None], [0, 1], "no usable label"),

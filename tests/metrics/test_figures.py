@@ -96,7 +96,7 @@ def test_pairing_sees_a_gap_that_two_intervals_hide():
     assert one.low < other.high
     assert found.value == pytest.approx(one.value - other.value)
     assert 0 < found.low < np.mean(first == truth) - np.mean(second == truth) < found.high
-    assert str(found).startswith("The first model is the better one")
+    assert str(found).startswith("The model is better than the second model")
     swapped = estimate_difference(y, second, first)
     assert (swapped.low, swapped.high) == pytest.approx((-found.high, -found.low))
     assert "can't tell" in str(estimate_difference(y, first, first))

@@ -90,5 +90,5 @@ def test_a_doubted_picture_is_shown(draw_pictures, tmp_path, form):
     assert {int(row) for _, row in shown} >= {3, 11}
     for data, row in shown:
         picture = np.asarray(Image.open(io.BytesIO(base64.b64decode(data))), dtype=int)
-        assert np.abs(picture - images[70 + int(row)]).max() <= 1
+        assert np.abs(picture - images[70 + int(row), ..., None]).max() <= 1
     assert "The model reads one column" in page

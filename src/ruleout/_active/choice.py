@@ -16,7 +16,7 @@ from ruleout._fitted import Fitted
 from ruleout._labels.build import as_labels, labels
 from ruleout._labels.evidence import among_candidates
 from ruleout._labels.labels import Labels
-from ruleout._messages import check_count, check_length, warn
+from ruleout._messages import check_count, check_lengths, warn
 from ruleout.errors import InputError
 
 # Chosen questions use up the hard rows, so an audit of whatever they leave would flatter the model.
@@ -72,7 +72,7 @@ def choose_questions(
         columns = p[rows].argmax(axis=1)
     else:
         y = labels(np.zeros(p.shape, dtype=bool), classes=model.classes_) if y is None else y
-        check_length(len(p), len(y := as_labels(y, model.classes_)), "y")
+        check_lengths(X=len(p), y=len(y := as_labels(y, model.classes_)))
         strategy = QueryStrategy(p, y, rows_learned(model))
         p = strategy.probabilities
         rows, columns = _choose_to_teach(X, strategy, n, rng)

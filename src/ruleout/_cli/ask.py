@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from ruleout._cli import options
-from ruleout._cli.output import check_table_output, report_written, tell
+from ruleout._cli.output import check_outputs, report_written, tell
 from ruleout._data.options import ColumnOptions
 
 
@@ -53,11 +53,10 @@ def ask(
     from ruleout._data.option_values import has_column
     from ruleout._data.vendors import OUR_ID, our_columns
     from ruleout._io.write import write_table
-    from ruleout._messages import check_count, warn
-    from ruleout._report.words import plural
+    from ruleout._messages import check_count, plural, warn
 
     check_count("--seed", seed, 0)
-    check_table_output(out, [model, data, encoder, *labels.files], json)
+    check_outputs([model, data, encoder, *labels.files], json, out=(out, "table"))
     sheets.spare_answers(out, labels.answer)
     fitted = ruleout.load(model, encoder=encoder)
     dataset = fitted.view_dataset(opened(data, labels, ColumnOptions(id=id), sheet, encoding))

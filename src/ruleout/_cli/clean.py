@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ruleout._cli import options
-from ruleout._cli.output import check_report, check_table_output, report_written, say, show_result
-from ruleout.errors import InputError
+from ruleout._cli.output import check_outputs, report_written, say, show_result
 
 if TYPE_CHECKING:
     from ruleout._io.table import Table
@@ -49,11 +48,7 @@ def clean(
     from ruleout._io.write import write_table
 
     inputs = [data, encoder, *labels.files]
-    check_table_output(out, inputs, json)
-    if labellers == out:
-        raise InputError("--labellers and --out name the same file. Give each its own.")
-    if labellers is not None:
-        check_table_output(labellers, [out, *inputs], json, "--labellers")
+    check_outputs(inputs, json, out=(out, "table"), labellers=(labellers, "table"))
     dataset = opened(data, labels, columns, sheet, encoding, memory)
     disagreements = int(dataset.require_labels().contradicted.sum())
     if speaks := not json and "-" not in (out, labellers):
@@ -108,7 +103,7 @@ def plan(
     from ruleout._data.dataset import opened
     from ruleout._data.options import as_share
 
-    check_report(report, [data, encoder, *labels.files])
+    check_outputs([data, encoder, *labels.files], json, report=(report, "report"))
     wanted = None if target is None else as_share(target)
     if isinstance(wanted, float) and 1 < wanted <= 100:
         wanted /= 100
@@ -122,4 +117,4 @@ def plan(
     tables = {"curve": forecast.curve, "forecasts": forecast.forecasts}
     plain = {name: one.astype(object).where(one.notna(), None) for name, one in tables.items()}
     fields = {name: one.to_dict("records") for name, one in plain.items()} | {"now": forecast.now}
-    show_result(forecast, fields if json else None, report)
+    show_result(forecast, fields, report, json)

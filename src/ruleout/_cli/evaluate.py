@@ -1,12 +1,13 @@
 """`ruleout evaluate` and `ruleout estimate`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from ruleout._cli import options
-from ruleout._cli.output import check_report, show_result
+from ruleout._cli.output import check_outputs, show_result
 from ruleout._data.options import ColumnOptions, LabelOptions, TruthOptions
 from ruleout.errors import InputError
 
@@ -52,7 +53,8 @@ def evaluate(
     from ruleout._data.option_values import read_selection
 
     labels = _labels_or_truth(labels, truth)
-    check_report(report, [model, data, compare, costs, selection, encoder, *labels.files])
+    inputs = [model, data, compare, costs, selection, encoder, *labels.files]
+    check_outputs(inputs, json, report=(report, "report"))
     fitted = ruleout.load(model, encoder=encoder)
     is_file = compare is not None and (Path(compare).is_file() or compare.endswith(".ruleout"))
     evaluation = ruleout.evaluate(
@@ -62,9 +64,9 @@ def evaluate(
         compare=ruleout.load(compare) if compare and is_file else compare,
         costs=costs,
     )
-    if is_file:
-        evaluation.model_names = f"The first model is {model}, and the second {compare}."
-    show_result(evaluation, _evaluation_fields(evaluation.figures) if json else None, report)
+    if compare and is_file and (gap := evaluation.figures.difference):
+        evaluation.figures = replace(evaluation.figures, difference=replace(gap, rival=compare))
+    show_result(evaluation, _evaluation_fields(evaluation.figures), report, json)
 
 
 def estimate(
@@ -98,12 +100,12 @@ def estimate(
     from ruleout._data.option_values import read_selection
 
     labels = _labels_or_truth(labels, truth)
-    check_report(report, [data, costs, selection, *labels.files])
+    check_outputs([data, costs, selection, *labels.files], json, report=(report, "report"))
     dataset = opened(data, labels, ColumnOptions(id=id, time=time), sheet, encoding)
     classes = dataset.require_labels().classes
     kind = read_selection(selection, ("auto", "uniform", "unknown"), classes)
     result = ruleout.estimate(dataset, predictions, selection=kind, compare=compare, costs=costs)
-    show_result(result, _evaluation_fields(result.figures) if json else None, report)
+    show_result(result, _evaluation_fields(result.figures), report, json)
 
 
 def _labels_or_truth(labels: LabelOptions, truth: str | None) -> LabelOptions:

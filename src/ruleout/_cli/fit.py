@@ -1,14 +1,12 @@
 """`ruleout check` and `ruleout fit`."""
 
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from ruleout._cli import options
-from ruleout._cli.output import check_report, say, say_json, warnings_so_far
-from ruleout.errors import InputError
+from ruleout._cli.output import WARNINGS, check_outputs, say, say_result
 
 HOLDOUT = 0.2
 
@@ -67,10 +65,7 @@ def check(
 
     dataset = opened(data, labels, columns, sheet, encoding, options.MEMORY)
     _ = dataset.require_labels(), dataset.weights
-    if json:
-        say_json(description.fields(dataset))
-    else:
-        say(repr(dataset))
+    say_result(json, description.fields(dataset), repr(dataset))
 
 
 def fit(
@@ -99,14 +94,10 @@ def fit(
     from ruleout._data import description
     from ruleout._data.dataset import opened
     from ruleout._data.option_values import read_selection
-    from ruleout._io.outputs import check_output
     from ruleout._training.context import launched_rank
 
     inputs = [data, training.selection, training.encoder, *labels.files]
-    check_output(out, inputs, "--out", kind="model")
-    if report is not None and Path(report).resolve() == Path(out).resolve():
-        raise InputError("--report would overwrite the model in --out. Give each its own file.")
-    check_report(report, [out, *inputs])
+    check_outputs(inputs, json, out=(out, "model"), report=(report, "report"))
     dataset = opened(data, labels, columns, sheet, encoding, training.memory)
     classes = dataset.require_labels(may_be_blank=training.encoder not in ("auto", "none")).classes
     selection = read_selection(training.selection, options.SELECTIONS, classes)
@@ -130,24 +121,21 @@ def fit(
     from ruleout._cli.evaluate import estimate_fields
     from ruleout._report.words import AUDIT_HINT, estimate_lines
 
-    if json:
-        estimate = model.estimate_ and estimate_fields(model.estimate_)
-        result = {"summary": model.summary_, "estimate": estimate, "out": out}
-        if model.comparison_:
-            result["comparison"] = estimate_fields(model.comparison_, "difference")
-        say_json(description.fields(dataset) | result)
-    else:
-        summary = [line for line in model.summary_ if line not in warnings_so_far()]
-        verdict = estimate_lines(model.estimate_) if model.estimate_ else [_no_estimate(training)]
-        if labels.is_ and labels.votes and not labels.trusted:
-            verdict.append(f"If the --is labels are sure, say so: --trusted {labels.is_[0]}")
-        if model.comparison_:
-            verdict.append(str(model.comparison_))
-        if model.selection_ != "uniform" or (model.estimate_ and model.estimate_.value is None):
-            verdict.append(AUDIT_HINT)
-        say(*summary, *verdict, f"Saved the model to {out}.")
-        if report is not None:
-            say(f"Wrote the report to {report}.")
+    estimate = model.estimate_
+    fields = {"summary": model.summary_, "estimate": estimate and estimate_fields(estimate)}
+    lines = [line for line in model.summary_ if line not in WARNINGS]
+    lines += estimate_lines(estimate) if estimate else [_no_estimate(training)]
+    if labels.is_ and labels.votes and not labels.trusted:
+        lines.append(f"If the --is labels are sure, say so: --trusted {labels.is_[0]}")
+    if model.comparison_:
+        lines.append(str(model.comparison_))
+        fields["comparison"] = estimate_fields(model.comparison_, "difference")
+    if model.selection_ != "uniform" or (estimate and estimate.value is None):
+        lines.append(AUDIT_HINT)
+    lines.append(f"Saved the model to {out}.")
+    if report is not None:
+        lines.append(f"Wrote the report to {report}.")
+    say_result(json, description.fields(dataset) | fields | {"out": out}, *lines)
 
 
 def _no_estimate(training: Training) -> str:

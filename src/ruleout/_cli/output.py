@@ -1,17 +1,19 @@
 """Results go to standard output, and everything else to standard error."""
 
-import json
 import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from json import dumps
+from pathlib import Path
 from typing import Any, TextIO
 
 from ruleout.errors import InputError, RuleOutWarning
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_warnings: list[str] = []
+# Those that this command has given.
+WARNINGS: list[str] = []
 
 
 def say(*lines: str) -> None:
@@ -24,68 +26,55 @@ def tell(*lines: str) -> None:
     _write(sys.stderr, lines)
 
 
-def say_json(result: Mapping[str, Any]) -> None:
-    """Print the result as one object, with the warnings that the command gave."""
-    whole = {**result, "warnings": _warnings}
-    say(json.dumps(whole, indent=2, allow_nan=False, default=lambda value: value.tolist()))
+def say_result(json: bool, fields: Mapping[str, Any], *lines: str) -> None:
+    """Print the lines; or with `json`, the fields and the command's warnings as one object."""
+    if json:
+        whole = {**fields, "warnings": WARNINGS}
+        say(dumps(whole, indent=2, allow_nan=False, default=lambda value: value.tolist()))
+    else:
+        say(*lines)
 
 
-def check_report(report: str | None, inputs: Iterable[str | None]) -> None:
-    """Refuse, before any work, a report that can't or mustn't be written there."""
+def check_outputs(inputs: list[str | None], json: bool, **outputs: tuple[str | None, Any]) -> None:
+    """Refuse, before any work, what can't or mustn't be written: by option, a path and its kind."""
     from ruleout._io.outputs import check_output
 
-    if report is not None:
-        check_output(report, inputs, "--report", kind="report")
-
-
-def check_table_output(out: str, inputs: list[str | None], json: bool, flag: str = "--out") -> None:
-    """The same for a table."""
-    from ruleout._io.outputs import check_output
-
-    if json and out == "-":
-        raise InputError(f"--json and {flag} - both use standard output. Give {flag} a file.")
-    check_output(out, inputs, flag, kind="table")
+    taken = {Path("-").resolve(): "json"} if json else {}
+    for flag, (path, kind) in outputs.items():
+        if path is not None:
+            check_output(path, inputs, f"--{flag}", kind=kind)
+            if (other := taken.setdefault(Path(path).resolve(), flag)) != flag:
+                place = "standard output" if path == "-" else path
+                raise InputError(f"--{other} and --{flag} both use {place}. Give each a file.")
 
 
 def report_written(out: str, sentence: str, fields: Mapping[str, object], json: bool) -> None:
     """Say what was written, and keep out of the way of a table on standard output."""
-    if json:
-        say_json({**fields, "out": out})
-    elif out == "-":
+    if out == "-":
         tell(f"Wrote {sentence.removesuffix(',')}.")
     else:
-        say(f"Wrote {sentence} to {out}.")
+        say_result(json, {**fields, "out": out}, f"Wrote {sentence} to {out}.")
 
 
-def show_result(result: Any, fields: Mapping[str, Any] | None, report: str | None) -> None:
-    """Write any report of a result. Print its `fields` as JSON, or without them, the result."""
+def show_result(result: Any, fields: Mapping[str, Any], report: str | None, json: bool) -> None:
+    """Write any report of a result, and print the result."""
     if report is not None:
         result.to_html(report)
-    if fields is not None:
-        say_json(fields)
-        return
-    say(repr(result))
-    if report is not None:
-        say("", f"Wrote the report to {report}.")
-
-
-def warnings_so_far() -> list[str]:
-    """The warnings that this command has given."""
-    return list(_warnings)
+    say_result(json, fields, repr(result), *[f"\nWrote the report to {report}."] if report else [])
 
 
 @contextmanager
 def showing_warnings() -> Iterator[None]:
     """Print each of our warnings once, as a plain line."""
-    _warnings.clear()
+    WARNINGS.clear()
     with warnings.catch_warnings():
         show_others = warnings.showwarning
 
         def show(message: Warning | str, category: type[Warning], *where: Any) -> None:
             if not issubclass(category, RuleOutWarning):
                 show_others(message, category, *where)
-            elif str(message) not in _warnings:
-                _warnings.append(str(message))
+            elif str(message) not in WARNINGS:
+                WARNINGS.append(str(message))
                 tell(f"warning: {message}")
 
         warnings.simplefilter("always", RuleOutWarning)

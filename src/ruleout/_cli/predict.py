@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 from ruleout._cli import options
-from ruleout._cli.output import check_table_output, report_written, say, say_json
+from ruleout._cli.output import check_outputs, report_written, say_result
 from ruleout._data.options import ColumnOptions
-from ruleout._messages import listed, warn
+from ruleout._messages import listed, plural, warn
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def predict(
             "predict writes every row, so it takes no --skip-unreadable. Take the rows whose "
             "picture can't be read out of the file."
         )
-    check_table_output(out, [model, data, encoder, costs, *labels.files], json)
+    check_outputs([model, data, encoder, costs, *labels.files], json, out=(out, "table"))
     fitted = Fitted().adopt(read(model))
     fitted.encoder = encoder or "auto"
     known = fitted.familiarity_model() if familiarity else None
@@ -118,7 +118,7 @@ def predict(
 
     tables = predicted()
     write_table(out, next(tables), raw, tables)
-    sentence = "1 prediction" if fields["rows"] == 1 else f"{fields['rows']:,} predictions"
+    sentence = plural(fields["rows"], "prediction")
     if min_confidence:
         sentence += f" ({fields['abstained']:,} of them left empty)"
     if coverage is not None:
@@ -163,20 +163,19 @@ def export(
         with_encoder: Put a frozen text encoder in it too, and write its tokenizer beside it.
     """
     from ruleout._classifier import load
-    from ruleout._io.outputs import check_output
 
-    check_output(onnx, [model, encoder], "--onnx", kind="onnx")
+    check_outputs([model, encoder], json, onnx=(onnx, "onnx"))
     fitted = load(model, encoder=encoder)
     inputs = fitted.to_onnx(onnx, with_encoder)
-    if json:
-        say_json({"out": onnx, "inputs": inputs, "classes": fitted.classes_})
-        return
-    say(f"Wrote {onnx}, which gives `probabilities` and `prediction`. It takes:")
+    lines = [f"Wrote {onnx}, which gives `probabilities` and `prediction`. It takes:"]
     for name, one in inputs.items():
         shape = ", ".join(["rows", *(str(size or "tokens") for size in one["shape"][1:])])
         kind = _NUMPY_NAMES.get(one["type"], one["type"])
-        say(f"  {name}: {kind} ({shape}) {listed(one['columns'])}".rstrip())
+        lines.append(f"  {name}: {kind} ({shape}) {listed(one['columns'])}".rstrip())
     if "input_ids" in inputs:
-        say(f"Wrote {inputs['input_ids']['tokenizer']}, which makes the tokens of plain texts.")
+        lines.append(
+            f"Wrote {inputs['input_ids']['tokenizer']}, which makes the tokens of plain texts."
+        )
     elif "text_embeddings" in inputs:
-        say("To serve it without torch, add --with-encoder.")
+        lines.append("To serve it without torch, add --with-encoder.")
+    say_result(json, {"out": onnx, "inputs": inputs, "classes": fitted.classes_}, *lines)

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Group, Parameter
 
 from ruleout._cli import options
-from ruleout._cli.output import say, say_json, tell
+from ruleout._cli.output import say_result, tell
 
 Filter = Annotated[list[str] | None, Parameter(group=Group("Filters", sort_key=1))]
 _PROTOCOL = Parameter(group=Group("Protocol", sort_key=2))
@@ -70,12 +70,10 @@ def reproduce(
     from ruleout.papers._experiments import EXPERIMENTS
 
     results = papers.reproduce(**arguments, verbose=True)
-    if json:
-        # By way of pandas' JSON, a missing figure becomes null.
-        cells = loads(results.table.to_json(orient="records"))
-        wins = loads(results.wins.to_json(orient="records"))
-        pick_by = pick_by or EXPERIMENTS[table].pick_by
-        say_json({"table": table, "out": out, "picked_by": pick_by, "cells": cells, "wins": wins})
-    else:
-        say(repr(results).rstrip())
+    fields = {"table": table, "out": out, "picked_by": pick_by or EXPERIMENTS[table].pick_by}
+    # By way of pandas' JSON, a missing figure becomes null.
+    for name, frame in (("cells", results.table), ("wins", results.wins)):
+        fields[name] = loads(frame.to_json(orient="records"))
+    say_result(json, fields, repr(results).rstrip())
+    if not json:
         tell(f"Wrote results.csv, table.md and the rest to {out}.")

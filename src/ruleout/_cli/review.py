@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import ruleout
 from ruleout._cli import options
-from ruleout._cli.output import say
+from ruleout._cli.output import check_outputs, say
 from ruleout._data.options import LabelOptions, as_share
-from ruleout._messages import check_count, import_extra
+from ruleout._messages import check_count, import_extra, plural
 from ruleout.errors import InputError
 
 if TYPE_CHECKING:
@@ -77,8 +77,6 @@ def review(
     from ruleout._active.sheet import command_line
     from ruleout._data.dataset import opened
     from ruleout._data.vendors import OUR_ID
-    from ruleout._io.outputs import check_output
-    from ruleout._report.words import plural
     from ruleout._review.answers_file import AnswersFile
     from ruleout._review.learner import ActiveLearner
     from ruleout._review.modes import MODES
@@ -105,7 +103,7 @@ def review(
         flags |= {"label_errors": labels.label_errors}
         return ["To see the figures, run:", command_line(["evaluate", model, answers], flags)]
 
-    check_output(answers, [data, model, encoder, *labels.files], "--answers", kind="answers")
+    check_outputs([data, model, encoder, *labels.files], False, answers=(answers, "answers"))
     dataset, fitted, path = opened(data, labels, columns, sheet, encoding), None, Path(answers)
     if model is not None:
         fitted = ruleout.load(model, encoder=None if encoder == "auto" else encoder)

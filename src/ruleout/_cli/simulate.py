@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ruleout._cli import options
-from ruleout._cli.output import check_table_output, report_written
+from ruleout._cli.output import check_outputs, report_written
 
 
 def simulate(
@@ -44,7 +44,7 @@ def simulate(
     from ruleout._labels import simulation
     from ruleout._messages import listed, warn
 
-    check_table_output(out, [data, selection, classes, truth], json)
+    check_outputs([data, selection, classes, truth], json, out=(out, "table"))
     labels = TruthOptions(is_=(truth,), classes=classes)
     dataset = opened(data, labels, options.NO_COLUMNS, sheet, encoding)
     table, known = dataset.source.first, dataset.require_labels()

@@ -106,7 +106,7 @@ class Pixels:
 
     @classmethod
     def fit(cls, columns: Columns, column: int | None) -> "Pixels":
-        images, ranges = _source(columns, column), {}
+        images, ranges = images_of(columns, column), {}
         if images.ndim == 1:
             paths = images[:: len(images) // 50 + 1]
             sample = [open_image(path, _LONGEST_SIDE) for path in paths]
@@ -125,7 +125,7 @@ class Pixels:
         return cls(column, shape, low, high if high > low else low + 1, ranges)
 
     def __call__(self, columns: Columns) -> Floats:
-        images = _source(columns, self.column)
+        images = images_of(columns, self.column)
         self.check_scale(images)
         channels, height, width = self.shape
         if images.shape[1:] == (height, width, channels):
@@ -173,7 +173,8 @@ class Pixels:
         return np.dstack([np.asarray(plane) for plane in small])
 
 
-def _source(columns: Columns, column: int | None) -> Array:
+def images_of(columns: Columns, column: int | None) -> Array:
+    """The pixels or paths that `Pixels.column` stands for."""
     if column is not None:
         return columns.images[column]
     side = math.isqrt(columns.numbers.shape[1])

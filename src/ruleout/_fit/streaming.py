@@ -23,7 +23,6 @@ from ruleout._learners.trainable import make_schedule, warm_start
 from ruleout._training.context import current
 from ruleout._training.objective import label_shares
 from ruleout._training.trainer import Piece, Trainer, check_finite
-from ruleout.losses._table import option_names
 
 _SAMPLE = 100_000
 _MOST_VALIDATION_ROWS = 50_000
@@ -104,7 +103,7 @@ class _Stream:
         self._options = job.options
         # Some losses take each label's share of the training set, which a piece can't tell.
         loss = named_loss(Problem(evidence, job.options))
-        if isinstance(loss, losses.Loss) and "shares" in option_names(loss.name):
+        if isinstance(loss, losses.Loss):
             loss = loss.with_defaults(shares=label_shares(job.y[training]))
             self._options = replace(job.options, loss=loss)
         if validation.size:

@@ -34,7 +34,7 @@ from ruleout._labels.columns import (
 )
 from ruleout._labels.labels import Labels, gather
 from ruleout._labels.statements import Source
-from ruleout._messages import check_count, shown
+from ruleout._messages import check_count, check_lengths, shown
 from ruleout.errors import InputError
 
 ANSWERS: dict[str, bool | None] = {
@@ -138,7 +138,7 @@ def labels(
     lengths = {column.mentions.argument: column.mentions.n_rows for column in columns}
     by = None if by is None else annotator_names(as_cells(by, "by"))
     item = None if item is None else np.asarray(as_cells(item, "item"))
-    _check_lengths(lengths | {k: len(v) for k, v in (("by", by), ("item", item)) if v is not None})
+    check_lengths(**lengths | {k: len(v) for k, v in (("by", by), ("item", item)) if v is not None})
     item, n_items = _items(item, n_items, columns[0].mentions.n_rows)
 
     if order is None:
@@ -162,6 +162,10 @@ def labels(
 
 def as_labels(y: Any, classes: Array | None = None) -> Labels:
     """Any accepted form of `y` as `Labels`, over `classes` where they are given."""
+    if y is None:  # scikit-learn looks for these words.
+        raise InputError(
+            "Give the labels too: the call requires y to be passed, but the target y is None."
+        )
     if isinstance(y, Labels):
         same = classes is None or y.classes.tolist() == classes.tolist()
         return y if classes is None or same else y.with_classes(classes)
@@ -179,7 +183,7 @@ def _true_labels(named: Mentions, classes: Array | None, voted: bool) -> list[St
 
 def _propensities(values: Any, n_rows: int) -> Floats:
     cells = pd.Series(as_cells(values, "propensity"), dtype=object)
-    _check_lengths({"suggested": n_rows, "propensity": len(cells)})
+    check_lengths(suggested=n_rows, propensity=len(cells))
     chances = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64)
     wrong = cells.notna().to_numpy() & ~((chances > 0) & (chances <= 1))
     refuse_rows("propensity", cells, wrong, "Give the suggestion's chance: above 0, at most 1.")
@@ -199,12 +203,6 @@ def _items(item: Array | None, n_items: int | None, n_entries: int) -> tuple[Int
     if n_items is not None and n_items < needed:
         raise InputError(f"The labels reach row {needed - 1:,}, but n_items is {n_items:,}.")
     return rows.astype(np.int64), n_items or needed
-
-
-def _check_lengths(lengths: dict[str, int]) -> None:
-    if len(set(lengths.values())) > 1:
-        each = ", ".join(f"{name} has {n:,}" for name, n in lengths.items())
-        raise InputError(f"The lengths differ: {each}. Give each one entry a row; None is a gap.")
 
 
 def mask_mentions(values: Any, argument: str, classes: Array | None) -> Mentions | None:
@@ -234,7 +232,7 @@ def mask_mentions(values: Any, argument: str, classes: Array | None) -> Mentions
 def _answered(suggested: Mentions, answer: Any) -> tuple[Mentions, Mentions]:
     """The suggestions that got a yes, and those that got a no."""
     cells = as_cells(answer, "answer")
-    _check_lengths({"suggested": suggested.n_rows, "answer": len(cells)})
+    check_lengths(suggested=suggested.n_rows, answer=len(cells))
     words = pd.Series(cells, dtype=object).map(str, na_action="ignore").fillna("")
     words = words.astype(str).str.strip().str.lower()
     refuse_rows("answer", cells, ~words.isin(ANSWERS).to_numpy(), "Write yes, no, or nothing.")

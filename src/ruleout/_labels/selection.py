@@ -33,10 +33,7 @@ def selection_matrix(name: str, n_classes: int = 10, random_state: int | None = 
     if name == "uniform":
         return (1 - np.eye(n_classes)) / (n_classes - 1)
     if n_classes != 10:
-        raise InputError(
-            f"Gao and Zhang's {name} is defined for 10 classes, and there are {n_classes}. "
-            "Give a selection matrix of your own."
-        )
+        raise InputError(f"Gao and Zhang's {name} is defined for 10 classes, not {n_classes}.")
     rng = np.random.default_rng(None if random_state is None else [random_state, 1])
     matrix = np.zeros((10, 10))
     for true in range(10):

@@ -1,6 +1,7 @@
 """Hide true labels behind ruled-out ones."""
 
 from collections.abc import Iterable
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ruleout._labels.classes import class_array, mentions, sorted_classes
 from ruleout._labels.labels import Labels, labels_from_pairs
 from ruleout._labels.selection import GAO_SHARES, checked_matrix, selection_matrix
 from ruleout._labels.statements import Source
-from ruleout._messages import check_choice, check_count, shown
+from ruleout._messages import check_choice, check_count, check_number
 from ruleout.errors import InputError
 
 PROCESSES = ("uniform", "propose", "propose-no", *GAO_SHARES)
@@ -81,11 +82,8 @@ def draw_sizes(size: int | str, n: int, k: int, rng: np.random.Generator) -> Int
         while (again := (sizes == 0) | (sizes == k)).any():
             sizes[again] = rng.binomial(k, 0.5, again.sum())
         return sizes
-    if not isinstance(size, int | np.integer) or isinstance(size, bool) or not 1 <= size < k:
-        raise InputError(
-            f"The size must be 'random' or a whole number from 1 to {k - 1}, one less than the "
-            f"{k} classes, not {shown(size)}."
-        )
+    wanted = f"'random' or a whole number from 1 to {k - 1}, one less than the classes"
+    check_number("The size", size, wanted, lambda s: isinstance(s, Integral) and 1 <= int(s) < k)
     return np.full(n, size)
 
 

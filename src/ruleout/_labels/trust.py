@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from ruleout._labels.labels import Labels
 from ruleout._labels.statements import SOURCE_NAMES, Source, Statements
-from ruleout._messages import did_you_mean, listed, shown, warn
+from ruleout._messages import check_number, did_you_mean, listed, plural, shown, warn
 from ruleout.errors import InputError
 
 
@@ -22,13 +21,10 @@ def trusted_names(trusted: Any) -> list[str]:
 
 def with_trust(y: Labels, label_errors: Any = "auto", trusted: Any = None) -> Labels:
     """The labels with a stated error rate, and with some annotators or sources trusted."""
-    if isinstance(label_errors, Real) and 0 <= float(label_errors) < 1:
+    if not (isinstance(label_errors, str) and label_errors == "auto"):
+        wanted = "auto, or the share of wrong labels from 0 to below 1, such as 0.05"
+        check_number("--label-errors", label_errors, wanted, lambda share: 0 <= share < 1)
         y = replace(y, label_errors=float(label_errors))
-    elif not (isinstance(label_errors, str) and label_errors == "auto"):
-        raise InputError(
-            "--label-errors is auto, or the share of wrong labels from 0 to below 1, such as "
-            f"0.05. It is {shown(label_errors)}."
-        )
     statements, annotator = y.statements, y.statements.annotator
     if names := [name.casefold() for name in trusted_names(trusted)]:
         named = np.isin([name.casefold() for name in annotator.categories], names)[annotator.codes]
@@ -86,5 +82,4 @@ def check_contradictions(y: Labels, place: str) -> None:
             "rows aside with --skip-contradictions, or have them weighed with --label-errors auto."
         )
     if firm := int(y.where(y.statements.trusted).contradicted.sum()):
-        items = "1 item" if firm == 1 else f"{firm:,} items"
-        warn(f"Trusted labels contradict each other on {items}. Trust fewer labellers.")
+        warn(f"Trusted labels contradict each other on {plural(firm, 'item')}. Trust fewer.")

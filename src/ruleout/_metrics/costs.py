@@ -40,16 +40,13 @@ def mean_cost(measurement: Measurement, costs: pd.DataFrame) -> Cost:
     """Scaled to run from 1 down to 0, a cost is an accuracy with partial credit."""
     names, whole = [*map(str, measurement.design.indicators.y.classes)], costs.to_numpy()
     least, most, extra = whole.min(), whole.max(), whole - whole.diagonal()[:, None]
-    credit, share = (
-        (most - costs.loc[names, names].to_numpy()) / (most - least),
-        measurement.estimate,
-    )
+    credit = (most - costs.loc[names, names].to_numpy()) / (most - least)
     options = [
         replace(one, indicators=_Credits(**vars(one.indicators), credit=credit))
         for one in measurement.options
     ]
-    if options:  # Votes give none.
-        share = Measurement.best(options, measurement.predictions).estimate
+    best = Measurement.best(options, measurement.predictions) if options else measurement
+    share = best.estimate  # Votes give no options, and so no figure.
     shares = [share.value or 0, share.high, share.low]
     value, low, high = np.interp(shares, [0, 1], [most, least]).tolist()
     value, unit = None if share.value is None else value, extra[extra > 0].min()

@@ -72,7 +72,13 @@ class Calibration:
 
     def at(self, coverage: float) -> Callable[[Floats], Bools]:
         """What turns probabilities (n, K) into shortlists with this coverage."""
-        threshold = self._threshold(coverage) * _SLACK
+        index = int(np.searchsorted(self.coverages, coverage - 1e-12))
+        if index == len(self.coverages):
+            self._warn_of_holding_all(coverage)
+        elif self.notes:
+            remedies = [_REMEDY] if {_BOUNDED, _SHIFTED, _CONSENSUS} & {*self.notes} else []
+            warn(" ".join([*self.notes, *remedies]))
+        threshold = float(np.append(self.thresholds, 0)[index]) * _SLACK
         return lambda p: _scores(p, self.all_or_one) >= threshold
 
     def per_class(self, coverage: float, classes: Array) -> Callable[[Floats], Bools]:
@@ -88,14 +94,7 @@ class Calibration:
             warn(" ".join(self.notes))
         return lambda p: _scores(p) >= thresholds * _SLACK
 
-    def _threshold(self, coverage: float) -> float:
-        """The highest that backs this coverage. It is 0, with a warning, if none does."""
-        index = np.searchsorted(self.coverages, coverage - 1e-12)
-        if index < len(self.coverages):
-            if self.notes:
-                remedies = [_REMEDY] if {_BOUNDED, _SHIFTED, _CONSENSUS} & {*self.notes} else []
-                warn(" ".join([*self.notes, *remedies]))
-            return float(self.thresholds[index])
+    def _warn_of_holding_all(self, coverage: float) -> None:
         text = f"A coverage of {100 * coverage:g}% takes every class, so the shortlists hold all."
         if self.rows:
             most = np.floor(1000 * self.coverages.max(initial=0)) / 1000
@@ -103,7 +102,6 @@ class Calibration:
         elif not self.notes:
             text += " The fit had too few labelled rows to hold any out."
         warn(" ".join([text, *self.notes, "Fit with more labels.", _REMEDY]))
-        return 0.0
 
 
 def calibrate(

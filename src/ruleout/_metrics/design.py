@@ -93,14 +93,10 @@ class Design:
 
     def allowing_for_errors(self, estimate: Callable[[Indicators], list[Mean]]) -> list[Mean]:
         """The estimates, with intervals that hold for the fewest and the most wrong labels."""
-        means = estimate(self.own_indicators)
-        for indicators in self.own_indicators.extremes:
-            means = [
-                mean._replace(
-                    low=np.minimum(mean.low, end.low), high=np.maximum(mean.high, end.high)
-                )
-                for mean, end in zip(means, estimate(indicators), strict=True)
-            ]
+        own, means = self.own_indicators, []
+        for each in zip(*map(estimate, [own, *own.extremes]), strict=True):
+            low, high = np.min([one.low for one in each], 0), np.max([one.high for one in each], 0)
+            means.append(each[0]._replace(low=low, high=high))
         return means
 
     def mean(self, sums: Floats, ends: tuple[float, float]) -> Mean:

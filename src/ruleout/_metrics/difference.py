@@ -12,24 +12,18 @@ from ruleout._metrics.predictions import with_label_model
 
 @dataclass(frozen=True)
 class Difference(Estimate):
-    """The first model's accuracy minus the second's. A `rival` is named in place of the second."""
+    """The model's accuracy minus that of its `rival`."""
 
-    rival: str | None = None
+    rival: str = "the second model"
 
     def _number(self, share: float) -> str:
         return f"{100 * share:+.1f}"
 
     def __str__(self) -> str:
-        figure, is_clear = self.phrase(" points"), self.low > 0 or self.high < 0
-        if self.rival is not None:
-            verdict = f"These labels can't tell the model from {self.rival}"
-            if is_clear:
-                verdict = f"The model is {'better' if self.low > 0 else 'worse'} than {self.rival}"
-            return f"{verdict}: its gain in accuracy is {figure}."
-        verdict = "These labels can't tell the two models apart"
-        if is_clear:
-            verdict = f"The {'first' if self.low > 0 else 'second'} model is the better one"
-        return f"{verdict}: the first's accuracy minus the second's is {figure}."
+        verdict = f"These labels can't tell the model from {self.rival}"
+        if self.low > 0 or self.high < 0:
+            verdict = f"The model is {'better' if self.low > 0 else 'worse'} than {self.rival}"
+        return f"{verdict}: its gain in accuracy is {self.phrase(' points')}."
 
 
 def estimate_difference(y: Any, first: Any, second: Any, selection: Any = "uniform") -> Estimate:

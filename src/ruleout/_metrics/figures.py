@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Array, Floats
-from ruleout._labels.label_model import LabelModel
 from ruleout._labels.labels import Labels
 from ruleout._messages import shown
 from ruleout._metrics.accuracy import Estimate, Measurement, measure
@@ -49,36 +48,36 @@ class Figures:
 
     @classmethod
     def of(
-        cls,
-        y: Labels,
-        predictions: Array,
-        selection: Any,
-        label_model: LabelModel,
-        others: Array | None = None,
-        rival: str | None = None,
-        costs: pd.DataFrame | None = None,
-        **sampling: Any,
+        cls, y: Labels, predictions: Array, others: Any = None, costs: Any = None, **how: Any
     ) -> "Figures":
         """Measure, and compare with `others` where they have no gap, or with a log's suggestions.
 
-        `rival` is what to call the others. The `sampling` keywords are those of `measure`.
+        `others` is a Series, whose name is what to call them. The keywords are those of `measure`.
         """
-        how = {"selection": selection, "label_model": label_model}
-        own = cls(measure(y, predictions, **how, **sampling), costs=costs)
+        own = cls(measure(y, predictions, **how), costs=costs)
         if others is None and (log := BanditFeedback(y)).is_complete:
             suggested = y.classes[log.suggested].astype(object)
             suggested[~log.answered] = None
             if (suggested != predictions)[log.answered].any():
-                others, rival = suggested, "the log's suggestions"
+                others = pd.Series(suggested, dtype=object, name="the log's suggestions")
         if others is None:
             return own
-        rows, how["selective"] = np.flatnonzero(pd.notna(others)), own.measurement.selective
-        gap, second = compare(y[rows], predictions[rows], others[rows], **how)
-        return replace(own, difference=replace(gap, rival=rival), other=cls(second, costs=costs))
+        how = {key: how.get(key) for key in ("selection", "label_model")}
+        rows, how["selective"] = np.flatnonzero(others.notna()), own.measurement.selective
+        gap, second = compare(y[rows], predictions[rows], others.to_numpy()[rows], **how)
+        gap = replace(gap, rival=others.name or gap.rival)
+        return replace(own, difference=gap, other=cls(second, costs=costs))
 
     @property
     def estimate(self) -> Estimate:
         return self.measurement.estimate
+
+    @property
+    def comparison(self) -> str:
+        """What is to be said of the `other` predictions, if there are any."""
+        cost = self.other and self.other.cost
+        theirs = f" The other's mean cost a row is {cost.phrase()}." if cost else ""
+        return f"{self.difference or ''}{theirs}"
 
     @cached_property
     def classes(self) -> ClassEstimates:

@@ -175,21 +175,15 @@ def indicators_of(y: Labels, selection: Any) -> tuple[Indicators, list[str]]:
     return replace(bounded, unbiased=single, inverse=np.linalg.inv(q)), []
 
 
-def contradicts_uniform(indicators: Indicators, columns: Ints) -> bool:
+def contradicts_uniform(y: Labels, columns: Ints) -> bool:
     """Whether predictions that didn't see the labels foretell them, as uniform ones never are."""
-    y, columns = indicators.y[indicators.unbiased], columns[indicators.unbiased]
-    if indicators.inverse is not None or not len(y):
-        return False
     rows = np.arange(0, len(y), len(y) // _MOST_ROWS_TO_TEST + 1)
     commonest = np.argsort(-np.bincount(columns))[:_MOST_CLASSES_TO_TEST]
     return is_predictable(y[rows], (columns[rows, None] == commonest).astype(np.float32))
 
 
-def contradicts_matrix(indicators: Indicators, columns: Ints) -> bool:
+def contradicts_matrix(y: Labels, columns: Ints, inverse: Floats) -> bool:
     """Whether the matrix gives some class a negative share of the rows with one prediction."""
-    y, columns = indicators.y[indicators.unbiased], columns[indicators.unbiased]
-    if (inverse := indicators.inverse) is None or not len(y):
-        return False
     k = len(inverse)
     counts = sparse.csr_array((np.ones(len(y)), (columns, y.union.listed.indices)), (k, k))
     sums = counts @ inverse, counts @ inverse**2, counts.sum(axis=1)[:, None]
@@ -219,9 +213,11 @@ def usable_indicators(
         return indicators.as_bounds(), [_LEARNED]
     known = np.min(predictions, axis=0) >= 0
     indicators = replace(indicators, unbiased=indicators.unbiased & known)
-    if any(contradicts_matrix(indicators, columns) for columns in predictions):
+    used, inverse = indicators.unbiased, indicators.inverse
+    tested = [(y[used], columns[used]) for columns in predictions if used.any()]
+    if inverse is not None and any(contradicts_matrix(*pair, inverse) for pair in tested):
         return indicators.as_bounds(), [*obstacles, _NOT_FROM_MATRIX]
-    if any(contradicts_uniform(indicators, columns) for columns in predictions):
+    if inverse is None and any(contradicts_uniform(*pair) for pair in tested):
         obstacles.append(NOT_UNIFORM)
     elif label_model.avoids_lookalikes and kind != "given" and drawn.any():
         obstacles.insert(0, LOOKALIKES_AVOIDED)

@@ -16,7 +16,7 @@ from ruleout._labels.labels import Labels
 from ruleout._labels.statements import Source
 from ruleout._labels.trust import with_trust
 from ruleout._labels.uniformity import FALSE_ALARMS
-from ruleout._messages import listed
+from ruleout._messages import check_lengths, listed
 from ruleout.errors import InputError
 
 
@@ -76,10 +76,7 @@ def aligned(y: Any, predictions: list[Any], selection: Any) -> tuple[Labels, lis
     new = [name for name in predicted if str(name) not in spelled]
     other_type = {*map(type, new)}.isdisjoint(map(type, named.tolist()))
     if len(new) == len(predicted) > 1 and other_type and not is_mask:
-        raise InputError(
-            f"The predictions are {listed(new)}, but the labels name {listed(named)}. Name the "
-            "classes the same way in both."
-        )
+        raise InputError(f"The predictions are {listed(new)}, but the labels name {listed(named)}.")
     if new and is_mask:
         raise InputError(
             f"The predictions name {listed(new)}, but the mask's columns are {listed(named)}. "
@@ -87,11 +84,7 @@ def aligned(y: Any, predictions: list[Any], selection: Any) -> tuple[Labels, lis
         )
     labels = as_labels(y, _joined(named, new) if new or bare else None)
     for one in guesses:
-        if one.n_rows != len(labels):
-            raise InputError(
-                f"There are {len(labels):,} rows of labels and {one.n_rows:,} predictions. Give "
-                "one prediction a row."
-            )
+        check_lengths(y=len(labels), predictions=one.n_rows)
     if not new:
         return labels, [_columns(one, labels.classes) for one in guesses], []
     if not isinstance(selection, str):

@@ -1,7 +1,7 @@
 """Why a model predicts as it does: the columns' permutation importance, and each class's words."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -109,19 +109,19 @@ class Explanation:
         likelihoods = evidence.likelihoods
         likelihoods = np.where(known[:, None] < 0, likelihoods.min(axis=0), likelihoods[known])
         repeats = min(_MOST_REPEATS, self._most_rows // n)
-        shuffler = _Shuffler(self.members, self.rows.take(self.used), likelihoods, repeats)
+        loss = _shuffler(self.members, self.rows.take(self.used), likelihoods, repeats)
         names, places = list(self.rows.schema.kinds), [*self.rows.schema.places.values()]
         count = len(names) if len(names) <= MOST_SINGLY else _GROUPS
         waiting = [one.tolist() for one in np.array_split(np.arange(len(names)), count)]
         groups: list[tuple[float, list[int]]] = []
-        greatest = -np.inf
+        before, greatest = loss([]), -np.inf
         for _ in range(_MOST_SHUFFLES):
             if not waiting and groups and -groups[0][0] >= _NEGLIGIBLE * greatest:
                 whole = heapq.heappop(groups)[1]
                 waiting = [whole[: len(whole) // 2], whole[len(whole) // 2 :]]
             if not waiting:
                 return
-            rises = shuffler.rises([places[column] for column in waiting[-1]])
+            rises = loss([places[column] for column in waiting[-1]]) - before
             if len(group := waiting.pop()) > 1:
                 heapq.heappush(groups, (-rises.mean(), group))
                 continue
@@ -130,36 +130,27 @@ class Explanation:
             yield names[group[0]], rises.mean() + reach * np.array([0, -1, 1])
 
 
-class _Shuffler:
-    """Predicts with some columns taken from other rows. No text or image is read twice."""
+def _shuffler(
+    members: list[Member], given: Columns, likelihoods: Floats, repeats: int
+) -> Callable[[list[Place]], Floats]:
+    """Each row's loss with some columns taken from other rows. No text or image is read twice."""
+    rng, n = np.random.default_rng(0), len(given)
+    own = np.tile(np.arange(n), repeats)
+    other = np.concatenate([rng.permutation(n) for _ in range(repeats)])
 
-    def __init__(
-        self, members: list[Member], columns: Columns, likelihoods: Floats, repeats: int
-    ) -> None:
-        self._members, self._columns, self._likelihoods = members, columns, likelihoods
-        rng, n = np.random.default_rng(0), len(columns)
-        self._own = np.tile(np.arange(n), repeats)
-        self._other = np.concatenate([rng.permutation(n) for _ in range(repeats)])
-        self._blocks = [pair for one in members for pair in _of_one_column(one.view)]
-        self._before = self._losses([])
-
-    def rises(self, places: list[Place]) -> Floats:
-        """How much each row's loss rises."""
-        return self._losses(places) - self._before
-
-    def _losses(self, places: list[Place]) -> Floats:
-        given = self._columns
-        mixed = given[self._own][:]  # A slice is always a new `Columns`, with no features made yet.
-        mixed.numbers = given.numbers[self._own]
+    def loss(places: list[Place]) -> Floats:
+        mixed = given[own][:]  # A slice is always a new `Columns`, with no features made yet.
+        mixed.numbers = given.numbers[own]
         for key, span in places:
             if key == "numbers":
-                mixed.numbers[:, span] = given.numbers[:, span][self._other]
+                mixed.numbers[:, span] = given.numbers[:, span][other]
             else:
-                getattr(mixed, key)[span[0]] = getattr(given, key)[span[0]][self._other]
-        for block, place in self._blocks:
-            mixed.keep(block, given.through(block)[self._other if place in places else self._own])
-        z = ensemble_logits(self._members, mixed).T
-        return losses(z, self._likelihoods[:, self._own]).reshape(-1, len(given)).mean(axis=0)
+                getattr(mixed, key)[span[0]] = getattr(given, key)[span[0]][other]
+        for block, place in (pair for one in members for pair in _of_one_column(one.view)):
+            mixed.keep(block, given.through(block)[other if place in places else own])
+        return losses(ensemble_logits(members, mixed).T, likelihoods[:, own]).reshape(-1, n).mean(0)
+
+    return loss
 
 
 def _of_one_column(view: Block) -> Iterator[tuple[Block, Place]]:

@@ -16,6 +16,7 @@ from scipy import special
 from ruleout import __version__
 from ruleout._labels.labels import Labels
 from ruleout._labels.statements import Source
+from ruleout._messages import plural
 from ruleout._metrics.accuracy import WIDEST_USEFUL
 from ruleout._metrics.figures import Figures
 from ruleout._metrics.intervals import TAIL
@@ -56,7 +57,7 @@ def render(template: str, **context: Any) -> str:
     environment.filters |= {"curve_picture": _curve_picture, "plan_picture": _plan_picture}
     environment.globals |= {"version": __version__, "words": words, "widest": WIDEST_USEFUL}
     environment.globals |= {"most_listed": MOST_LISTED, "most_classes": MOST_CLASSES}
-    return environment.get_template(template).render(context)
+    return environment.get_template(template).render(context, plural=plural)
 
 
 def _percent(share: float | None, digits: int = 1) -> str:
@@ -93,9 +94,8 @@ def _selection(model: Any, y: Labels) -> dict[str, Any] | None:
     if q is None and not (y.statements.source == Source.COMPLEMENTARY).any():
         return None
     shown: dict[str, Any] = {"kind": model.selection_, "names": names, "rows": None, "top": None}
-    if q is None or model.selection_ not in ("given", "learned"):
+    if q is None:
         return shown
-    q = np.asarray(q)
     if len(q) <= MOST_IN_MATRIX:
         return shown | {"rows": [[{"value": p, "shade": p / q.max()} for p in row] for row in q]}
     greatest = zip(*np.unravel_index(np.argsort(-q, axis=None)[:MOST_LISTED], q.shape), strict=True)

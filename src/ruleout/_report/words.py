@@ -15,11 +15,6 @@ AUDIT_HINT = "To measure accuracy, answer a random audit: ruleout ask --audit MO
 _LEAST_GAIN = 0.01
 
 
-def plural(n: int, noun: str) -> str:
-    """Such as "1 row" or "1,200 rows"."""
-    return f"1 {noun}" if n == 1 else f"{n:,} {noun}s"
-
-
 def headline(estimate: Estimate) -> str:
     """The report's verdict on the accuracy."""
     low, high = (round(100 * end) for end in (estimate.low, estimate.high))
@@ -74,12 +69,12 @@ def estimate_lines(estimate: Estimate) -> list[str]:
     return [str(estimate), *(f"  {note}" for note in estimate.notes[:2])]
 
 
-def figure_lines(figures: Figures, comparison: str) -> list[str]:
+def figure_lines(figures: Figures) -> list[str]:
     """The accuracy, what would sharpen it, any comparison, and tables by period and threshold."""
     lines = estimate_lines(figures.estimate)
     lines += filter(None, [next_step(figures.estimate), *figures.remarks])
-    if comparison:
-        lines += ["", comparison]
+    if figures.comparison:
+        lines += ["", figures.comparison]
     if figures.periods:
         width = len(max("period", *figures.periods, key=len))
         lines += ["", f"{'period':<{width}}       rows  accuracy  95% interval"]

@@ -12,8 +12,9 @@ import numpy as np
 from ruleout._arrays import Bools, Ints
 from ruleout._labels.labels import Labels, gather
 from ruleout._labels.simulation import draw_sizes
+from ruleout._messages import plural
 from ruleout._metrics.accuracy import Estimate, measure
-from ruleout._report.words import plural, statement
+from ruleout._report.words import statement
 from ruleout._review.answers import Answer, Answers, Kind, Question, to_statements
 from ruleout._review.learner import Plan, Work
 from ruleout._review.pool import Pool

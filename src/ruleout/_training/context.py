@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -82,10 +82,7 @@ class Checkpoints:
         try:
             write_model(self._path(key), state())
         except OSError as error:
-            warn(
-                f"No checkpoint can be written to {self._folder}: {error.strerror}. The fit goes "
-                "on without."
-            )
+            warn(f"No checkpoint can be written to {self._folder}: {error.strerror}.")
         self._written = time.monotonic()
 
     def clear(self) -> None:
@@ -120,11 +117,8 @@ class Context:
 
 
 _CURRENT: ContextVar[Context] = ContextVar("context")
-
-
-def current() -> Context:
-    """The context of the fit that is running."""
-    return _CURRENT.get(Context())
+# The context of the fit that is running.
+current = partial(_CURRENT.get, Context())
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ruleout._labels.selection import checked_matrix
-from ruleout._messages import check_choice, check_number, did_you_mean, shown
+from ruleout._messages import check_choice, check_number, shown
 from ruleout.errors import InputError
 from ruleout.losses._batch import Batch
 from ruleout.losses._formulas import BASES, FOR_ONE_LABEL, FOR_SETS, cpe_scores, own_base, unbiased
@@ -72,9 +72,7 @@ class Loss:
         if mask.dtype != torch.bool and ((mask != 0) & (mask != 1)).any():
             raise InputError("ruled_out must hold booleans, or 0 and 1.")
         if (full := mask.bool().all(1)).any():
-            raise InputError(
-                f"Row {int(full.nonzero()[0])} of the batch rules out every class. Correct it."
-            )
+            raise InputError(f"Row {int(full.nonzero()[0])} of the batch rules out every class.")
         return self.on_batch(z, Batch(mask.T.to(z).contiguous()))
 
     def scores(self, logits: Tensor) -> Tensor:
@@ -118,9 +116,7 @@ class Loss:
         """Refuse options that are for another number of classes."""
         for option, value in self.options.items():
             if torch.is_tensor(value) and len(value) != n_classes:
-                raise InputError(
-                    f"The option {option} is for {len(value)} classes, but there are {n_classes}."
-                )
+                raise InputError(f"{option} is for {len(value)} classes, not {n_classes}.")
 
     def _class_first(self, logits: Tensor) -> Tensor:
         if not torch.is_tensor(logits) or logits.ndim != 2 or logits.shape[1] < 2:
@@ -155,11 +151,7 @@ def get(name: str, *, decompose: str = "after", **options: Any) -> Loss:
     known = option_names(name)
     check_choice("decomposition", decompose, ["before", "after"])
     for option in options:
-        if option not in known:
-            raise InputError(
-                f"The loss {name} has no option {shown(option)}.{did_you_mean(option, known)} "
-                f"It takes: {', '.join([*known, 'decompose'])}."
-            )
+        check_choice(f"{name} option", option, [*known, "decompose"])
     given = {key: _check_option(key, value) for key, value in options.items() if value is not None}
     return Loss(name, decompose if _FUNCTIONS[name] in FOR_ONE_LABEL else None, given)
 
