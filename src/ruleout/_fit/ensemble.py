@@ -23,15 +23,16 @@ from ruleout._learners.protocol import (
     Trained,
     make_folds,
     no_folds,
-    one_split_will_do,
 )
 from ruleout._learners.registry import Family, suitable_families
 from ruleout._messages import progress
 
 # Under a time limit, a later family starts only if it can have this share of its usual time.
 _LEAST_SHARE_OF_TIME = 0.25
-# In standard errors. With less from a kernel, the classes' borders are too plain to need an MLP.
+# In standard errors. With less from a kernel or an MLP, the classes' borders don't need both.
 _LARGE_GAIN = 3.0
+# As a share of all rows. So few more aren't worth training again for.
+_FEW_ROWS = 0.08
 _FEWEST_TO_JUDGE = 10  # In true labels.
 
 
@@ -93,7 +94,8 @@ class Ensemble:
     def can_refit(self, has_more_rows: bool, deadline: Deadline) -> bool:
         """Whether there are rows that the members haven't all seen, and time to train on them."""
         seconds = sum(base.seconds for base in self.pooled if base.trained.refit)
-        return (has_more_rows or self.problem.validation.size > 0) and 0 < seconds < deadline.left
+        unseen = self.problem.validation.size > _FEW_ROWS * len(self.problem)
+        return (has_more_rows or unseen) and 0 < seconds < deadline.left
 
     def with_evidence(self, evidence: Evidence) -> tuple["Ensemble", float]:
         """No training: only new pool weights. Also gives how far the evidence has moved."""
@@ -168,8 +170,7 @@ def fit_ensemble(
     families = [first, *_within_time(others, data, deadline.left - first.seconds(data.traits))]
     split = any(family.split for family in families)
     prior = None if first.split and not first.once else fit_name_prior(data, evidence)
-    single = split or one_split_will_do(evidence, len(families))
-    folds = make_folds(data.y.shape, data.groups, options.seed, single, cross_fit)
+    folds = make_folds(data.y.shape, data.groups, options.seed, split, cross_fit)
     checked = folds[0][data.y.is_checked[folds[0]]]
     if any(f.once for f in families) and checked.size and data.y[checked].worth >= _FEWEST_TO_JUDGE:
         folds = [checked]  # A tuned encoder can imitate any rule, so rules are no judge of it.
@@ -219,8 +220,8 @@ def _fit_family(family: Family, data: TrainingSet, problem: Problem) -> BaseMode
 
 
 def _is_skipped(family: Family, earlier: list[BaseModel]) -> bool:
-    """Whether the cheaper family that this one `follows` gained too little."""
-    return any(base.family.model == family.follows and base.gain < _LARGE_GAIN for base in earlier)
+    """Whether one `smooth` family has gained too little to try another."""
+    return family.smooth and any(b.family.smooth and b.gain < _LARGE_GAIN for b in earlier)
 
 
 def _within_time(families: list[Family], data: TrainingSet, seconds: float) -> list[Family]:

@@ -5,11 +5,11 @@ theirs. No label enters that, so every fold can use it. A linear model on those 
 few labels. A Gaussian for each class, fitted by EM from there, may sharpen it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg, sparse, stats
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.neighbors import NearestNeighbors
 
@@ -122,12 +122,21 @@ def lazy_walk(rows: Array) -> sparse.csr_array:
     return walk.tocsr().astype(np.float32)
 
 
-def diffuse(walk: sparse.csr_array, values: Floats, steps: Sequence[int]) -> Iterator[Floats]:
-    """The rows' values (n, d) after each of these rising numbers of steps."""
-    for step in range(1, steps[-1] + 1):
-        values = walk @ values
-        if step in steps:
-            yield values
+def diffuse(walk: sparse.csr_array, values: Floats, steps: Sequence[int]) -> list[Floats]:
+    """The rows' values (n, d) after each of these numbers of steps of a `lazy_walk`.
+
+    Its t-th power is a sum of Chebyshev polynomials of the walk that never rests, with binomial
+    weights. Those past the degree 4√t are too small to count, so as many products are enough.
+    """
+    restless, t = 2 * walk - sparse.eye_array(len(values), dtype=np.float32), np.array(steps)
+    totals = [np.float32(share) * values for share in stats.binom.pmf(t, 2 * t, 0.5)]
+    previous, current = values, restless @ values
+    for degree in range(1, int(4 * t.max() ** 0.5) + 1):
+        for total, share in zip(totals, 2 * stats.binom.pmf(t + degree, 2 * t, 0.5), strict=True):
+            if share > 1e-9:
+                total += np.float32(share) * current
+        previous, current = current, 2 * (restless @ current) - previous
+    return totals
 
 
 def _fit_ridge(x: Floats, targets: Floats) -> Floats:

@@ -1,7 +1,9 @@
-"""A Gaussian kernel model: the linear learner on Nyström features."""
+"""A Gaussian kernel model: the linear learner on each row's similarities to some centres.
+
+Its penalty is the kernel's own norm, which makes it the Nyström approximation.
+"""
 
 import numpy as np
-from scipy import linalg
 
 from ruleout._arrays import Array, Floats
 from ruleout._features.columns import Matrix, spread
@@ -9,27 +11,27 @@ from ruleout._learners.linear import BestStep, fit_at, follow_path
 from ruleout._learners.predictors import Kernel, Layers, similarities
 from ruleout._learners.protocol import CLEAR_GAIN, Problem, Trained
 
-_CENTRES = 600
-_MOST_CELLS = 2**26
+_CENTRES_IN_FOLDS, _CENTRES_ALONE = 300, 600
+_MOST_CELLS = 2**25
 _FIRST_SHARPNESS, _FACTOR, _MOST_TRIES = 0.6, 3.0, 3
+# Centres may be copies of each other, and their similarities have rounding errors.
+_JITTER = 2e-3
 
 
 class _Features:
-    """Rows mapped so that their inner products are close to the kernel's values."""
+    """The rows' similarities to the centres, and the centres' to each other."""
 
     def __init__(self, problem: Problem, x: Array, level: int) -> None:
-        count = min(len(x), _CENTRES, max(50, _MOST_CELLS // len(x)))
+        most = _CENTRES_IN_FOLDS if len(problem.folds) > 1 else _CENTRES_ALONE
+        count = min(len(x), most, max(50, _MOST_CELLS // len(x)))
         self._centres = x[np.random.default_rng(problem.options.seed).permutation(len(x))[:count]]
         self._gamma = _FIRST_SHARPNESS * _FACTOR**level / spread(x) ** 2
-        among = similarities(self._centres, self._centres, self._gamma).astype(np.float64)
-        values, vectors = linalg.eigh(among, driver="evd")
-        kept = values > max(1e-3, 1e-6 * values[-1])
-        self._map: Floats = (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
-        self.rows = similarities(x, self._centres, self._gamma) @ self._map
+        exact = self._centres.astype(np.float64)
+        self.metric: Floats = similarities(exact, exact, self._gamma) + _JITTER * np.eye(count)
+        self.rows = similarities(x, self._centres, self._gamma)
 
     def predictor(self, model: Layers) -> Kernel:
-        linear = Layers([self._map @ model.weights[0]], model.biases)
-        return Kernel(self._centres, self._gamma, linear)
+        return Kernel(self._centres, self._gamma, model)
 
 
 def train_kernel(problem: Problem, x: Matrix) -> Trained:
@@ -39,7 +41,7 @@ def train_kernel(problem: Problem, x: Matrix) -> Trained:
     while level not in tried and len(tried) < _MOST_TRIES:
         features = _Features(problem, x, level)
         lead = (tried[best][0].step, tried[best][0].score) if tried else (1, np.inf)
-        path = follow_path(problem, features.rows, *lead)
+        path = follow_path(problem, features.rows, *lead, features.metric)
         tried[level] = path, features.predictor(path.predictor)
         best = min(tried, key=lambda step: tried[step][0].score)
         level = best + 1 if best + 1 not in tried else best - 1
@@ -51,6 +53,6 @@ def train_kernel(problem: Problem, x: Matrix) -> Trained:
 
     def refit(problem: Problem, x: Matrix) -> Kernel:
         features = _Features(problem, x, best)
-        return features.predictor(fit_at(problem, features.rows, path.step))
+        return features.predictor(fit_at(problem, features.rows, path.step, features.metric))
 
     return Trained(path.logits, predictor, refit, path.history)

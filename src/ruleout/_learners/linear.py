@@ -22,52 +22,69 @@ _FIRST_PENALTY = 0.1
 _STEPS = range(-4, 8)
 _PENALTY_ON_BIAS = 0.5
 _MEMORY = 5
+# The axes that are skipped may be expected to gain so many nats in all.
+_NEGLIGIBLE, _FEWEST_AXES = 1.0, 48
 # What L-BFGS remembers: each step, the gradient's change over it, and the product of the two.
 _Steps: TypeAlias = deque[tuple[Floats, Floats, float]]
 
 
 class _PenalisedLoss:
-    """The penalised loss. Weights are (columns + 1, folds × K), with the biases last."""
+    """The penalised loss. Weights are (1 + axes, folds × K), with the biases first.
 
-    def __init__(self, problem: Problem, x: Matrix) -> None:
-        self.problem = problem
-        x = flat(x).astype(np.float32, copy=False)
-        size = np.float32(spread(x))
-        mean = np.asarray(x.mean(axis=0, dtype=np.float64), dtype=np.float32)
-        self._axes: Floats | np.float32 = 1 / size
+    Dense rows are turned to their principal axes, largest first. There a diagonal is a good guess
+    at the Hessian, and the axes that a penalty leaves no say can be skipped. With a `metric` M,
+    the penalty is on wᵀMw and not on wᵀw.
+    """
+
+    def __init__(self, problem: Problem, x: Matrix, metric: Floats | None = None) -> None:
+        self.problem, self._rows = problem, flat(x).astype(np.float32, copy=False)
+        self._centre = np.asarray(self._rows.mean(axis=0, dtype=np.float64), dtype=np.float32)
         if sparse.issparse(x):
-            self._x, self._mean = x / size, mean / size
-            squares = (self._x * self._x).mean(axis=0) - self._mean**2
+            self._axes: Floats = np.float32(1 / spread(x))
+            self._x, self._mean = self._rows * self._axes, self._centre * self._axes
+            variances = (self._x * self._x).mean(axis=0) - self._mean**2
         else:
-            # Along the principal axes, a diagonal is a good guess at the Hessian.
-            some = (sample(x) - mean) / size
-            squares, axes = linalg.eigh(some.T @ some / len(some), check_finite=False, driver="evd")
-            self._axes = axes / size
-            self._x = x @ self._axes - mean @ self._axes
-            self._mean = np.zeros_like(mean)
-        self._centre = mean
-        rows = len(problem) * problem.label_strength / problem.n_classes / 4
-        self._curvature = rows * np.append(squares.clip(0), 1).astype(np.float32)[:, None]
+            variances, self._axes = _principal_axes(sample(self._rows) - self._centre, metric)
+            self._x, self._mean = np.empty((0, len(problem)), np.float32), self._centre @ self._axes
+        self._rows_worth = np.float32(len(problem) * problem.label_strength / problem.n_classes / 4)
+        self._curvature = self._rows_worth * variances.clip(0).astype(np.float32)
+
+    def _features(self, count: int) -> Matrix:
+        """The rows along the first axes, as (axes, n) and not centred."""
+        if sparse.issparse(self._x):
+            return self._x.T
+        if count > len(self._x):
+            self._x = np.vstack([self._x, self._axes[:, len(self._x) : count].T @ self._rows.T])
+        return self._x[:count]
+
+    def _count_axes(self, penalty: float) -> int:
+        """All but the last ones, which under this penalty can't be expected to gain anything."""
+        if sparse.issparse(self._x):
+            return len(self._curvature)
+        gains = self.problem.n_classes * (self._curvature / (self._curvature + penalty)) ** 2
+        needed = gains[::-1].cumsum()[::-1] > _NEGLIGIBLE
+        needed[:_FEWEST_AXES] = True
+        return int(needed.sum())
 
     def logits(self, weights: Floats) -> Floats:
         """(folds, K, n), without the offset."""
-        if sparse.issparse(self._x):
-            z = np.ascontiguousarray((self._x @ weights[:-1]).T)
-        else:
-            z = weights[:-1].T @ self._x.T
-        z += (weights[-1] - self._mean @ weights[:-1])[:, None]
+        slopes = weights[1:]
+        z = np.ascontiguousarray(slopes.T @ self._features(len(slopes)))
+        z += (weights[0] - self._mean[: len(slopes)] @ slopes)[:, None]
         return z.reshape(len(self.problem.folds), self.problem.n_classes, -1)
 
     def warm_up(self) -> Floats:
         """A start in which every class has its place. The loss isn't convex, so that matters."""
-        shape = self._x.shape[1] + 1, len(self.problem.folds) * self.problem.n_classes
-        weights = self.solve(np.zeros(shape, dtype=np.float32), -1, 12, prior=10)
-        return self.solve(weights, 0, 8, prior=4)
+        zeros = np.zeros((1, len(self.problem.folds) * self.problem.n_classes), dtype=np.float32)
+        return self.solve(self.solve(zeros, -1, 12, prior=10), 0, 8, prior=4)
 
     def solve(self, weights: Floats, step: int, iterations: int, prior: float = 1) -> Floats:
         problem, penalty = self.problem, _FIRST_PENALTY / 10 ** (step / 2)
-        pull = np.full((len(weights), 1), penalty, dtype=np.float32)
-        pull[-1] = _PENALTY_ON_BIAS
+        count = self._count_axes(penalty)
+        x, mean = self._features(count), self._mean[:count, None]
+        weights = np.pad(weights, [(0, count), (0, 0)])[: 1 + count]
+        pull = np.full((1 + count, 1), penalty, dtype=np.float32)
+        pull[0] = _PENALTY_ON_BIAS
         strength = problem.class_prior_strength * prior
 
         def function(weights: Floats) -> tuple[float, Floats]:
@@ -78,20 +95,29 @@ class _PenalisedLoss:
             gradient = pull * weights
             value += float(np.vdot(gradient, weights)) / 2
             sums = errors.sum(axis=1)
-            gradient[:-1] += self._x.T @ errors.T
-            if sparse.issparse(self._x):
-                gradient[:-1] -= np.outer(self._mean, sums)
-            gradient[-1] += sums
+            gradient[0] += sums
+            gradient[1:] += x @ errors.T - mean * sums
             return value, gradient
 
-        scale = 1 / (self._curvature + pull)
-        tolerance = len(problem.folds) * (0.01 + 1e-5 * len(problem))
+        scale = 1 / (np.append(self._rows_worth, self._curvature[:count])[:, None] + pull)
+        tolerance = len(problem.folds) * (0.03 + 3e-5 * len(problem))
         return _minimise(function, weights, scale, iterations, tolerance, problem.deadline)
 
     def predictor(self, weights: Floats) -> Layers:
         mean = weights.reshape(len(weights), len(self.problem.folds), -1).mean(axis=1)
-        slopes = np.dot(self._axes, mean[:-1])
-        return Layers([slopes], [mean[-1] - self._centre @ slopes])
+        axes = self._axes if sparse.issparse(self._x) else self._axes[:, : len(mean) - 1]
+        slopes = np.dot(axes, mean[1:])
+        return Layers([slopes], [mean[0] - self._centre @ slopes])
+
+
+def _principal_axes(centred: Floats, metric: Floats | None) -> tuple[Floats, Floats]:
+    """Falling variances that add up to 1, and the axes (d, d) along which the rows have them."""
+    # A metric that is nearly singular magnifies rounding errors.
+    centred, driver = (centred, "evd") if metric is None else (centred.astype(np.float64), "gvd")
+    covariance = centred.T @ centred / len(centred)
+    variances, axes = linalg.eigh(covariance, metric, check_finite=False, driver=driver)
+    total = variances.sum() if variances.sum() > 1e-12 else 1.0
+    return variances[::-1] / total, (axes[:, ::-1] / np.sqrt(total)).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -105,12 +131,14 @@ class BestStep:
     history: History
 
 
-def follow_path(problem: Problem, x: Matrix, start: int = 0, rival: float = np.inf) -> BestStep:
+def follow_path(
+    problem: Problem, x: Matrix, start: int = 0, rival: float = np.inf, metric: Floats | None = None
+) -> BestStep:
     """Lower the penalty from `start`, or else raise it, while the held-out likelihood gains.
 
     It gives up at once if the score at `start` is no better than the `rival` one.
     """
-    objective = _PenalisedLoss(problem, x)
+    objective = _PenalisedLoss(problem, x, metric)
     curve: dict[int, tuple[float, float]] = {}  # Each step's training loss and score.
     step = best = start
     best_weights = objective.warm_up()
@@ -128,9 +156,9 @@ def follow_path(problem: Problem, x: Matrix, start: int = 0, rival: float = np.i
     return BestStep(curve[best][1], best, logits, objective.predictor(best_weights), history)
 
 
-def fit_at(problem: Problem, x: Matrix, step: int = 0) -> Layers:
+def fit_at(problem: Problem, x: Matrix, step: int = 0, metric: Floats | None = None) -> Layers:
     """The model at one step of the path."""
-    objective = _PenalisedLoss(problem, x)
+    objective = _PenalisedLoss(problem, x, metric)
     weights = objective.warm_up()
     for between in range(step % 2 or 2, step, 2):
         weights = objective.solve(weights, between, 15)

@@ -19,7 +19,8 @@ _DROPOUT, _NOISE, _RATE = 0.2, 0.1, 0.01
 _DECAYS = (1.0, 6.0)
 _STEPS_AT_10_000_ROWS = 1200
 _REFIT_SEEDS = 2
-_MOST_REFIT_ROWS = 25_000
+# On more rows, a second decay or seed changes little.
+_MANY_ROWS = 25_000
 
 
 def schedule_for(problem: Problem, examples: int, decays: list[float]) -> Schedule:
@@ -65,7 +66,7 @@ def _train_runs(
 
 def train_mlp(problem: Problem, x: Matrix) -> Trained:
     hurried = problem.deadline.left < 30 or not problem.validation.size
-    single = hurried or problem.options.weight_decay is not None
+    single = hurried or len(x) > _MANY_ROWS or problem.options.weight_decay is not None
     decays = [math.sqrt(math.prod(_DECAYS))] if single else list(_DECAYS)
     runs = np.arange(len(decays) * len(problem.folds)).reshape(len(decays), -1)
     each_run = [decay for decay in decays for _ in problem.folds]
@@ -79,7 +80,7 @@ def train_mlp(problem: Problem, x: Matrix) -> Trained:
     history = make_history([(step, values[runs[best, 0]]) for step, values in enumerate(curve, 1)])
 
     def refit(problem: Problem, x: Matrix) -> Predictor:
-        count = _REFIT_SEEDS if len(x) <= _MOST_REFIT_ROWS else 1
+        count = _REFIT_SEEDS if len(x) <= _MANY_ROWS else 1
         return _train_runs(problem, x, [decays[best]] * count)[0].predictor(*range(count))
 
     return Trained(logits[best], model.predictor(*runs[best].tolist()), refit, history)

@@ -85,11 +85,11 @@ class Propagation(Objective):
         shares = self._likelihoods / self._likelihoods.sum(axis=0) - 1 / len(self._likelihoods)
         spread = np.vstack([shares * self._weights, self._weights]).T
         for totals in diffuse(walk, spread, _LABEL_STEPS):
-            means = (totals[:, :-1] / (totals[:, -1:] + 1e-9)).T
+            means = (totals[:, :-1] / totals[:, -1:].clip(1e-6)).T
             yield 2 * means / (means.std() + 1e-9)
         if z is not None:
             yield z
-            yield np.log(next(diffuse(walk, softmax(z).T, [_PREDICTION_STEPS])).T + 1e-3)
+            yield np.log(diffuse(walk, softmax(z).T, [_PREDICTION_STEPS])[0].T + 1e-3)
 
 
 def _walk(features: Floats) -> sparse.csr_array:

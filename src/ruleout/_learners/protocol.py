@@ -21,9 +21,7 @@ MOST_CELLS = 2**25
 CLEAR_GAIN = 0.5
 History: TypeAlias = dict[str, list[float]]
 MOST_VALIDATION_CELLS = 2**23
-_MOST_ROWS_TO_CROSS_FIT = 25_000
-_CHEAP_CELLS = 200_000
-_ENOUGH_TRUE_LABELS = 3000
+_MOST_ROWS_TO_CROSS_FIT, _MOST_CELLS_TO_CROSS_FIT = 25_000, 200_000
 
 
 @dataclass(frozen=True)
@@ -92,14 +90,6 @@ def shuffled_units(n_rows: int, groups: Array | None, seed: list[int]) -> Floats
     return places[units]
 
 
-def one_split_will_do(evidence: Evidence, n_models: int) -> bool:
-    """Whether five folds would cost much, and there is little to choose or much to choose by."""
-    n, k = len(evidence), evidence.n_classes
-    if n * k <= _CHEAP_CELLS:
-        return False
-    return n_models == 1 or n * evidence.information > _ENOUGH_TRUE_LABELS
-
-
 def make_folds(
     shape: tuple[int, int],
     groups: Array | None,
@@ -107,15 +97,20 @@ def make_folds(
     single: bool = False,
     always: bool = False,
 ) -> list[Ints]:
-    """Five folds; but for `always`, one if the rows are many. Too few rows give one empty fold."""
+    """Three folds, or one if the rows are many. Too few rows give one empty fold.
+
+    A `single` fold is smaller, for a slow network that isn't refitted. With `always` there are
+    five, for predictions that are wanted for their own sake.
+    """
     n, k = shape
     places = shuffled_units(n, groups, [seed, 1])
-    many = n > _MOST_ROWS_TO_CROSS_FIT or n * k > MOST_VALIDATION_CELLS // 4
-    if (single or many) and not always:
-        count = min(max(0.05 * n, min(0.2 * n, 2000)), 50_000, MOST_VALIDATION_CELLS / k)
+    if (single or n > _MOST_ROWS_TO_CROSS_FIT or n * k > _MOST_CELLS_TO_CROSS_FIT) and not always:
+        enough = 2000 if single else 4000
+        count = min(max(0.05 * n, min(0.2 * n, enough)), 50_000, MOST_VALIDATION_CELLS / k)
         folds: list[Ints] = [np.flatnonzero(places < count / max(n, 1))]
     else:
-        folds = [np.flatnonzero(np.floor(5 * places) == fold) for fold in range(5)]
+        count = 5 if always else 3
+        folds = [np.flatnonzero(np.floor(count * places) == fold) for fold in range(count)]
     folds = [fold for fold in folds if 0 < len(fold) < n]
     return folds if folds and n >= 10 else no_folds()
 

@@ -67,7 +67,8 @@ class Family:
         view: The attribute of `Views` that gives its features.
         seconds: About how long it takes on two cores, to share out a time limit.
         split: Whether it trains on one split and not on folds.
-        follows: The `model` of a cheaper family. If that gains little, this one is skipped.
+        smooth: Whether it draws smooth borders of any shape. The first such family stands trial for
+            the next, which is skipped if that gains little.
         once: Whether it is too slow to train again in each round of EM.
     """
 
@@ -77,7 +78,7 @@ class Family:
     view: str
     seconds: Callable[[Traits], float] = lambda data: 1
     split: bool = False
-    follows: str | None = None
+    smooth: bool = False
     once: bool = False
 
     def view_of(self, views: Views) -> Block:
@@ -92,11 +93,11 @@ _ON_EMBEDDINGS = replace(_LINEAR, name="linear on embeddings")
 _ON_TERMS = replace(_LINEAR, name="linear on terms", view="sparse", seconds=lambda d: 10 * d.work)
 _ON_PIXELS = replace(_LINEAR, view="dense")
 _GRAPH = Family("graph", "graph", "graph:train_graph", "dense", lambda d: 5 + 10 * d.work)
-_KERNEL = Family("kernel", "kernel", "kernel:train_kernel", "dense", lambda d: 6 * d.work)
-_TREES = Family("trees", "trees", "trees:train_trees", "coded", lambda d: 6 * d.work)
-_MLP = Family(
-    "mlp", "MLP", "mlp:train_mlp", "dense", lambda d: 4 + 2 * d.work**0.5, follows="kernel"
+_KERNEL = Family(
+    "kernel", "kernel", "kernel:train_kernel", "dense", lambda d: 3 * d.work, smooth=True
 )
+_TREES = Family("trees", "trees", "trees:train_trees", "coded", lambda d: 4 * d.work)
+_MLP = Family("mlp", "MLP", "mlp:train_mlp", "dense", lambda d: 4 + 2 * d.work**0.5, smooth=True)
 _CNN = Family(
     "cnn", "CNN", "networks:train_images", "images", lambda d: min(200, d.n / 100), split=True
 )
@@ -155,7 +156,8 @@ def _choose_families(data: Traits) -> list[Family]:
         _CNN: data.pixels and n >= 2000,
         _TUNED: data.has_room_to_tune,
     }
-    return [family for family in suits if suits[family]]
+    first, *others = (family for family in suits if suits[family])
+    return [first, *sorted(others, key=lambda family: family.seconds(data))]
 
 
 def _check_scikit(options: Options) -> None:

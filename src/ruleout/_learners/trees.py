@@ -29,7 +29,7 @@ class _Booster:
         self._strength = problem.label_strength
         lightgbm, settings = load_lightgbm(), _settings(problem, len(rows), x.shape[1])
         data = lightgbm.Dataset(
-            x[rows],
+            _ensure_variation(x[rows]),
             np.zeros(len(rows)),
             categorical_feature=list(range(problem.n_categories)),
             params=settings,
@@ -79,6 +79,7 @@ def _settings(problem: Problem, n_rows: int, n_columns: int) -> dict[str, Any]:
         "bagging_fraction": 0.8 if n_rows >= 50 else 1.0,
         "bagging_freq": 1,
         "max_bin": int(np.clip(n_rows // 20, 31, 127)),
+        "bin_construct_sample_cnt": 20_000,
         "feature_pre_filter": False,
         "force_col_wise": True,
         "deterministic": True,
@@ -115,7 +116,7 @@ def _ensure_variation(x: Array) -> Array:
 
 def _fit_all(problem: Problem, x: Array, rounds: int) -> Trees:
     bias = _fit_bias(problem)
-    booster = _Booster(problem, _ensure_variation(x), np.arange(len(x)), bias)
+    booster = _Booster(problem, x, np.arange(len(x)), bias)
     booster.grow(rounds)
     return Trees([booster.model.model_to_string()], bias)
 
@@ -124,7 +125,7 @@ def train_trees(problem: Problem, x: Matrix) -> Trained:
     """The folds grow in step, and stop when the held-out likelihood does."""
     if not problem.validation.size:
         return Trained(np.empty((problem.n_classes, 0)), _fit_all(problem, x, _ROUNDS_UNCHECKED))
-    bias, x = _fit_bias(problem), _ensure_variation(x)
+    bias = _fit_bias(problem)
     boosters = [_Booster(problem, x, np.flatnonzero(seen), bias) for seen in problem.seen]
     cores = _count_cores()
     held = [x[fold] for fold in problem.folds]
