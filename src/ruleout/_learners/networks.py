@@ -28,7 +28,7 @@ from ruleout.errors import InputError
 _PAPERS_HIDDEN = 500
 _RATES = {"linear": [3e-2, 1e-2, 3e-3, 1e-3], "mlp": [3e-3, 5e-4]}
 # How many examples a network sees, where the rows allow it: 5 to 100 epochs.
-_EXAMPLES = {"dense": 1_000_000, "cnn": 1_000_000, "deep": 300_000, "own": 600_000}
+_EXAMPLES = {"dense": 1_000_000, "cnn": 900_000, "deep": 300_000, "own": 600_000}
 _RATE, _DECAY = 3e-3, 0.1
 _MOST_CHECKS = 30
 # In nats. The end of a cycle is usually best, so an earlier epoch must win by more than noise.

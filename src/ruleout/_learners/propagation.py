@@ -11,10 +11,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import torch
 from scipy import sparse
+from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
-from ruleout._arrays import Floats, Ints
+from ruleout._arrays import Floats
 from ruleout._devices import pick_device
 from ruleout._features.columns import principal_axes
 from ruleout._labels.evidence import softmax
@@ -26,8 +27,8 @@ _COMPONENTS = 60
 _LABEL_STEPS, _PREDICTION_STEPS = (16, 64, 256), 8
 _ROUNDS = 6
 _WEIGHT = 0.3
-# More rows make several graphs, so that time stays linear.
-_MOST_ROWS = 70_000
+# More rows are clustered, with a graph for each cluster, so that time stays linear.
+_ROWS_A_GRAPH = 10_000
 _FEWEST_ROWS, _MOST_CLASSES = 5000, 100
 _LEAST_SECONDS_A_ROW = 0.006
 
@@ -96,7 +97,8 @@ def _walk(features: Floats) -> sparse.csr_array:
     """A `lazy_walk` among rows whose leading principal components point the same way."""
     axes, shift = principal_axes(features, _COMPONENTS)
     rows = normalize(features @ axes - shift)
-    order: Ints = np.random.default_rng(0).permutation(len(rows))
-    parts = np.array_split(order, math.ceil(len(rows) / _MOST_ROWS))
-    back = np.argsort(order)
+    means = KMeans(math.ceil(len(rows) / _ROWS_A_GRAPH), n_init=1, max_iter=10, random_state=0)
+    clusters = means.fit_predict(rows)
+    parts = [np.flatnonzero(clusters == one) for one in np.unique(clusters)]
+    back = np.argsort(np.concatenate(parts))
     return sparse.block_diag([lazy_walk(rows[part]) for part in parts], "csr")[back][:, back]
