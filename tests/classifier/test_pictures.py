@@ -23,7 +23,7 @@ def targets(features, y):
 
 @pytest.mark.parametrize("most_rows", [1200, 600])
 def test_weak_labels_spread_to_rows_without_any(most_rows, monkeypatch):
-    monkeypatch.setattr(propagation, "_MOST_ROWS", most_rows)
+    monkeypatch.setattr(propagation, "_ROWS_A_GRAPH", most_rows)
     features = 8 * np.eye(4, 6)[TRUTH] + np.random.default_rng(0).normal(size=(1200, 6))
     found = targets(features, ruleout.simulate(TRUTH[:600]))
     np.testing.assert_allclose(found.sum(axis=0), 1, rtol=1e-5)

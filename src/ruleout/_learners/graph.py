@@ -142,7 +142,7 @@ def diffuse(walk: sparse.csr_array, values: Floats, steps: Sequence[int]) -> lis
 def _fit_ridge(x: Floats, targets: Floats) -> Floats:
     gram = (x.T @ x).astype(np.float64)
     gram[np.diag_indices_from(gram)] += 1e-4 * gram.diagonal().mean() + 1e-9
-    return linalg.solve(gram, x.T @ targets, assume_a="sym").astype(np.float32)
+    return linalg.cho_solve(linalg.cho_factor(gram), x.T @ targets).astype(np.float32)
 
 
 def fit_gaussians(problem: Problem, x: Array, others: Array, start: Predictor) -> Layers:

@@ -11,7 +11,8 @@ from ruleout._learners.linear import BestStep, fit_at, follow_path
 from ruleout._learners.predictors import Kernel, Layers, similarities
 from ruleout._learners.protocol import CLEAR_GAIN, Problem, Trained
 
-_CENTRES_IN_FOLDS, _CENTRES_ALONE = 300, 600
+# While several folds choose the settings, half the centres will do, unless the classes are many.
+_CENTRES, _CENTRES_A_CLASS = 600, 25
 _MOST_CELLS = 2**25
 _FIRST_SHARPNESS, _FACTOR, _MOST_TRIES = 0.6, 3.0, 3
 # Centres may be copies of each other, and their similarities have rounding errors.
@@ -22,8 +23,9 @@ class _Features:
     """The rows' similarities to the centres, and the centres' to each other."""
 
     def __init__(self, problem: Problem, x: Array, level: int) -> None:
-        most = _CENTRES_IN_FOLDS if len(problem.folds) > 1 else _CENTRES_ALONE
-        count = min(len(x), most, max(50, _MOST_CELLS // len(x)))
+        count = min(len(x), _CENTRES, max(50, _MOST_CELLS // len(x)))
+        if len(problem.folds) > 1:
+            count = min(count, max(_CENTRES // 2, _CENTRES_A_CLASS * problem.n_classes))
         self._centres = x[np.random.default_rng(problem.options.seed).permutation(len(x))[:count]]
         self._gamma = _FIRST_SHARPNESS * _FACTOR**level / spread(x) ** 2
         exact = self._centres.astype(np.float64)
