@@ -7,7 +7,7 @@ from sklearn.datasets import make_moons
 import ruleout
 from ruleout import RuleOutClassifier
 from ruleout._labels.evidence import Evidence
-from ruleout._learners.graph import fit_gaussians, train_graph
+from ruleout._learners.graph import diffuse, fit_gaussians, lazy_walk, train_graph
 from ruleout._learners.predictors import Layers
 from ruleout._learners.protocol import Problem
 
@@ -25,6 +25,16 @@ def test_a_dozen_labels_spread_over_two_moons(tmp_path):
     (member,) = model.stored_.members
     rows = model.read_rows(x).take(np.arange(900)).through(member.view)
     assert np.abs(rows[:, None] - member.predictor.centres).sum(axis=2).min() > 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_diffusion_is_a_power_of_the_walk(seed):
+    rng = np.random.default_rng(seed)
+    walk, values = lazy_walk(rng.normal(size=(200, 2))), rng.random((200, 3), dtype=np.float32)
+    steps = (1, 8, 30, 500)
+    for count, diffused in zip(steps, diffuse(walk, values, steps), strict=True):
+        expected = np.linalg.matrix_power(walk.toarray().astype(float), count) @ values
+        np.testing.assert_allclose(diffused, expected, atol=1e-4)
 
 
 def test_a_folds_own_labels_have_no_say_in_its_gaussians():

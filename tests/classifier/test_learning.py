@@ -170,6 +170,31 @@ def test_the_linear_learner_finds_the_optimum_that_scipy_finds(blobs):
         np.testing.assert_allclose(special.softmax(found, axis=1), expected, atol=0.01)
 
 
+def test_a_metric_on_similarities_gives_the_nystroem_model():
+    x = np.random.default_rng(0).normal(size=(400, 2))
+    problem = Problem(Evidence(ruleout.labels(is_=(np.hypot(*x.T) * 1.5).clip(0, 2).astype(int))))
+    near = np.exp(-np.square(x[:, None] - x[:120]).sum(axis=2))
+    metric = near[:120] + 0.01 * np.eye(120)
+    features = near @ np.linalg.inv(np.linalg.cholesky(metric)).T
+    by_metric, by_features = fit_at(problem, near, 2, metric), fit_at(problem, features, 2)
+    np.testing.assert_allclose(
+        special.softmax(by_metric(near, "cpu"), axis=1),
+        special.softmax(by_features(features, "cpu"), axis=1),
+        atol=0.02,
+    )
+
+
+def test_the_axes_that_are_skipped_have_no_say():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, 150)) * 0.9 ** np.arange(150)
+    problem = Problem(Evidence(ruleout.labels(is_=x[:, :3].argmax(axis=1))))
+    # A sparse matrix keeps every column.
+    some, every = (fit_at(problem, rows) for rows in (x, sparse.csr_array(x)))
+    assert np.abs(some.weights[0][100:]).max() < np.abs(every.weights[0][100:]).max() / 2
+    p, expected = (special.softmax(model(x, "cpu"), axis=1) for model in (some, every))
+    np.testing.assert_allclose(p, expected, atol=0.03)
+
+
 def test_pooling_recovers_the_weights_that_made_the_labels():
     rng = np.random.default_rng(0)
     good, fair, useless = rng.normal(size=(3, 4, 20_000))

@@ -7,7 +7,7 @@ import ruleout
 from ruleout import RuleOutClassifier
 from ruleout._labels.evidence import Evidence
 from ruleout._learners.protocol import CLEAR_GAIN, Problem
-from ruleout._learners.registry import Family
+from ruleout._learners.registry import Family, Traits
 from ruleout._learners.trees import train_trees
 
 X = np.random.default_rng(0).normal(size=(600, 3)).astype(np.float32)
@@ -31,6 +31,25 @@ def test_trees_stop_after_their_trial_only_where_they_add_nothing():
     rounds = [train_trees(problem(pool), X).history["step"][-1] for pool in (PERFECT, BLANK)]
     assert rounds[0] == 10
     assert rounds[1] >= 20
+
+
+def test_trees_grow_where_no_column_varies_within_a_fold():
+    x = np.eye(600, 1, dtype=np.float32)  # Its one odd row is held out.
+    assert np.isfinite(train_trees(problem(None), x).logits).all()
+
+
+def test_on_many_rows_the_mlp_stands_trial_for_the_kernel(monkeypatch):
+    trained, train = [], Family.train
+
+    def watched(family, *arguments):
+        trained.append(family.name)
+        return train(family, *arguments)
+
+    monkeypatch.setattr(Family, "train", watched)
+    monkeypatch.setattr(Traits, "work", 10.0)
+    noisy = (2 * X + np.random.default_rng(1).gumbel(size=X.shape)).argmax(axis=1)
+    RuleOutClassifier(epochs=5).fit(X, ruleout.labels(is_=noisy))
+    assert trained == ["linear", "MLP", "trees"]
 
 
 def test_straight_borders_get_no_mlp_and_steps_keep_their_trees():
