@@ -239,6 +239,11 @@ class Evaluation:
         return self.figures.cost
 
     @property
+    def cost_difference(self) -> Estimate | None:
+        """That cost minus the one of `compare`, or of a log's suggestions; else None."""
+        return self.figures.difference and self.figures.difference.cost
+
+    @property
     def weak_classes(self) -> list[Any]:
         """The classes whose recall is clearly far below the accuracy, the lowest first."""
         return list(self.figures.weak_classes)

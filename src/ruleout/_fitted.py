@@ -24,7 +24,7 @@ from ruleout._labels.classes import class_array
 from ruleout._labels.evidence import among_candidates
 from ruleout._labels.labels import Labels
 from ruleout._learners.predictors import Member, ensemble_logits
-from ruleout._messages import check_lengths, check_number
+from ruleout._messages import check_lengths, check_number, warn
 from ruleout._metrics.costs import decide
 from ruleout._model import Model
 from ruleout.errors import InputError
@@ -100,7 +100,7 @@ class Fitted:
             >>> model.predict([[0.5]], labels=["small"]).tolist()
             ['large']
         """
-        check_confidence(min_confidence)
+        check_confidence(min_confidence, costs)
         each = [(one.predictions, one.confidence) for one in self._watched(X, labels, costs)]
         columns, confidence = map(np.concatenate, zip(*each, strict=True))
         names, unsure = self.classes_[columns], confidence < min_confidence
@@ -250,6 +250,8 @@ class Fitted:
         return np.asarray(np.isin(np.hstack(each), known).any(axis=0))
 
 
-def check_confidence(least: Any) -> None:
+def check_confidence(least: Any, costs: Any) -> None:
     """Refuse a `min_confidence` that is no probability."""
     check_number("--min-confidence", least, "a probability from 0 to 1", lambda p: 0 <= p <= 1)
+    if least and costs is not None:
+        warn("--min-confidence drops the rows that the costs changed, as their confidence is low.")

@@ -66,8 +66,14 @@ def test_evaluate_gives_the_cost_of_those_predictions(ruleout, rare):
     assert result["cost"]["value"] == pytest.approx(real)
     assert result["accuracy"] == pytest.approx(np.mean(rare.truth == rare.cheapest))
     assert result["comparison"]["cost"]["value"] == pytest.approx(COSTS[rare.truth, 1].mean())
-    assert f"The mean cost a row is {real:.3g} (95%" in Path("r.html").read_text()
-    assert ruleout("evaluate", *given, rare.files[0]).out.count(f"a row is {real:.3g} (95%") == 2
+    gap, verdict = result["comparison"]["cost_difference"], result["comparison"]["verdict"]
+    assert gap["value"] == pytest.approx(real - COSTS[rare.truth, 1].mean())
+    assert "better than the column 'old': the difference in mean cost" in verdict
+    assert "the difference in mean cost" in Path("r.html").read_text()
+    assert result["dearest"].startswith("The dearest mistake, taking 'yew' for 'fern', costs 12.")
+    printed = f"a row is {result['cost']['value']:.3g} (95%"  # `real` may lie on a tie.
+    assert f"The mean cost {printed}" in Path("r.html").read_text()
+    assert ruleout("evaluate", *given, rare.files[0]).out.count(printed) == 2
     column = ruleout("estimate", *given[1:-1], "--predictions", "old", "--json").json
     assert column["cost"] == result["comparison"]["cost"]
 
@@ -138,3 +144,12 @@ def test_an_earlier_model_says_that_it_has_no_shortlists_per_class(version):
     model = package.load(Path(__file__).parents[1] / f"classifier/saved/v{version}/cpe.ruleout")
     with pytest.raises(InputError, match=r"shortlists per class.*Fit it anew"):
         model.predict_sets(np.zeros((1, 3)), per_class=True)
+
+
+def test_predict_says_how_it_read_the_costs_and_what_a_threshold_drops(ruleout, rare):
+    plain = ruleout("predict", *rare.given, "-o", "out.csv").err
+    assert plain.strip() == "The dearest mistake, taking 'yew' for 'fern', costs 12."
+    given = "predict", *rare.given, "--min-confidence", 0.5, "-o", "out.csv"
+    assert "drops the rows that the costs changed" in ruleout(*given).err
+    with pytest.warns(RuleOutWarning, match="drops the rows that the costs changed"):
+        rare.model.predict(rare.rows, min_confidence=0.5, costs=COSTS)

@@ -124,3 +124,36 @@ def test_a_class_is_weak_if_clearly_far_below_the_accuracy(rows, hits, weak):
     found = ruleout.estimate(y, ["a"] * (4000 + rows - hits) + ["b"] * hits)
     assert found.weak_classes == weak
     assert ("far below the accuracy for 'b', 50.0% (95%" in repr(found)) == bool(weak)
+
+
+def test_a_comparison_goes_by_the_cost():
+    # Of 1,000 rows, the model alone takes 100 a for b, at 1, and the other 50 b for a, at 10.
+    y, costs = ruleout.labels(is_=["a"] * 900 + ["b"] * 100), {"a": 1, "b": 10}
+    first, second = ["a"] * 800 + ["b"] * 200, ["a"] * 950 + ["b"] * 50
+    found = ruleout.estimate(y, first, compare=second, costs=costs)
+    gap, margin = found.cost_difference, 1.96 * np.sqrt((0.1 * 1 + 0.05 * 100 - 0.4**2) / 1000)
+    assert (gap.value, found.difference.value) == pytest.approx((-0.4, -0.05))
+    assert (gap.low, gap.high) == pytest.approx((-0.4 - margin, -0.4 + margin), abs=0.02)
+    text = repr(found)
+    assert "is better than the second model: the difference in mean cost a row is -0.4 (" in text
+    assert "The difference in accuracy is -5.0 points" in text
+    assert "The dearest mistake, taking 'b' for 'a', costs 10. The recall of 'b' is 100.0%" in text
+    assert "The precision of 'b' is 50.0%" in text
+    assert "is worse" in repr(ruleout.estimate(y, second, compare=first, costs=costs))
+    assert "can't tell" in repr(ruleout.estimate(y, first, compare=second, costs=[1, 2]))
+    assert "is worse" in repr(plain := ruleout.estimate(y, first, compare=second))
+    assert plain.cost_difference is None
+
+
+@pytest.mark.parametrize("label", [drawn, a_fifth_wrong, corrected_log, explored_log])
+def test_weak_labels_find_the_real_difference_in_cost(label):
+    rng = np.random.default_rng(2)
+    truth = rng.choice(4, 20_000, p=[0.4, 0.3, 0.2, 0.1])
+    first, second, y = guess(truth, 0.8, rng), guess(truth, 0.5, rng), label(truth, rng)[0]
+    gap = ruleout.estimate(y, NAMES[first], compare=NAMES[second], costs=COSTS).cost_difference
+    assert gap.low < (COSTS[truth, first] - COSTS[truth, second]).mean() < gap.high < 0
+
+
+def test_the_dearest_class_may_have_no_rows():
+    y = ruleout.labels(is_=[*"ab"] * 9, classes=[*"abc"])
+    assert "taking 'c' for 'a', costs 9." in repr(ruleout.estimate(y, [*"ab"] * 9, costs=[1, 1, 9]))

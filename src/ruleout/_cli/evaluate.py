@@ -144,8 +144,10 @@ def _evaluation_fields(figures: "Figures") -> dict[str, Any]:
     }
     if figures.difference and figures.other:
         gap = estimate_fields(figures.difference, "difference")
+        if cost := figures.difference.cost:
+            gap["cost_difference"] = _figure(cost) | {"basis": cost.basis}
         fields["comparison"] = gap | _class_fields(figures.other)
-    return fields | _class_fields(figures)
+    return fields | _class_fields(figures) | ({"dearest": figures.dearest} if figures.cost else {})
 
 
 def _class_fields(figures: "Figures") -> dict[str, Any]:

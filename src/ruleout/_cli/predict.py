@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from ruleout._cli import options
-from ruleout._cli.output import check_outputs, report_written, say_result
+from ruleout._cli.output import check_outputs, report_written, say_result, tell
 from ruleout._data.options import ColumnOptions
 from ruleout._messages import listed, plural, warn
 from ruleout.errors import InputError
@@ -63,9 +63,10 @@ def predict(
     from ruleout._fitted import Fitted, check_confidence
     from ruleout._io.cells import from_values
     from ruleout._io.write import write_table
+    from ruleout._metrics.costs import dearest_mistake
     from ruleout._model import read
 
-    check_confidence(min_confidence)
+    check_confidence(min_confidence, costs)
     if per_class and coverage is None:
         raise InputError("--per-class is for shortlists. Give their --coverage too, such as 0.95.")
     if labels.skip_unreadable:
@@ -81,6 +82,8 @@ def predict(
     unfamiliar = UnfamiliarRows(fitted.stored_.familiarity)
     dataset = fitted.view_dataset(opened(data, labels, ColumnOptions(id=id), sheet, encoding, None))
     classes, matrix = fitted.classes_.tolist(), read_costs(costs, fitted.classes_)
+    if matrix is not None:
+        tell(dearest_mistake(matrix, classes)[1])
     fields: dict[str, Any] = {"rows": 0, "columns": [], "abstained": 0}
     names, listed_in_all = from_values([*classes, None]), list[int]()
 

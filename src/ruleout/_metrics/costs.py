@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ruleout._arrays import Floats, Ints
+from ruleout._messages import shown
 from ruleout._metrics.accuracy import WIDEST_USEFUL, Estimate, Measurement
 from ruleout._metrics.indicators import Indicators
 
@@ -14,6 +15,13 @@ from ruleout._metrics.indicators import Indicators
 def decide(p: Floats, costs: Floats | None, allowed: Any = True) -> Ints:
     """Each row's likeliest class; with `costs`, the `allowed` one of least expected cost."""
     return p.argmax(axis=1) if costs is None else np.where(allowed, p @ costs, np.inf).argmin(1)
+
+
+def dearest_mistake(costs: Floats, classes: Any) -> tuple[str, str]:
+    """Its true class, and a sentence that shows which way round the costs were read."""
+    row, column = divmod(np.where(np.eye(len(costs)), -np.inf, costs).argmax(), len(costs))
+    mistake = f"taking {shown(name := str(classes[row]))} for {shown(str(classes[column]))}"
+    return name, f"The dearest mistake, {mistake}, costs {costs[row, column]:,.12g}."
 
 
 @dataclass(frozen=True)
@@ -26,7 +34,8 @@ class Cost(Estimate):
     @property
     def is_too_wide(self) -> bool:
         """As for an accuracy, in cheapest mistakes, unless it is good to a factor of two."""
-        return self.high - self.low > max(WIDEST_USEFUL * self.unit, self.low - self.least)
+        size = max(self.low - self.least, self.least - self.high)
+        return self.high - self.low > max(WIDEST_USEFUL * self.unit, size)
 
     def _number(self, cost: float) -> str:
         return f"{float(f'{cost:.3g}'):,.12g}"
@@ -37,7 +46,10 @@ class Cost(Estimate):
 
 
 def mean_cost(measurement: Measurement, costs: pd.DataFrame) -> Cost:
-    """Scaled to run from 1 down to 0, a cost is an accuracy with partial credit."""
+    """Scaled to run from 1 down to 0, a cost is an accuracy with partial credit.
+
+    Of two sets of predictions, it is the first's cost minus the second's.
+    """
     names, whole = [*map(str, measurement.design.indicators.y.classes)], costs.to_numpy()
     least, most, extra = whole.min(), whole.max(), whole - whole.diagonal()[:, None]
     credit = (most - costs.loc[names, names].to_numpy()) / (most - least)
@@ -47,8 +59,8 @@ def mean_cost(measurement: Measurement, costs: pd.DataFrame) -> Cost:
     ]
     best = Measurement.best(options, measurement.predictions) if options else measurement
     share = best.estimate  # Votes give no options, and so no figure.
-    shares = [share.value or 0, share.high, share.low]
-    value, low, high = np.interp(shares, [0, 1], [most, least]).tolist()
+    shares, is_one = [share.value or 0, share.high, share.low], len(best.predictions) == 1
+    value, low, high = (most * is_one - (most - least) * np.array(shares)).tolist()
     value, unit = None if share.value is None else value, extra[extra > 0].min()
     return Cost(value, low, high, share.basis, share.rows, least=least, unit=unit)
 

@@ -12,7 +12,7 @@ from ruleout._labels.labels import Labels
 from ruleout._messages import shown
 from ruleout._metrics.accuracy import Estimate, Measurement, measure
 from ruleout._metrics.classes import ClassEstimates, by_class
-from ruleout._metrics.costs import Cost, mean_cost
+from ruleout._metrics.costs import Cost, dearest_mistake, mean_cost
 from ruleout._metrics.difference import Difference, compare
 from ruleout._metrics.sampling import BanditFeedback
 
@@ -64,7 +64,7 @@ class Figures:
             return own
         how = {key: how.get(key) for key in ("selection", "label_model")}
         rows, how["selective"] = np.flatnonzero(others.notna()), own.measurement.selective
-        gap, second = compare(y[rows], predictions[rows], others.to_numpy()[rows], **how)
+        gap, second = compare(y[rows], predictions[rows], others.to_numpy()[rows], costs, **how)
         gap = replace(gap, rival=others.name or gap.rival)
         return replace(own, difference=gap, other=cls(second, costs=costs))
 
@@ -100,13 +100,24 @@ class Figures:
         return {name: recalls[name] for name in weak.index.tolist()}
 
     @property
+    def dearest(self) -> str:
+        """The dearest mistake, if there are costs, and how well its true class is found."""
+        if self.costs is None:
+            return ""
+        name, text = dearest_mistake(self.costs.to_numpy(), self.costs.index)
+        for key in ("recall", "precision"):
+            if one := {str(c): one for c, one in self.of_classes(key).items()}.get(name):
+                text += f" The {key} of {shown(name)} is {one.phrase()}."
+        return text
+
+    @property
     def remarks(self) -> list[str]:
-        """A sentence on any cost, and one on any weak classes."""
+        """What is to be said of any costs, and of any weak classes."""
         weak = [f"{shown(name)}, {one.phrase()}" for name, one in self.weak_classes.items()]
         more = f"; and {len(weak) - _MOST_NAMED:,} more" if weak[_MOST_NAMED:] else ""
         hint = "" if self.cost else " If missing a class costs more, say so with --costs."
         text = f"Recall is far below the accuracy for {'; '.join(weak[:_MOST_NAMED])}{more}.{hint}"
-        return [str(one) for one in (self.cost, weak and text) if one]
+        return [str(one) for one in (self.cost, self.dearest, weak and text) if one]
 
     @property
     def predicted(self) -> pd.Series:
