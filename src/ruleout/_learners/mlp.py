@@ -19,17 +19,19 @@ _DROPOUT, _NOISE, _RATE = 0.2, 0.1, 0.01
 _DECAYS = (1.0, 6.0)
 _STEPS_AT_10_000_ROWS = 1200
 _REFIT_SEEDS = 2
-# On more rows, a second decay or seed changes little.
 _MANY_ROWS = 25_000
 
 
-def schedule_for(problem: Problem, examples: int, decays: list[float]) -> Schedule:
-    """A cycle whose length suits the rows. A decay is in units of one over the cycle's length."""
+def schedule_for(problem: Problem, examples: int, decays: list[float], merged: int = 1) -> Schedule:
+    """A cycle whose length suits the rows. A decay is in units of one over the cycle's length.
+
+    So many steps are `merged` into one, with a larger batch and rate, which is quicker.
+    """
     options = problem.options
     batch = options.batch_size or (256 if examples > 5000 else 128)
     steps = min(_STEPS_AT_10_000_ROWS, 100 + examples) * max(1, examples / 10_000) ** 0.6
     epochs = options.epochs or max(2, round(steps / math.ceil(examples / batch)))
-    rate = options.learning_rate or _RATE
+    batch, rate = batch * merged, options.learning_rate or _RATE * merged**0.5
     length = rate * epochs * math.ceil(examples / batch) / 2
     decays = [min(decay / length, 0.5 / rate) for decay in decays]
     return make_schedule(problem, epochs, batch, [rate], decays)
@@ -53,7 +55,8 @@ def _train_runs(
     hidden = _HIDDEN_IN_FOLDS if len(problem.folds) > 1 else _HIDDEN_ALONE
     model = make_mlps(problem, x, len(decays), hidden)
     objective = Likelihood(problem, rows, model.device, seen)
-    trainer = Trainer(model.stack, objective, schedule_for(problem, len(rows), decays))
+    merged = 1 if problem.options.batch_size else min(len(rows) // _MANY_ROWS + 1, 4)
+    trainer = Trainer(model.stack, objective, schedule_for(problem, len(rows), decays, merged))
     curve: list[Floats] = []
     # The penalty starts strong, and is gone halfway.
     objective.collapse_penalty = first = 3 * problem.collapse_penalty
@@ -66,7 +69,7 @@ def _train_runs(
 
 def train_mlp(problem: Problem, x: Matrix) -> Trained:
     hurried = problem.deadline.left < 30 or not problem.validation.size
-    single = hurried or len(x) > _MANY_ROWS or problem.options.weight_decay is not None
+    single = hurried or problem.options.weight_decay is not None
     decays = [math.sqrt(math.prod(_DECAYS))] if single else list(_DECAYS)
     runs = np.arange(len(decays) * len(problem.folds)).reshape(len(decays), -1)
     each_run = [decay for decay in decays for _ in problem.folds]
