@@ -27,6 +27,7 @@ from ruleout._messages import check_lengths, recording, shown, warn
 from ruleout._metrics.accuracy import Estimate
 from ruleout._metrics.classes import ClassEstimates
 from ruleout._metrics.costs import decide
+from ruleout._metrics.difference import Difference
 from ruleout._metrics.figures import Figures
 from ruleout._metrics.predictions import learn_errors
 from ruleout._metrics.sampling import MOST_ROWS, has_covariate_shift
@@ -229,19 +230,14 @@ class Evaluation:
         return self.figures.estimate
 
     @property
-    def difference(self) -> Estimate | None:
-        """That accuracy minus the one of `compare`, or of a log's suggestions; else None."""
+    def difference(self) -> Difference | None:
+        """That accuracy minus any of `compare` or a log's suggestions; its `cost` likewise."""
         return self.figures.difference
 
     @property
     def cost(self) -> Estimate | None:
         """The mean cost a row, with `costs`; else None."""
         return self.figures.cost
-
-    @property
-    def cost_difference(self) -> Estimate | None:
-        """That cost minus the one of `compare`, or of a log's suggestions; else None."""
-        return self.figures.difference and self.figures.difference.cost
 
     @property
     def weak_classes(self) -> list[Any]:

@@ -82,7 +82,7 @@ def test_a_class_that_the_model_lacks_needs_its_cost(rare):
     y, rows = package.labels(is_=["elm", "fern"]), pd.DataFrame({"size": [0.0, 0.1]})
     costs = {"fern": 1, "oak": 1, "yew": 12}
     assert package.evaluate(rare.model, rows, y, costs=costs | {"elm": 7}).cost.value == 3.5
-    with pytest.raises(InputError, match="It lacks 'elm'"):
+    with pytest.raises(InputError, match="no cost for 'elm'"):
         package.evaluate(rare.model, rows, y, costs=costs)
 
 

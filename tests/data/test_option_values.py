@@ -66,6 +66,8 @@ MISSING = [[0, 1, 1], [2.5, 0, 2.5], [10, 10, 0]]
         ",a,b,c,d\na,0,1,1,7\nb,2.5,0,2.5,7\nc,10,10,0,7\nd,7,7,7,0",
         "0,1,1\n2.5,0,2.5\n10,10,0",
         "c,10\na,1\nb,2.5",
+        "c,a,b\n10,1,2.5",
+        ";A;B;C\ncost;1;2,5;10",
         "Costs of a miss\n\nclass;cost\nA;1\n\nB;2,5\nC;10\n",
         "class,why,cost\na,cheap,1\nb,,2.5\nc,kills 3 cows,10",
         "cost,class\n$1,a\n$2.50,b\n$10,c",
@@ -74,6 +76,12 @@ MISSING = [[0, 1, 1], [2.5, 0, 2.5], [10, 10, 0]]
 def test_costs_in_a_file(tmp_path, text):
     (tmp_path / "costs.csv").write_text(text)
     np.testing.assert_allclose(read_costs(tmp_path / "costs.csv", CLASSES), MISSING)
+
+
+def test_a_thousand_among_semicolons(tmp_path):
+    (path := tmp_path / "costs.csv").write_text("class;cost\na;100\nb;100\nc;1.000\n")
+    with pytest.warns(RuleOutWarning, match="row 4, column 'cost'.*thousands"):
+        assert read_costs(path, CLASSES).max(axis=1).tolist() == [100, 100, 1000]
 
 
 def test_a_title_above_costs_is_no_sign_of_a_cut_file(tmp_path, recwarn):
@@ -96,6 +104,8 @@ def test_a_title_above_costs_is_no_sign_of_a_cut_file(tmp_path, recwarn):
         {"c": {"a": 10, "b": 10}, "a": {"b": 1, "c": 1}, "b": {"a": 2.5, "c": 2.5}},
         pd.Series({"c": 10, "a": 1, "b": 2.5}),
         pd.DataFrame(MISSING),
+        pd.DataFrame({"c": [10], "a": [1], "b": [2.5]}),
+        pd.DataFrame(MISSING, CLASSES, CLASSES).to_dict("index"),
         pd.DataFrame(MISSING, columns=CLASSES),
         pd.DataFrame(MISSING, CLASSES, CLASSES).iloc[::-1, [1, 2, 0]],
         pd.DataFrame({"class": ["c", "a", "b"], "cost": [10, 1, 2.5]}),
@@ -119,18 +129,24 @@ def test_costs_of_the_classes_0_and_1(tmp_path, text):
 @pytest.mark.parametrize(
     ("costs", "message"),
     [
-        ("a,1\nb,2\ncc,3", "It lacks 'c'"),
-        ("a,1\nb,2\nc,3\nc,4", "once each"),
-        ("a,1\nb,\nc,3", "taking 'b' for 'a' must cost a number"),
-        ("a,1\nb,2\nc,-3", "taking 'c' for 'a' .* no less than the 0"),
+        ("a,1\nb,2\ncc,3", "has no cost for 'c'"),
+        ("class,cost\nc,10", "has no cost for 'a', 'b'"),
+        ("a,b\n1,2", "has no cost for 'c'"),
+        (",a,b,c\na,0,1,1\nb,1,0,1", "has no cost for 'c'"),
+        (",a,b\na,0,1\nb,1,0\nc,1,1", "has no cost for 'c'"),
+        ("a,b,c\n1,2,-3", "missing 'c' is '-3'"),
+        ([1, 2], r"'c'. It is \[1, 2\].$"),
+        ("a,1\nb,2\nc,3\nc,4", "names 'c' more than once"),
+        ("a,1\nb,\nc,3", "missing 'b' is empty"),
+        ("a,1\nb,2\nc,-3", "missing 'c' is '-3'"),
         ("1,0,0\n0,1,0\n0,0,1", "taking 'a' for 'b' .* no less than the 1"),
         ("a,1\nb,2\nc,inf", "row 3.* infinite"),
         ("a,0\nb,0\nc,0", "no mistake costs anything"),
         ("0,1\n1,0", r"shape \(2, 2\)"),
-        ({"a": 1, "b": 2}, "It lacks 'c'"),
+        ({"a": 1, "b": 2}, "^costs has no cost for 'c'"),
         ({}, "costs"),
         (np.ones((2, 3)), "a row for each of 'a', 'b', 'c'"),
-        (3, "costs must be a file"),
+        (3, "costs must be a file.* It is 3.$"),
     ],
 )
 def test_bad_costs_are_refused(tmp_path, costs, message):

@@ -131,7 +131,7 @@ def test_a_comparison_goes_by_the_cost():
     y, costs = ruleout.labels(is_=["a"] * 900 + ["b"] * 100), {"a": 1, "b": 10}
     first, second = ["a"] * 800 + ["b"] * 200, ["a"] * 950 + ["b"] * 50
     found = ruleout.estimate(y, first, compare=second, costs=costs)
-    gap, margin = found.cost_difference, 1.96 * np.sqrt((0.1 * 1 + 0.05 * 100 - 0.4**2) / 1000)
+    gap, margin = found.difference.cost, 1.96 * np.sqrt((0.1 * 1 + 0.05 * 100 - 0.4**2) / 1000)
     assert (gap.value, found.difference.value) == pytest.approx((-0.4, -0.05))
     assert (gap.low, gap.high) == pytest.approx((-0.4 - margin, -0.4 + margin), abs=0.02)
     text = repr(found)
@@ -142,7 +142,7 @@ def test_a_comparison_goes_by_the_cost():
     assert "is worse" in repr(ruleout.estimate(y, second, compare=first, costs=costs))
     assert "can't tell" in repr(ruleout.estimate(y, first, compare=second, costs=[1, 2]))
     assert "is worse" in repr(plain := ruleout.estimate(y, first, compare=second))
-    assert plain.cost_difference is None
+    assert plain.difference.cost is None
 
 
 @pytest.mark.parametrize("label", [drawn, a_fifth_wrong, corrected_log, explored_log])
@@ -150,7 +150,7 @@ def test_weak_labels_find_the_real_difference_in_cost(label):
     rng = np.random.default_rng(2)
     truth = rng.choice(4, 20_000, p=[0.4, 0.3, 0.2, 0.1])
     first, second, y = guess(truth, 0.8, rng), guess(truth, 0.5, rng), label(truth, rng)[0]
-    gap = ruleout.estimate(y, NAMES[first], compare=NAMES[second], costs=COSTS).cost_difference
+    gap = ruleout.estimate(y, NAMES[first], compare=NAMES[second], costs=COSTS).difference.cost
     assert gap.low < (COSTS[truth, first] - COSTS[truth, second]).mean() < gap.high < 0
 
 

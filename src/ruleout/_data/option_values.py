@@ -179,7 +179,7 @@ def _table_of(costs: Any, classes: list[str]) -> Table:
     except (TypeError, ValueError, AttributeError) as error:
         raise InputError(
             "costs must be a file, a DataFrame, a mapping, or an array with a row for each of "
-            f"{listed(classes)}: {error}"
+            f"{listed(classes)}. It is {shown(costs)}."
         ) from error
     if frame.empty:
         raise InputError(f"costs is empty. Give a cost for each of {listed(classes)}.")
@@ -192,30 +192,51 @@ def _table_of(costs: Any, classes: list[str]) -> Table:
 def read_matrix(table: Table, classes: list[str], or_pairs: bool = False) -> Floats:
     """A square of numbers. The classes' names may stand above it or to its left, in any order.
 
-    With `or_pairs`, a class and a number stand for a row of that number, with 0 on the diagonal.
+    With `or_pairs`, a class and one number stand for a row of that number, with 0 on the diagonal.
     """
     above, k = [list(table.columns)] if table.named else [], len(classes)
     grid = np.array([*above, *np.transpose([table.text(n).to_pylist() for n in table.columns])])
     pairs = _find_pairs(grid, classes) if or_pairs else None
+    is_bare = grid.shape == (k, k) and all(map(str.isdecimal, classes))
+    if or_pairs and not (pairs or is_bare) and len(grid) == 2 and _find_pairs(grid.T, classes):
+        tall = frame_table(pd.DataFrame(grid.T, columns=["class", "cost"]))
+        return read_matrix(replace(tall, file=table.file, separator=table.separator), classes, True)
     columns, rows = pairs or (_find_headings(grid, classes), _find_headings(grid.T, classes))
     if columns is not None and rows is None and grid.shape == (k + 1, k):
         rows = columns + 1
     elif rows is not None and columns is None and grid.shape == (k, k + 1):
         columns = rows + 1
     if columns is not None and rows is not None:
-        table = table.take(rows - len(above)).only(np.array(list(table.columns))[columns].tolist())
+        cells = [*(table := table.take(rows - len(above))).columns.values()]
+        names = zip(["cost"] if pairs else classes, columns, strict=True)
+        table = replace(table, columns={name: cells[column] for name, column in names})
     elif above or (np.char.strip(grid, "0123456789.,eE+-% ") != "").any():
-        named = {*match_spellings({*grid[0], *grid[:, 0]}, classes).values()}
-        lacking = [name for name in classes if named and name not in named]
+        if or_pairs:
+            _check_each_once(table.file, grid, classes)
         raise InputError(
             f"{table.file} must hold only numbers, or have the classes {listed(classes)} above "
             f"them or to their left, once each. Its first row is {listed(grid[0].tolist())}, and "
             f"its first column {listed(grid[:, 0].tolist())}."
-            + (f" It lacks {listed(lacking)}." if lacking else "")
         )
     numbers = parse_columns(table, {name: ColumnFormat("number") for name in table.columns})
     matrix = np.column_stack([values for values, _ in numbers.values()])
+    for row in np.flatnonzero(~(matrix >= 0))[:1] if pairs else ():
+        name, cell = shown(classes[row]), table.text("cost")[row].as_py()
+        cost = f"the cost of missing {name} is {shown(cell) if cell else 'empty'}"
+        raise InputError(f"{table.file}: {cost}. Give a number of 0 or more.")
     return np.where(np.eye(k), 0, matrix) if pairs else matrix
+
+
+def _check_each_once(file: str, grid: Array, classes: list[str]) -> None:
+    """Refuse costs whose names, to their left or above, lack a class or repeat one."""
+    lines = grid[:, 0].tolist(), grid[0].tolist()
+    each = [Counter(filter(None, map(match_spellings(one, classes).get, one))) for one in lines]
+    # A lone name may only be where the other line starts.
+    for counts in [one for one in each if one.total() > 1] or filter(None, each):
+        if twice := [name for name, count in counts.items() if count > 1]:
+            raise InputError(f"{file} names {listed(twice)} more than once. Give each class once.")
+        if lacking := [name for name in classes if name not in counts]:
+            raise InputError(f"{file} has no cost for {listed(lacking)}. Every class needs one.")
 
 
 def _find_pairs(grid: Array, classes: list[str]) -> tuple[Ints, Ints] | None:

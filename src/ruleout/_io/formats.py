@@ -174,7 +174,9 @@ class _Column:
         usual, semicolons = self.format.decimal, self.table.separator == ";"
         if usual and (self.format.grouped or (commas if usual == "," else points).any()):
             return usual
-        mark = "," if commas.any() and semicolons else "."
+        # Whatever writes 100 with no decimals wouldn't write 1 as 1.000.
+        groups = matches(text, r"\.\d\d0\b").any() and matches(text, r"^[^.]*\d[^.]*$").any()
+        mark = "," if semicolons and (commas.any() or groups) else "."
         if (doubtful := commas if commas.any() else points & semicolons).any():
             meaning = "decimals" if (mark == ",") == commas.any() else "thousands"
             warn(

@@ -46,10 +46,7 @@ class Cost(Estimate):
 
 
 def mean_cost(measurement: Measurement, costs: pd.DataFrame) -> Cost:
-    """Scaled to run from 1 down to 0, a cost is an accuracy with partial credit.
-
-    Of two sets of predictions, it is the first's cost minus the second's.
-    """
+    """Scaled to run from 1 down to 0, a cost is an accuracy with partial credit, paired or not."""
     names, whole = [*map(str, measurement.design.indicators.y.classes)], costs.to_numpy()
     least, most, extra = whole.min(), whole.max(), whole - whole.diagonal()[:, None]
     credit = (most - costs.loc[names, names].to_numpy()) / (most - least)

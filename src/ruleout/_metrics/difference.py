@@ -26,11 +26,10 @@ class Difference(Estimate):
         low, high = (-self.cost.high, -self.cost.low) if self.cost else (self.low, self.high)
         if low > 0 or high < 0:
             verdict = f"The model is {'better' if low > 0 else 'worse'} than {self.rival}"
-        points = self.phrase(" points")
         if self.cost is None:
-            return f"{verdict}: its gain in accuracy is {points}."
+            return f"{verdict}: its gain in accuracy is {self.phrase(' points')}."
         cost = f"the difference in mean cost a row is {self.cost.phrase()}"
-        return f"{verdict}: {cost}. The difference in accuracy is {points}."
+        return f"{verdict}: {cost}. The difference in accuracy is {self.phrase(' points')}."
 
 
 def estimate_difference(y: Any, first: Any, second: Any, selection: Any = "uniform") -> Estimate:
