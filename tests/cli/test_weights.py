@@ -35,3 +35,10 @@ def test_a_bad_weight_is_refused_by_its_row(ruleout, cell):
     ROWS.assign(w=ROWS["w"].astype(str).mask(ROWS.index == 5, cell)).to_csv("rows.csv", index=False)
     assert "row 7, column 'w'" in ruleout(*FIT, status=2).err
     assert "row 7, column 'w'" in ruleout("check", *FIT[1:6], status=2).err
+
+
+def test_weights_that_are_all_zero_are_refused_by_their_column(ruleout):
+    ROWS.assign(w=0).to_csv("rows.csv", index=False)
+    said = ruleout(*FIT, status=2).err
+    assert "column 'w'" in said
+    assert "not all 0" in said

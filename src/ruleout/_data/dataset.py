@@ -270,8 +270,9 @@ class Dataset:
         items = np.flatnonzero(~self._set_aside)
         weights = first.reindex(items).to_numpy()
         lacking = items[np.isnan(weights) & (self.y is not None and self.y.labelled)]
-        why = "is no weight. Give each labelled row a number of 0 or more."
-        log.table.refuse_cells(name, (numbers < 0) | np.isin(log.items, lacking), why)
+        why = "is no weight. Give each labelled row a number of 0 or more, and not all 0."
+        wrong = numbers < 0 if (numbers > 0).any() else numbers <= 0
+        log.table.refuse_cells(name, wrong | np.isin(log.items, lacking), why)
         return np.nan_to_num(weights)
 
     def column(self, name: str, flag: str = "column()") -> Array:

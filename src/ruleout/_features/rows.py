@@ -116,8 +116,8 @@ def _array(x: Any) -> Array:
         numbers = all(isinstance(cell, int | float | list | tuple | np.generic) for cell in array)
         if len(array) and numbers and not isinstance(array[0], str):
             raise InputError(
-                "X is a 1-D array of numbers, or its rows differ in length. Reshape your data: "
-                "X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
+                "X is 1-D, or its rows differ in length. Pad rows to one length. Reshape your data "
+                "if 1-D: X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
             )
         return array[:, None]
     if array.ndim > 2 and array.dtype == object:
