@@ -68,7 +68,7 @@ def test_contradictions_are_weighed_or_refused():
         assert "statements seem wrong" in RuleOutClassifier().fit(x, y).summary_[0]
     with pytest.raises(InputError, match=r"Row 4 .* rule out every class"):
         RuleOutClassifier(label_errors=0).fit(x, y)
-    with pytest.raises(InputError, match="label-errors is auto"):
+    with pytest.raises(InputError, match="label-errors must be auto"):
         RuleOutClassifier(label_errors=1.5).fit(x, y)
 
 

@@ -267,7 +267,7 @@ def test_the_manual_makes_the_embeddings_that_the_graph_takes(exported, tmp_path
 
 
 def test_a_pool_of_linear_and_cnn_on_colour_images_that_it_shrinks(exported, pictures):
-    small, _, y = (part[:12] for part in pictures)
+    small, _, y = (part[:48] for part in pictures)
     x = np.stack([small, 255 - small, small // 2], axis=-1).repeat(9, axis=1).repeat(11, axis=2)
     cnn = fit(x, y, "cnn", "log", epochs=2)
     exported(pooled(fit(x, y, "linear"), cnn), x, images=x)
