@@ -40,7 +40,7 @@ class _PenalisedLoss:
         self.problem, self._rows = problem, flat(x).astype(np.float32, copy=False)
         self._centre = np.asarray(self._rows.mean(axis=0, dtype=np.float64), dtype=np.float32)
         if sparse.issparse(x):
-            self._axes: Floats = np.float32(1 / spread(x))
+            self._axes: Floats = np.asarray(1 / spread(x), dtype=np.float32)
             self._x, self._mean = self._rows * self._axes, self._centre * self._axes
             variances = (self._x * self._x).mean(axis=0) - self._mean**2
         else:
