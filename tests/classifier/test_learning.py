@@ -207,7 +207,8 @@ def test_pooling_recovers_the_weights_that_made_the_labels():
 def test_a_group_lies_in_one_fold(blobs, single):
     groups = np.random.default_rng(0).integers(40, size=300)
     folds = make_folds(blobs[2].shape, groups, 0, single)
-    assert len(folds) == (1 if single else 3)
+    assert len(folds) == (1 if single else 5)
+    assert len(make_folds((1000, 3), None, 0, single)) == (1 if single else 3)
     for fold in folds:
         assert not set(groups[fold]) & set(np.delete(groups, fold))
 

@@ -21,6 +21,7 @@ MOST_CELLS = 2**25
 CLEAR_GAIN = 0.5
 History: TypeAlias = dict[str, list[float]]
 MOST_VALIDATION_CELLS = 2**23
+_FEW_ROWS = 1000
 _MOST_ROWS_TO_CROSS_FIT, _MOST_CELLS_TO_CROSS_FIT = 25_000, 200_000
 
 
@@ -99,8 +100,8 @@ def make_folds(
 ) -> list[Ints]:
     """Three folds, or one if the rows are many. Too few rows give one empty fold.
 
-    A `single` fold is smaller, for a slow network that isn't refitted. With `always` there are
-    five, for predictions that are wanted for their own sake, and not only to choose by.
+    A `single` fold is smaller, for a slow network that isn't refitted. Few rows get five, and so
+    do any with `always`, for predictions that are wanted for their own sake.
     """
     n, k = shape
     places = shuffled_units(n, groups, [seed, 1])
@@ -109,7 +110,7 @@ def make_folds(
         count = min(max(0.05 * n, min(0.2 * n, enough)), 50_000, MOST_VALIDATION_CELLS / k)
         folds: list[Ints] = [np.flatnonzero(places < count / max(n, 1))]
     else:
-        count = 5 if always else 3
+        count = 5 if always or n < _FEW_ROWS else 3
         folds = [np.flatnonzero(np.floor(count * places) == fold) for fold in range(count)]
     folds = [fold for fold in folds if 0 < len(fold) < n]
     return folds if folds and n >= 10 else no_folds()
