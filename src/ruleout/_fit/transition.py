@@ -61,7 +61,7 @@ class _JointLikelihood(Likelihood):
         self.parameters = [torch.zeros_like(self._start, requires_grad=True)]
         self.collapse_penalty: Tensor = self.first_penalty
         self._prior_labels = min(_PRIOR_LABELS, 0.1 * len(problem) / k**2)
-        self._draws = torch.tensor(draws, dtype=torch.float32, device=device)
+        self._draws = self._by_example(draws.T)
 
     def log_matrices(self) -> Tensor:
         return (self._start + self.parameters[0] * self._learns).log_softmax(-1)
@@ -72,10 +72,11 @@ class _JointLikelihood(Likelihood):
         diagonal = logs.diagonal(dim1=-2, dim2=-1)
         return -self._prior_labels * (logs.sum((-2, -1)) - diagonal.sum(-1))
 
-    def row_losses(self, p: Tensor, rows: Tensor) -> Tensor:
-        logs = self.log_matrices() @ self._draws[rows].T
+    def row_losses(self, p: Tensor, likelihoods: Tensor, examples: Tensor) -> Tensor:
+        logs = self.log_matrices() @ self._draws[examples].T
         top = logs.amax(-2).detach()
-        losses = super().row_losses(p * (logs - top[:, None]).exp() + 1e-9, rows) - top
+        joint = p * (logs - top[:, None]).exp() + 1e-9
+        losses = super().row_losses(joint, likelihoods, examples) - top
         entropy = -(p * (p + 1e-8).log()).sum(-2)
         prior = self.prior()[:, None] / len(self._rows)
         return losses + _ENTROPY_IN_TRAINING * self.collapse_penalty[:, None] * entropy + prior

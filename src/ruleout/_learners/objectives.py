@@ -15,6 +15,8 @@ from ruleout._messages import warn
 from ruleout._training.objective import LossObjective, Objective, decomposed
 from ruleout.errors import InputError
 
+_LEAST_SIZE = 1e-3  # Of a class in a batch, in rows.
+
 
 class Likelihood(Objective):
     """The mean negative log-likelihood of the labels of `rows`, which are the examples.
@@ -28,34 +30,50 @@ class Likelihood(Objective):
     ) -> None:
         super().__init__()
         self.collapse_penalty: float | Tensor = 0.0
-        self._problem, self._device = problem, device
-        self._rows = torch.as_tensor(rows, device=device)
-        self._seen = self._by_row(problem.weights[None] if seen is None else seen)
-        self._offset = None if problem.offset is None else self._by_row(problem.offset)
+        self._problem, self._rows, self._device = problem, rows, device
+        seen = problem.weights[None] if seen is None else seen
+        counts = np.count_nonzero(seen[:, rows], axis=1, keepdims=True).clip(1)
+        self._seen = self._by_example(seen * (len(rows) / counts))
+        self._offset = None if problem.offset is None else self._by_example(problem.offset)
         fits = len(problem) * problem.n_classes <= 8 * MOST_CELLS
-        self._likelihoods = self._by_row(problem.likelihoods) if fits else None
+        self._likelihoods = self._by_example(problem.likelihoods) if fits else None
 
     def __call__(self, z: Tensor, examples: Tensor) -> Tensor:
-        rows = self._rows[examples]
-        if self._offset is not None:
-            z = z + self._offset[rows].T
-        values = self.row_losses(p := z.softmax(-2), rows)
-        counts = self._seen[rows].T
-        mean = (values * counts).sum(-1) / (counts > 0).sum(-1).clamp(min=1)
-        if isinstance(self.collapse_penalty, float) and not self.collapse_penalty:
-            return mean
-        return mean - self.collapse_penalty * (p.sum(-1) + 1e-3).log().mean(-1)
+        p, likelihoods, weights = self._batch(z, examples)
+        fit = (self.row_losses(p, likelihoods, examples) * weights).sum(-1)
+        return fit - self.collapse_penalty * (p.sum(-1) + _LEAST_SIZE).log().mean(-1)
 
-    def row_losses(self, p: Tensor, rows: Tensor) -> Tensor:
-        if self._likelihoods is not None:
-            likelihoods = self._likelihoods[rows].T.contiguous()
-        else:
-            batch = self._problem.evidence[rows.cpu().numpy()].likelihoods
-            likelihoods = torch.from_numpy(batch).to(self._device)
+    def differentiate(self, z: Tensor, examples: Tensor) -> tuple[Tensor, ...]:
+        """Written out, as autograd takes longer than a small network's products do."""
+        if self.parameters:
+            return super().differentiate(z, examples)
+        p, likelihoods, weights = self._batch(z, examples)
+        totals = (joint := p * likelihoods).sum(-2, keepdim=True)
+        losses = -(totals[:, 0].log() * weights).sum(-1)
+        gradient = torch.addcdiv(p, joint, totals, value=-1).mul_(weights[:, None])
+        if self.collapse_penalty:
+            sizes = p.sum(-1, keepdim=True).add_(_LEAST_SIZE)
+            pull = self.collapse_penalty / p.shape[-2] / sizes
+            gradient.addcmul_(p, pull.mT @ p - pull)
+            losses -= self.collapse_penalty * sizes.log().mean((-2, -1))
+        return losses, gradient
+
+    def row_losses(self, p: Tensor, likelihoods: Tensor, examples: Tensor) -> Tensor:
         return -(p * likelihoods).sum(-2).log()
 
-    def _by_row(self, values: Floats) -> Tensor:
-        return torch.tensor(np.ascontiguousarray(values.T, np.float32), device=self._device)
+    def _batch(self, z: Tensor, examples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The probabilities (R, K, B), the labels' likelihoods, and each row's weight."""
+        if self._offset is not None:
+            z = z + self._offset.index_select(0, examples).T
+        if self._likelihoods is not None:
+            likelihoods = self._likelihoods.index_select(0, examples).T.contiguous()
+        else:
+            batch = self._problem.evidence[self._rows[examples.cpu().numpy()]].likelihoods
+            likelihoods = torch.from_numpy(batch).to(self._device)
+        return z.softmax(-2), likelihoods, self._seen.index_select(0, examples).T / len(examples)
+
+    def _by_example(self, values: Floats) -> Tensor:
+        return torch.as_tensor(values.T[self._rows], dtype=torch.float32, device=self._device)
 
 
 class _BySource(Objective):

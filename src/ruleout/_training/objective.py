@@ -38,6 +38,11 @@ class Objective(ABC):
     def __call__(self, z: Tensor, examples: Tensor) -> Tensor:
         """Each run's loss (R,), from logits (R, K, B) for the examples at those positions."""
 
+    def differentiate(self, z: Tensor, examples: Tensor) -> tuple[Tensor, ...]:
+        """The losses, their gradient at the logits, and those of the `parameters`."""
+        losses = self(z.requires_grad_(), examples)
+        return losses.detach(), *torch.autograd.grad(losses.sum(), [z, *self.parameters])
+
     def before_epoch(self, epoch: int, epochs: int) -> None:  # noqa: B027
         """A hook for objectives that change from epoch to epoch."""
 

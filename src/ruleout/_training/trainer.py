@@ -249,17 +249,14 @@ class Trainer:
         z = self.stack.forward(x, (share, len(examples)) if share else None)
         if workers and share:
             z = workers.total([pad(z, (share.start, len(examples) - share.stop))])[0]
-        losses = objective(z.requires_grad_(), examples)
-        gradient, *objective_gradients = torch.autograd.grad(
-            losses.sum(), [z, *objective.parameters]
-        )
+        losses, gradient, *objective_gradients = objective.differentiate(z, examples)
         if workers:
             gradient = gradient[..., share] if share else gradient / workers.size
         gradients = self.stack.backward(gradient)
         self._adam.step(workers.total(gradients) if workers else gradients, scale)
         if objective_gradients:
             self._objective_adam.step([part.contiguous() for part in objective_gradients], scale)
-        return losses.detach()
+        return losses
 
     def _finished(self) -> bool:
         return self._epoch >= self.schedule.epochs or self._time_spent() >= 1
