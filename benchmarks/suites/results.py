@@ -60,7 +60,9 @@ def average(suite, rows):
 
 
 def machine():
-    """The processor's name."""
-    info = Path("/proc/cpuinfo")
-    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return re.sub(r"\(\w+\)| Processor", "", name[1] if name else platform.processor())
+    """The processor's name and family, as a cloud may give slow and quick ones the same name."""
+    if not (info := Path("/proc/cpuinfo")).exists():
+        return platform.processor()
+    facts = dict(re.findall(r"(model name|cpu family)\s*: (.*)", info.read_text()))
+    name = re.sub(r"\(\w+\)| Processor", "", facts.get("model name", platform.machine()))
+    return f"{name} (family {facts['cpu family']})" if "cpu family" in facts else name
