@@ -163,7 +163,7 @@ def test_true_labels_judge_and_overrule_the_rules(folder, cycles):
     model = RuleOutClassifier("finetune", encoder=folder, **QUICK | {"epochs": 4, "batch_size": 16})
     model.fit(*rules_and_true_labels(300, 100))
     (problem, true, _), (_, guessed, _) = cycles
-    held = set(problem.validation)
+    held = set(problem.validation[problem.validation_labels[1] > 0])
     assert held < set(range(100))
     assert set(true) == set(range(100)) - held
     assert set(guessed) & set(range(250, 300))

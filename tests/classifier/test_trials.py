@@ -29,8 +29,8 @@ def test_the_gain_is_a_paired_test_on_the_held_out_rows():
 
 def test_trees_stop_after_their_trial_only_where_they_add_nothing():
     rounds = [train_trees(problem(pool), X).history["step"][-1] for pool in (PERFECT, BLANK)]
-    assert rounds[0] == 10
-    assert rounds[1] >= 20
+    assert rounds[0] == 30
+    assert rounds[1] >= 60
 
 
 def test_trees_grow_where_no_column_varies_within_a_fold():
@@ -73,3 +73,31 @@ def test_a_plan_that_is_out_of_time_trains_only_the_first_family(monkeypatch):
     monkeypatch.setattr(Family, "train", watched)
     ruleout.plan(X, ruleout.simulate(TRUTH), time_limit=1e-6)
     assert trained == {"linear"}
+
+
+def test_a_kernel_that_the_trees_make_needless_gets_no_mlp():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (1200, 6))
+    noisy = (np.abs(x[:, 0]) > 0.5) ^ (rng.random(1200) < 0.1)
+    summary = RuleOutClassifier(label_errors=0).fit(x, ruleout.labels(is_=noisy)).summary_[-1]
+    assert summary.startswith("Model: trees")
+    assert "MLP" not in summary
+
+
+def test_a_refit_has_rounds_in_proportion_to_its_rows():
+    trained = train_trees(problem(None), X)
+    in_the_fold = trained.predictor.boosters[0].current_iteration()
+    refitted = trained.refit(Problem(problem(None).evidence), X)
+    assert refitted.boosters[0].current_iteration() == in_the_fold * 600 / 400
+
+
+@pytest.mark.parametrize("n_true", [60, 300])
+def test_true_labels_beat_many_rules_that_err_together(n_true):
+    """The rules' border is turned by 45°, so imitating them gets three rows in four right."""
+    x = np.random.default_rng(0).normal(size=(3000, 2))
+    truth, votes = (x[:, 0] > 0).astype(int), (x[:1000].sum(axis=1) > 0).astype(int)
+    by = [*map("rule {}".format, votes), *[None] * n_true]
+    y = ruleout.labels(is_=[*votes, *truth[:n_true]], by=by, item=[*range(1000), *range(n_true)])
+    model = RuleOutClassifier().fit(x[:1000], y)
+    assert np.mean(model.predict(x[1000:]) == truth[1000:]) > 0.9
+    assert "linear without the rules" in model.summary_[-1].partition("weighed")[0]

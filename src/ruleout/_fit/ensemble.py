@@ -31,9 +31,8 @@ from ruleout._messages import progress
 _LEAST_SHARE_OF_TIME = 0.25
 # In standard errors. With less from a kernel or an MLP, the classes' borders don't need both.
 _LARGE_GAIN = 3.0
-# As a share of all rows. So few more aren't worth training again for.
-_FEW_ROWS = 0.08
-_FEWEST_TO_JUDGE = 10  # In true labels.
+# A smaller share of rows that the members haven't seen isn't worth training again for.
+_SHARE_TO_REFIT_FOR = 0.08
 
 
 @dataclass(frozen=True)
@@ -88,13 +87,13 @@ class Ensemble:
     @property
     def can_retrain(self) -> bool:
         """Whether there is time to, and the learners would heed new evidence."""
-        seconds = sum(base.seconds for base in self.pooled if not base.family.once)
+        seconds = sum(base.seconds for base in self.pooled if not base.family.is_tuned)
         return 2 * seconds < self.problem.deadline.left and not self.problem.options.names_a_loss
 
     def can_refit(self, has_more_rows: bool, deadline: Deadline) -> bool:
         """Whether there are rows that the members haven't all seen, and time to train on them."""
         seconds = sum(base.seconds for base in self.pooled if base.trained.refit)
-        unseen = self.problem.validation.size > _FEW_ROWS * len(self.problem)
+        unseen = self.problem.validation.size > _SHARE_TO_REFIT_FOR * len(self.problem)
         return (has_more_rows or unseen) and 0 < seconds < deadline.left
 
     def with_evidence(self, evidence: Evidence) -> tuple["Ensemble", float]:
@@ -110,12 +109,12 @@ class Ensemble:
 
     def retrain(self, data: TrainingSet) -> "Ensemble":
         """A round of EM: the pooled families train again, in the same folds, and are pooled."""
-        kept = {base.family: base for base in self.pooled if base.family.once}
+        kept = {base.family: base for base in self.pooled if base.family.is_tuned}
         again = fit_learners([base.family for base in self.pooled], data, self.problem, kept)
         return replace(self, base_models=again)
 
     def refit(self, data: TrainingSet) -> list[Member]:
-        """The last step: no folds, all of `data`, the same weights. Costly members stay as is."""
+        """The last step: no folds, and all of `data`. Costly members stay as they are."""
         evidence = data.evidence(self.problem.evidence.label_model)
         offset = prior_logits(self.prior, data)
         problem = replace(self.problem, evidence=evidence, folds=no_folds(), offset=offset)
@@ -127,7 +126,9 @@ class Ensemble:
                     view = base.family.view_of(data.views)
                     own = replace(problem, unlabelled=partial(data.unlabelled, view))
                     predictor = base.trained.refit(own, data.features(view))
-                    members[turn] = replace(base.member, view=view, predictor=predictor)
+                    # With less penalty or more rounds, its logits are larger than its folds'.
+                    weight = base.weight / self.problem.growth**0.25
+                    members[turn] = Member(base.family.name, view, predictor, weight)
                 advance(1)
         return with_prior(members, self.prior)
 
@@ -137,7 +138,7 @@ class Ensemble:
             yield f"The time limit left no room for: {', '.join(self.untried)}."
         for name in sorted({name for member in self.members for name in encoders_in(member.view)}):
             yield f"Predicting needs the encoder {name}; --encoder none fits a model without one."
-        untuned = not any(base.family.once for base in self.base_models)
+        untuned = not any(base.family.is_tuned for base in self.base_models)
         if self.problem.options.model == "auto" and untuned and self.problem.views.text_encoder:
             yield "--model finetune trains the encoder too: slower, and often more accurate."
         prior = "" if self.prior is None else ", with the classes' names as a prior"
@@ -169,19 +170,17 @@ def fit_ensemble(
     first, *others = suitable
     families = [first, *_within_time(others, data, deadline.left - first.seconds(data.traits))]
     split = any(family.split for family in families)
-    prior = None if first.split and not first.once else fit_name_prior(data, evidence)
+    prior = None if first.split and not first.is_tuned else fit_name_prior(data, evidence)
     folds = make_folds(data.y.shape, data.groups, options.seed, split, cross_fit)
-    checked = folds[0][data.y.is_checked[folds[0]]]
-    if any(f.once for f in families) and checked.size and data.y[checked].worth >= _FEWEST_TO_JUDGE:
-        folds = [checked]  # A tuned encoder can imitate any rule, so rules are no judge of it.
-    elif first.once and len(checked) < len(folds[0]):
-        families = suitable = [first]  # They would favour whichever family imitates them best.
     n_categories = len(data.views.columns.categories)
     problem = Problem(evidence, options, folds, prior_logits(prior, data), deadline, n_categories)
     problem = replace(problem, prior=prior, views=data.views)
+    if first.is_tuned and problem.is_judged_by_rules:
+        families = suitable = [first]  # They would favour whichever family imitates them best.
     base_models = fit_learners(families, data, problem, {})
     tried = [base.family for base in base_models]
-    untried = [f.name for f in suitable if f not in tried and not _is_skipped(f, base_models)]
+    left = [family for family in suitable if family not in tried and deadline.seconds is not None]
+    untried = [family.name for family in left if not _is_skipped(problem, family, base_models)]
     return Ensemble(problem, base_models, prior, [family.name for family in tried], untried)
 
 
@@ -202,7 +201,7 @@ def fit_learners(
             in_time = not pace or _within_time([family], data, problem.deadline.left / pace)
             if family in kept:
                 base_models = _add_to_pool(problem, base_models, kept[family])
-            elif in_time and not _is_skipped(family, base_models):
+            elif in_time and not _is_skipped(problem, family, base_models):
                 share = 2 * usual[turn] / sum(usual[turn:])
                 deadline = problem.deadline.share(min(0.95, share if turn else max(share, 0.8)))
                 pool = _sum_logits(base_models, problem) if base_models else None
@@ -219,9 +218,13 @@ def _fit_family(family: Family, data: TrainingSet, problem: Problem) -> BaseMode
     return BaseModel(family, trained, trained.view or view, time.monotonic() - started)
 
 
-def _is_skipped(family: Family, earlier: list[BaseModel]) -> bool:
-    """Whether one `smooth` family has gained too little to try another."""
-    return family.smooth and any(b.family.smooth and b.gain < _LARGE_GAIN for b in earlier)
+def _is_skipped(problem: Problem, family: Family, earlier: list[BaseModel]) -> bool:
+    """Whether another `smooth` family gained little, or only what the trees give too."""
+    trial = next((base for base in earlier if base.family.smooth), None)
+    if not (family.smooth and trial):
+        return False
+    others = [base for base in earlier if base is not trial]
+    return trial.gain < _LARGE_GAIN or _gain(problem, _weigh(problem, others), trial) < CLEAR_GAIN
 
 
 def _within_time(families: list[Family], data: TrainingSet, seconds: float) -> list[Family]:
@@ -234,9 +237,17 @@ def _within_time(families: list[Family], data: TrainingSet, seconds: float) -> l
 
 
 def _add_to_pool(problem: Problem, earlier: list[BaseModel], new: BaseModel) -> list[BaseModel]:
-    """Measure a model's gain, and weigh all that gained clearly. The others get the weight 0."""
-    pool = _sum_logits(earlier, problem) if earlier else None
-    models = [*earlier, replace(new, gain=replace(problem, pool=pool).gain(new.trained.logits))]
+    new = replace(new, gain=_gain(problem, earlier, new), weight=0.0)
+    return _weigh(problem, [*earlier, new]) if new.gain >= CLEAR_GAIN else [*earlier, new]
+
+
+def _gain(problem: Problem, others: list[BaseModel], base: BaseModel) -> float:
+    pool = _sum_logits(others, problem) if others else None
+    return replace(problem, pool=pool).gain(base.trained.logits)
+
+
+def _weigh(problem: Problem, models: list[BaseModel]) -> list[BaseModel]:
+    """Fit the weights of those that gain clearly. The others get 0."""
     weights, added = np.zeros(len(models)), [base.gain >= CLEAR_GAIN for base in models]
     weights[added] = problem.fit_weights(base.trained.logits for base in compress(models, added))
     return [replace(base, weight=w) for base, w in zip(models, weights.tolist(), strict=True)]

@@ -139,6 +139,12 @@ class Labels:
         statements = self.statements
         return np.bincount(statements.item, statements.source != Source.RULE, len(self)) > 0
 
+    @property
+    def checks_rules(self) -> bool:
+        """Whether some items have only rules' votes, and the others are worth ten true labels."""
+        checked = self.is_checked
+        return bool(checked.any() and not checked.all() and self[checked].worth >= 10)
+
     def is_from(self, *sources: Source) -> Bools:
         """The rows whose union has one of these sources."""
         return np.isin(self.union.source, sources)

@@ -77,18 +77,15 @@ class _Network(nn.Module):
 def train_finetune(problem: Problem, positions: Ints) -> Trained:
     """Tune on the labels that no rule gave, and then on confident predictions too, if that helps.
 
-    Held-out rules only show how well a model imitates them, errors and all. Where there is little
-    else, the head gets a strong penalty, the encoder one epoch, and nothing is left to choose.
+    Where there is little but rules, the head gets a strong penalty and the encoder one epoch.
     """
     views, y, rows = problem.views, problem.evidence.y, np.flatnonzero(problem.seen[0])
     x, checked = views.columns.through(views.dense)[positions], rows[y.is_checked[rows]]
-    if not (checked.size and y.is_checked[problem.validation].all()):
+    if problem.is_judged_by_rules or not checked.size:
         return _tune(problem, views.dense, fit_at(problem, x, -2), positions, rows, 1)
     votes = np.zeros((len(views.columns), problem.n_classes))
     votes[positions] = np.log(problem.likelihoods.T)
-    own = y.where(y.statements.source != Source.RULE)
-    evidence = replace(problem.evidence, y=own, weights=problem.weights * y.is_checked)
-    problem = replace(problem, evidence=evidence, pool=None)
+    problem = problem.without_rules()
     best = _tune(problem, views.dense, train_linear(problem, x).predictor, positions, checked, 2)
     others = np.setdiff1d(np.arange(len(views.columns)), positions[y.is_checked])
     if len(others) < len(checked) or not (problem.validation.size and problem.deadline.left):

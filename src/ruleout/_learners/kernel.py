@@ -7,7 +7,7 @@ import numpy as np
 
 from ruleout._arrays import Array, Floats
 from ruleout._features.columns import Matrix, spread
-from ruleout._learners.linear import BestStep, fit_at, follow_path
+from ruleout._learners.linear import BestStep, fit_at, follow_path, step_for_all_rows
 from ruleout._learners.predictors import Kernel, Layers, similarities
 from ruleout._learners.protocol import CLEAR_GAIN, Problem, Trained
 
@@ -45,16 +45,17 @@ def train_kernel(problem: Problem, x: Matrix) -> Trained:
         lead = (tried[best][0].step, tried[best][0].score) if tried else (1, np.inf)
         path = follow_path(problem, features.rows, *lead, features.metric)
         tried[level] = path, features.predictor(path.predictor)
-        best = min(tried, key=lambda step: tried[step][0].score)
+        best = min(tried, key=lambda one: tried[one][0].score)
         level = best + 1 if best + 1 not in tried else best - 1
         if not (problem.deadline.left and problem.validation.size):
             break
         if len(tried) == 1 and problem.gain(path.logits) < CLEAR_GAIN:
             break
     path, predictor = tried[best]
+    step = step_for_all_rows(problem, path)
 
     def refit(problem: Problem, x: Matrix) -> Kernel:
         features = _Features(problem, x, best)
-        return features.predictor(fit_at(problem, features.rows, path.step, features.metric))
+        return features.predictor(fit_at(problem, features.rows, step, features.metric))
 
     return Trained(path.logits, predictor, refit, path.history)

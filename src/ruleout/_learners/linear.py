@@ -2,9 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
@@ -78,7 +78,7 @@ class _PenalisedLoss:
         zeros = np.zeros((1, len(self.problem.folds) * self.problem.n_classes), dtype=np.float32)
         return self.solve(self.solve(zeros, -1, 12, prior=10), 0, 8, prior=4)
 
-    def solve(self, weights: Floats, step: int, iterations: int, prior: float = 1) -> Floats:
+    def solve(self, weights: Floats, step: float, iterations: int, prior: float = 1) -> Floats:
         problem, penalty = self.problem, _FIRST_PENALTY / 10 ** (step / 2)
         count = self._count_axes(penalty)
         x, mean = self._features(count), self._mean[:count, None]
@@ -156,18 +156,30 @@ def follow_path(
     return BestStep(curve[best][1], best, logits, objective.predictor(best_weights), history)
 
 
-def fit_at(problem: Problem, x: Matrix, step: int = 0, metric: Floats | None = None) -> Layers:
+def fit_at(problem: Problem, x: Matrix, step: float = 0, metric: Floats | None = None) -> Layers:
     """The model at one step of the path."""
     objective = _PenalisedLoss(problem, x, metric)
     weights = objective.warm_up()
-    for between in range(step % 2 or 2, step, 2):
+    for between in np.arange(step, 0, -2)[:0:-1].tolist():
         weights = objective.solve(weights, between, 15)
     return objective.predictor(objective.solve(weights, step, 40))
 
 
+def step_for_all_rows(problem: Problem, best: BestStep) -> float:
+    """The folds' penalty, divided by `growth` to the power 1.5."""
+    return best.step + 3 * float(np.log10(problem.growth))
+
+
 def train_linear(problem: Problem, x: Matrix) -> Trained:
     best = follow_path(problem, x)
-    return Trained(best.logits, best.predictor, partial(fit_at, step=best.step), best.history)
+    refit = partial(fit_at, step=step_for_all_rows(problem, best))
+    return Trained(best.logits, best.predictor, refit, best.history)
+
+
+def train_without_rules(problem: Problem, x: Matrix) -> Trained:
+    """A model that is free of the rules' errors, for the pool to set against those that aren't."""
+    refit: Any = (trained := train_linear(problem.without_rules(), x)).refit
+    return replace(trained, refit=lambda problem, x: refit(problem.without_rules(), x))
 
 
 def _minimise(

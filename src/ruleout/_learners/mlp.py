@@ -16,22 +16,21 @@ from ruleout._training.trainer import Schedule, Trainer, check_finite
 
 _HIDDEN_IN_FOLDS, _HIDDEN_ALONE = 128, 256
 _DROPOUT, _NOISE, _RATE = 0.2, 0.1, 0.01
-_DECAYS = (1.0, 6.0)
+_DECAYS = (0.7, 6.0)
 _STEPS_AT_10_000_ROWS = 1200
-_REFIT_SEEDS = 2
 _MANY_ROWS = 25_000
 
 
-def schedule_for(problem: Problem, examples: int, decays: list[float], merged: int = 1) -> Schedule:
+def schedule_for(problem: Problem, examples: int, decays: list[float], stride: int = 1) -> Schedule:
     """A cycle whose length suits the rows. A decay is in units of one over the cycle's length.
 
-    So many steps are `merged` into one, with a larger batch and rate, which is quicker.
+    A `stride` takes so many steps as one, with a larger batch and rate, which is quicker.
     """
     options = problem.options
     batch = options.batch_size or (256 if examples > 5000 else 128)
     steps = min(_STEPS_AT_10_000_ROWS, 100 + examples) * max(1, examples / 10_000) ** 0.6
     epochs = options.epochs or max(2, round(steps / math.ceil(examples / batch)))
-    batch, rate = batch * merged, options.learning_rate or _RATE * merged**0.5
+    batch, rate = batch * stride, options.learning_rate or _RATE * stride**0.5
     length = rate * epochs * math.ceil(examples / batch) / 2
     decays = [min(decay / length, 0.5 / rate) for decay in decays]
     return make_schedule(problem, epochs, batch, [rate], decays)
@@ -55,8 +54,8 @@ def _train_runs(
     hidden = _HIDDEN_IN_FOLDS if len(problem.folds) > 1 else _HIDDEN_ALONE
     model = make_mlps(problem, x, len(decays), hidden)
     objective = Likelihood(problem, rows, model.device, seen)
-    merged = 1 if problem.options.batch_size else min(len(rows) // _MANY_ROWS + 1, 4)
-    trainer = Trainer(model.stack, objective, schedule_for(problem, len(rows), decays, merged))
+    stride = 1 if problem.options.batch_size else min(len(rows) // _MANY_ROWS + 1, 4)
+    trainer = Trainer(model.stack, objective, schedule_for(problem, len(rows), decays, stride))
     curve: list[Floats] = []
     # The penalty starts strong, and is gone halfway.
     objective.collapse_penalty = first = 3 * problem.collapse_penalty
@@ -71,6 +70,8 @@ def train_mlp(problem: Problem, x: Matrix) -> Trained:
     hurried = problem.deadline.left < 30 or not problem.validation.size
     single = hurried or problem.options.weight_decay is not None
     decays = [math.sqrt(math.prod(_DECAYS))] if single else list(_DECAYS)
+    if problem.pool is not None and len(problem.folds) > 1:
+        decays = decays[:1]  # The lighter adds as much to a pool, whose other members steady it.
     runs = np.arange(len(decays) * len(problem.folds)).reshape(len(decays), -1)
     each_run = [decay for decay in decays for _ in problem.folds]
     model, curve = _train_runs(problem, x, each_run, np.tile(problem.seen, (len(decays), 1)))
@@ -83,7 +84,6 @@ def train_mlp(problem: Problem, x: Matrix) -> Trained:
     history = make_history([(step, values[runs[best, 0]]) for step, values in enumerate(curve, 1)])
 
     def refit(problem: Problem, x: Matrix) -> Predictor:
-        count = _REFIT_SEEDS if len(x) <= _MANY_ROWS else 1
-        return _train_runs(problem, x, [decays[best]] * count)[0].predictor(*range(count))
+        return _train_runs(problem, x, [decays[best]])[0].predictor(0)
 
     return Trained(logits[best], model.predictor(*runs[best].tolist()), refit, history)

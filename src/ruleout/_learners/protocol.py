@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -12,6 +12,7 @@ import numpy as np
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._features.columns import Block, Matrix
 from ruleout._labels.evidence import Evidence
+from ruleout._labels.statements import Source
 from ruleout._learners.likelihood import fit_pool_weights, fit_scale, losses
 from ruleout._learners.predictors import Member, Predictor
 
@@ -21,7 +22,7 @@ MOST_CELLS = 2**25
 CLEAR_GAIN = 0.5
 History: TypeAlias = dict[str, list[float]]
 MOST_VALIDATION_CELLS = 2**23
-_FEW_ROWS = 1000
+_FEWEST_ROWS_FOR_THREE_FOLDS = 1000
 _MOST_ROWS_TO_CROSS_FIT, _MOST_CELLS_TO_CROSS_FIT = 25_000, 200_000
 
 
@@ -110,7 +111,7 @@ def make_folds(
         count = min(max(0.05 * n, min(0.2 * n, enough)), 50_000, MOST_VALIDATION_CELLS / k)
         folds: list[Ints] = [np.flatnonzero(places < count / max(n, 1))]
     else:
-        count = 5 if always or n < _FEW_ROWS else 3
+        count = 5 if always or n < _FEWEST_ROWS_FOR_THREE_FOLDS else 3
         folds = [np.flatnonzero(np.floor(count * places) == fold) for fold in range(count)]
     folds = [fold for fold in folds if 0 < len(fold) < n]
     return folds if folds and n >= 10 else no_folds()
@@ -166,8 +167,24 @@ class Problem:
 
     @cached_property
     def validation_labels(self) -> tuple[Floats, Floats]:
-        """Their `likelihoods` and `weights`."""
-        return self.evidence[self.validation].likelihoods, self.weights[self.validation]
+        """Their `likelihoods` and `weights`. Rules count only where little else can judge.
+
+        Held-out rules show how well a model imitates them, errors and all.
+        """
+        held = self.evidence[self.validation]
+        counts = held.y.is_checked if held.y.checks_rules else 1
+        return held.likelihoods, self.weights[self.validation] * counts
+
+    @property
+    def is_judged_by_rules(self) -> bool:
+        y = self.evidence.y[self.validation]
+        return not (y.is_checked.all() or y.checks_rules)
+
+    def without_rules(self) -> "Problem":
+        """The same rows, of which only those count that have another label."""
+        y, weights = self.evidence.y, self.weights * self.evidence.y.is_checked
+        evidence = replace(self.evidence, y=y.where(y.statements.source != Source.RULE))
+        return replace(self, evidence=replace(evidence, weights=weights), pool=None)
 
     @cached_property
     def weights(self) -> Floats:
@@ -182,6 +199,11 @@ class Problem:
         for row, fold in zip(seen, self.folds, strict=True):
             row[fold] = 0
         return seen
+
+    @property
+    def growth(self) -> float:
+        """How many times as many rows there are as a fold's model sees. A refit can afford more."""
+        return len(self) / (len(self) - len(self.validation) / len(self.folds))
 
     @property
     def label_strength(self) -> float:

@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from ruleout._features.columns import Block, Matrix
 from ruleout._features.views import Views
@@ -25,6 +26,7 @@ class Traits:
     k: int
     unlabelled: int = 0
     time_left: float | None = None
+    checks_rules: bool = False
 
     @property
     def pixels(self) -> bool:
@@ -41,7 +43,7 @@ class Traits:
         """About how many seconds a linear model takes on two cores."""
         return self.n * (self.k + 10) / 200_000
 
-    @property
+    @cached_property
     def tuning(self) -> float:
         """The same for tuning the text encoder, or on the GPU that it uses."""
         encoder, texts = self.views.text_encoder, self.views.columns.texts
@@ -69,7 +71,6 @@ class Family:
         split: Whether it trains on one split and not on folds.
         smooth: Whether it draws smooth borders of any shape. The first such family stands trial for
             the next, which is skipped if that gains little.
-        once: Whether it is too slow to train again in each round of EM.
     """
 
     model: str
@@ -79,7 +80,11 @@ class Family:
     seconds: Callable[[Traits], float] = lambda data: 1
     split: bool = False
     smooth: bool = False
-    once: bool = False
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether it tunes the encoder, which is too slow to do again in each round of EM."""
+        return self.model == "finetune"
 
     def view_of(self, views: Views) -> Block:
         return getattr(views, self.view)
@@ -102,7 +107,7 @@ _CNN = Family(
     "cnn", "CNN", "networks:train_images", "images", lambda d: min(200, d.n / 100), split=True
 )
 _TUNED = Family("finetune", "tuned encoder", "finetune:train_finetune", "positions")
-_TUNED = replace(_TUNED, seconds=lambda d: d.tuning, split=True, once=True)
+_TUNED = replace(_TUNED, seconds=lambda d: d.tuning, split=True)
 _DEEP = [replace(_CNN, model=name, name=name) for name in ("resnet32", "densenet22")]
 _DENSE = Family("linear", "linear", "networks:train_dense", "full", split=True)
 _OWN = Family("own", "your module", "networks:train_own_module", "raw", split=True)
@@ -131,13 +136,18 @@ def suitable_families(data: Traits, options: Options) -> list[Family]:
         if data.views.text_encoder is None:
             lack = "--encoder must name one" if data.views.columns.texts else "no column holds text"
             raise InputError(f"The model finetune tunes an encoder of texts alone, and {lack}.")
-        return [_TUNED, *_linear_families(data.views)]
-    return _linear_families(data.views) if model == "linear" else [_BY_MODEL[model]]
+        return [_TUNED, *_linear_families(data)]
+    return _linear_families(data) if model == "linear" else [_BY_MODEL[model]]
 
 
-def _linear_families(views: Views) -> list[Family]:
-    suits = {_ON_EMBEDDINGS: views.embedded, _ON_TERMS: views.is_sparse}
-    return [family for family in suits if suits[family]] or [_LINEAR]
+def _linear_families(data: Traits) -> list[Family]:
+    suits = {_ON_EMBEDDINGS: data.views.embedded, _ON_TERMS: data.views.is_sparse}
+    families = [family for family in suits if suits[family]] or [_LINEAR]
+    return families + [
+        replace(one, name=f"{one.name} without the rules", learner="linear:train_without_rules")
+        for one in families
+        if data.checks_rules
+    ]
 
 
 def _choose_families(data: Traits) -> list[Family]:
@@ -147,10 +157,11 @@ def _choose_families(data: Traits) -> list[Family]:
     many_pixels = data.pixels and n >= _MANY_ROWS
     mostly_unlabelled = data.dense and data.unlabelled >= max(n, _FEWEST_UNLABELLED)
     narrow_table = views.has_table and views.columns.numbers.shape[1] <= 2000 and not data.pixels
-    suits = dict.fromkeys(_linear_families(views), not (rich and data.pixels)) | {
+    suits = dict.fromkeys(_linear_families(data), not (rich and data.pixels)) | {
         _ON_PIXELS: rich and data.pixels and not many_pixels,
         _GRAPH: mostly_unlabelled and _FEWEST_ROWS_FOR_A_GRAPH <= n < _MANY_ROWS and k <= 300,
-        _KERNEL: rich and k <= 300 and not many_pixels,
+        # Its 600 centres must give 25 to each class, or one to every other row.
+        _KERNEL: rich and (k <= 24 or (n <= 1200 and k <= 300)) and not many_pixels,
         _TREES: rich and narrow_table and k <= 40 and can_grow_trees(),
         _MLP: rich,
         _CNN: data.pixels and n >= 2000,

@@ -18,6 +18,8 @@ _STRIDE = 10
 _MOST_ROUNDS = 600
 _ROUNDS_UNCHECKED = 50
 _MOST_TREES = 2500
+# The trial lasts so many rounds × rows, within limits. Few rows show a gain only once it is large.
+_TRIAL, _LONGEST_TRIAL = 50_000, 30
 
 
 class _Booster:
@@ -67,11 +69,11 @@ def _settings(problem: Problem, n_rows: int, n_columns: int) -> dict[str, Any]:
         "objective": "none",
         "num_class": problem.n_classes,
         "num_leaves": 16,
-        "learning_rate": 0.15 if problem.n_classes <= 10 else 0.25,
+        "learning_rate": float(np.clip(problem.n_classes / 40, 0.15, 0.4)),
         "min_data_in_leaf": max(1, min(round(10 / problem.label_strength), n_rows // 10)),
         "min_data_in_bin": 1,
         "min_data_per_group": 20,
-        "lambda_l2": 1.0,
+        "lambda_l2": 2.0,
         "max_delta_step": 2.0,
         # Each tree draws some of many columns, and each split some of those.
         "feature_fraction": min(1.0, max(0.25, 30 / n_columns)),
@@ -133,7 +135,7 @@ def train_trees(problem: Problem, x: Matrix) -> Trained:
     best_score, best_rounds, best_z = np.inf, 0, z
     curve = []
     most = max(5 * _STRIDE, min(_MOST_ROUNDS, _MOST_TREES // problem.n_classes))
-    checked_rounds, checked_z = 0, None
+    next_check, checked_z = min(_TRIAL // len(problem), _LONGEST_TRIAL), None
     for rounds in range(_STRIDE, most + 1, _STRIDE):
         with ThreadPoolExecutor(cores) as threads:
             added = list(threads.map(_Booster.grow_stride, boosters, held))
@@ -144,10 +146,10 @@ def train_trees(problem: Problem, x: Matrix) -> Trained:
             best_score, best_rounds, best_z = score, rounds, z
         if rounds >= 1.3 * best_rounds + 2 * _STRIDE or not problem.deadline.left:
             break
-        if rounds >= 2 * checked_rounds:  # Each doubling of the rounds must add to the pool.
+        if rounds >= next_check:  # Each doubling of the rounds must add to the pool.
             if problem.gain(z, checked_z) < CLEAR_GAIN:
                 break
-            checked_rounds, checked_z = rounds, z
-    rounds, z = best_rounds, best_z
-    models = [booster.model.model_to_string(num_iteration=rounds) for booster in boosters]
-    return Trained(z, Trees(models, bias), partial(_fit_all, rounds=rounds), make_history(curve))
+            next_check, checked_z = 2 * rounds, z
+    models = [booster.model.model_to_string(num_iteration=best_rounds) for booster in boosters]
+    refit = partial(_fit_all, rounds=round(best_rounds * problem.growth))
+    return Trained(best_z, Trees(models, bias), refit, make_history(curve))
