@@ -3,6 +3,7 @@
 import datetime
 import io
 import json
+import math
 import re
 import struct
 import zipfile
@@ -20,7 +21,7 @@ from pyarrow import parquet
 
 import ruleout
 from ruleout._cli import main
-from ruleout._io.read import read_table
+from ruleout._io.read import TableFile, read_table
 from ruleout.errors import InputError, RuleOutWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::ruleout.errors.RuleOutWarning")
@@ -85,7 +86,8 @@ def saved(tmp_path_factory):
 
 
 def columns(path, expect=(), sheet=None):
-    return {k: v.to_pylist() for k, v in read_table(path, expect, sheet).columns.items()}
+    (table,) = TableFile(path, expect, sheet, math.inf)
+    return {k: v.to_pylist() for k, v in table.columns.items()}
 
 
 def test_ods(saved):
@@ -100,7 +102,7 @@ def test_xls(saved):
         "not": ["oak", "érable", "oak"],
     }
     with pytest.raises(InputError, match="Its sheets are 'Notes', 'Plants'"):
-        read_table(saved(XLS), sheet="Trees")
+        columns(saved(XLS), sheet="Trees")
 
 
 def test_arff(saved):
@@ -256,9 +258,9 @@ def test_named_tables(saved):
     assert columns(path, sheet="Train") == {"column_1": ["hi", "ho"], "column_2": ["a", "b"]}
     assert columns(path, sheet="2") == columns(path, ["text"]) == {"text": ["hu"]}
     with pytest.raises(InputError, match="Did you mean 'train'"):
-        read_table(path, sheet="trian")
+        columns(path, sheet="trian")
     with pytest.raises(InputError, match="no sheets"):
-        read_table(saved([{"a": 1}]), sheet="train")
+        columns(saved([{"a": 1}]), sheet="train")
     assert columns(saved([["text", "not"], ["hi", "a"]]), ["not"]) == {"text": ["hi"], "not": ["a"]}
     task = {"data": {"text": "hi"}, "notes": [{"by": 1}]}
     assert columns(saved(task)) == {name: [value] for name, value in task.items()}

@@ -1,12 +1,13 @@
 import io
 import json
+import math
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 
-from ruleout._io.read import read_table
+from ruleout._io.read import TableFile, read_table
 from ruleout.errors import InputError, RuleOutWarning
 
 
@@ -14,7 +15,7 @@ from ruleout.errors import InputError, RuleOutWarning
 def read(tmp_path):
     def read(data, expect=(), sheet=None):
         (tmp_path / "data").write_bytes(data.encode() if isinstance(data, str) else data)
-        table = read_table(tmp_path / "data", expect, sheet)
+        (table,) = TableFile(tmp_path / "data", expect, sheet, math.inf)
         return {name: cells.to_pylist() for name, cells in table.columns.items()}
 
     return read

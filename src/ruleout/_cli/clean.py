@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import ruleout
 from ruleout._cli import options
 from ruleout._cli.output import check_outputs, report_written, say, show_result
 
@@ -40,7 +41,6 @@ def clean(
     """
     import pyarrow as pa
 
-    import ruleout
     from ruleout._data import description
     from ruleout._data.dataset import opened
     from ruleout._io.cells import from_values
@@ -99,7 +99,6 @@ def plan(
     Args:
         target: An accuracy to reach, such as 0.9 or 90%.
     """
-    import ruleout
     from ruleout._data.dataset import opened
     from ruleout._data.options import as_share
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
+import ruleout
 from ruleout._cli import options
 from ruleout._cli.output import check_outputs, show_result
 from ruleout._data.options import ColumnOptions, LabelOptions, TruthOptions
@@ -48,7 +49,6 @@ def evaluate(
         compare: A second model file, or a column of predictions, to compare with on the same rows.
             By default, a log's suggestions.
     """
-    import ruleout
     from ruleout._data.dataset import opened
     from ruleout._data.option_values import read_selection
 
@@ -95,7 +95,6 @@ def estimate(
         id: Rows that share a value in this column are one item.
         compare: A second column of predictions. By default, a log's suggestions.
     """
-    import ruleout
     from ruleout._data.dataset import opened
     from ruleout._data.option_values import read_selection
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ruleout._io.cells import Cells
     from ruleout._io.table import Table
 
-_MOST_CELLS, _MOST_NAMES_TO_CHECK, _SHORT = 2**23, 2000, 20
+_MOST_CELLS, _MOST_NAMES_TO_CHECK, _LONGEST_LIST_TO_CHECK = 2**23, 2000, 20
 # ONNX's `float` would be taken for Python's, which is twice as wide.
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
 
@@ -145,7 +145,7 @@ def _candidates(p: "Floats", sets: "Bools", classes: list[Any]) -> "Cells":
     joined = pc.binary_join(lists, strings([";"])[0])
     # Reading every cell back is slow. The first ones, each class's first if that is short, and
     # the names alone show what misleads.
-    firsts = (rows := sets.argmax(axis=0))[sets[rows].sum(axis=1) <= _SHORT]
+    firsts = (rows := sets.argmax(axis=0))[sets[rows].sum(axis=1) <= _LONGEST_LIST_TO_CHECK]
     some = np.union1d(np.flatnonzero(ends <= _MOST_NAMES_TO_CHECK), firsts)
     is_plain = joined_cells([[name] for name in names], names) == names
     if is_plain and joined_cells(lists.take(some).to_pylist()) == joined.take(some).to_pylist():

@@ -32,10 +32,7 @@ _Scored = list[tuple[Any, float | None]]
 
 
 def read_mentions(
-    columns: Sequence[LabelColumn],
-    options: LabelOptions,
-    fixed: list[str] | None = None,
-    open_ended: bool = False,
+    columns: Sequence[LabelColumn], options: LabelOptions, fixed: list[str] | None, open_ended: bool
 ) -> tuple[list[Mentions], list[str], list[str]]:
     """Each column's mentions of classes, all the classes, and those that `--rename` merged.
 

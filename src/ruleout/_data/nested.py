@@ -24,6 +24,7 @@ from ruleout._io.cells import (
     is_nested,
     is_tensor,
     is_text,
+    matches,
     sample_evenly,
     strings,
     text_of,
@@ -114,9 +115,7 @@ def _nested_values(cells: Cells) -> list[Any]:
         return cells.to_pylist() if is_nested(cells) else []
     sample = [cell for cell in sample_evenly(cells, 20).to_pylist() if not _is_gap(cell)]
     if not sample:
-        sample = sample_evenly(
-            cells.filter(pc.match_substring_regex(cells, r"^[\[{]")), 20
-        ).to_pylist()
+        sample = sample_evenly(cells.filter(matches(cells, r"^[\[{]")), 20).to_pylist()
     if not sample or not all(map(_NESTED.fullmatch, sample)):
         return []
     try:

@@ -32,7 +32,6 @@ class Vendor:
         review_fields: Whether it also writes the fields that are usual beside answers in JSON.
     """
 
-    name: str
     marks: list[str] = field(default_factory=list)
     own: str = ""
     void: Mapping[str, str] = field(default_factory=dict)
@@ -46,7 +45,7 @@ class Vendor:
 
 
 _LAYOUTS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-VENDORS = [Vendor(name, **layout) for name, layout in _LAYOUTS.items()]
+VENDORS = [Vendor(**layout) for layout in _LAYOUTS.values()]
 _REVIEW_FIELDS = (
     "meta|score|priority|spans|tokens|options|accept|config|flagged|timestamp|annotator(_id)?"
     "|reviewer|session(_id)?|view_id"

@@ -126,15 +126,12 @@ def _assigned() -> list[str]:
 
 
 _starts_a_word = re.compile(r"\w").match
+_is_no_space = re.compile(r"\S").match
 
 
 def _is_a_mark(letter: str) -> bool:
     """Whether it can continue a word, but not start one."""
     return not _starts_a_word(letter) and bool(re.fullmatch(word_pattern(), f"a{letter}"))
-
-
-def _is_no_space(letter: str) -> bool:
-    return not letter.isspace()
 
 
 def _is_cased(letter: str) -> bool:

@@ -46,9 +46,8 @@ class Encoder:
     logit_scale: float | None = None
     prompt = ""
 
-    def __init__(self, name: str, device: torch.device, pooling: Any, offline: bool) -> None:
-        self._name, self._device, self._pooling = name, device, pooling
-        self._hub = {"trust_remote_code": False, "local_files_only": offline}
+    def __init__(self, name: str, device: torch.device, pooling: Any, hub: dict[str, bool]) -> None:
+        self._name, self._device, self._pooling, self._hub = name, device, pooling, hub
         self._folder = _find_file(name, "config.json", local_files_only=True).parent
         self._tokenizer: Any = None
         self.on_gpu = device.type == "cuda"
@@ -298,9 +297,7 @@ def load_encoder(name: str, device: str, pooling: tuple[str, ...] = ()) -> Encod
             kinds = _kinds_of(transformers.MODEL_MAPPING[type(config)])
             if not kinds:
                 raise _unusable(name, "it reads neither texts nor images. Name one that does.")
-            return (ImageEncoder if "image" in kinds else TextEncoder)(
-                name, place, pooling, offline
-            )
+            return (ImageEncoder if "image" in kinds else TextEncoder)(name, place, pooling, hub)
         except RuleOutError:
             raise
         except (SafetensorError, *_FAULTS) as error:

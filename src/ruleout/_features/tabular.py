@@ -51,15 +51,12 @@ class Scaled:
             mean = np.nan_to_num(np.nanmean(x, axis=0))
             # A column that is nearly constant would blow up if scaled by its deviation alone.
             scale = np.fmax(np.nanstd(x, axis=0), (np.nanmax(x, axis=0) - np.nanmin(x, axis=0)) / 6)
-        return cls(
-            middle, knee, mean, _nonzero_scale(scale, mean), np.flatnonzero(np.isnan(x).any(axis=0))
-        )
+        gaps = np.flatnonzero(np.isnan(x).any(axis=0))
+        return cls(middle, knee, mean, _nonzero_scale(scale, mean), gaps)
 
     def pooled(self, columns: Columns, share: float) -> "Scaled":
         """Update the means and scales with these rows, which are this share of all so far."""
-        x = np.ma.masked_invalid(
-            _compress_tails(columns.numbers.astype(np.float64), self.middle, self.knee)
-        )
+        x = np.ma.masked_invalid(_compress_tails(columns.numbers, self.middle, self.knee))
         constant = self.scale == _nonzero_scale(0 * self.mean, self.mean)
         empty = constant & (self.mean == 0) & np.isin(np.arange(len(constant)), self.gaps)
         shares = np.where(empty, 1, share) * (x.count(axis=0) > 0)
@@ -75,9 +72,7 @@ class Scaled:
         out = np.empty((len(columns), width + len(self.gaps)), dtype=np.float32)
         step = max(1, 2**17 // width)
         for start in range(0, len(columns), step):
-            x = _compress_tails(
-                columns.numbers[start : start + step].astype(np.float64), self.middle, self.knee
-            )
+            x = _compress_tails(columns.numbers[start : start + step], self.middle, self.knee)
             x -= self.mean
             x /= self.scale
             missing = np.isnan(x)
@@ -105,8 +100,8 @@ def _tail(column: Floats) -> tuple[float, float]:
     return middle, high - low
 
 
-def _compress_tails(x: Floats, middle: Floats, knee: Floats) -> Floats:
-    tailed = np.flatnonzero(knee)
+def _compress_tails(numbers: Array, middle: Floats, knee: Floats) -> Floats:
+    x, tailed = numbers.astype(np.float64), np.flatnonzero(knee)
     x[:, tailed] = np.arcsinh((x[:, tailed] - middle[tailed]) / knee[tailed])
     return x
 

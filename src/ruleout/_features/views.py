@@ -112,7 +112,8 @@ class Views:
     @cached_property
     def coded(self) -> Block:
         """Numbers as they are and categories as codes, for trees."""
-        blocks: list[Block] = [Coded(self.tree_levels)] if self.has_table else []
+        levels = [own[:250] for own in self._levels]
+        blocks: list[Block] = [Coded(levels)] if self.has_table else []
         count = 32 if self.has_table else _COMPONENTS
         for block in self._summaries:
             blocks.append(Reduced.fit(self.columns, block, count).on_a_grid(self.columns))
@@ -125,11 +126,6 @@ class Views:
         if columns.categories or columns.texts or (columns.images and columns.numbers.shape[1]):
             return self.dense
         return self.images if columns.images and columns.images[0].ndim == 1 else Raw()
-
-    @cached_property
-    def tree_levels(self) -> list[list[str]]:
-        """The levels of the columns that open `coded`."""
-        return [levels[:250] for levels in self._levels]
 
     @cached_property
     def _levels(self) -> list[list[str]]:

@@ -210,11 +210,6 @@ def _check_cell_sizes(table: Table) -> None:
             table.refuse_cells(name, sizes > MOST_CELL_BYTES, why)
 
 
-def read_table(
-    path: str | Path,
-    expect: Iterable[str] | None = (),
-    sheet: str | None = None,
-    encoding: str | None = None,
-) -> Table:
+def read_table(path: str | Path, expect: Iterable[str] | None = ()) -> Table:
     """All of a `TableFile`, in memory."""
-    return next(iter(TableFile(path, expect, sheet, math.inf, encoding)))
+    return next(iter(TableFile(path, expect, None, math.inf)))
