@@ -58,7 +58,7 @@ def train_scikit(problem: Problem, x: Matrix) -> Trained:
             break
         z = np.ascontiguousarray(Scikit(models, k)(x).T)
         z[:, problem.validation] = logits
-        z *= fit_scale(logits, problem.validation_labels[0])[0]
+        z *= fit_scale(logits, *problem.validation_labels)[0]
     return best
 
 
