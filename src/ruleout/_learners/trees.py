@@ -68,7 +68,7 @@ def _settings(problem: Problem, n_rows: int, n_columns: int) -> dict[str, Any]:
     return {
         "objective": "none",
         "num_class": problem.n_classes,
-        "num_leaves": 16,
+        "num_leaves": min(16, max(8, n_rows // 60)),
         "learning_rate": float(np.clip(problem.n_classes / 40, 0.15, 0.4)),
         "min_data_in_leaf": max(1, min(round(10 / problem.label_strength), n_rows // 10)),
         "min_data_in_bin": 1,
