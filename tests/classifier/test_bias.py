@@ -144,3 +144,17 @@ def test_more_biased_draws_give_a_better_matrix():
     few, many = (np.abs(model.selection_matrix_ - q).mean() for model in models)
     assert many < few < 0.05
     assert np.mean(models[1].predict(X) == TRUTH) > 0.98
+
+
+def test_confidence_is_near_accuracy_under_a_counted_matrix(monkeypatch):
+    """The classes overlap, so about seven predictions in ten can be right."""
+    no_better = np.full((K, K), 1 / K), False, False
+    monkeypatch.setattr("ruleout._fit.transition.search_matrix", lambda *_: no_better)
+    rng = np.random.default_rng(0)
+    truth = rng.integers(K, size=6000)
+    x = 1.5 * np.eye(K)[truth] + rng.normal(size=(6000, K))
+    matrix = np.array([np.roll([0, 0.45, 0.3, 0.25], shift) for shift in range(K)])
+    y = ruleout.simulate(truth[:3000], 1, matrix, 0)
+    p = RuleOutClassifier("linear", selection="learn").fit(x[:3000], y).predict_proba(x[3000:])
+    accuracy = np.mean(p.argmax(axis=1) == truth[3000:])
+    assert p.max(axis=1).mean() == pytest.approx(accuracy, abs=0.07)

@@ -30,7 +30,7 @@ from ruleout._messages import progress
 # Under a time limit, a later family starts only if it can have this share of its usual time.
 _LEAST_SHARE_OF_TIME = 0.25
 # In standard errors. With less from a kernel or an MLP, the classes' borders don't need both.
-_LARGE_GAIN = 3.0
+_LARGE_GAIN, _GAIN_BESIDE_ALL = 3.0, 2.0
 # A smaller share of rows that the members haven't seen isn't worth training again for.
 _SHARE_TO_REFIT_FOR = 0.08
 
@@ -106,6 +106,14 @@ class Ensemble:
         for base in self.base_models:
             base_models = _add_to_pool(problem, base_models, base)
         return replace(self, problem=problem, base_models=base_models), change
+
+    def calibrated(self, evidence: Evidence) -> "Ensemble":
+        """With the one factor on all weights that suits this evidence best."""
+        rows, z = self.out_of_fold
+        problem = replace(self.problem, evidence=evidence, offset=None)
+        scale = problem.fit_weights([z]).item() if rows.size else 1
+        scaled = [replace(base, weight=scale * base.weight) for base in self.base_models]
+        return replace(self, base_models=scaled)
 
     def retrain(self, data: TrainingSet) -> "Ensemble":
         """A round of EM: the pooled families train again, in the same folds, and are pooled."""
@@ -219,12 +227,12 @@ def _fit_family(family: Family, data: TrainingSet, problem: Problem) -> BaseMode
 
 
 def _is_skipped(problem: Problem, family: Family, earlier: list[BaseModel]) -> bool:
-    """Whether another `smooth` family gained little, or only what the trees give too."""
+    """Whether another `smooth` family gained little, or little beyond the trees."""
     trial = next((base for base in earlier if base.family.smooth), None)
     if not (family.smooth and trial):
         return False
-    others = [base for base in earlier if base is not trial]
-    return trial.gain < _LARGE_GAIN or _gain(problem, _weigh(problem, others), trial) < CLEAR_GAIN
+    others = _weigh(problem, [base for base in earlier if base is not trial])
+    return trial.gain < _LARGE_GAIN or _gain(problem, others, trial) < _GAIN_BESIDE_ALL
 
 
 def _within_time(families: list[Family], data: TrainingSet, seconds: float) -> list[Family]:

@@ -108,6 +108,9 @@ def train(data: TrainingSet, selection: Any, deadline: Deadline, cross_fit: bool
         if rounds == _MOST_ROUNDS or change < _WORTH_A_ROUND or not ensemble.can_retrain:
             break
         ensemble = ensemble.retrain(data)
+    if label_model.temperature > 1:
+        # A matrix that was counted from predictions bears out any confidence in them.
+        ensemble = ensemble.calibrated(data.evidence(replace(label_model, transition_matrix=None)))
 
     if data.y.label_errors is None:
         notes += label_model.describe_errors()
