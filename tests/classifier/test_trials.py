@@ -100,4 +100,26 @@ def test_true_labels_beat_many_rules_that_err_together(n_true):
     y = ruleout.labels(is_=[*votes, *truth[:n_true]], by=by, item=[*range(1000), *range(n_true)])
     model = RuleOutClassifier().fit(x[:1000], y)
     assert np.mean(model.predict(x[1000:]) == truth[1000:]) > 0.9
-    assert "linear without the rules" in model.summary_[-1].partition("weighed")[0]
+    assert "without the rules" in model.summary_[-1].partition("weighed")[0]
+
+
+def test_rules_that_agree_dont_outvote_true_labels():
+    """Five copies of one rule, which is wrong on half of the rows."""
+    truth, votes = (X[:, 0] > 0).astype(int), (X[:, 1] > 0).astype(int)
+    by = [f"rule {copy} for {vote}" for copy in range(5) for vote in votes] + [None] * 100
+    y = ruleout.labels(
+        is_=[*votes] * 5 + [*truth[:100]], by=by, item=[*range(600)] * 5 + [*range(100)]
+    )
+    for x in (X, None):
+        cleaned = ruleout.clean(x, y)
+        assert (cleaned.items["label"][:100] == truth[:100]).all()
+        assert cleaned.labellers["error_rate"].iloc[-1] < 0.05
+
+
+def test_any_family_may_learn_from_the_true_labels_alone():
+    """A ring is beyond a linear model, and the rules go by another column."""
+    truth, votes = (np.hypot(*X.T[:2]) > 1.2).astype(int), (X[:400, 2] > 0).astype(int)
+    by = [*map("rule {}".format, votes), *[None] * 150]
+    y = ruleout.labels(is_=[*votes, *truth[:150]], by=by, item=[*range(400), *range(150)])
+    model = RuleOutClassifier().fit(X[:400], y)
+    assert np.mean(model.predict(X[400:]) == truth[400:]) > 0.9

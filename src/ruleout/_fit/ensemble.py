@@ -228,7 +228,7 @@ def _fit_family(family: Family, data: TrainingSet, problem: Problem) -> BaseMode
 
 def _is_skipped(problem: Problem, family: Family, earlier: list[BaseModel]) -> bool:
     """Whether another `smooth` family gained little, or little beyond the trees."""
-    trial = next((base for base in earlier if base.family.smooth), None)
+    trial = next((b for b in earlier if b.family.smooth and b.family.rules == family.rules), None)
     if not (family.smooth and trial):
         return False
     others = _weigh(problem, [base for base in earlier if base is not trial])

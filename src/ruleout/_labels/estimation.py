@@ -139,7 +139,8 @@ class _EM:
         """A model in which the statements of each source are guesses with the chance given."""
         statements = self._statements
         chances = np.maximum(guessing, _START)[statements.source]
-        chances[statements.is_vote | self._y.contradicted[statements.item]] = _START_OF_VOTES
+        contradicted = self._y.where(~statements.is_overruled).contradicted
+        chances[statements.is_vote | contradicted[statements.item]] = _START_OF_VOTES
         chances = self._totals(self._counts * chances) + _START
         chances /= self._totals(self._counts) + 1
         weights = self._weights_at(chances * self.guess_rates)

@@ -82,7 +82,8 @@ class LabelModel:
         statements, n = y.statements, len(y)
         drawn = self._follows_matrix(statements)
         counts = np.where(statements.is_candidate_set, statements.count, -statements.count)
-        logs = statements.sum_by_item(self._statement_weights(y) * counts * ~drawn, n).toarray()
+        counts = counts * ~(drawn | statements.is_overruled)
+        logs = statements.sum_by_item(self._statement_weights(y) * counts, n).toarray()
         if self.transition_matrix is not None:
             draws, n_draws = statements.draws(n)
             from_draws = draws @ np.log(self.transition_matrix.clip(1e-6)).T
@@ -184,5 +185,5 @@ class LabelModel:
 def count_votes(y: Labels) -> Floats:
     """How many votes each item has."""
     statements = y.statements
-    is_vote = statements.is_vote & (statements.source != Source.SCORE)
+    is_vote = statements.is_vote & (statements.source != Source.SCORE) & ~statements.is_overruled
     return np.bincount(statements.item, statements.count * is_vote, len(y)).astype(np.float32)

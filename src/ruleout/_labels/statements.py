@@ -134,6 +134,12 @@ class Statements:
         return (self.source == Source.ANSWER) | (self.source == Source.AUDIT)
 
     @property
+    def is_overruled(self) -> Bools:
+        """Rules' votes on items with a true label. Rules err together, so they can't outvote it."""
+        true = self.item[(self.source == Source.TRUE) & ~self.is_vote]
+        return (self.source == Source.RULE) & np.isin(self.item, true)
+
+    @property
     def guess(self) -> Floats:
         """How often a guesser would be wrong in a statement of each one's kind and size."""
         return np.where(self.is_answer, 0.5, self.sizes / self.listed.shape[1]).clip(1e-6, 1 - 1e-6)

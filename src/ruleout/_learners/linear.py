@@ -2,9 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
@@ -174,12 +174,6 @@ def train_linear(problem: Problem, x: Matrix) -> Trained:
     best = follow_path(problem, x)
     refit = partial(fit_at, step=step_for_all_rows(problem, best))
     return Trained(best.logits, best.predictor, refit, best.history)
-
-
-def train_without_rules(problem: Problem, x: Matrix) -> Trained:
-    """A model that is free of the rules' errors, for the pool to set against those that aren't."""
-    refit: Any = (trained := train_linear(problem.without_rules(), x)).refit
-    return replace(trained, refit=lambda problem, x: refit(problem.without_rules(), x))
 
 
 def _minimise(

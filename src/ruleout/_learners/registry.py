@@ -9,6 +9,7 @@ from ruleout._features.columns import Block, Matrix
 from ruleout._features.views import Views
 from ruleout._learners.protocol import MOST_CELLS, Options, Problem, Trained
 from ruleout._learners.tree_library import can_grow_trees
+from ruleout._learners.without_rules import train_without_rules
 from ruleout.errors import InputError
 
 _FEWEST_ROWS_TO_COMPARE = 60
@@ -71,6 +72,7 @@ class Family:
         split: Whether it trains on one split and not on folds.
         smooth: Whether it draws smooth borders of any shape. The first such family stands trial for
             the next, which is skipped if that gains little.
+        rules: Whether it learns from rules' votes too.
     """
 
     model: str
@@ -80,6 +82,7 @@ class Family:
     seconds: Callable[[Traits], float] = lambda data: 1
     split: bool = False
     smooth: bool = False
+    rules: bool = True
 
     @property
     def is_tuned(self) -> bool:
@@ -90,7 +93,8 @@ class Family:
         return getattr(views, self.view)
 
     def train(self, problem: Problem, x: Matrix) -> Trained:
-        return pkgutil.resolve_name(f"{__package__}.{self.learner}")(problem, x)
+        train = pkgutil.resolve_name(f"{__package__}.{self.learner}")
+        return train(problem, x) if self.rules else train_without_rules(train, problem, x)
 
 
 _LINEAR = Family("linear", "linear", "linear:train_linear", "full", lambda d: d.work)
@@ -120,6 +124,12 @@ _NETWORKS = ("auto", "linear", "mlp", *_CONVOLUTIONAL)
 
 def suitable_families(data: Traits, options: Options) -> list[Family]:
     """The families to try, cheap ones first. The first is sure to be trained."""
+    families = _families_of_model(data, options)
+    again = [one for one in families if data.checks_rules and not one.split and one.model != "own"]
+    return families + [replace(f, name=f"{f.name} without the rules", rules=False) for f in again]
+
+
+def _families_of_model(data: Traits, options: Options) -> list[Family]:
     if not isinstance(model := options.model, str):
         return [_OWN if hasattr(model, "state_dict") else _SCIKIT]
     if options.names_a_loss or data.n * data.k > MOST_CELLS:
@@ -142,12 +152,7 @@ def suitable_families(data: Traits, options: Options) -> list[Family]:
 
 def _linear_families(data: Traits) -> list[Family]:
     suits = {_ON_EMBEDDINGS: data.views.embedded, _ON_TERMS: data.views.is_sparse}
-    families = [family for family in suits if suits[family]] or [_LINEAR]
-    return families + [
-        replace(one, name=f"{one.name} without the rules", learner="linear:train_without_rules")
-        for one in families
-        if data.checks_rules
-    ]
+    return [family for family in suits if suits[family]] or [_LINEAR]
 
 
 def _choose_families(data: Traits) -> list[Family]:
