@@ -32,7 +32,7 @@ def train_without_rules(
 
 def _checked_part(problem: Problem) -> tuple[Problem, Ints]:
     rows = np.flatnonzero(problem.evidence.y.is_checked)
-    folds = [np.flatnonzero(np.isin(rows, fold)) for fold in problem.folds]
+    folds: list[Ints] = [np.flatnonzero(np.isin(rows, fold)) for fold in problem.folds]
     folds = [fold for fold in folds if 0 < len(fold) < len(rows)] or no_folds()
     offset = None if problem.offset is None else problem.offset[:, rows]
     evidence = problem.without_rules().evidence[rows]
