@@ -67,8 +67,8 @@ def hash_source():
 
 def load_libraries():
     """Fit something tiny, so that imports are no part of a timed fit."""
-    for model in (ruleout.RuleOutClassifier("mlp", epochs=1), ruleout.RuleOutClassifier("trees")):
-        model.fit(np.eye(90, 3), np.arange(90) % 3)
+    for model, options in {"mlp": {"epochs": 1}, "trees": {}, "graph": {}}.items():
+        ruleout.RuleOutClassifier(model, **options).fit(np.eye(90, 3), np.arange(90) % 3)
 
 
 def run(cases, version, source, seeds, with_peers):
