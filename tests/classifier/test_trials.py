@@ -5,9 +5,11 @@ import pytest
 
 import ruleout
 from ruleout import RuleOutClassifier
+from ruleout._fit.ensemble import fit_learners
+from ruleout._fit.job import TrainingSet
 from ruleout._labels.evidence import Evidence
 from ruleout._learners.protocol import CLEAR_GAIN, Problem
-from ruleout._learners.registry import Family, Traits
+from ruleout._learners.registry import _KERNEL, _MLP, Family, Traits
 from ruleout._learners.trees import train_trees
 
 X = np.random.default_rng(0).normal(size=(600, 3)).astype(np.float32)
@@ -123,3 +125,11 @@ def test_any_family_may_learn_from_the_true_labels_alone():
     y = ruleout.labels(is_=[*votes, *truth[:150]], by=by, item=[*range(400), *range(150)])
     model = RuleOutClassifier().fit(X[:400], y)
     assert np.mean(model.predict(X[400:]) == truth[400:]) > 0.9
+
+
+def test_a_round_of_em_may_start_with_the_kernel():
+    """As it does where the linear model has left the pool."""
+    job = RuleOutClassifier().make_job(X, ruleout.labels(is_=TRUTH), None)
+    families = [_KERNEL, _MLP]
+    trained = fit_learners(families, TrainingSet(job, job.labelled), problem(None), {})
+    assert [base.family for base in trained] == families
