@@ -122,7 +122,8 @@ class _EM:
         self.n_checked = self._totals(self._checks)
 
         # An item's prior is a weighted sum of the classifier's logits and of what was suggested.
-        self._has_logits = (np.arange(len(y)) < len(rows)) & (count_votes(y) < _ENOUGH_VOTES)
+        votes = count_votes(y.where(~statements.is_overruled))
+        self._has_logits = (np.arange(len(y)) < len(rows)) & (votes < _ENOUGH_VOTES)
         self._has_logits &= self._is_checked
         padded = np.pad(logits, [(0, 0), (0, len(y) - len(rows))]) * self._has_logits
         self._features = np.stack([padded, statements.suggested(len(y)).T.toarray()])

@@ -109,7 +109,8 @@ class LabelModel:
         """
         if logits is None:
             logits = np.log(np.ones(1) if self.class_shares is None else self.class_shares)[:, None]
-        redundancy = temperature * (1 + _CORRELATION * (count_votes(y) - 1).clip(0))
+        votes = count_votes(y.where(~y.statements.is_overruled))
+        redundancy = temperature * (1 + _CORRELATION * (votes - 1).clip(0))
         return scipy.special.softmax((logits + self.log_likelihoods(y)) / redundancy, axis=0)
 
     def is_fallible(self, y: Labels) -> Bools:
@@ -185,5 +186,5 @@ class LabelModel:
 def count_votes(y: Labels) -> Floats:
     """How many votes each item has."""
     statements = y.statements
-    is_vote = statements.is_vote & (statements.source != Source.SCORE) & ~statements.is_overruled
+    is_vote = statements.is_vote & (statements.source != Source.SCORE)
     return np.bincount(statements.item, statements.count * is_vote, len(y)).astype(np.float32)

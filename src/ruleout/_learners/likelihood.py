@@ -55,7 +55,7 @@ def fit_scale(z: Floats, likelihoods: Floats, counts: Floats | float = 1.0) -> t
 
 def fit_pool_weights(each: Sequence[Floats], likelihoods: Floats, counts: Floats) -> Floats:
     """Weights of 0 or more for a sum of models' logits (K, n). They also calibrate it."""
-    even = np.ones(len(each)) / len(each)
+    even = np.full(len(each), 1 / max(len(each), 1))
     if not (each and likelihoods.size):
         return even
     scales = np.array([fit_scale(z, likelihoods, counts)[0] for z in each])
