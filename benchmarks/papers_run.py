@@ -51,7 +51,7 @@ WORK = RESULTS / "work"
 PICTURE_SETS = ["mnist", "fashion-mnist", "kmnist"]
 SMALL_TABLES = ["dermatology", "yeast", "texture", "control"]
 # Values of the column `device` for cells whose matrix products the package can't reproduce exactly.
-OTHER_ARITHMETIC = ["cpu-bfloat16", "cpu-skip-zeros"]
+OTHER_ARITHMETIC = ["cpu-other-bfloat16", "cpu-skip-zeros"]
 
 
 def column_protocol(table, dataset, model):
@@ -67,7 +67,7 @@ def column_protocol(table, dataset, model):
     if dataset in ("dermatology", "yeast", "texture"):
         rates, decays = FULL_GRID, FULL_GRID
     elif table == "feng2020-table6":
-        rates, decays = (1e-5, 1e-4), (1e-5, 1e-3, 1e-2, 1e-1)
+        rates = (1e-5, 1e-4)
     elif dataset == "cifar10":
         rates = (1e-3,)
     elif model == "mlp":
@@ -91,6 +91,8 @@ def sweep_of(table, cell):
     if cell.dataset in SMALL_TABLES:
         return (2 if cell.dataset == "texture" else 0), name
     name += "-before" if slow else ""
+    if table == "feng2020-table6" and not slow:
+        return 3, table  # Runs with one loss share a call to it, whatever their labels.
     if cell.dataset == "cifar10":
         return 10, name
     if table.startswith("gao") or (table == "feng2020-main" and cell.model == "linear"):
@@ -139,6 +141,7 @@ def remaining(experiment):
 def train_cells(experiment, arguments):
     """Train, and replace the cells' rows. Columns without a suffix are as true labels pick."""
     settings = {"data": arguments.data, "device": arguments.device, "verbose": sys.stderr.isatty()}
+    settings["bfloat16"] = arguments.bfloat16
     by_truth, by_ruled_out = (
         run_experiment(experiment.with_settings(**settings, out=WORK, pick_by=by))
         for by in ("truth", "ruled-out")
@@ -146,7 +149,7 @@ def train_cells(experiment, arguments):
     picks = by_ruled_out.trials[["accuracy", "learning_rate", "weight_decay"]]
     trials = by_truth.trials.join(picks.add_suffix("_by_ruled_out"))
     trials = trials.merge(by_truth.table[[*CELL, "epochs", "grid", "note"]])
-    trials["device"] = pick_device(arguments.device).type
+    trials["device"] = device_name(arguments)
 
     def replace_cells(old, new):
         kept = ~old.set_index(CELL).index.isin(experiment.cells)
@@ -159,6 +162,10 @@ def train_cells(experiment, arguments):
                 curves.to_parquet(temporary, index=False, compression="zstd")
         old = pd.read_csv(RESULTS / "trials.csv", keep_default_na=False)
         write_table(RESULTS / "trials.csv", frame_table(replace_cells(old, trials)))
+
+
+def device_name(arguments):
+    return pick_device(arguments.device).type + ("-bfloat16" if arguments.bfloat16 else "")
 
 
 def plotted_curves(curves, experiment):
@@ -362,6 +369,7 @@ def main():
     parser.add_argument("names", nargs="*", help="sweeps, reruns or cases; by default all")
     parser.add_argument("--data", help="a folder with the data sets; by default they download")
     parser.add_argument("--device", default="auto", help="cpu or cuda; by default a GPU if any")
+    parser.add_argument("--bfloat16", action="store_true", help="as for `ruleout reproduce`")
     arguments = parser.parse_args()
     WORK.mkdir(exist_ok=True)
     try:

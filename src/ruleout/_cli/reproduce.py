@@ -33,6 +33,7 @@ def reproduce(
     jobs: Annotated[int | None, _MACHINES] = None,
     scheduler: Annotated[str | None, _MACHINES] = None,
     device: Annotated[str, _MACHINES] = "auto",
+    bfloat16: Annotated[bool, _MACHINES] = False,
     seed: options.Seed = 0,
     json: options.Json = False,
 ) -> None:
@@ -63,6 +64,8 @@ def reproduce(
         jobs: Processes to train in on this machine.
         scheduler: Train on a Dask cluster: its scheduler's address, such as tcp://HOST:8786.
         device: auto, cpu, cuda, cuda:N or mps.
+        bfloat16: Round the products with the inputs of linear models and MLPs. That is quicker on a
+            processor with bfloat16 instructions, and slower on others.
     """
     arguments = {name: value for name, value in locals().items() if name != "json"}
 

@@ -250,7 +250,9 @@ def _initial_weights(widths: list[int], seed: int) -> list[Tensor]:
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
-    """a @ b.T, outside autograd."""
+    """a @ b.T, outside autograd. It is rounded to bfloat16 if `b`, the inputs, are."""
+    if b.dtype == torch.bfloat16:
+        return (a.bfloat16() @ b.T).float()
     if _ONEDNN and a.is_cpu and a.dtype == torch.float32 and a.numel() * len(b) >= _LEAST_WORK:
         return torch.ops.mkldnn._linear_pointwise(a, b, None, "none", [], "")
     return a @ b.T

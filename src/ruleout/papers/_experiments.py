@@ -19,7 +19,7 @@ PICKERS = {"truth": "validation_accuracy", "ruled-out": "validation_estimate"}
 FULL_GRID = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
 _GRID = ("learning_rates", "weight_decays")
 _COUNTS = {"trials": 1, "epochs": 1, "jobs": 1, "seed": 0}
-_SETTINGS = [*_GRID, *_COUNTS, "pick_by", "data", "out", "scheduler", "device", "verbose"]
+_RUNNING = ("data", "out", "scheduler", "device", "bfloat16", "verbose")
 
 
 class Cell(NamedTuple):
@@ -74,6 +74,7 @@ class Experiment:
     jobs: int = 1
     scheduler: str | None = None
     device: str = "auto"
+    bfloat16: bool = False
     verbose: bool = False
 
     @property
@@ -84,7 +85,7 @@ class Experiment:
     def with_settings(self, /, full_grid: bool = False, **settings: Any) -> "Experiment":
         """A copy with a caller's settings, which are checked. None changes nothing."""
         for name in settings:
-            check_choice("setting", name, [*_SETTINGS, "full_grid"])
+            check_choice("setting", name, [*_GRID, *_COUNTS, "pick_by", *_RUNNING, "full_grid"])
         given = {name: value for name, value in settings.items() if value is not None}
         check_choice("way to pick", given.get("pick_by", self.pick_by), PICKERS)
         if "jobs" in given and "scheduler" in given:

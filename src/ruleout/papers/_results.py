@@ -113,6 +113,7 @@ def heading(experiment: Experiment) -> str:
         f"# {experiment.title}\n\n"
         f"{experiment.trials} trial(s) of {epochs} epoch(s), at {grid_text(experiment)}. "
         f"Each trial reports {reported}. Any choice is made by {labels} validation labels."
+        + (" Products with the inputs are in bfloat16." if experiment.bfloat16 else "")
     )
 
 

@@ -65,10 +65,17 @@ class Run:
     batch_size: int = 256
     rows: int | None = None
     extras: tuple[str, ...] = ()
+    bfloat16: bool = False
 
     @property
     def measures(self) -> tuple[str, ...]:
         return MEASURES + self.extras
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The fields as they are stored. Only a run in bfloat16 has that one."""
+        fields = _FORMAT | asdict(self) | {"extras": [*self.extras]}
+        return {name: value for name, value in fields.items() if value or name != "bfloat16"}
 
     def seed_of(self, purpose: str, shared: bool = False) -> int:
         """A seed for one purpose. It follows the trial unless `shared`, and never the loss."""
@@ -145,7 +152,7 @@ def group_into_stacks(
 
 def storage_path(folder: Path, runs: Iterable[Run]) -> Path:
     """Where a stack keeps its checkpoints. A finished run's file is named alike, with `.json`."""
-    text = json.dumps([_FORMAT | asdict(run) for run in runs], sort_keys=True)
+    text = json.dumps([run.settings for run in runs], sort_keys=True)
     return folder / hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
@@ -155,8 +162,7 @@ def load_run(folder: Path, run: Run) -> Curves | None:
         stored = json.loads(storage_path(folder, [run]).with_suffix(".json").read_bytes())
         curves = {name: np.array(stored["curves"][name], float) for name in run.measures}
         is_whole = all(curve.shape == (run.epochs,) for curve in curves.values())
-        is_this_run = stored["settings"] == _FORMAT | asdict(run) | {"extras": [*run.extras]}
-        return curves if is_whole and is_this_run else None
+        return curves if is_whole and stored["settings"] == run.settings else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
 
@@ -165,4 +171,4 @@ def save_run(folder: Path, run: Run, curves: Curves) -> None:
     """Store a finished run."""
     values = {name: curve.tolist() for name, curve in curves.items()}
     with atomic_write(storage_path(folder, [run]).with_suffix(".json")) as path:
-        path.write_text(json.dumps({"settings": _FORMAT | asdict(run), "curves": values}))
+        path.write_text(json.dumps({"settings": run.settings, "curves": values}))

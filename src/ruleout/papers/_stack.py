@@ -35,7 +35,7 @@ def train_stack(
     """Each run's curves. With a `folder` for checkpoints, a stopped stack goes on from there."""
     first, k, device = runs[0], len(data.classes), pick_device(device_name)
     parts = data.split(seed := first.split_seed(data), first.rows)
-    x = {name: _inputs(features, first.model, device) for name, (features, _) in parts.items()}
+    x = {name: _inputs(features, first, device) for name, (features, _) in parts.items()}
     truth = {name: torch.as_tensor(y, device=device) for name, (_, y) in parts.items()}
     drawn, n = {}, len(x["train"])
     for key, run in {(run.labels, run.trial): run for run in runs}.items():
@@ -81,10 +81,10 @@ def train_stack(
     return dict(zip(runs, by_measure, strict=True))
 
 
-def _inputs(features: Floats, model: str, device: torch.device) -> Tensor:
+def _inputs(features: Floats, run: Run, device: torch.device) -> Tensor:
     x = as_inputs(features, device)
-    if model not in NETWORKS:
-        return x.flatten(1)
+    if run.model not in NETWORKS:
+        return x.flatten(1).bfloat16() if run.bfloat16 else x.flatten(1)
     return x[:, None] if x.ndim == 3 else x.permute(0, 3, 1, 2)
 
 

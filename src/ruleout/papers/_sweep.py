@@ -54,7 +54,8 @@ def reproduce(
             grid to search. `full_grid`: search both from 1e-6 to 1e-1. `pick_by`: "truth" or
             "ruled-out", the validation labels that pick epochs and settings; by default
             "ruled-out" under Feng et al.'s protocol. `seed`. `jobs`: processes on this machine.
-            `scheduler`: a Dask scheduler's address. `device`. `verbose`: show progress.
+            `scheduler`: a Dask scheduler's address. `device`. `bfloat16`: round the products with
+            the inputs of linear models and MLPs, for speed. `verbose`: show progress.
     """
     check_choice("table", table, EXPERIMENTS)
     if table == "bounds":
@@ -207,6 +208,7 @@ def plan(experiment: Experiment, data: Dataset) -> list[tuple[Cell, list[Run]]]:
                 epochs=experiment.epochs,
                 rows=rows,
                 extras=experiment.extras,
+                bfloat16=bool(experiment.bfloat16) and cell.model not in NETWORKS,
             )
             for rate, decay in product(experiment.learning_rates, experiment.weight_decays)
         ]
