@@ -10,8 +10,8 @@ speed   Time `ruleout reproduce` beside a plain PyTorch loop, into speed.json. U
 """
 
 import argparse
+import itertools
 import json
-import math
 import os
 import platform
 import re
@@ -70,50 +70,70 @@ def column_protocol(table, dataset, model):
         rates = (1e-5, 1e-4)
     elif dataset == "cifar10":
         rates = (1e-3,)
+    elif dataset == "20news":
+        rates, decays = (1e-3,) if model == "mlp" else rates, (1e-6, 1e-5, 1e-4)
     elif model == "mlp":
         rates = (1e-5, 1e-4, 1e-3)
-    if dataset == "20news":
-        decays = (1e-6, 1e-5) if model == "mlp" else (1e-6, 1e-5, 1e-4)
     trials = 5 if dataset in SMALL_TABLES else 1
     return replace(protocol, learning_rates=rates, weight_decays=decays, trials=trials)
 
 
-def grid_size(text):
-    """How many settings the text of a grid names."""
-    return math.prod(axis.count("/") + 1 for axis in text.split(" and "))
+def settings_in(grid):
+    """The pairs of a learning rate and a weight decay that the text of a grid names."""
+    axes = (map(float, re.findall(r"\d[\d.e-]*", axis)) for axis in grid.split(" and "))
+    return set(itertools.product(*axes))
+
+
+def chooser_of(cell):
+    """The cell whose search gives this one its setting. Only costly cells don't search their own.
+
+    Those are decomposed `before`, which multiplies an epoch's steps by the set size, or have an MLP.
+    """
+    if not cell.labels.startswith("size") or cell.labels == "size=1":
+        return cell
+    if cell.model == "mlp":
+        cell = cell._replace(labels="size=1" if cell.labels == "size=2" else "size=random")
+    if cell.decompose == "before" and (cell.model == "mlp" or cell.dataset == "20news"):
+        cell = cell._replace(decompose="after")
+    return cell
+
+
+def settings_due(table, cell, trials):
+    """What a cell must have tried: its column's grid, or its chooser's pick once there is one."""
+    grid = settings_in(grid_text(column_protocol(table, cell.dataset, cell.model)))
+    if (chooser := chooser_of(cell)) != cell:
+        for row in rows_of(chooser, trials).itertuples():
+            if grid <= settings_in(row.grid):
+                return {
+                    (float(row.learning_rate_by_ruled_out), float(row.weight_decay_by_ruled_out))
+                }
+    return grid
 
 
 def sweep_of(table, cell):
     """The rank and name of the sweep that trains a cell. Cheap sweeps of low cells come first."""
     name = f"{table}-{cell.dataset}-{cell.model}-{cell.labels}"
-    # Decomposing before the shuffle multiplies an epoch's steps by the set size.
     slow = cell.decompose == "before" and cell.labels != "size=1"
     if cell.dataset in SMALL_TABLES:
-        return (2 if cell.dataset == "texture" else 0), name
+        return 0, name
     name += "-before" if slow else ""
-    if table == "feng2020-table6" and not slow:
-        return 3, table  # Runs with one loss share a call to it, whatever their labels.
     if cell.dataset == "cifar10":
-        return 10, name
-    if table.startswith("gao") or (table == "feng2020-main" and cell.model == "linear"):
-        if cell.dataset == "20news":
-            return (4 if slow else 1), name
         return 9, name
-    if cell.model == "linear":
-        return (4 if slow else 3), name
-    if slow:
-        return 8, name
-    if cell.dataset == "20news" or cell.labels in ("size=1", "size=2"):
-        return 5, name
-    return (6 if table == "feng2020-main" else 7), name
+    if table == "feng2020-table6":
+        # Runs with one loss share a call to it, whatever their labels.
+        return (2, name) if slow else (1, table)
+    if cell.model == "linear" or table.startswith("gao"):
+        return (2 if cell.dataset == "20news" else 8), name
+    if chooser_of(cell) == cell:
+        return (
+            3 if cell.labels == "size=1" or cell.dataset == "20news" else 5
+        ), f"{name}-{cell.loss}"
+    return (4 if cell.labels == "size=2" else 7 if slow else 6), name
 
 
 def all_sweeps():
-    """Experiments by name, in the order to run them. `clpl` first runs on the default grid."""
+    """Experiments by name, in the order to run them."""
     sweeps, cells_by_sweep = {}, {}
-    for dataset in [*SMALL_TABLES, "20news", *PICTURE_SETS]:
-        clpl = TABLES["feng2020-main"].narrowed(dataset=dataset, loss="clpl")
-        sweeps[f"clpl-{dataset}"] = replace(clpl, trials=5 if dataset in SMALL_TABLES else 1)
     for table, experiment in TABLES.items():
         for cell in experiment.cells:
             cells_by_sweep.setdefault((*sweep_of(table, cell), table), []).append(cell)
@@ -129,13 +149,22 @@ def read_trials():
     return trials[~trials["note"].str.contains("short|partial")]
 
 
-def remaining(experiment):
-    """The experiment without the cells that have its trials, on a grid at least as wide."""
-    trials = read_trials()
-    wide = trials["grid"].map(grid_size) >= grid_size(grid_text(experiment))
-    counts = trials[wide & ~trials["device"].isin(OTHER_ARITHMETIC)].value_counts(CELL)
-    cells = [cell for cell in experiment.cells if counts.get(tuple(cell), 0) < experiment.trials]
-    return replace(experiment, cells=tuple(cells))
+def rows_of(cell, trials):
+    return trials[(trials[CELL] == list(cell)).all(axis=1)]
+
+
+def remaining(sweep):
+    """The sweep's cells that lack trials or settings, as an experiment for each grid."""
+    trials, cells_by_grid = read_trials(), {}
+    for cell in sweep.cells:
+        due, rows = settings_due(sweep.table, cell, trials), rows_of(cell, trials)
+        grids = rows.loc[~rows["device"].isin(OTHER_ARITHMETIC), "grid"]
+        if sum(due <= settings_in(grid) for grid in grids) < sweep.trials:
+            cells_by_grid.setdefault(tuple(zip(*sorted(due), strict=True)), []).append(cell)
+    return [
+        replace(sweep, cells=tuple(cells)).with_settings(learning_rates=rates, weight_decays=decays)
+        for (rates, decays), cells in cells_by_grid.items()
+    ]
 
 
 def train_cells(experiment, arguments):
@@ -190,7 +219,7 @@ def run_cells(arguments):
         write_table(RESULTS / "bounds.csv", frame_table(bounds.table))
     for name, sweep in chosen("sweep", all_sweeps(), arguments.names).items():
         with suppress(Timeout), FileLock(WORK / f"{name}.lock", timeout=0):
-            if (experiment := remaining(sweep)).cells:
+            for experiment in remaining(sweep):
                 print(time.strftime("%X"), "start", name, flush=True)
                 train_cells(experiment, arguments)
                 print(time.strftime("%X"), "done", name, flush=True)
@@ -198,9 +227,8 @@ def run_cells(arguments):
 
 def list_sweeps(arguments):
     for name, sweep in chosen("sweep", all_sweeps(), arguments.names).items():
-        if cells := len(remaining(sweep).cells):
-            runs = cells * sweep.trials * grid_size(grid_text(sweep))
-            print(f"{name}: {cells} cell(s), {runs} runs")
+        for experiment in remaining(sweep):
+            print(f"{name}: {len(experiment.cells)} cell(s) at {grid_text(experiment)}")
 
 
 def equal_shares(*names, decompose="after"):
