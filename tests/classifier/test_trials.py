@@ -8,9 +8,10 @@ from ruleout import RuleOutClassifier
 from ruleout._fit.ensemble import fit_learners
 from ruleout._fit.job import TrainingSet
 from ruleout._labels.evidence import Evidence
-from ruleout._learners.protocol import CLEAR_GAIN, Problem
-from ruleout._learners.registry import _KERNEL, _MLP, Family, Traits
+from ruleout._learners.protocol import CLEAR_GAIN, Problem, Trained
+from ruleout._learners.registry import _KERNEL, _LINEAR, _MLP, Family, Traits
 from ruleout._learners.trees import train_trees
+from ruleout._learners.without_rules import train_without_rules
 
 X = np.random.default_rng(0).normal(size=(600, 3)).astype(np.float32)
 TRUTH, FOLD = X.argmax(axis=1), np.arange(200)
@@ -133,3 +134,22 @@ def test_a_round_of_em_may_start_with_the_kernel():
     families = [_KERNEL, _MLP]
     trained = fit_learners(families, TrainingSet(job, job.labelled), problem(None), {})
     assert [base.family for base in trained] == families
+
+
+def test_a_pooled_family_stands_no_second_trial():
+    """On labels that are noise the kernel adds nothing, so at first the MLP is skipped."""
+    job = RuleOutClassifier().make_job(X, ruleout.labels(is_=TRUTH[::-1]), None)
+    data, families = TrainingSet(job, job.labelled), [_LINEAR, _KERNEL, _MLP]
+    noise = Problem(Evidence(ruleout.labels(is_=TRUTH[::-1])), folds=[FOLD])
+    assert [base.family for base in fit_learners(families, data, noise, {})] == families[:2]
+    again = fit_learners(families, data, noise, dict.fromkeys(families))
+    assert [base.family for base in again] == families
+
+
+def test_a_learner_without_a_refit_has_none_without_the_rules():
+    """Its view would be fitted anew, and no longer suit it."""
+
+    def train(problem, x):
+        return Trained(BLANK, lambda x, device: np.zeros((len(x), 3)))
+
+    assert train_without_rules(train, problem(None), X).refit is None

@@ -29,8 +29,9 @@ from ruleout._messages import progress
 
 # Under a time limit, a later family starts only if it can have this share of its usual time.
 _LEAST_SHARE_OF_TIME = 0.25
-# In standard errors. With less from a kernel or an MLP, the classes' borders don't need both.
-_LARGE_GAIN, _GAIN_BESIDE_ALL = 3.0, 2.0
+# In standard errors, what a kernel or an MLP adds to the families before it, and to all others.
+# With less, the classes' borders don't need both.
+_LARGE_GAIN, _OWN_GAIN = 3.0, 2.0
 # A smaller share of rows that the members haven't seen isn't worth training again for.
 _SHARE_TO_REFIT_FOR = 0.08
 
@@ -117,9 +118,8 @@ class Ensemble:
 
     def retrain(self, data: TrainingSet) -> "Ensemble":
         """A round of EM: the pooled families train again, in the same folds, and are pooled."""
-        kept = {base.family: base for base in self.pooled if base.family.is_tuned}
-        again = fit_learners([base.family for base in self.pooled], data, self.problem, kept)
-        return replace(self, base_models=again)
+        pooled = {base.family: base for base in self.pooled}
+        return replace(self, base_models=fit_learners([*pooled], data, self.problem, pooled))
 
     def refit(self, data: TrainingSet) -> list[Member]:
         """The last step: no folds, and all of `data`. Costly members stay as they are."""
@@ -135,7 +135,7 @@ class Ensemble:
                     own = replace(problem, unlabelled=partial(data.unlabelled, view))
                     predictor = base.trained.refit(own, data.features(view))
                     # With less penalty or more rounds, its logits are larger than its folds'.
-                    weight = base.weight / self.problem.growth**0.25
+                    weight = base.weight / self.problem.refit_ratio**0.25
                     members[turn] = Member(base.family.name, view, predictor, weight)
                 advance(1)
         return with_prior(members, self.prior)
@@ -193,9 +193,12 @@ def fit_ensemble(
 
 
 def fit_learners(
-    families: list[Family], data: TrainingSet, problem: Problem, kept: dict[Family, BaseModel]
+    families: list[Family], data: TrainingSet, problem: Problem, pooled: dict[Family, BaseModel]
 ) -> list[BaseModel]:
-    """Train the families in turn, each in its share of the time. Pool those that add clearly."""
+    """Train the families in turn, each in its share of the time. Pool those that add clearly.
+
+    Those that the last round `pooled` have passed their trial.
+    """
     base_models: list[BaseModel] = []
     # Quick families share one bar. A network that is slow, or alone, shows its own.
     one_bar = not any(family.split for family in families) and families[0].model != "mlp"
@@ -207,9 +210,9 @@ def fit_learners(
             expected = sum(base.family.seconds(data.traits) for base in base_models) + 1
             pace = sum(base.seconds for base in base_models) / expected
             in_time = not pace or _within_time([family], data, problem.deadline.left / pace)
-            if family in kept:
-                base_models = _add_to_pool(problem, base_models, kept[family])
-            elif in_time and not _is_skipped(problem, family, base_models):
+            if family in pooled and family.is_tuned:
+                base_models = _add_to_pool(problem, base_models, pooled[family])
+            elif in_time and (family in pooled or not _is_skipped(problem, family, base_models)):
                 share = 2 * usual[turn] / sum(usual[turn:])
                 deadline = problem.deadline.share(min(0.95, share if turn else max(share, 0.8)))
                 pool = _sum_logits(base_models, problem) if base_models else None
@@ -228,11 +231,11 @@ def _fit_family(family: Family, data: TrainingSet, problem: Problem) -> BaseMode
 
 def _is_skipped(problem: Problem, family: Family, earlier: list[BaseModel]) -> bool:
     """Whether another `smooth` family gained little, or little beyond the trees."""
-    trial = next((b for b in earlier if b.family.smooth and b.family.rules == family.rules), None)
-    if not (family.smooth and trial):
+    alike = (base for base in earlier if base.family.with_rules == family.with_rules)
+    if not (family.smooth and (trial := next((b for b in alike if b.family.smooth), None))):
         return False
-    others = _weigh(problem, [base for base in earlier if base is not trial])
-    return trial.gain < _LARGE_GAIN or _gain(problem, others, trial) < _GAIN_BESIDE_ALL
+    others = [base for base in earlier if base is not trial]
+    return trial.gain < _LARGE_GAIN or _gain(problem, _weigh(problem, others), trial) < _OWN_GAIN
 
 
 def _within_time(families: list[Family], data: TrainingSet, seconds: float) -> list[Family]:

@@ -135,7 +135,7 @@ class TrainingSet:
         n_unlabelled = int((~job.y.labelled).sum())
         n, k = self.y.shape
         self.traits = Traits(
-            self.views, n, k, n_unlabelled, job.deadline.seconds, self.y.checks_rules
+            self.views, n, k, n_unlabelled, job.deadline.seconds, self.y.can_check_rules
         )
 
     def evidence(self, label_model: LabelModel) -> Evidence:

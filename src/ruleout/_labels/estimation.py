@@ -122,7 +122,7 @@ class _EM:
         self.n_checked = self._totals(self._checks)
 
         # An item's prior is a weighted sum of the classifier's logits and of what was suggested.
-        votes = count_votes(y.where(~statements.is_overruled))
+        votes = count_votes(y.without_overruled)
         self._has_logits = (np.arange(len(y)) < len(rows)) & (votes < _ENOUGH_VOTES)
         self._has_logits &= self._is_checked
         padded = np.pad(logits, [(0, 0), (0, len(y) - len(rows))]) * self._has_logits
@@ -140,7 +140,7 @@ class _EM:
         """A model in which the statements of each source are guesses with the chance given."""
         statements = self._statements
         chances = np.maximum(guessing, _START)[statements.source]
-        contradicted = self._y.where(~statements.is_overruled).contradicted
+        contradicted = self._y.without_overruled.contradicted
         chances[statements.is_vote | contradicted[statements.item]] = _START_OF_VOTES
         chances = self._totals(self._counts * chances) + _START
         chances /= self._totals(self._counts) + 1

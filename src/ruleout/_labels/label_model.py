@@ -109,7 +109,7 @@ class LabelModel:
         """
         if logits is None:
             logits = np.log(np.ones(1) if self.class_shares is None else self.class_shares)[:, None]
-        votes = count_votes(y.where(~y.statements.is_overruled))
+        votes = count_votes(y.without_overruled)
         redundancy = temperature * (1 + _CORRELATION * (votes - 1).clip(0))
         return scipy.special.softmax((logits + self.log_likelihoods(y)) / redundancy, axis=0)
 

@@ -124,6 +124,10 @@ class Labels:
         return self.where(~self.statements.is_vote)
 
     @property
+    def without_overruled(self) -> "Labels":
+        return self.where(~self.statements.is_overruled)
+
+    @property
     def worth(self) -> float:
         """About how many true labels would tell as much.
 
@@ -140,7 +144,7 @@ class Labels:
         return np.bincount(statements.item, statements.source != Source.RULE, len(self)) > 0
 
     @property
-    def checks_rules(self) -> bool:
+    def can_check_rules(self) -> bool:
         """Whether some items have only rules' votes, and the others are worth ten true labels."""
         checked = self.is_checked
         return bool(checked.any() and not checked.all() and self[checked].worth >= 10)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -133,7 +134,7 @@ class Statements:
         """Whether each is a yes or a no to a suggestion."""
         return (self.source == Source.ANSWER) | (self.source == Source.AUDIT)
 
-    @property
+    @cached_property
     def is_overruled(self) -> Bools:
         """Rules' votes on items with a true label. Rules err together, so they can't outvote it."""
         true = self.item[(self.source == Source.TRUE) & ~self.is_vote]

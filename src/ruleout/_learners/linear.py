@@ -166,8 +166,8 @@ def fit_at(problem: Problem, x: Matrix, step: float = 0, metric: Floats | None =
 
 
 def step_for_all_rows(problem: Problem, best: BestStep) -> float:
-    """The folds' penalty, divided by `growth` to the power 1.5."""
-    return best.step + 3 * float(np.log10(problem.growth))
+    """The folds' penalty, divided by `refit_ratio` to the power 1.5."""
+    return best.step + 3 * float(np.log10(problem.refit_ratio))
 
 
 def train_linear(problem: Problem, x: Matrix) -> Trained:

@@ -68,9 +68,10 @@ def _train_runs(
 
 def train_mlp(problem: Problem, x: Matrix) -> Trained:
     hurried = problem.deadline.left < 30 or not problem.validation.size
-    single = hurried or problem.options.weight_decay is not None
-    decays = [math.sqrt(math.prod(_DECAYS))] if single else list(_DECAYS)
-    if problem.pool is not None and len(problem.folds) > 1:
+    decays = list(_DECAYS)
+    if hurried or problem.options.weight_decay is not None:
+        decays = [math.sqrt(math.prod(_DECAYS))]
+    elif problem.pool is not None and len(problem.folds) > 1:
         decays = decays[:1]  # The lighter adds as much to a pool, whose other members steady it.
     runs = np.arange(len(decays) * len(problem.folds)).reshape(len(decays), -1)
     each_run = [decay for decay in decays for _ in problem.folds]

@@ -113,8 +113,12 @@ def make_folds(
     else:
         count = 5 if always or n < _FEWEST_ROWS_FOR_THREE_FOLDS else 3
         folds = [np.flatnonzero(np.floor(count * places) == fold) for fold in range(count)]
-    folds = [fold for fold in folds if 0 < len(fold) < n]
-    return folds if folds and n >= 10 else no_folds()
+    return usable_folds(folds, n) if n >= 10 else no_folds()
+
+
+def usable_folds(folds: list[Ints], n_rows: int) -> list[Ints]:
+    """Those that leave rows on both sides."""
+    return [fold for fold in folds if 0 < len(fold) < n_rows] or no_folds()
 
 
 def no_folds() -> list[Ints]:
@@ -172,13 +176,13 @@ class Problem:
         Held-out rules show how well a model imitates them, errors and all.
         """
         held = self.evidence[self.validation]
-        counts = held.y.is_checked if held.y.checks_rules else 1
+        counts = held.y.is_checked if held.y.can_check_rules else 1
         return held.likelihoods, self.weights[self.validation] * counts
 
     @property
     def is_judged_by_rules(self) -> bool:
         y = self.evidence.y[self.validation]
-        return not (y.is_checked.all() or y.checks_rules)
+        return not (y.is_checked.all() or y.can_check_rules)
 
     def without_rules(self) -> "Problem":
         """The same rows, of which only those count that have another label."""
@@ -201,7 +205,7 @@ class Problem:
         return seen
 
     @property
-    def growth(self) -> float:
+    def refit_ratio(self) -> float:
         """How many times as many rows there are as a fold's model sees. A refit can afford more."""
         return len(self) / (len(self) - len(self.validation) / len(self.folds))
 

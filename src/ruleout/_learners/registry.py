@@ -15,6 +15,7 @@ from ruleout.errors import InputError
 _FEWEST_ROWS_TO_COMPARE = 60
 _FEWEST_ROWS_FOR_A_GRAPH, _FEWEST_UNLABELLED = 30, 200
 _MANY_ROWS = 20_000
+_WITHOUT_RULES = " without the rules"
 _FEWEST_ROWS_TO_TUNE, _MOST_WEIGHTS_TO_TUNE = 500, 200_000_000
 
 
@@ -27,7 +28,7 @@ class Traits:
     k: int
     unlabelled: int = 0
     time_left: float | None = None
-    checks_rules: bool = False
+    can_check_rules: bool = False
 
     @property
     def pixels(self) -> bool:
@@ -72,7 +73,7 @@ class Family:
         split: Whether it trains on one split and not on folds.
         smooth: Whether it draws smooth borders of any shape. The first such family stands trial for
             the next, which is skipped if that gains little.
-        rules: Whether it learns from rules' votes too.
+        with_rules: Whether it learns from rules' votes too.
     """
 
     model: str
@@ -82,7 +83,7 @@ class Family:
     seconds: Callable[[Traits], float] = lambda data: 1
     split: bool = False
     smooth: bool = False
-    rules: bool = True
+    with_rules: bool = True
 
     @property
     def is_tuned(self) -> bool:
@@ -94,7 +95,7 @@ class Family:
 
     def train(self, problem: Problem, x: Matrix) -> Trained:
         train = pkgutil.resolve_name(f"{__package__}.{self.learner}")
-        return train(problem, x) if self.rules else train_without_rules(train, problem, x)
+        return train(problem, x) if self.with_rules else train_without_rules(train, problem, x)
 
 
 _LINEAR = Family("linear", "linear", "linear:train_linear", "full", lambda d: d.work)
@@ -125,8 +126,8 @@ _NETWORKS = ("auto", "linear", "mlp", *_CONVOLUTIONAL)
 def suitable_families(data: Traits, options: Options) -> list[Family]:
     """The families to try, cheap ones first. The first is sure to be trained."""
     families = _families_of_model(data, options)
-    again = [one for one in families if data.checks_rules and not one.split and one.model != "own"]
-    return families + [replace(f, name=f"{f.name} without the rules", rules=False) for f in again]
+    again = [f for f in families if data.can_check_rules and not f.split and f.model != "own"]
+    return families + [replace(f, name=f.name + _WITHOUT_RULES, with_rules=False) for f in again]
 
 
 def _families_of_model(data: Traits, options: Options) -> list[Family]:
@@ -146,12 +147,12 @@ def _families_of_model(data: Traits, options: Options) -> list[Family]:
         if data.views.text_encoder is None:
             lack = "--encoder must name one" if data.views.columns.texts else "no column holds text"
             raise InputError(f"The model finetune tunes an encoder of texts alone, and {lack}.")
-        return [_TUNED, *_linear_families(data)]
-    return _linear_families(data) if model == "linear" else [_BY_MODEL[model]]
+        return [_TUNED, *_linear_families(data.views)]
+    return _linear_families(data.views) if model == "linear" else [_BY_MODEL[model]]
 
 
-def _linear_families(data: Traits) -> list[Family]:
-    suits = {_ON_EMBEDDINGS: data.views.embedded, _ON_TERMS: data.views.is_sparse}
+def _linear_families(views: Views) -> list[Family]:
+    suits = {_ON_EMBEDDINGS: views.embedded, _ON_TERMS: views.is_sparse}
     return [family for family in suits if suits[family]] or [_LINEAR]
 
 
@@ -162,7 +163,7 @@ def _choose_families(data: Traits) -> list[Family]:
     many_pixels = data.pixels and n >= _MANY_ROWS
     mostly_unlabelled = data.dense and data.unlabelled >= max(n, _FEWEST_UNLABELLED)
     narrow_table = views.has_table and views.columns.numbers.shape[1] <= 2000 and not data.pixels
-    suits = dict.fromkeys(_linear_families(data), not (rich and data.pixels)) | {
+    suits = dict.fromkeys(_linear_families(views), not (rich and data.pixels)) | {
         _ON_PIXELS: rich and data.pixels and not many_pixels,
         _GRAPH: mostly_unlabelled and _FEWEST_ROWS_FOR_A_GRAPH <= n < _MANY_ROWS and k <= 300,
         # Its 600 centres must give 25 to each class, or one to every other row.

@@ -14,12 +14,12 @@ from ruleout._learners.predictors import Trees
 from ruleout._learners.protocol import CLEAR_GAIN, Problem, Trained, make_history
 from ruleout._learners.tree_library import load_lightgbm
 
-_STRIDE = 10
+_ROUNDS_A_STEP = 10
 _MOST_ROUNDS = 600
 _ROUNDS_UNCHECKED = 50
 _MOST_TREES = 2500
 # The trial lasts so many rounds × rows, within limits. Few rows show a gain only once it is large.
-_TRIAL, _LONGEST_TRIAL = 50_000, 30
+_TRIAL_WORK, _MOST_TRIAL_ROUNDS = 50_000, 30
 
 
 class _Booster:
@@ -48,11 +48,11 @@ class _Booster:
         for _ in range(rounds):
             self.model.update(fobj=self._objective)
 
-    def grow_stride(self, x: Array) -> Floats:
-        """Grow for one stride, and return what that adds to the logits (n, K) of `x`."""
+    def grow_step(self, x: Array) -> Floats:
+        """Grow for one step, and return what that adds to the logits (n, K) of `x`."""
         done = self.model.current_iteration()
         self.model.predict(x[:1], verbosity=-1)  # LightGBM must be silenced in each thread.
-        self.grow(_STRIDE)
+        self.grow(_ROUNDS_A_STEP)
         added = self.model.predict(x, start_iteration=done, raw_score=True, num_threads=1)
         return np.asarray(added) * (self.model.current_iteration() > done)
 
@@ -134,22 +134,22 @@ def train_trees(problem: Problem, x: Matrix) -> Trained:
     z = np.repeat(bias[:, None], len(problem.validation), axis=1)
     best_score, best_rounds, best_z = np.inf, 0, z
     curve = []
-    most = max(5 * _STRIDE, min(_MOST_ROUNDS, _MOST_TREES // problem.n_classes))
-    next_check, checked_z = min(_TRIAL // len(problem), _LONGEST_TRIAL), None
-    for rounds in range(_STRIDE, most + 1, _STRIDE):
+    most = max(5 * _ROUNDS_A_STEP, min(_MOST_ROUNDS, _MOST_TREES // problem.n_classes))
+    next_check, checked_z = min(_TRIAL_WORK // len(problem), _MOST_TRIAL_ROUNDS), None
+    for rounds in range(_ROUNDS_A_STEP, most + 1, _ROUNDS_A_STEP):
         with ThreadPoolExecutor(cores) as threads:
-            added = list(threads.map(_Booster.grow_stride, boosters, held))
+            added = list(threads.map(_Booster.grow_step, boosters, held))
         z = z + np.vstack(added).T.astype(np.float32)
         score = problem.score(z)
         curve.append((rounds, boosters[0].loss, score))
         if score < best_score:
             best_score, best_rounds, best_z = score, rounds, z
-        if rounds >= 1.3 * best_rounds + 2 * _STRIDE or not problem.deadline.left:
+        if rounds >= 1.3 * best_rounds + 2 * _ROUNDS_A_STEP or not problem.deadline.left:
             break
         if rounds >= next_check:  # Each doubling of the rounds must add to the pool.
             if problem.gain(z, checked_z) < CLEAR_GAIN:
                 break
             next_check, checked_z = 2 * rounds, z
     models = [booster.model.model_to_string(num_iteration=best_rounds) for booster in boosters]
-    refit = partial(_fit_all, rounds=round(best_rounds * problem.growth))
+    refit = partial(_fit_all, rounds=round(best_rounds * problem.refit_ratio))
     return Trained(best_z, Trees(models, bias), refit, make_history(curve))

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ruleout._arrays import Ints
 from ruleout._features.columns import Matrix
 from ruleout._learners.predictors import Predictor
-from ruleout._learners.protocol import Problem, Trained, no_folds
+from ruleout._learners.protocol import Problem, Trained, usable_folds
 
 
 def train_without_rules(
@@ -22,18 +23,17 @@ def train_without_rules(
     trained = train(replace(own, pool=pool), x[rows])
     logits = np.ascontiguousarray(trained.predictor(x, "cpu")[problem.validation].T, np.float32)
     logits[:, held] = trained.logits
+    return replace(trained, logits=logits, refit=trained.refit and partial(_refit, trained.refit))
 
-    def refit(problem: Problem, x: Matrix) -> Predictor:
-        own, rows = _checked_part(problem)
-        return trained.refit(own, x[rows]) if trained.refit else trained.predictor
 
-    return replace(trained, logits=logits, refit=refit)
+def _refit(refit: Callable[[Problem, Matrix], Predictor], problem: Problem, x: Matrix) -> Predictor:
+    own, rows = _checked_part(problem)
+    return refit(own, x[rows])
 
 
 def _checked_part(problem: Problem) -> tuple[Problem, Ints]:
     rows = np.flatnonzero(problem.evidence.y.is_checked)
-    folds: list[Ints] = [np.flatnonzero(np.isin(rows, fold)) for fold in problem.folds]
-    folds = [fold for fold in folds if 0 < len(fold) < len(rows)] or no_folds()
+    folds = usable_folds([np.flatnonzero(np.isin(rows, fold)) for fold in problem.folds], len(rows))
     offset = None if problem.offset is None else problem.offset[:, rows]
     evidence = problem.without_rules().evidence[rows]
     return replace(problem, evidence=evidence, folds=folds, offset=offset), rows
