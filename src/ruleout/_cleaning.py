@@ -38,7 +38,7 @@ class Cleaned:
     def __repr__(self) -> str:
         doubt, worst = self.items["doubt"], self.labellers.head(5)
         table = worst.to_string(index=False, float_format="{:.1%}".format, max_colwidth=40)
-        wrong = f"about {doubt.sum():,.0f} have a wrong label."
+        wrong = f"about {doubt.sum():,.0f} were given a wrong label."
         if (self.labellers["high"] - self.labellers["low"] > 0.99).all():
             wrong = "any number may be wrong, as nothing checks them. Add some true labels."
         return (

@@ -31,7 +31,7 @@ _THRESHOLDS, _CLASS_THRESHOLDS = 40, 80
 _FEWEST_TRUE = 20
 # A probability that ties with the threshold must reach it in any batch.
 _SLACK = 1 - 1e-5
-_REMEDY = "True labels for a random sample of the rows (--is) would help most."
+_REMEDY = "More true labels, for a random sample of the rows (--is), would help most."
 _CONSENSUS = (
     "The labels are votes, so the shortlists hold the voters' consensus as often as asked. They "
     "may hold the true class less often."
