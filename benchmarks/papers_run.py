@@ -87,7 +87,7 @@ def settings_in(grid):
 def chooser_of(cell):
     """The cell whose search gives this one its setting. Only costly cells don't search their own.
 
-    Those are decomposed `before`, which multiplies an epoch's steps by the set size, or have an MLP.
+    They have an MLP, or decompose `before`, which multiplies an epoch's steps by the set size.
     """
     if not cell.labels.startswith("size") or cell.labels == "size=1":
         return cell

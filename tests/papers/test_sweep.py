@@ -92,6 +92,27 @@ def test_a_run_follows_a_plain_torch_loop(blobs):
         )
 
 
+def test_a_product_in_bfloat16_rounds_its_factors_and_its_result():
+    """bfloat16 keeps 8 bits, so 1 + 2⁻⁹ becomes 1, and 257 becomes 256."""
+    stack = DenseStack(257, 2, [0])
+    stack.parameters[0].fill_(1 + 2**-9)
+    stack.parameters[1].fill_(2**-9)
+    x = torch.ones(3, 257)
+    assert stack.forward(x).unique().item() == 257 * (1 + 2**-9) + 2**-9
+    assert stack.forward(x.bfloat16()).unique().item() == 256 + 2**-9
+    gradients = stack.backward(torch.full((1, 2, 3), 1 + 2**-9))
+    assert [part.unique().item() for part in gradients] == [3, 3 * (1 + 2**-9)]
+    assert {part.dtype for part in gradients} == {torch.float32}
+
+
+@pytest.mark.parametrize("model", ["linear", "mlp"])
+def test_a_sweep_in_bfloat16_differs_by_rounding_and_says_so(blobs, model):
+    options = QUICK | {"model": model, "learning_rates": 1e-3}
+    exact, rounded = (papers.sweep(blobs, "log", bfloat16=on, **options) for on in (False, True))
+    assert 0 < (rounded.curves.train_loss / exact.curves.train_loss - 1).abs().max() < 0.005
+    assert ["bfloat16" in str(results) for results in (exact, rounded)] == [False, True]
+
+
 def test_test_rows_choose_nothing(blobs):
     wrong = papers.Dataset("blobs", blobs.x, blobs.y, blobs.x_test, (blobs.y_test + 1) % 4)
     options = {"trials": 2, "epochs": 8, "learning_rates": [1e-3, 0.2]}
@@ -117,7 +138,14 @@ def test_a_repeated_sweep_trains_only_what_is_new(blobs, tmp_path, trained):
 
 @pytest.mark.parametrize(
     "change",
-    [{"epochs": 5}, {"seed": 1}, {"learning_rates": 0.04}, {"weight_decays": 0}, {"model": "mlp"}],
+    [
+        {"epochs": 5},
+        {"seed": 1},
+        {"learning_rates": 0.04},
+        {"weight_decays": 0},
+        {"model": "mlp"},
+        {"bfloat16": True},
+    ],
 )
 def test_other_settings_never_reuse_a_run(blobs, tmp_path, trained, change):
     papers.sweep(blobs, "log", out=tmp_path, **QUICK)
