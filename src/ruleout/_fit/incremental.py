@@ -14,13 +14,7 @@ from ruleout._fit.class_names import split_off_prior
 from ruleout._labels.evidence import Evidence
 from ruleout._labels.labels import Labels
 from ruleout._learners.objectives import objective_for
-from ruleout._learners.predictors import (
-    Layers,
-    Member,
-    ensemble_logits,
-    rewrap,
-    unwrap,
-)
+from ruleout._learners.predictors import Layers, Member, ensemble_logits, rewrap, unwrap
 from ruleout._learners.protocol import Options, Problem
 from ruleout._learners.trainable import warm_start
 from ruleout._messages import warn
