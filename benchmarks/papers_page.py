@@ -11,11 +11,11 @@ import re
 from pathlib import Path
 
 import pandas as pd
-from papers_run import OTHER_ARITHMETIC, RESULTS, column_protocol, grid_size, read_trials
+from papers_run import OTHER_ARITHMETIC, RESULTS, chooser_of, read_trials, settings_due, settings_in
 
 from ruleout.papers import _bounds, _figures, _results
-from ruleout.papers._experiments import CELL, TABLES
-from ruleout.papers._results import grid_text, is_far, markdown
+from ruleout.papers._experiments import CELL, TABLES, Cell
+from ruleout.papers._results import is_far, markdown
 
 PAGE = Path(__file__).parents[1] / "docs" / "paper-results.md"
 
@@ -97,7 +97,7 @@ CAUSES = {
 def table_of(experiment, trials):
     """A row for each cell that has run, as the paper's validation labels pick.
 
-    A `narrow` cell searched fewer settings than its column is due. It is `unfair` to its method if
+    A `narrow` cell didn't try every setting that it is due. It is `unfair` to its method if
     it is also far below the paper's.
     """
     by_truth = experiment.pick_by == "truth"
@@ -109,12 +109,13 @@ def table_of(experiment, trials):
         **{name: (name, "first") for name in ("grid", "device", "note")},
     )
     table = _results.beside_published(experiment, ours.round(2))
-    due = [
-        grid_size(grid_text(column_protocol(experiment.table, *column)))
-        for column in table[["dataset", "model"]].to_numpy()
-    ]
+    cells = [Cell(*values) for values in table[CELL].to_numpy()]
+    due = [settings_due(experiment.table, cell, trials) for cell in cells]
+    table["inherits"] = [chooser_of(cell) != cell for cell in cells]
     table["gap"] = table["mean"] - table["published_mean"]
-    table["narrow"] = table["grid"].map(grid_size) < due
+    table["narrow"] = [
+        not one <= settings_in(grid) for one, grid in zip(due, table["grid"], strict=True)
+    ]
     table["unfair"] = table["narrow"] & is_far(table) & (table["gap"] < 0)
     return table
 
@@ -178,11 +179,12 @@ def side_by_side(table):
 
 
 def with_grids(cells):
-    """One model's cells, below the settings that they searched. A ‡ on all is said once."""
-    caption = f"`{cells['model'].iloc[0]}`, with {', or '.join(cells['grid'].unique())}"
-    if cells["narrow"].all():
-        caption, cells = f"{caption}; all ‡", cells.assign(narrow=False)
-    return f"{caption}:\n\n{side_by_side(cells)}"
+    """One model's cells, above the settings that each data set's columns searched."""
+    searched = cells[~cells["inherits"] & ~cells["narrow"]].groupby("grid", sort=False)["dataset"]
+    grids = [f"- {', '.join(names.unique())}: {grid}" for grid, names in searched]
+    return "\n\n".join(
+        filter(None, [f"`{cells['model'].iloc[0]}`:", side_by_side(cells), "\n".join(grids)])
+    )
 
 
 def section(experiment, table):

@@ -308,9 +308,11 @@ def run_reruns(arguments):
 BATCH, TRAINING_ROWS, HIDDEN, CLASSES = 256, 54_000, 500, 10
 # Each case's model, runs, epochs, and the flags that give so many runs.
 SPEED_CASES = {
-    "60 linear runs": ("linear", 60, 30, "--trials 10"),
+    "60 linear runs": ("linear", 60, 300, "--trials 10"),
+    "60 linear runs, `--bfloat16`": ("linear", 60, 300, "--trials 10 --bfloat16"),
+    "one linear run": ("linear", 1, 300, "--trials 1 --loss l-w"),
     "6 MLP runs": ("mlp", 6, 10, "--trials 1"),
-    "one linear run": ("linear", 1, 100, "--trials 1 --loss l-w"),
+    "6 MLP runs, `--bfloat16`": ("mlp", 6, 10, "--trials 1 --bfloat16"),
 }
 
 

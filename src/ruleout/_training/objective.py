@@ -18,7 +18,7 @@ from ruleout.losses._batch import Batch
 
 OwnLoss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 _MOST_CELLS_ON_DEVICE = 2**28
-# Compiling takes 5 to 25 seconds, and saves a fifth of a millisecond in each call of a loss.
+# Compiling takes 5 to 40 seconds, and saves a fifth of a millisecond in each call of a loss.
 _CALLS_TO_COMPILE_FOR = 50_000
 
 
