@@ -119,6 +119,38 @@ def test_rules_that_agree_dont_outvote_true_labels():
         assert cleaned.labellers["error_rate"].iloc[-1] < 0.05
 
 
+def beside_rules(truth, known, fires, seed=0):
+    """A rule for each class, right about nine times in ten, and the true labels of some rows."""
+    rng, fired = np.random.default_rng(seed), np.flatnonzero(fires)
+    votes = np.where(rng.random(len(truth)) < 0.85, truth, rng.permutation(truth))[fired]
+    by = [*map("rule {}".format, votes), *[None] * len(known)]
+    said, items = [*votes, *truth[known]], [*fired, *known]
+    return ruleout.labels(is_=said, by=by, item=items, n_items=len(truth))
+
+
+@pytest.mark.parametrize("classes", [[0], [0, 1]])
+@pytest.mark.parametrize("among", ["all rows", "rows that the rules miss"])
+def test_true_labels_of_some_classes_dont_push_out_the_others(classes, among):
+    fires = np.arange(400) % 3 > 0
+    known = np.isin(TRUTH[:400], classes) & (True if among == "all rows" else ~fires)
+    y = beside_rules(TRUTH[:400], np.flatnonzero(known)[:40], fires)
+    model = RuleOutClassifier().fit(X[:400], y)
+    assert np.mean(model.predict(X[400:]) == TRUTH[400:]) > 0.85
+    assert f"too few rows of {'2' if 1 in classes else '1, 2'} to judge" in " ".join(model.summary_)
+    assert np.mean((ruleout.clean(None, y).items["label"] == TRUTH[:400])[fires]) > 0.85
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_or_balanced_true_labels_may_check_the_rules(seed):
+    """Also where the classes are uneven, and the rules fire on the rare ones alone."""
+    rng = np.random.default_rng(seed)
+    truth = rng.choice(3, 2000, p=[0.8, 0.1, 0.1])
+    fires = (rng.random(2000) < rng.uniform(0.2, 0.9)) & (truth >= seed % 2)
+    balanced = np.concatenate([np.flatnonzero(truth == name)[:15] for name in range(3)])
+    for known in (np.arange(rng.integers(60, 600)), balanced):
+        assert not beside_rules(truth, known, fires, seed).unchecked_classes.size
+
+
 def test_any_family_may_learn_from_the_true_labels_alone():
     """A ring is beyond a linear model, and the rules go by another column."""
     truth, votes = (np.hypot(*X.T[:2]) > 1.2).astype(int), (X[:400, 2] > 0).astype(int)

@@ -134,9 +134,8 @@ class TrainingSet:
         self.groups = None if job.groups is None else job.groups[self.rows]
         n_unlabelled = int((~job.y.labelled).sum())
         n, k = self.y.shape
-        self.traits = Traits(
-            self.views, n, k, n_unlabelled, job.deadline.seconds, self.y.can_check_rules
-        )
+        can_check_rules = self.y.can_check_rules and not job.y.unchecked_classes.size
+        self.traits = Traits(self.views, n, k, n_unlabelled, job.deadline.seconds, can_check_rules)
 
     def evidence(self, label_model: LabelModel) -> Evidence:
         return Evidence(self.y, label_model, self.weights)

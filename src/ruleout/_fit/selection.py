@@ -14,7 +14,7 @@ from ruleout._labels.selection import checked_matrix
 from ruleout._labels.statements import Source
 from ruleout._labels.uniformity import is_predictable
 from ruleout._learners.protocol import Deadline
-from ruleout._messages import warn
+from ruleout._messages import listed, warn
 from ruleout.errors import InputError
 
 SELECTIONS = ("auto", "uniform", "learn", "unknown")
@@ -29,6 +29,11 @@ def initial_label_model(
     selected, notes = _choose_selection(data, selection, deadline)
     model = LabelModel.of(data.all_labels, selected.selection, selected.transition_matrix)
     model, statements = replace(model, temperature=selected.temperature), data.y.statements
+    if (lacking := data.all_labels.unchecked_classes).size:
+        notes.append(
+            f"The labels beside the rules have too few rows of {listed(lacking)} to judge the "
+            "rules or the model by. Label some random rows."
+        )
     # Only disagreement shows errors now. Where few items have a second statement, those may be
     # the doubted ones, and no fair sample.
     counts = np.bincount(statements.item, statements.count)

@@ -117,14 +117,16 @@ class _EM:
         # Rules share their cues, with each other and with a classifier that learned from them.
         # So their agreement shows little, and only others can check them.
         self._is_rule = self._totals(statements.source == Source.RULE) > 0
-        self._is_checked = np.bincount(statements.item, ~self._is_rule[self._annotator], len(y)) > 0
-        self._checks = self._counts * self._is_checked[statements.item]
+        by_others = ~self._is_rule[self._annotator]
+        is_checked = np.bincount(statements.item, by_others, len(y)) > 0
+        self._is_sample = is_checked & model.has_fair_checks
+        self._checks = self._counts * (by_others | self._is_sample[statements.item])
         self.n_checked = self._totals(self._checks)
 
         # An item's prior is a weighted sum of the classifier's logits and of what was suggested.
         votes = count_votes(y.without_overruled)
         self._has_logits = (np.arange(len(y)) < len(rows)) & (votes < _ENOUGH_VOTES)
-        self._has_logits &= self._is_checked
+        self._has_logits &= is_checked
         padded = np.pad(logits, [(0, 0), (0, len(y) - len(rows))]) * self._has_logits
         self._features = np.stack([padded, statements.suggested(len(y)).T.toarray()])
 
@@ -154,7 +156,7 @@ class _EM:
 
     def m_step(self, model: LabelModel, posterior: Floats) -> LabelModel:
         """The parameters that best explain the statements, were the classes as in `posterior`."""
-        shares = (posterior @ self._is_checked + 1) / (self._is_checked.sum() + len(posterior))
+        shares = (posterior @ self._is_sample + 1) / (self._is_sample.sum() + len(posterior))
         self._update_guess_rates(shares)
         rates = self._shrunk_rates(self._checks, _chance_wrong(self._statements, posterior))
         weights = self._weights_at(rates)

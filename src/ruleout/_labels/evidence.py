@@ -61,6 +61,10 @@ class Evidence:
         """Whether labels are unbiased: averaged over a class's items, they favour that class."""
         return self.label_model.transition_matrix is None
 
+    @property
+    def can_check_rules(self) -> bool:
+        return self.label_model.has_fair_checks and self.y.can_check_rules
+
     def examples(self, rows: Ints) -> Ints:
         """The rows to draw batches from. Among biased labels, scarce true ones are repeated."""
         if self.is_symmetric:

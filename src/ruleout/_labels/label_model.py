@@ -10,7 +10,7 @@ A new kind of label is a `Source` in `statements.py`, and a term in `log_likelih
 likelihood is more than "one of these classes".
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,7 @@ class LabelModel:
             guess, and its upper bound. Votes are left out, as they can't judge a model.
         temperature: The least that the evidence of a learned matrix is divided by.
         avoids_lookalikes: Whether complementary labels spare the classes that an item resembles.
+        has_fair_checks: Whether the labels beside the rules cover the classes, and may judge them.
     """
 
     selection: str = "uniform"
@@ -64,6 +65,7 @@ class LabelModel:
     guessing: Floats | None = None
     temperature: float = 1.0
     avoids_lookalikes: bool = False
+    has_fair_checks: bool = True
 
     @classmethod
     def of(
@@ -75,7 +77,8 @@ class LabelModel:
         counts = np.bincount(statements.annotator.codes, counts).astype(np.float64)
         present = np.flatnonzero(counts)
         names = statements.annotator.categories[present].tolist()
-        return cls(selection, matrix, names, counts[present], len(y), np.zeros(len(names)))
+        model = cls(selection, matrix, names, counts[present], len(y), np.zeros(len(names)))
+        return replace(model, has_fair_checks=not y.unchecked_classes.size)
 
     def log_likelihoods(self, y: Labels) -> Floats:
         """The evidence (K, n): log P(item's statements | class), up to a term for each item."""

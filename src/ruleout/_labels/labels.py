@@ -6,15 +6,17 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy
 from scipy import sparse
 
-from ruleout._arrays import Array, Bools, Ints
+from ruleout._arrays import Array, Bools, Floats, Ints
 from ruleout._labels.information import information
 from ruleout._labels.statements import SOURCE_NAMES, Source, Statements, Union, count_ruled_out
 from ruleout._messages import listed, shown, warn
 from ruleout.errors import InputError
 
 MOST_DENSE_CLASSES = 256
+_FEWEST_CHECKS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -148,6 +150,35 @@ class Labels:
         """Whether some items have only rules' votes, and the others are worth ten true labels."""
         checked = self.is_checked
         return bool(checked.any() and not checked.all() and self[checked].worth >= 10)
+
+    @cached_property
+    def unchecked_classes(self) -> Array:
+        """The classes that rules vote for, and that the checked items lack beyond chance.
+
+        People label what their rules miss, and such items are no fair sample to judge by.
+        """
+        checked, is_rule = self.is_checked, self.statements.source == Source.RULE
+        if not (checked.any() and np.any(~checked[self.statements.item])):
+            return self.classes[:0]
+        rules, others, n, k = (
+            self.where(is_rule),
+            self.where(~is_rule),
+            checked.sum(),
+            self.shape[1],
+        )
+        votes, counts = rules._class_counts(), others._class_counts()
+        fair = n * np.minimum(votes / max(votes.sum(), 1), 1 / k)
+        # A class may just be rare. Then the sample still has its share of the class's votes, and
+        # a few of its items.
+        seen = np.stack([rules[checked]._class_counts(), counts])
+        due = np.stack([n * votes / len(self), fair.clip(max=_FEWEST_CHECKS)])
+        deviance = 2 * scipy.special.kl_div(np.minimum(seen, due), due)[:, counts < fair / 2].sum()
+        return self.classes[(counts < fair / 2) & (deviance > scipy.special.chdtri(k / 2, 0.01))]
+
+    def _class_counts(self) -> Floats:
+        """How many labelled items each class has, if an item is shared among its candidates."""
+        blocks = (~mask[mask.any(axis=1)] for _, mask in self.blocks())
+        return np.sum([(1 / block.sum(axis=1)) @ block for block in blocks], axis=0)
 
     def is_from(self, *sources: Source) -> Bools:
         """The rows whose union has one of these sources."""

@@ -176,13 +176,13 @@ class Problem:
         Held-out rules show how well a model imitates them, errors and all.
         """
         held = self.evidence[self.validation]
-        counts = held.y.is_checked if held.y.can_check_rules else 1
+        counts = held.y.is_checked if held.can_check_rules else 1
         return held.likelihoods, self.weights[self.validation] * counts
 
     @property
     def is_judged_by_rules(self) -> bool:
-        y = self.evidence.y[self.validation]
-        return not (y.is_checked.all() or y.can_check_rules)
+        held = self.evidence[self.validation]
+        return not (held.y.is_checked.all() or held.can_check_rules)
 
     def without_rules(self) -> "Problem":
         """The same rows, of which only those count that have another label."""
