@@ -11,7 +11,15 @@ import re
 from pathlib import Path
 
 import pandas as pd
-from papers_run import OTHER_ARITHMETIC, RESULTS, chooser_of, read_trials, settings_due, settings_in
+from papers_run import (
+    OTHER_ARITHMETIC,
+    RESULTS,
+    SPEED_CASES,
+    chooser_of,
+    read_trials,
+    settings_due,
+    settings_in,
+)
 
 from ruleout.papers import _bounds, _figures, _results
 from ruleout.papers._experiments import CELL, TABLES, Cell
@@ -215,8 +223,14 @@ def bounds():
 
 
 def speed():
+    """Each model's quickest plain epoch stands for all its cases, so no hiccup flatters one."""
     record = json.loads((RESULTS / "speed.json").read_text())
     cases = pd.DataFrame(record["cases"].values(), index=list(record["cases"]))
+    models, runs, *_ = map(list, zip(*map(SPEED_CASES.get, cases.index), strict=True))
+    epochs = cases["epochs"] * runs
+    plain = (cases["plain_seconds"] / epochs).groupby(models).transform("min") * epochs
+    cases["plain_seconds"] = plain.round(1)
+    cases.insert(3, "speedup", (plain / cases["command_seconds"]).round(1))
     header = ["", "epochs", "command (s)", "plain loop (s)", "speed-up", "peak (GB)"]
     machine = f"{record['processor']}, torch {record['torch']}. Threads: {record['threads']}."
     return f"{markdown(header, cases.itertuples())}\n\n{machine}"

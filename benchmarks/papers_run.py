@@ -374,7 +374,6 @@ def run_speed(arguments):
             "epochs": epochs,
             "command_seconds": round(seconds, 1),
             "plain_seconds": round(plain, 1),
-            "speedup": round(plain / seconds, 2),
             "peak_gb": round(peak, 2),
         }
         print(name, cases[name], flush=True)
