@@ -6,7 +6,6 @@ import ruleout
 
 @pytest.mark.filterwarnings("ignore:.*too few labels")
 def test_a_workbooks_escaped_characters_are_read_as_they_were_typed(tmp_path):
-    """Before version 0.6, python-calamine gave a carriage return as _x000D_."""
     notes = ["two\r\nlines", "no _x000D_ here"]
     with xlsxwriter.Workbook(tmp_path / "notes.xlsx") as book:
         sheet = book.add_worksheet()

@@ -30,8 +30,9 @@ def read_workbook(
     """Read the xlsx or ods sheet that is named, or else the first with most expected columns."""
 
     def load(name: str, most: int | None) -> tuple[_Grid, list[Merge]]:
-        page = book.get_sheet_by_name(name)
-        merges = [(top, end + 1, left) for (top, left), (end, _) in page.merged_cell_ranges or ()]
+        page = book.get_sheet_by_name(name, load_merged_cells=not is_ods)
+        ranges = [] if is_ods else page.merged_cell_ranges
+        merges = [(top, end + 1, left) for (top, left), (end, _) in ranges]
         return page.to_python(skip_empty_area=bool(most), nrows=most), ods_merges.get(name, merges)
 
     is_ods = "content.xml" in archive.namelist()
