@@ -267,7 +267,6 @@ def all_reruns():
     table6 = feng | {"dataset": "kmnist", "labels": "size=1", "full_grid": True}
     table7 = feng | {"dataset": "kmnist", "model": "mlp", "labels": "size=4", "loss": "exp"}
     table7["learning_rates"] = 1e-3
-    overfit = {"labels": "size=1", "loss": ["mse", "gce", "ga", "nn", "pc"]}
     main = feng | {"labels": "size=random"}
     yeast = {"dataset": "yeast", "trials": 5, "pick_by": "ruled-out"}
     return {
@@ -281,7 +280,6 @@ def all_reruns():
         "table7-more-decay": table7 | {"weight_decays": (1e-4, 1e-3)},
         "table7-high-rate": table7 | {"learning_rates": 1e-2},
         "table7-other-trials": table7 | {"seed": 1, "trials": 2},
-        "table7-low-rate": table7 | overfit | {"learning_rates": 1e-5},
         "yeast-equal-shares": main | yeast | {"loss": equal_shares("ga", decompose="before")},
         "news-no-headers": main | {"dataset": news_without_headers, "loss": "log", "trials": 3},
     }
