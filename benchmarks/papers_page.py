@@ -71,10 +71,11 @@ CAUSES = {
         "`exp` in Table 7",
         "A run can stall: at size 4, two trials of three stay near 80, and one reaches 85.5.",
     ),
-    "unfair": (
-        "Other low cells with ‡",
-        "Many losses overfit on a narrow grid. At size 1, Table 7's `gce` gets 17 at rate 0.001 "
-        "and 63 at 0.00001, and the full grid closes half to three quarters of Table 6's gaps.",
+    "unfair": ("Other low cells with ‡", "Many losses overfit at the one rate that they tried."),
+    "table == 'feng2020-table6' and loss in ('free', 'pc') and gap < 0": (
+        "`free` and `pc` in Table 6, low",
+        "Not the grid: at size 1, all 36 settings give `free` 53.9 and `pc` 51.8, picked by true "
+        "labels. Equal `shares` add 0.2 to `free`.",
     ),
     "dataset == '20news' and gap > 0": (
         "20 Newsgroups, high",

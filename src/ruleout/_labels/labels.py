@@ -160,13 +160,8 @@ class Labels:
         checked, is_rule = self.is_checked, self.statements.source == Source.RULE
         if not (checked.any() and np.any(~checked[self.statements.item])):
             return self.classes[:0]
-        rules, others, n, k = (
-            self.where(is_rule),
-            self.where(~is_rule),
-            checked.sum(),
-            self.shape[1],
-        )
-        votes, counts = rules._class_counts(), others._class_counts()
+        rules, n, k = self.where(is_rule), checked.sum(), len(self.classes)
+        votes, counts = rules._class_counts(), self.where(~is_rule)._class_counts()
         fair = n * np.minimum(votes / max(votes.sum(), 1), 1 / k)
         # A class may just be rare. Then the sample still has its share of the class's votes, and
         # a few of its items.
