@@ -74,7 +74,7 @@ CAUSES = {
     "unfair": ("Other low cells with ‡", "Many losses overfit at the one rate that they tried."),
     "table == 'feng2020-table6' and loss in ('free', 'pc') and gap < 0": (
         "`free` and `pc` in Table 6, low",
-        "Not the grid: at size 1, all 36 settings give `free` 53.9 and `pc` 51.8, picked by true "
+        "More settings hardly help: at size 1, all 36 give `free` 53.9 and `pc` 51.8, by true "
         "labels. Equal `shares` add 0.2 to `free`.",
     ),
     "dataset == '20news' and gap > 0": (
