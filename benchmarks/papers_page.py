@@ -15,10 +15,10 @@ from papers_run import (
     OTHER_ARITHMETIC,
     RESULTS,
     SPEED_CASES,
-    chooser_of,
     read_trials,
     settings_due,
     settings_in,
+    tuning_cell_of,
 )
 
 from ruleout.papers import _bounds, _figures, _results
@@ -120,7 +120,7 @@ def table_of(experiment, trials):
     table = _results.beside_published(experiment, ours.round(2))
     cells = [Cell(*values) for values in table[CELL].to_numpy()]
     due = [settings_due(experiment.table, cell, trials) for cell in cells]
-    table["inherits"] = [chooser_of(cell) != cell for cell in cells]
+    table["inherits"] = [tuning_cell_of(cell) != cell for cell in cells]
     table["gap"] = table["mean"] - table["published_mean"]
     table["narrow"] = [
         not one <= settings_in(grid) for one, grid in zip(due, table["grid"], strict=True)

@@ -84,7 +84,7 @@ def settings_in(grid):
     return set(itertools.product(*axes))
 
 
-def chooser_of(cell):
+def tuning_cell_of(cell):
     """The cell whose search gives this one its setting. Only costly cells don't search their own.
 
     They have an MLP, or decompose `before`, which multiplies an epoch's steps by the set size.
@@ -99,10 +99,10 @@ def chooser_of(cell):
 
 
 def settings_due(table, cell, trials):
-    """What a cell must have tried: its column's grid, or its chooser's pick once there is one."""
+    """What a cell must have tried: its column's grid, or else what its tuning cell picked."""
     grid = settings_in(grid_text(column_protocol(table, cell.dataset, cell.model)))
-    if (chooser := chooser_of(cell)) != cell:
-        for row in rows_of(chooser, trials).itertuples():
+    if (tuning := tuning_cell_of(cell)) != cell:
+        for row in rows_of(tuning, trials).itertuples():
             if grid <= settings_in(row.grid):
                 return {
                     (float(row.learning_rate_by_ruled_out), float(row.weight_decay_by_ruled_out))
@@ -124,10 +124,9 @@ def sweep_of(table, cell):
         return (2, name) if slow else (1, table)
     if cell.model == "linear" or table.startswith("gao"):
         return (2 if cell.dataset == "20news" else 8), name
-    if chooser_of(cell) == cell:
-        return (
-            3 if cell.labels == "size=1" or cell.dataset == "20news" else 5
-        ), f"{name}-{cell.loss}"
+    if tuning_cell_of(cell) == cell:
+        rank = 3 if cell.labels == "size=1" or cell.dataset == "20news" else 5
+        return rank, f"{name}-{cell.loss}"
     return (4 if cell.labels == "size=2" else 7 if slow else 6), name
 
 
@@ -178,7 +177,8 @@ def train_cells(experiment, arguments):
     picks = by_ruled_out.trials[["accuracy", "learning_rate", "weight_decay"]]
     trials = by_truth.trials.join(picks.add_suffix("_by_ruled_out"))
     trials = trials.merge(by_truth.table[[*CELL, "epochs", "grid", "note"]])
-    trials["device"] = device_name(arguments)
+    precision = "-bfloat16" if arguments.bfloat16 else ""
+    trials["device"] = pick_device(arguments.device).type + precision
 
     def replace_cells(old, new):
         kept = ~old.set_index(CELL).index.isin(experiment.cells)
@@ -191,10 +191,6 @@ def train_cells(experiment, arguments):
                 curves.to_parquet(temporary, index=False, compression="zstd")
         old = pd.read_csv(RESULTS / "trials.csv", keep_default_na=False)
         write_table(RESULTS / "trials.csv", frame_table(replace_cells(old, trials)))
-
-
-def device_name(arguments):
-    return pick_device(arguments.device).type + ("-bfloat16" if arguments.bfloat16 else "")
 
 
 def plotted_curves(curves, experiment):

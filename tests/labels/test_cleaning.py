@@ -33,7 +33,7 @@ def test_bare_votes_and_missing_labels_are_refused():
 def test_the_count_of_wrong_labels_is_the_sum_of_the_doubts():
     labellers = pd.DataFrame({"labeller": ["a"], "error_rate": 0.3, "low": 0.2, "high": 0.4})
     items = pd.DataFrame({"doubt": [0.3] * 100 + [np.nan]})
-    assert "100 items with statements, about 30 were" in repr(
+    assert "100 items with statements, about 30 were given a wrong label" in repr(
         ruleout.Cleaned(items, items, labellers)
     )
 

@@ -163,12 +163,13 @@ class Labels:
         rules, n, k = self.where(is_rule), checked.sum(), len(self.classes)
         votes, counts = rules._class_counts(), self.where(~is_rule)._class_counts()
         fair = n * np.minimum(votes / max(votes.sum(), 1), 1 / k)
+        scarce = counts < fair / 2
         # A class may just be rare. Then the sample still has its share of the class's votes, and
         # a few of its items.
         seen = np.stack([rules[checked]._class_counts(), counts])
         due = np.stack([n * votes / len(self), fair.clip(max=_FEWEST_CHECKS)])
-        deviance = 2 * scipy.special.kl_div(np.minimum(seen, due), due)[:, counts < fair / 2].sum()
-        return self.classes[(counts < fair / 2) & (deviance > scipy.special.chdtri(k / 2, 0.01))]
+        deviance = 2 * scipy.special.kl_div(np.minimum(seen, due), due)[:, scarce].sum()
+        return self.classes[scarce & (deviance > scipy.special.chdtri(k / 2, 0.01))]
 
     def _class_counts(self) -> Floats:
         """How many labelled items each class has, if an item is shared among its candidates."""
