@@ -87,15 +87,10 @@ def settings_in(grid):
 def tuning_cell_of(cell):
     """The cell whose search gives this one its setting. Only costly cells don't search their own.
 
-    They have an MLP, or decompose `before`, which multiplies an epoch's steps by the set size.
+    They decompose `before`, which multiplies an epoch's steps by the set size.
     """
-    if not cell.labels.startswith("size") or cell.labels == "size=1":
-        return cell
-    if cell.model == "mlp":
-        cell = cell._replace(labels="size=1" if cell.labels == "size=2" else "size=random")
-    if cell.decompose == "before" and (cell.model == "mlp" or cell.dataset == "20news"):
-        cell = cell._replace(decompose="after")
-    return cell
+    is_costly = cell.labels != "size=1" and (cell.model == "mlp" or cell.dataset == "20news")
+    return cell._replace(decompose="after") if is_costly and cell.decompose == "before" else cell
 
 
 def settings_due(table, cell, trials):
@@ -110,36 +105,16 @@ def settings_due(table, cell, trials):
     return grid
 
 
-def sweep_of(table, cell):
-    """The rank and name of the sweep that trains a cell. Cheap sweeps of low cells come first."""
-    name = f"{table}-{cell.dataset}-{cell.model}-{cell.labels}"
-    slow = cell.decompose == "before" and cell.labels != "size=1"
-    if cell.dataset in SMALL_TABLES:
-        return 0, name
-    name += "-before" if slow else ""
-    if cell.dataset == "cifar10":
-        return 9, name
-    if table == "feng2020-table6":
-        # Runs with one loss share a call to it, whatever their labels.
-        return (2, name) if slow else (1, table)
-    if cell.model == "linear" or table.startswith("gao"):
-        return (2 if cell.dataset == "20news" else 8), name
-    if tuning_cell_of(cell) == cell:
-        rank = 3 if cell.labels == "size=1" or cell.dataset == "20news" else 5
-        return rank, f"{name}-{cell.loss}"
-    return (4 if cell.labels == "size=2" else 7 if slow else 6), name
-
-
 def all_sweeps():
-    """Experiments by name, in the order to run them."""
-    sweeps, cells_by_sweep = {}, {}
+    """An experiment for each column of each table, by name. CIFAR-10's come last."""
+    columns = {}
     for table, experiment in TABLES.items():
         for cell in experiment.cells:
-            cells_by_sweep.setdefault((*sweep_of(table, cell), table), []).append(cell)
-    for (_, name, table), cells in sorted(cells_by_sweep.items()):
-        protocol = column_protocol(table, cells[0].dataset, cells[0].model)
-        sweeps[name] = replace(protocol, cells=tuple(cells))
-    return sweeps
+            columns.setdefault((table, cell.dataset, cell.model, cell.labels), []).append(cell)
+    return {
+        "-".join(column): replace(column_protocol(*column[:3]), cells=tuple(columns[column]))
+        for column in sorted(columns, key=lambda column: "cifar10" in column)
+    }
 
 
 def read_trials():
@@ -215,10 +190,12 @@ def run_cells(arguments):
         write_table(RESULTS / "bounds.csv", frame_table(bounds.table))
     for name, sweep in chosen("sweep", all_sweeps(), arguments.names).items():
         with suppress(Timeout), FileLock(WORK / f"{name}.lock", timeout=0):
-            for experiment in remaining(sweep):
-                print(time.strftime("%X"), "start", name, flush=True)
-                train_cells(experiment, arguments)
-                print(time.strftime("%X"), "done", name, flush=True)
+            searching = tuple(cell for cell in sweep.cells if tuning_cell_of(cell) == cell)
+            for cells in (searching, tuple(c for c in sweep.cells if c not in searching)):
+                for experiment in remaining(replace(sweep, cells=cells)):
+                    print(time.strftime("%X"), "start", name, flush=True)
+                    train_cells(experiment, arguments)
+                    print(time.strftime("%X"), "done", name, flush=True)
 
 
 def list_sweeps(arguments):

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from ruleout import losses, papers
-from ruleout._training import objective
+from ruleout._training import trainer
 from ruleout._training.stack import DenseStack
 from ruleout._training.trainer import Trainer
 from ruleout.errors import InputError
@@ -122,26 +122,27 @@ def without_a_compiler(graph, **options):
 
 
 @pytest.mark.parametrize("compiler", [lambda graph, **options: graph, without_a_compiler])
-def test_every_loss_gives_the_same_traced_as_eager(blobs, monkeypatch, compiler):
+@pytest.mark.parametrize("model", ["linear", "mlp"])
+def test_every_loss_gives_the_same_traced_as_eager(blobs, monkeypatch, compiler, model):
     """A value that tracing took for a constant would show from the second batch on."""
-    methods = [(name, "") for name in losses.names() if name not in ("pocr", "proden")]
-    settings = {"learning_rates": (0.01,), "weight_decays": (0.0,), "trials": 1}
-    runs = planned(blobs, "linear", ["uniform", "size=random"], methods, **settings)
+    methods = [(name, "") for name in losses.names() if name != "pocr"]
+    settings = {"learning_rates": (0.001, 0.01), "weight_decays": (0.1,), "trials": 1}
+    runs = planned(blobs, model, ["uniform", "size=random"], methods, **settings)
     eager, graphs = _stack.train_stack(blobs, runs, {}, "cpu"), []
-    monkeypatch.setattr(objective, "_CALLS_TO_COMPILE_FOR", 1)
+    monkeypatch.setattr(trainer, "_STEPS_TO_COMPILE_FOR", 1)
     monkeypatch.setattr(
         torch, "compile", lambda graph, **_: graphs.append(graph) or compiler(graph)
     )
     for run, curves in _stack.train_stack(blobs, runs, {}, "cpu").items():
-        assert curves["train_loss"] == pytest.approx(eager[run]["train_loss"], abs=1e-6)
+        assert curves["train_loss"] == pytest.approx(eager[run]["train_loss"], rel=1e-4, abs=1e-5)
     assert len(graphs) == 1
 
 
-def test_a_loss_that_keeps_state_or_is_the_users_is_never_compiled(blobs, monkeypatch):
-    monkeypatch.setattr(objective, "_CALLS_TO_COMPILE_FOR", 1)
+def test_a_loss_of_the_users_is_never_compiled(blobs, monkeypatch):
+    monkeypatch.setattr(trainer, "_STEPS_TO_COMPILE_FOR", 1)
     monkeypatch.setattr(torch, "compile", lambda *_, **__: pytest.fail("It was compiled."))
-    for loss in ("proden", lambda logits, mask: (logits.softmax(1) * mask).mean()):
-        assert papers.sweep(blobs, loss, **QUICK).table["mean"].item() > 90
+    results = papers.sweep(blobs, lambda logits, mask: (logits.softmax(1) * mask).mean(), **QUICK)
+    assert results.table["mean"].item() > 90
 
 
 def test_test_rows_choose_nothing(blobs):

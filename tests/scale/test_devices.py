@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 
@@ -164,6 +165,24 @@ def test_replayed_steps_give_what_plain_steps_give(hidden):
         found.append([np.array(list(trainer.epochs(x, fixed=fixed))), stack.logits(x).cpu()])
     for plain, replayed in zip(*found, strict=True):
         np.testing.assert_allclose(plain, replayed, atol=1e-5)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=gpu)])
+def test_compiled_steps_give_what_plain_steps_give(device, monkeypatch):
+    """The products are large enough for oneDNN. A step that failed to compile would be exact."""
+    if device == "cpu" and not shutil.which("c++"):
+        pytest.skip("there is no C++ compiler")
+    monkeypatch.setattr("ruleout._training.trainer._STEPS_TO_COMPILE_FOR", 1)
+    device, y = torch.device(device), ruleout.simulate(np.arange(200) % 4, size="random")
+    x = torch.randn(200, 64, generator=torch.Generator().manual_seed(0)).to(device)
+    found = []
+    for fixed in (False, True):
+        stack = DenseStack(64, 4, [0, 1], 128, device)
+        objective = LossObjective([losses.get("log")] * 2, [y, y], device)
+        trainer = Trainer(stack, objective, Schedule(3, 64, [0.01, 0.001], [0.0, 0.1]))
+        list(trainer.epochs(x, fixed=fixed))
+        found.append(stack.logits(x).cpu())
+    assert 0 < (found[0] - found[1]).abs().max() < 1e-3
 
 
 def test_a_function_of_the_users_is_never_replayed():

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
@@ -18,8 +17,6 @@ from ruleout.losses._batch import Batch
 
 OwnLoss: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 _MOST_CELLS_ON_DEVICE = 2**28
-# Compiling takes 5 to 40 seconds, and saves a fifth of a millisecond in each call of a loss.
-_CALLS_TO_COMPILE_FOR = 50_000
 
 
 class Objective(ABC):
@@ -120,7 +117,6 @@ class LossObjective(Objective):
         )
         shares = torch.tensor(np.array([label_shares(y) for y in distinct]), dtype=torch.float32)
         self._groups, self._counts, self._n_classes = [], [], len(labels[0].classes)
-        self._compiled: dict[int, Callable[..., tuple[Tensor, ...]]] = {}
         for loss, members in groupby(zip(losses, labels, strict=True), key=lambda run: run[0]):
             own = [position[id(y)] for _, y in members]
             in_order = own == list(range(own[0], own[0] + len(own)))
@@ -144,25 +140,6 @@ class LossObjective(Objective):
             return self._groups[0](z, masks, examples)
         pairs = zip(z.split(self._counts), self._groups, strict=True)
         return torch.cat([group(part, masks, examples) for part, group in pairs])
-
-    def differentiate(self, z: Tensor, examples: Tensor) -> tuple[Tensor, ...]:
-        return self._compiled.get(len(examples), super().differentiate)(z, examples)
-
-    def compile(self, batch_size: int, steps: int) -> None:
-        """Fuse the losses and their gradient on full batches, if so many steps on a CPU repay it.
-
-        Autograd is traced first, as running it on compiled losses would cost all that they save.
-        """
-        if not self.fixed or self.buffers or steps * len(self._groups) < _CALLS_TO_COMPILE_FOR:
-            return
-        from torch.fx.experimental.proxy_tensor import make_fx
-
-        eager, examples = super().differentiate, torch.zeros(batch_size, dtype=torch.int64)
-        z = torch.zeros(sum(self._counts), self._n_classes, batch_size)
-        with suppress(RuntimeError, OSError), torch.enable_grad():  # There may be no C++ compiler.
-            traced = make_fx(lambda z, examples: eager(z.detach(), examples))(z, examples)
-            (kernel := torch.compile(traced, dynamic=False))(z, examples)
-            self._compiled[batch_size] = kernel
 
     def scores(self, z: Tensor) -> Tensor:
         """Scores (R, K, n) whose largest is each run's prediction."""

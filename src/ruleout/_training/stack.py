@@ -254,5 +254,14 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
     if b.dtype == torch.bfloat16:
         return (a.bfloat16() @ b.T).float()
     if _ONEDNN and a.is_cpu and a.dtype == torch.float32 and a.numel() * len(b) >= _LEAST_WORK:
-        return torch.ops.mkldnn._linear_pointwise(a, b, None, "none", [], "")
+        return torch.ops.ruleout.onednn(a, b)
     return a @ b.T
+
+
+# Torch's compiler takes oneDNN's own operator only where `b` is a constant.
+_OPERATORS = torch.library.Library("ruleout", "FRAGMENT")
+_OPERATORS.define("onednn(Tensor a, Tensor b) -> Tensor")
+_OPERATORS.impl("onednn", lambda a, b: a @ b.T, "Meta")
+_OPERATORS.impl(
+    "onednn", lambda a, b: torch.ops.mkldnn._linear_pointwise(a, b, None, "none", [], ""), "CPU"
+)

@@ -2,10 +2,8 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -16,14 +14,15 @@ from torch.nn.functional import pad
 from ruleout._arrays import Array, Floats, Ints
 from ruleout._devices import seeded
 from ruleout._messages import progress
+from ruleout._training.adam import Adam
 from ruleout._training.context import Checkpoints, current
 from ruleout._training.objective import Objective
-from ruleout._training.stack import Inputs, Stack
+from ruleout._training.replay import Replay
+from ruleout._training.stack import DenseStack, Inputs, Stack
 from ruleout.errors import TrainingError
 
-# Libraries set themselves up in their first calls, which a CUDA graph can't hold.
-_WARM_UP_STEPS = 3
-_ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
+# Compiling takes up to a minute, and saves under a millisecond in each step.
+_STEPS_TO_COMPILE_FOR = 10_000
 _OBJECTIVE_RATE = 0.03  # The learning rate of an objective's own parameters.
 
 
@@ -48,72 +47,6 @@ class Schedule:
     seconds: float | None = None
 
 
-class Adam:
-    """Torch's fused Adam, called once for each stretch of runs that share a rate and a decay."""
-
-    def __init__(
-        self, parameters: list[Tensor], settings: Sequence[tuple[float, float]], decoupled: bool
-    ) -> None:
-        """`settings` holds each run's rate and decay. The decay is L2 unless `decoupled`."""
-        # The kernels themselves: `torch.optim`'s checks take longer than a small model's update.
-        self._kernel = torch._fused_adamw_ if decoupled else torch._fused_adam_
-        self.state: list[Tensor] = []  # The moments and step counts, which change in place.
-        self._groups, start = [], 0
-        for (rate, decay), members in groupby(settings):
-            count = len(list(members))
-            runs = None if count == len(settings) else slice(start, start + count)
-            views = [p.detach() if runs is None else p.detach()[runs] for p in parameters]
-            means, squares = ([torch.zeros_like(view) for view in views] for _ in range(2))
-            steps = [torch.zeros((), device=view.device) for view in views]
-            self.state += [*means, *squares, *steps]
-            self._groups.append((runs, rate, decay, views, means, squares, steps))
-            start += count
-
-    def step(self, gradients: list[Tensor], scale: float) -> None:
-        """Update the parameters in place, with every rate multiplied by `scale`."""
-        for runs, rate, decay, views, means, squares, steps in self._groups:
-            torch._foreach_add_(steps, 1)
-            own = gradients if runs is None else [gradient[runs] for gradient in gradients]
-            tensors = views, own, means, squares, list[Tensor](), steps
-            self._kernel(*tensors, lr=rate * scale, weight_decay=decay, **_ADAM)  # type: ignore[call-overload]
-
-
-class Replay:
-    """Records `step` as a CUDA graph, which starts its hundreds of small kernels in one call.
-
-    The step's work may depend on the length of its arguments and on tensors that change in place,
-    and on nothing else. What a call returns is overwritten by the next.
-    """
-
-    def __init__(self, step: Callable[..., Tensor], device: torch.device) -> None:
-        self._step, self._stream = step, torch.cuda.Stream(device)
-        self._calls: Counter[int] = Counter()
-        self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
-
-    def __call__(self, *arguments: Tensor) -> Tensor:
-        size = len(arguments[0])
-        self._calls[size] += 1
-        if self._calls[size] <= _WARM_UP_STEPS:
-            return self._warm_up(arguments)
-        if size not in self._graphs:
-            graph, inputs = torch.cuda.CUDAGraph(), [argument.clone() for argument in arguments]
-            with torch.cuda.graph(graph, stream=self._stream):
-                self._graphs[size] = graph, inputs, self._step(*inputs)
-        graph, inputs, result = self._graphs[size]
-        for buffer, argument in zip(inputs, arguments, strict=True):
-            buffer.copy_(argument)
-        graph.replay()
-        return result
-
-    def _warm_up(self, arguments: tuple[Tensor, ...]) -> Tensor:
-        main_stream = torch.cuda.current_stream(self._stream.device)
-        self._stream.wait_stream(main_stream)
-        with torch.cuda.stream(self._stream):
-            result = self._step(*arguments)
-        main_stream.wait_stream(self._stream)
-        return result
-
-
 @dataclass(frozen=True)
 class Piece:
     """The examples of one epoch.
@@ -121,13 +54,13 @@ class Piece:
     Attributes:
         x: The inputs; or, given `rows`, a function that makes those of some sorted rows.
         rows: The row of `x` for each of the objective's examples; by default, every row.
-        replay: Runs each step as a CUDA graph, given a batch's rows and its examples.
+        step: Takes the place of the trainer's own, given a batch's rows and its examples.
     """
 
     objective: Objective
     x: Inputs | Callable[[Ints], Inputs]
     rows: Ints | None = None
-    replay: Replay | None = None
+    step: Callable[[Tensor, Tensor], Tensor] | None = None
 
 
 class Trainer:
@@ -177,14 +110,52 @@ class Trainer:
             rows: The row of `x` for each of the objective's examples; by default, every row.
             title: Shows a progress bar.
             fixed: Every step does the same work on the device and none on the host: no noise, no
-                changing rate and no workers. On CUDA, one step is then recorded and replayed.
+                changing rate and no workers. A long run's step is then compiled, and on CUDA it
+                is recorded and replayed.
         """
+        step = self._fixed_step(x, len(x if rows is None else rows)) if fixed else None
+        return self.pieces(lambda _: Piece(self.objective, x, rows, step), title)
+
+    def _fixed_step(self, x: Tensor, n_examples: int) -> Callable[[Tensor, Tensor], Tensor]:
+        size, compiled = self.schedule.batch_size, None
+        steps = n_examples // size * (self.schedule.epochs - self.resumed)
+        if isinstance(self.stack, DenseStack) and steps >= _STEPS_TO_COMPILE_FOR:
+            compiled = self._compile(x)
 
         def step(index: Tensor, examples: Tensor) -> Tensor:
-            return self._step(self.objective, x[index], examples, None, 1.0)
+            inputs = x.index_select(0, index)
+            if compiled is not None and len(index) == size:
+                return compiled(inputs, examples)
+            return self._step(self.objective, inputs, examples, None, 1.0)
 
-        replay = Replay(step, self._device) if fixed and self._device.type == "cuda" else None
-        return self.pieces(lambda _: Piece(self.objective, x, rows, replay), title)
+        return Replay(step, self._device) if self._device.type == "cuda" else step
+
+    def _compile(self, x: Tensor) -> Callable[[Tensor, Tensor], Tensor] | None:
+        """The step on a full batch, or None if there is no compiler.
+
+        Autograd is traced first, as running it on compiled losses would cost all that they save.
+        """
+        from torch.fx.experimental.proxy_tensor import make_fx
+
+        update = self._adam.traceable_step()
+
+        def step(inputs: Tensor, examples: Tensor) -> Tensor:
+            losses, gradient = self.objective.differentiate(self.stack.forward(inputs), examples)
+            update(self.stack.backward(gradient))
+            return losses
+
+        tensors = [*self._weights(), *self.moments]
+        saved = [tensor.clone() for tensor in tensors]
+        first = x.new_zeros(self.schedule.batch_size, dtype=torch.int64)
+        batch = x[first], first
+        try:
+            with torch.enable_grad():
+                (compiled := torch.compile(make_fx(step)(*batch), dynamic=False))(*batch)
+        except (RuntimeError, OSError):
+            return None
+        finally:
+            put(tensors, saved)  # Tracing and compiling each took a step.
+        return compiled
 
     def pieces(self, piece: Callable[[int], Piece], title: str | None = None) -> Iterator[Floats]:
         """As `epochs`, with other examples in each. `piece` gives those of an epoch."""
@@ -230,8 +201,8 @@ class Trainer:
             done = (self._epoch + (step + 0.5) / len(sizes)) / self.schedule.epochs
             done = max(done, self._time_spent())
             scale = _one_cycle_scale(done) if self.schedule.one_cycle else 1.0
-            if piece.replay is not None:
-                total += piece.replay(index, batches[step])
+            if piece.step is not None:
+                total += piece.step(index, batches[step])
             else:
                 inputs = x.index_select(0, index) if isinstance(x, Tensor) else x[index.numpy()]
                 total += self._step(piece.objective, inputs, batches[step], shares[step], scale)

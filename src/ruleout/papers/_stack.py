@@ -68,8 +68,6 @@ def train_stack(
         return scores
 
     with _ONE_AT_A_TIME, inside(Context(checkpoints=saver)):
-        if device.type == "cpu":
-            objective.compile(first.batch_size, len(labels[0]) // first.batch_size * first.epochs)
         trainer = Trainer(_build_models(runs, x["train"], k, device), objective, schedule)
         shape = len(runs), len(first.measures), first.epochs
         curves = trainer.notes.setdefault("curves", np.zeros(shape))
