@@ -71,9 +71,9 @@ def column_protocol(table, dataset, model):
     elif dataset == "cifar10":
         rates = (1e-3,)
     elif dataset == "20news":
-        rates, decays = (1e-3,) if model == "mlp" else rates, (1e-6, 1e-5, 1e-4)
+        decays = FULL_GRID[:4]
     elif model == "mlp":
-        rates = (1e-5, 1e-4, 1e-3)
+        rates, decays = FULL_GRID[1:4], FULL_GRID[1:5]
     trials = 5 if dataset in SMALL_TABLES else 1
     return replace(protocol, learning_rates=rates, weight_decays=decays, trials=trials)
 
@@ -188,14 +188,14 @@ def run_cells(arguments):
     if not (RESULTS / "bounds.csv").exists():
         bounds = papers.reproduce("bounds", data=arguments.data, out=WORK)
         write_table(RESULTS / "bounds.csv", frame_table(bounds.table))
-    for name, sweep in chosen("sweep", all_sweeps(), arguments.names).items():
+    sweeps = chosen("sweep", all_sweeps(), arguments.names)
+    for searches, (name, sweep) in itertools.product((True, False), sweeps.items()):
+        cells = tuple(cell for cell in sweep.cells if (tuning_cell_of(cell) == cell) == searches)
         with suppress(Timeout), FileLock(WORK / f"{name}.lock", timeout=0):
-            searching = tuple(cell for cell in sweep.cells if tuning_cell_of(cell) == cell)
-            for cells in (searching, tuple(c for c in sweep.cells if c not in searching)):
-                for experiment in remaining(replace(sweep, cells=cells)):
-                    print(time.strftime("%X"), "start", name, flush=True)
-                    train_cells(experiment, arguments)
-                    print(time.strftime("%X"), "done", name, flush=True)
+            for experiment in remaining(replace(sweep, cells=cells)):
+                print(time.strftime("%X"), "start", name, flush=True)
+                train_cells(experiment, arguments)
+                print(time.strftime("%X"), "done", name, flush=True)
 
 
 def list_sweeps(arguments):
