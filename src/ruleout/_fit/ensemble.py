@@ -172,7 +172,7 @@ def fit_ensemble(
 ) -> Ensemble:
     """With `cross_fit`, all rows are split into folds, and only families that take folds run."""
     options = data.options
-    suitable = suitable_families(data.traits, options)
+    suitable = suitable_families(data.traits, options, evidence.can_check_rules)
     if cross_fit:
         suitable = [family for family in suitable if not family.split]
     first, *others = suitable

@@ -134,8 +134,7 @@ class TrainingSet:
         self.groups = None if job.groups is None else job.groups[self.rows]
         n_unlabelled = int((~job.y.labelled).sum())
         n, k = self.y.shape
-        can_check_rules = self.y.can_check_rules and not job.y.unchecked_classes.size
-        self.traits = Traits(self.views, n, k, n_unlabelled, job.deadline.seconds, can_check_rules)
+        self.traits = Traits(self.views, n, k, n_unlabelled, job.deadline.seconds)
 
     def evidence(self, label_model: LabelModel) -> Evidence:
         return Evidence(self.y, label_model, self.weights)

@@ -119,7 +119,7 @@ class _EM:
         self._is_rule = self._totals(statements.source == Source.RULE) > 0
         by_others = ~self._is_rule[self._annotator]
         is_checked = np.bincount(statements.item, by_others, len(y)) > 0
-        self._is_sample = is_checked & model.has_fair_checks
+        self._is_sample = is_checked & model.checks_cover_classes
         self._checks = self._counts * (by_others | self._is_sample[statements.item])
         self.n_checked = self._totals(self._checks)
 

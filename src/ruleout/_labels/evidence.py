@@ -63,7 +63,9 @@ class Evidence:
 
     @property
     def can_check_rules(self) -> bool:
-        return self.label_model.has_fair_checks and self.y.can_check_rules
+        """Whether some items have only rules' votes, and the others are worth ten true labels."""
+        checked = self.y.is_checked & self.label_model.checks_cover_classes
+        return bool(checked.any() and not checked.all() and self.y[checked].worth >= 10)
 
     def examples(self, rows: Ints) -> Ints:
         """The rows to draw batches from. Among biased labels, scarce true ones are repeated."""

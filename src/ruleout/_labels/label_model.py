@@ -48,7 +48,7 @@ class LabelModel:
             guess, and its upper bound. Votes are left out, as they can't judge a model.
         temperature: The least that the evidence of a learned matrix is divided by.
         avoids_lookalikes: Whether complementary labels spare the classes that an item resembles.
-        has_fair_checks: Whether the labels beside the rules cover the classes, and may judge them.
+        checks_cover_classes: Whether the labels beside the rules do, and so may judge them.
     """
 
     selection: str = "uniform"
@@ -65,7 +65,7 @@ class LabelModel:
     guessing: Floats | None = None
     temperature: float = 1.0
     avoids_lookalikes: bool = False
-    has_fair_checks: bool = True
+    checks_cover_classes: bool = True
 
     @classmethod
     def of(
@@ -78,7 +78,7 @@ class LabelModel:
         present = np.flatnonzero(counts)
         names = statements.annotator.categories[present].tolist()
         model = cls(selection, matrix, names, counts[present], len(y), np.zeros(len(names)))
-        return replace(model, has_fair_checks=not y.unchecked_classes.size)
+        return replace(model, checks_cover_classes=not y.unchecked_classes.size)
 
     def log_likelihoods(self, y: Labels) -> Floats:
         """The evidence (K, n): log P(item's statements | class), up to a term for each item."""

@@ -145,12 +145,6 @@ class Labels:
         statements = self.statements
         return np.bincount(statements.item, statements.source != Source.RULE, len(self)) > 0
 
-    @property
-    def can_check_rules(self) -> bool:
-        """Whether some items have only rules' votes, and the others are worth ten true labels."""
-        checked = self.is_checked
-        return bool(checked.any() and not checked.all() and self[checked].worth >= 10)
-
     @cached_property
     def unchecked_classes(self) -> Array:
         """The classes that rules vote for, and that the checked items lack beyond chance.

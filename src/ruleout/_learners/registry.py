@@ -28,7 +28,6 @@ class Traits:
     k: int
     unlabelled: int = 0
     time_left: float | None = None
-    can_check_rules: bool = False
 
     @property
     def pixels(self) -> bool:
@@ -123,10 +122,10 @@ _CONVOLUTIONAL = tuple(family.model for family in (_CNN, *_DEEP))
 _NETWORKS = ("auto", "linear", "mlp", *_CONVOLUTIONAL)
 
 
-def suitable_families(data: Traits, options: Options) -> list[Family]:
+def suitable_families(data: Traits, options: Options, can_check_rules: bool) -> list[Family]:
     """The families to try, cheap ones first. The first is sure to be trained."""
     families = _families_of_model(data, options)
-    again = [f for f in families if data.can_check_rules and not f.split and f.model != "own"]
+    again = [f for f in families if can_check_rules and not f.split and f.model != "own"]
     return families + [replace(f, name=f.name + _WITHOUT_RULES, with_rules=False) for f in again]
 
 
