@@ -189,20 +189,18 @@ def side_by_side(table):
 
 def with_grids(cells):
     """One model's cells, above the settings that each data set's columns searched."""
+    # Methods that ran in under half of the columns get a table of their own.
+    ran = cells.groupby(["loss", "decompose"], dropna=False)["mean"].transform("size")
+    tables = [side_by_side(part) for _, part in cells.groupby(ran < ran.max() / 2, sort=False)]
     searched = cells[~cells["inherits"] & ~cells["narrow"]].groupby("grid", sort=False)["dataset"]
     grids = [f"- {', '.join(names.unique())}: {grid}" for grid, names in searched]
-    return "\n\n".join(
-        filter(None, [f"`{cells['model'].iloc[0]}`:", side_by_side(cells), "\n".join(grids)])
-    )
+    return "\n\n".join(filter(None, [f"`{cells['model'].iloc[0]}`:", *tables, "\n".join(grids)]))
 
 
 def section(experiment, table):
     """The cells, the win counts and the figures."""
     if experiment.table.startswith("feng"):
-        # Methods that ran in under half of the columns get a table of their own.
-        ran = table.groupby(["model", "loss", "decompose"], dropna=False)["mean"].transform("size")
-        few = ran < ran.groupby(table["model"]).transform("max") / 2
-        parts = [with_grids(cells) for _, cells in table.groupby(["model", few], sort=False)]
+        parts = [with_grids(cells) for _, cells in table.groupby("model", sort=False)]
     else:
         parts = [side_by_side(table)]
     if len(wins := _results.count_wins(table)):
