@@ -71,9 +71,9 @@ def column_protocol(table, dataset, model):
     elif dataset == "cifar10":
         rates = (1e-3,)
     elif dataset == "20news":
-        decays = FULL_GRID[:4]
+        rates, decays = ((1e-3,), FULL_GRID[:3]) if model == "mlp" else (rates, FULL_GRID[:4])
     elif model == "mlp":
-        rates, decays = FULL_GRID[1:4], FULL_GRID[1:5]
+        rates = (1e-5, 1e-4, 1e-3)
     trials = 5 if dataset in SMALL_TABLES else 1
     return replace(protocol, learning_rates=rates, weight_decays=decays, trials=trials)
 
@@ -87,10 +87,15 @@ def settings_in(grid):
 def tuning_cell_of(cell):
     """The cell whose search gives this one its setting. Only costly cells don't search their own.
 
-    They decompose `before`, which multiplies an epoch's steps by the set size.
+    They have an MLP, or decompose `before`, which multiplies an epoch's steps by the set size.
     """
-    is_costly = cell.labels != "size=1" and (cell.model == "mlp" or cell.dataset == "20news")
-    return cell._replace(decompose="after") if is_costly and cell.decompose == "before" else cell
+    if not cell.labels.startswith("size") or cell.labels == "size=1":
+        return cell
+    if cell.model == "mlp":
+        cell = cell._replace(labels="size=1" if cell.labels == "size=2" else "size=random")
+    if cell.decompose == "before" and (cell.model == "mlp" or cell.dataset == "20news"):
+        cell = cell._replace(decompose="after")
+    return cell
 
 
 def settings_due(table, cell, trials):
@@ -105,16 +110,28 @@ def settings_due(table, cell, trials):
     return grid
 
 
+def sweep_of(table, cell):
+    """The rank and name of the sweep that trains a cell. Searches come first, and CIFAR-10 last."""
+    name = f"{table}-{cell.dataset}-{cell.model}-{cell.labels}"
+    searches = tuning_cell_of(cell) == cell
+    is_before = cell.decompose == "before" and cell.labels != "size=1"
+    if is_before:
+        name += "-before"
+    elif searches and cell.model == "mlp" and table.startswith("feng"):
+        name += f"-{cell.loss}"  # A whole column would take hours to give a result.
+    return (cell.dataset == "cifar10", is_before, not searches), name
+
+
 def all_sweeps():
-    """An experiment for each column of each table, by name. CIFAR-10's come last."""
-    columns = {}
+    """Experiments by name, in the order to run them."""
+    sweeps, cells_by_sweep = {}, {}
     for table, experiment in TABLES.items():
         for cell in experiment.cells:
-            columns.setdefault((table, cell.dataset, cell.model, cell.labels), []).append(cell)
-    return {
-        "-".join(column): replace(column_protocol(*column[:3]), cells=tuple(columns[column]))
-        for column in sorted(columns, key=lambda column: "cifar10" in column)
-    }
+            cells_by_sweep.setdefault((*sweep_of(table, cell), table), []).append(cell)
+    for (_, name, table), cells in sorted(cells_by_sweep.items()):
+        protocol = column_protocol(table, cells[0].dataset, cells[0].model)
+        sweeps[name] = replace(protocol, cells=tuple(cells))
+    return sweeps
 
 
 def read_trials():
@@ -188,11 +205,9 @@ def run_cells(arguments):
     if not (RESULTS / "bounds.csv").exists():
         bounds = papers.reproduce("bounds", data=arguments.data, out=WORK)
         write_table(RESULTS / "bounds.csv", frame_table(bounds.table))
-    sweeps = chosen("sweep", all_sweeps(), arguments.names)
-    for searches, (name, sweep) in itertools.product((True, False), sweeps.items()):
-        cells = tuple(cell for cell in sweep.cells if (tuning_cell_of(cell) == cell) == searches)
+    for name, sweep in chosen("sweep", all_sweeps(), arguments.names).items():
         with suppress(Timeout), FileLock(WORK / f"{name}.lock", timeout=0):
-            for experiment in remaining(replace(sweep, cells=cells)):
+            for experiment in remaining(sweep):
                 print(time.strftime("%X"), "start", name, flush=True)
                 train_cells(experiment, arguments)
                 print(time.strftime("%X"), "done", name, flush=True)
