@@ -158,6 +158,10 @@ def remaining(sweep):
     ]
 
 
+def device_text(name, bfloat16):
+    return pick_device(name).type + ("-bfloat16" if bfloat16 else "")
+
+
 def train_cells(experiment, arguments):
     """Train, and replace the cells' rows. Columns without a suffix are as true labels pick."""
     settings = {"data": arguments.data, "device": arguments.device, "verbose": sys.stderr.isatty()}
@@ -169,8 +173,7 @@ def train_cells(experiment, arguments):
     picks = by_ruled_out.trials[["accuracy", "learning_rate", "weight_decay"]]
     trials = by_truth.trials.join(picks.add_suffix("_by_ruled_out"))
     trials = trials.merge(by_truth.table[[*CELL, "epochs", "grid", "note"]])
-    precision = "-bfloat16" if arguments.bfloat16 else ""
-    trials["device"] = pick_device(arguments.device).type + precision
+    trials["device"] = device_text(arguments.device, arguments.bfloat16)
 
     def replace_cells(old, new):
         kept = ~old.set_index(CELL).index.isin(experiment.cells)
@@ -257,6 +260,8 @@ def all_reruns():
     table7["learning_rates"] = 1e-3
     main = feng | {"labels": "size=random"}
     yeast = {"dataset": "yeast", "trials": 5, "pick_by": "ruled-out"}
+    decays = {"dataset": "kmnist", "model": "mlp", "pick_by": "ruled-out", "bfloat16": True}
+    decays |= {"learning_rates": 1e-4, "weight_decays": (1e-4, 1e-3, 1e-2)}
     return {
         "table1-linear-equal-shares": table1 | {"dataset": PICTURE_SETS, "trials": 10},
         "table1-mlp-equal-shares": table1 | {"dataset": "kmnist", "model": "mlp", "trials": 1},
@@ -268,6 +273,7 @@ def all_reruns():
         "table7-more-decay": table7 | {"weight_decays": (1e-4, 1e-3)},
         "table7-high-rate": table7 | {"learning_rates": 1e-2},
         "table7-other-trials": table7 | {"seed": 1, "trials": 2},
+        "main-more-decay": main | decays | {"loss": ["mse", "gce", "phuber"]},
         "yeast-equal-shares": main | yeast | {"loss": equal_shares("ga", decompose="before")},
         "news-no-headers": main | {"dataset": news_without_headers, "loss": "log", "trials": 3},
     }
@@ -287,7 +293,7 @@ def run_reruns(arguments):
                 **sweep, data=arguments.data, out=WORK / name, device=arguments.device
             )
         rows = results.table[["dataset", "model", "labels", "loss", "mean", "std", "trials"]]
-        rows = rows.assign(rerun=name, device=pick_device(arguments.device).type)
+        rows = rows.assign(rerun=name, device=device_text(arguments.device, sweep.get("bfloat16")))
         write_table(path, frame_table(pd.concat([pd.read_csv(path), rows])))
 
 
