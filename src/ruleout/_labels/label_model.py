@@ -48,7 +48,7 @@ class LabelModel:
             guess, and its upper bound. Votes are left out, as they can't judge a model.
         temperature: The least that the evidence of a learned matrix is divided by.
         avoids_lookalikes: Whether complementary labels spare the classes that an item resembles.
-        checks_cover_classes: Whether the labels beside the rules do, and so may judge them.
+        checks_cover_classes: Whether the labels beside the rules lack no class, and so may judge.
     """
 
     selection: str = "uniform"

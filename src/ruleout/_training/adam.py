@@ -11,7 +11,7 @@ _OPTIONS = {"beta1": _BETA1, "beta2": _BETA2, "eps": _EPS, "amsgrad": False, "ma
 
 
 class Adam:
-    """Its `state`, the moments and step counts, changes in place."""
+    """Updates the parameters in place, and with them `state`: the moments and step counts."""
 
     def __init__(
         self, parameters: list[Tensor], settings: Sequence[tuple[float, float]], decoupled: bool
@@ -32,7 +32,7 @@ class Adam:
             start += count
 
     def step(self, gradients: list[Tensor], scale: float) -> None:
-        """Call torch's kernel for each stretch of runs with one setting. `scale` scales rates."""
+        """Multiply the rates by `scale`. Neighbours with one setting share a kernel call."""
         torch._foreach_add_(self._steps, 1)
         for runs, rate, decay, (weights, means, squares) in self._groups:
             own = [gradient[runs] for gradient in gradients]

@@ -118,7 +118,7 @@ class Trainer:
 
     def _fixed_step(self, x: Tensor, n_examples: int) -> Callable[[Tensor, Tensor], Tensor]:
         size, compiled = self.schedule.batch_size, None
-        steps = n_examples // size * (self.schedule.epochs - self.resumed)
+        steps = n_examples // size * self.schedule.epochs  # A resumed run must round alike.
         if isinstance(self.stack, DenseStack) and steps >= _STEPS_TO_COMPILE_FOR:
             compiled = self._compile(x)
 
