@@ -71,7 +71,12 @@ CAUSES = {
         "`exp` in Table 7",
         "A run can stall: at size 4, two trials of three stay near 80, and one reaches 85.5.",
     ),
-    "unfair": ("Other low cells with ‡", "Many losses overfit at the one rate that they tried."),
+    "unfair and dataset == 'kmnist' and loss in ('mse', 'gce', 'phuber')": (
+        "`mse`, `gce` and `phuber` with KMNIST's MLP, low",
+        "They overfit at the one decay that they tried. On random sizes with more decay, `mse` "
+        "gets 85.1, `gce` 85.0 and `phuber` 78.6.",
+    ),
+    "unfair": ("Other low cells with ‡", "They haven't tried all of their column's settings."),
     "table == 'feng2020-table6' and loss in ('free', 'pc') and gap < 0": (
         "`free` and `pc` in Table 6, low",
         "More settings hardly help: at size 1, all 36 give `free` 53.9 and `pc` 51.8, by true "

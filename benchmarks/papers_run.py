@@ -71,9 +71,9 @@ def column_protocol(table, dataset, model):
     elif dataset == "cifar10":
         rates = (1e-3,)
     elif dataset == "20news":
-        rates, decays = ((1e-3,), FULL_GRID[:3]) if model == "mlp" else (rates, FULL_GRID[:4])
+        rates, decays = (rates[:3], FULL_GRID[:3]) if model == "mlp" else (rates, FULL_GRID[:4])
     elif model == "mlp":
-        rates = (1e-5, 1e-4, 1e-3)
+        rates, decays = rates[:3], (1e-5, 1e-3)
     trials = 5 if dataset in SMALL_TABLES else 1
     return replace(protocol, learning_rates=rates, weight_decays=decays, trials=trials)
 
@@ -260,8 +260,8 @@ def all_reruns():
     table7["learning_rates"] = 1e-3
     main = feng | {"labels": "size=random"}
     yeast = {"dataset": "yeast", "trials": 5, "pick_by": "ruled-out"}
-    decays = {"dataset": "kmnist", "model": "mlp", "pick_by": "ruled-out", "bfloat16": True}
-    decays |= {"learning_rates": 1e-4, "weight_decays": (1e-4, 1e-3, 1e-2)}
+    mlp = main | {"model": "mlp", "pick_by": "ruled-out", "bfloat16": True, "learning_rates": 1e-4}
+    more_decay = {"dataset": "kmnist", "weight_decays": (1e-4, 1e-3, 1e-2)}
     return {
         "table1-linear-equal-shares": table1 | {"dataset": PICTURE_SETS, "trials": 10},
         "table1-mlp-equal-shares": table1 | {"dataset": "kmnist", "model": "mlp", "trials": 1},
@@ -273,7 +273,8 @@ def all_reruns():
         "table7-more-decay": table7 | {"weight_decays": (1e-4, 1e-3)},
         "table7-high-rate": table7 | {"learning_rates": 1e-2},
         "table7-other-trials": table7 | {"seed": 1, "trials": 2},
-        "main-more-decay": main | decays | {"loss": ["mse", "gce", "phuber"]},
+        "main-more-decay": mlp | more_decay | {"loss": ["mse", "gce", "phuber"]},
+        "news-lower-rate": mlp | {"dataset": "20news", "loss": ["exp", "mse", "ga"]},
         "yeast-equal-shares": main | yeast | {"loss": equal_shares("ga", decompose="before")},
         "news-no-headers": main | {"dataset": news_without_headers, "loss": "log", "trials": 3},
     }
