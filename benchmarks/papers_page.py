@@ -76,6 +76,11 @@ CAUSES = {
         "They overfit at the one decay that they tried. On random sizes with more decay, `mse` "
         "gets 85.1, `gce` 85.0 and `phuber` 78.6.",
     ),
+    "unfair and dataset == '20news'": (
+        "20 Newsgroups' MLP, low",
+        "They tried one rate. At a tenth of it, `ga after` gets 60.1 and `mse` 66.8, but `exp` "
+        "only 60.6.",
+    ),
     "unfair": ("Other low cells with ‡", "They haven't tried all of their column's settings."),
     "table == 'feng2020-table6' and loss in ('free', 'pc') and gap < 0": (
         "`free` and `pc` in Table 6, low",
@@ -197,7 +202,7 @@ def with_grids(cells):
     # Methods that ran in under half of the columns get a table of their own.
     ran = cells.groupby(["loss", "decompose"], dropna=False)["mean"].transform("size")
     tables = [side_by_side(part) for _, part in cells.groupby(ran < ran.max() / 2, sort=False)]
-    searched = cells[~cells["inherits"] & ~cells["narrow"]].groupby("grid", sort=False)["dataset"]
+    searched = cells[~cells["inherits"]].groupby("grid", sort=False)["dataset"]
     grids = [f"- {', '.join(names.unique())}: {grid}" for grid, names in searched]
     return "\n\n".join(filter(None, [f"`{cells['model'].iloc[0]}`:", *tables, "\n".join(grids)]))
 

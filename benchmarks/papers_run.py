@@ -71,7 +71,7 @@ def column_protocol(table, dataset, model):
     elif dataset == "cifar10":
         rates = (1e-3,)
     elif dataset == "20news":
-        rates, decays = (rates[:3], FULL_GRID[:3]) if model == "mlp" else (rates, FULL_GRID[:4])
+        decays = FULL_GRID[:4]
     elif model == "mlp":
         rates, decays = rates[:3], (1e-5, 1e-3)
     trials = 5 if dataset in SMALL_TABLES else 1
