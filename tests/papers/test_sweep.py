@@ -134,8 +134,14 @@ def test_every_loss_gives_the_same_traced_as_eager(blobs, monkeypatch, compiler,
         torch, "compile", lambda graph, **_: graphs.append(graph) or compiler(graph)
     )
     for run, curves in _stack.train_stack(blobs, runs, {}, "cpu").items():
-        assert curves["train_loss"] == pytest.approx(eager[run]["train_loss"], rel=1e-4, abs=1e-5)
+        assert curves["train_loss"] == pytest.approx(eager[run]["train_loss"], abs=1e-6)
     assert len(graphs) == 1
+
+
+def test_a_traced_loss_that_keeps_state_learns(blobs, monkeypatch):
+    monkeypatch.setattr(trainer, "_STEPS_TO_COMPILE_FOR", 1)
+    monkeypatch.setattr(torch, "compile", lambda graph, **_: graph)
+    assert papers.sweep(blobs, "proden", **QUICK).table["mean"].item() > 90
 
 
 def test_a_loss_of_the_users_is_never_compiled(blobs, monkeypatch):

@@ -1,5 +1,6 @@
 """Adam for a stack, whose runs may differ in learning rate and weight decay."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
@@ -50,6 +51,8 @@ class Adam:
                 t += 1
                 mean.lerp_(decayed := gradient + decays * p, 1 - _BETA1)
                 square.lerp_(decayed.square(), 1 - _BETA2)
-                p -= rates / (1 - _BETA1**t) * mean / ((square / (1 - _BETA2**t)).sqrt() + _EPS)
+                # The bias corrections 1 - βᵗ, which a subtraction would round badly in float32.
+                first, second = (-torch.expm1(t * math.log(beta)) for beta in (_BETA1, _BETA2))
+                p -= rates / first * mean / ((square / second).sqrt() + _EPS)
 
         return step
