@@ -131,7 +131,15 @@ def all_sweeps():
     for (_, name, table), cells in sorted(cells_by_sweep.items()):
         protocol = column_protocol(table, cells[0].dataset, cells[0].model)
         sweeps[name] = replace(protocol, cells=tuple(cells))
+        if not any(cell.loss in plotted_losses(protocol) for cell in cells):
+            # Measuring the training rows would take a quarter of the time, for no figure.
+            sweeps[name] = replace(sweeps[name], plots=(), extras=())
     return sweeps
+
+
+def plotted_losses(experiment):
+    every = [cell.loss for cell in experiment.cells]
+    return {loss for plot in experiment.plots for loss in plot.losses or every}
 
 
 def read_trials():
@@ -190,10 +198,9 @@ def train_cells(experiment, arguments):
 
 def plotted_curves(curves, experiment):
     """Only what the experiment's figures show, so that the file stays small."""
-    plots = experiment.plots
-    shown = [loss for plot in plots for loss in plot.losses or curves["loss"].unique()]
-    measures = list(dict.fromkeys(plot.measure for plot in plots))
-    curves = curves.loc[curves["loss"].isin(shown), [*CELL, "trial", "epoch", *measures]]
+    measures = list(dict.fromkeys(plot.measure for plot in experiment.plots))
+    shown = curves["loss"].isin(plotted_losses(experiment))
+    curves = curves.loc[shown, [*CELL, "trial", "epoch", *measures]]
     curves = curves.round(3).astype(dict.fromkeys(measures, "f4"))
     return curves.assign(epochs=experiment.epochs)
 

@@ -53,6 +53,12 @@ class Adam:
                 square.lerp_(decayed.square(), 1 - _BETA2)
                 # The bias corrections 1 - βᵗ, which a subtraction would round badly in float32.
                 first, second = (-torch.expm1(t * math.log(beta)) for beta in (_BETA1, _BETA2))
-                p -= rates / first * mean / ((square / second).sqrt() + _EPS)
+                size, floor = rates * second.sqrt() / first, _EPS * second.sqrt()
+                p -= _once(size) * mean / (square.sqrt() + _once(floor))
 
         return step
+
+
+def _once(value: Tensor) -> Tensor:
+    """The same value. The compiler must store it, where it would work it out for every weight."""
+    return value.as_strided(value.shape, value.stride())
