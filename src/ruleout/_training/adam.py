@@ -53,8 +53,7 @@ class Adam:
                 square.lerp_(decayed.square(), 1 - _BETA2)
                 # The bias corrections 1 - βᵗ, which a subtraction would round badly in float32.
                 first, second = (-torch.expm1(t * math.log(beta)) for beta in (_BETA1, _BETA2))
-                size, floor = rates * second.sqrt() / first, _EPS * second.sqrt()
-                p -= _once(size) * mean / (square.sqrt() + _once(floor))
+                p -= _once(rates / first) * mean / ((square / _once(second)).sqrt() + _EPS)
 
         return step
 
