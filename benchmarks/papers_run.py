@@ -166,6 +166,12 @@ def remaining(sweep):
     ]
 
 
+def waits(experiment):
+    """Whether its cells are to take a setting that their tuning cells haven't picked yet."""
+    searches = len(experiment.learning_rates) * len(experiment.weight_decays) > 1
+    return searches and all(tuning_cell_of(cell) != cell for cell in experiment.cells)
+
+
 def device_text(name, bfloat16):
     return pick_device(name).type + ("-bfloat16" if bfloat16 else "")
 
@@ -218,6 +224,9 @@ def run_cells(arguments):
     for name, sweep in chosen("sweep", all_sweeps(), arguments.names).items():
         with suppress(Timeout), FileLock(WORK / f"{name}.lock", timeout=0):
             for experiment in remaining(sweep):
+                if waits(experiment):
+                    print(name, "waits for a search. Repeat the command after it.", flush=True)
+                    continue
                 print(time.strftime("%X"), "start", name, flush=True)
                 train_cells(experiment, arguments)
                 print(time.strftime("%X"), "done", name, flush=True)
@@ -226,7 +235,8 @@ def run_cells(arguments):
 def list_sweeps(arguments):
     for name, sweep in chosen("sweep", all_sweeps(), arguments.names).items():
         for experiment in remaining(sweep):
-            print(f"{name}: {len(experiment.cells)} cell(s) at {grid_text(experiment)}")
+            grid = "a setting yet to be picked" if waits(experiment) else grid_text(experiment)
+            print(f"{name}: {len(experiment.cells)} cell(s) at {grid}")
 
 
 def equal_shares(*names, decompose="after"):
