@@ -76,7 +76,7 @@ CAUSES = {
         "They overfit at the one decay that they tried. On random sizes with more decay, `mse` "
         "gets 85.1, `gce` 85.0 and `phuber` 78.6.",
     ),
-    "unfair and dataset == '20news'": (
+    "unfair and dataset == '20news' and model == 'mlp'": (
         "20 Newsgroups' MLP, low",
         "They tried one rate. At a tenth of it, `ga after` gets 60.1 and `mse` 66.8, but `exp` "
         "only 60.6.",
@@ -202,8 +202,11 @@ def with_grids(cells):
     # Methods that ran in under half of the columns get a table of their own.
     ran = cells.groupby(["loss", "decompose"], dropna=False)["mean"].transform("size")
     tables = [side_by_side(part) for _, part in cells.groupby(ran < ran.max() / 2, sort=False)]
-    searched = cells[~cells["inherits"]].groupby("grid", sort=False)["dataset"]
-    grids = [f"- {', '.join(names.unique())}: {grid}" for grid, names in searched]
+    searched = cells[~cells["inherits"]].groupby("dataset", sort=False)["grid"]
+    usual = searched.agg(lambda grids: grids.mode()[0])
+    grids = [
+        f"- {', '.join(part.index)}: {grid}" for grid, part in usual.groupby(usual, sort=False)
+    ]
     return "\n\n".join(filter(None, [f"`{cells['model'].iloc[0]}`:", *tables, "\n".join(grids)]))
 
 

@@ -85,17 +85,14 @@ def settings_in(grid):
 
 
 def tuning_cell_of(cell):
-    """The cell whose search gives this one its setting. Only costly cells don't search their own.
+    """The cell whose search gives this one its setting. Only an MLP's may be another cell.
 
-    They have an MLP, or decompose `before`, which multiplies an epoch's steps by the set size.
+    `before` multiplies an epoch's steps by the set size, so it takes the setting of `after`.
     """
-    if not cell.labels.startswith("size") or cell.labels == "size=1":
+    if cell.model != "mlp" or not cell.labels.startswith("size") or cell.labels == "size=1":
         return cell
-    if cell.model == "mlp":
-        cell = cell._replace(labels="size=1" if cell.labels == "size=2" else "size=random")
-    if cell.decompose == "before" and (cell.model == "mlp" or cell.dataset == "20news"):
-        cell = cell._replace(decompose="after")
-    return cell
+    labels = "size=1" if cell.labels == "size=2" else "size=random"
+    return cell._replace(labels=labels, decompose=cell.decompose and "after")
 
 
 def settings_due(table, cell, trials):
