@@ -71,10 +71,14 @@ CAUSES = {
         "`exp` in Table 7",
         "A run can stall: at size 4, two trials of three stay near 80, and one reaches 85.5.",
     ),
-    "unfair and dataset == 'kmnist' and loss in ('mse', 'gce', 'phuber')": (
-        "`mse`, `gce` and `phuber` with KMNIST's MLP, low",
-        "They overfit at the one decay that they tried. On random sizes with more decay, `mse` "
-        "gets 85.1, `gce` 85.0 and `phuber` 78.6.",
+    "table == 'feng2020-table7' and loss == 'ga' and decompose == 'after' and not unfair": (
+        "`ga after` in Table 7, low",
+        "From size 3 on, the paper's means and deviations fit four trials at its `ga before` and "
+        "one at 73 to 75.",
+    ),
+    "dataset == 'kmnist' and loss == 'phuber' and gap < 0": (
+        "`phuber` with KMNIST's MLP, low",
+        "Its grid stops at a decay of 0.001. On random sizes, 0.01 gives 78.6.",
     ),
     "unfair and dataset == '20news' and model == 'mlp'": (
         "20 Newsgroups' MLP, low",
