@@ -71,7 +71,7 @@ CAUSES = {
         "`exp` in Table 7",
         "A run can stall: at size 4, two trials of three stay near 80, and one reaches 85.5.",
     ),
-    "table == 'feng2020-table7' and loss == 'ga' and decompose == 'after' and not unfair": (
+    "table == 'feng2020-table7' and inherits and loss == 'ga' and gap < 0 and not unfair": (
         "`ga after` in Table 7, low",
         "From size 3 on, the paper's means and deviations fit four trials at its `ga before` and "
         "one at 73 to 75.",
