@@ -88,11 +88,15 @@ def tuning_cell_of(cell):
     """The cell whose search gives this one its setting. Only an MLP's may be another cell.
 
     `before` multiplies an epoch's steps by the set size, so it takes the setting of `after`.
+    The picture sets have one shape and size, so they share the search on the hardest.
     """
     if cell.model != "mlp" or not cell.labels.startswith("size") or cell.labels == "size=1":
         return cell
-    labels = "size=1" if cell.labels == "size=2" else "size=random"
-    return cell._replace(labels=labels, decompose=cell.decompose and "after")
+    return cell._replace(
+        dataset="kmnist" if cell.dataset in PICTURE_SETS else cell.dataset,
+        labels="size=1" if cell.labels == "size=2" else "size=random",
+        decompose=cell.decompose and "after",
+    )
 
 
 def settings_due(table, cell, trials):
