@@ -15,9 +15,10 @@ from papers_run import (
     OTHER_ARITHMETIC,
     RESULTS,
     SPEED_CASES,
+    column_protocol,
+    has_tried,
     read_trials,
     settings_due,
-    settings_in,
     tuning_cell_of,
 )
 
@@ -71,12 +72,12 @@ CAUSES = {
         "`exp` in Table 7",
         "A run can stall: at size 4, two trials of three stay near 80, and one reaches 85.5.",
     ),
-    "table == 'feng2020-table7' and inherits and loss == 'ga' and gap < 0 and not unfair": (
+    "table == 'feng2020-table7' and labels >= 'size=3' and decompose == 'after' and loss == 'ga'": (
         "`ga after` in Table 7, low",
         "From size 3 on, the paper's means and deviations fit four trials at its `ga before` and "
         "one at 73 to 75.",
     ),
-    "dataset == 'kmnist' and loss == 'phuber' and gap < 0": (
+    "dataset == 'kmnist' and model == 'mlp' and loss == 'phuber' and gap < 0": (
         "`phuber` with KMNIST's MLP, low",
         "Its grid stops at a decay of 0.001. On random sizes, 0.01 gives 78.6.",
     ),
@@ -136,9 +137,7 @@ def table_of(experiment, trials):
     due = [settings_due(experiment.table, cell, trials) for cell in cells]
     table["inherits"] = [tuning_cell_of(cell) != cell for cell in cells]
     table["gap"] = table["mean"] - table["published_mean"]
-    table["narrow"] = [
-        not one <= settings_in(grid) for one, grid in zip(due, table["grid"], strict=True)
-    ]
+    table["narrow"] = [not has_tried(*pair) for pair in zip(table["grid"], due, strict=True)]
     table["unfair"] = table["narrow"] & is_far(table) & (table["gap"] < 0)
     return table
 
@@ -206,11 +205,13 @@ def with_grids(cells):
     # Methods that ran in under half of the columns get a table of their own.
     ran = cells.groupby(["loss", "decompose"], dropna=False)["mean"].transform("size")
     tables = [side_by_side(part) for _, part in cells.groupby(ran < ran.max() / 2, sort=False)]
-    searched = cells[~cells["inherits"]].groupby("dataset", sort=False)["grid"]
-    usual = searched.agg(lambda grids: grids.mode()[0])
-    grids = [
-        f"- {', '.join(part.index)}: {grid}" for grid, part in usual.groupby(usual, sort=False)
-    ]
+    columns = cells.groupby(["table", "dataset", "model"], sort=False)["inherits"].all()
+    datasets_by_grid = {}
+    for column, inherits in columns.items():
+        grid = _results.grid_text(column_protocol(*column))
+        grid = "as picked on KMNIST's random sizes" if inherits else grid
+        datasets_by_grid.setdefault(grid, []).append(column[1])
+    grids = [f"- {', '.join(names)}: {grid}" for grid, names in datasets_by_grid.items()]
     return "\n\n".join(filter(None, [f"`{cells['model'].iloc[0]}`:", *tables, "\n".join(grids)]))
 
 

@@ -71,7 +71,7 @@ def column_protocol(table, dataset, model):
     elif dataset == "cifar10":
         rates = (1e-3,)
     elif dataset == "20news":
-        decays = FULL_GRID[:4]
+        rates, decays = (rates[1:], (1e-6, 1e-4)) if model == "mlp" else (rates, FULL_GRID[:4])
     elif model == "mlp":
         rates, decays = rates[:3], (1e-5, 1e-3)
     trials = 5 if dataset in SMALL_TABLES else 1
@@ -81,34 +81,39 @@ def column_protocol(table, dataset, model):
 def settings_in(grid):
     """The pairs of a learning rate and a weight decay that the text of a grid names."""
     axes = (map(float, re.findall(r"\d[\d.e-]*", axis)) for axis in grid.split(" and "))
-    return set(itertools.product(*axes))
+    return frozenset(itertools.product(*axes))
 
 
 def tuning_cell_of(cell):
     """The cell whose search gives this one its setting. Only an MLP's may be another cell.
 
-    `before` multiplies an epoch's steps by the set size, so it takes the setting of `after`.
-    The picture sets have one shape and size, so they share the search on the hardest.
+    Each method searches once, on random sizes, and the picture sets share the search on the
+    hardest. `before` multiplies an epoch's steps by the set size, so `after` searches for it.
     """
-    if cell.model != "mlp" or not cell.labels.startswith("size") or cell.labels == "size=1":
+    if cell.model != "mlp" or not cell.labels.startswith("size"):
         return cell
-    return cell._replace(
-        dataset="kmnist" if cell.dataset in PICTURE_SETS else cell.dataset,
-        labels="size=1" if cell.labels == "size=2" else "size=random",
-        decompose=cell.decompose and "after",
-    )
+    dataset = "kmnist" if cell.dataset in PICTURE_SETS else cell.dataset
+    decompose = cell.decompose and "after"
+    return cell._replace(dataset=dataset, labels="size=random", decompose=decompose)
 
 
 def settings_due(table, cell, trials):
-    """What a cell must have tried: its column's grid, or else what its tuning cell picked."""
+    """What a cell must have tried: its column's grid, or else what its tuning cell picked.
+
+    None while that cell has yet to search.
+    """
     grid = settings_in(grid_text(column_protocol(table, cell.dataset, cell.model)))
-    if (tuning := tuning_cell_of(cell)) != cell:
-        for row in rows_of(tuning, trials).itertuples():
-            if grid <= settings_in(row.grid):
-                return {
-                    (float(row.learning_rate_by_ruled_out), float(row.weight_decay_by_ruled_out))
-                }
-    return grid
+    if (tuning := tuning_cell_of(cell)) == cell:
+        return grid
+    for row in rows_of(tuning, trials).itertuples():
+        if has_tried(row.grid, grid):
+            pick = row.learning_rate_by_ruled_out, row.weight_decay_by_ruled_out
+            return frozenset([tuple(map(float, pick))])
+    return None
+
+
+def has_tried(grid, due):
+    return due is not None and due <= settings_in(grid)
 
 
 def sweep_of(table, cell):
@@ -154,23 +159,20 @@ def rows_of(cell, trials):
 
 
 def remaining(sweep):
-    """The sweep's cells that lack trials or settings, as an experiment for each grid."""
-    trials, cells_by_grid = read_trials(), {}
+    """The sweep's cells that lack trials or settings, by their `settings_due`."""
+    trials, cells_by_due = read_trials(), {}
     for cell in sweep.cells:
         due, rows = settings_due(sweep.table, cell, trials), rows_of(cell, trials)
         grids = rows.loc[~rows["device"].isin(OTHER_ARITHMETIC), "grid"]
-        if sum(due <= settings_in(grid) for grid in grids) < sweep.trials:
-            cells_by_grid.setdefault(tuple(zip(*sorted(due), strict=True)), []).append(cell)
-    return [
-        replace(sweep, cells=tuple(cells)).with_settings(learning_rates=rates, weight_decays=decays)
-        for (rates, decays), cells in cells_by_grid.items()
-    ]
+        if sum(has_tried(grid, due) for grid in grids) < sweep.trials:
+            cells_by_due.setdefault(due, []).append(cell)
+    return cells_by_due
 
 
-def waits(experiment):
-    """Whether its cells are to take a setting that their tuning cells haven't picked yet."""
-    searches = len(experiment.learning_rates) * len(experiment.weight_decays) > 1
-    return searches and all(tuning_cell_of(cell) != cell for cell in experiment.cells)
+def experiment_of(sweep, cells, due):
+    rates, decays = zip(*sorted(due), strict=True)
+    experiment = replace(sweep, cells=tuple(cells))
+    return experiment.with_settings(learning_rates=rates, weight_decays=decays)
 
 
 def device_text(name, bfloat16):
@@ -224,20 +226,20 @@ def run_cells(arguments):
         write_table(RESULTS / "bounds.csv", frame_table(bounds.table))
     for name, sweep in chosen("sweep", all_sweeps(), arguments.names).items():
         with suppress(Timeout), FileLock(WORK / f"{name}.lock", timeout=0):
-            for experiment in remaining(sweep):
-                if waits(experiment):
+            for due, cells in remaining(sweep).items():
+                if due is None:
                     print(name, "waits for a search. Repeat the command after it.", flush=True)
                     continue
                 print(time.strftime("%X"), "start", name, flush=True)
-                train_cells(experiment, arguments)
+                train_cells(experiment_of(sweep, cells, due), arguments)
                 print(time.strftime("%X"), "done", name, flush=True)
 
 
 def list_sweeps(arguments):
     for name, sweep in chosen("sweep", all_sweeps(), arguments.names).items():
-        for experiment in remaining(sweep):
-            grid = "a setting yet to be picked" if waits(experiment) else grid_text(experiment)
-            print(f"{name}: {len(experiment.cells)} cell(s) at {grid}")
+        for due, cells in remaining(sweep).items():
+            grid = grid_text(experiment_of(sweep, cells, due)) if due else "a setting yet to pick"
+            print(f"{name}: {len(cells)} cell(s) at {grid}")
 
 
 def equal_shares(*names, decompose="after"):

@@ -53,11 +53,12 @@ class Adam:
                 square.lerp_(decayed.square(), 1 - _BETA2)
                 # The bias corrections 1 - βᵗ, which a subtraction would round badly in float32.
                 first, second = (-torch.expm1(t * math.log(beta)) for beta in (_BETA1, _BETA2))
-                p -= _once(rates / first) * mean / ((square / _once(second)).sqrt() + _EPS)
+                rate, second = _materialized(rates / first), _materialized(second)
+                p -= rate * mean / ((square / second).sqrt() + _EPS)
 
         return step
 
 
-def _once(value: Tensor) -> Tensor:
+def _materialized(value: Tensor) -> Tensor:
     """The same value. The compiler must store it, where it would work it out for every weight."""
     return value.as_strided(value.shape, value.stride())

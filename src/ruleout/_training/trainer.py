@@ -21,8 +21,7 @@ from ruleout._training.replay import Replay
 from ruleout._training.stack import DenseStack, Inputs, Stack
 from ruleout.errors import TrainingError
 
-# Compiling takes about ten seconds, and saves under a millisecond in each step.
-_STEPS_TO_COMPILE_FOR = 10_000
+_STEPS_TO_COMPILE_FOR = 10_000  # Fewer don't repay it, at under a millisecond each.
 _OBJECTIVE_RATE = 0.03  # The learning rate of an objective's own parameters.
 
 
