@@ -165,11 +165,12 @@ def claims(cells):
     rows = []
     for claim, (query, field, values) in CLAIMS.items():
         pairs = pairs_of(cells.query(query), field, values)
-        verdicts = [verdict(pairs[pairs["model"] == model]) for model in ("linear", "mlp")]
-        lead = (pairs["mean_x"] - pairs["mean_y"]).median()
-        theirs = (pairs["published_mean_x"] > pairs["published_mean_y"]).sum()
-        rows.append([claim, *verdicts, f"{lead:+.1f}", f"{theirs} of {len(pairs)}"])
-    return markdown(["claim", "linear", "MLP", "median lead", "in the paper"], rows)
+        row = [claim]
+        for model in ("linear", "mlp"):
+            own = pairs[pairs["model"] == model]
+            row += [verdict(own), (own["published_mean_x"] > own["published_mean_y"]).sum()]
+        rows.append([*row, f"{(pairs['mean_x'] - pairs['mean_y']).median():+.1f}"])
+    return markdown(["claim", "linear", "paper", "MLP", "paper", "median lead"], rows)
 
 
 def causes(cells):
