@@ -23,6 +23,7 @@ import time
 import timeit
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -239,7 +240,7 @@ def list_sweeps(arguments):
     for name, sweep in chosen("sweep", all_sweeps(), arguments.names).items():
         for due, cells in remaining(sweep).items():
             grid = grid_text(experiment_of(sweep, cells, due)) if due else "a setting yet to pick"
-            print(f"{name}: {len(cells)} cell(s) at {grid}")
+            print(f"{name}: {', '.join(dict.fromkeys(cell.loss for cell in cells))} at {grid}")
 
 
 def equal_shares(*names, decompose="after"):
@@ -250,6 +251,11 @@ def news_without_headers(folder):
     posts, groups = read_posts(*files_of("20news", folder))
     bodies = [text.decode("latin-1").partition("\n\n")[2] for text in posts]
     return papers.Dataset("20news", reduce_texts(bodies), groups)
+
+
+def unscaled(name, folder):
+    data = papers.load_dataset(name, folder)
+    return papers.Dataset(name, data.x, data.y)
 
 
 def shared_split(name, n_classes, seed):
@@ -282,7 +288,12 @@ def all_reruns():
     yeast = {"dataset": "yeast", "trials": 5, "pick_by": "ruled-out"}
     mlp = main | {"model": "mlp", "pick_by": "ruled-out", "bfloat16": True, "learning_rates": 1e-4}
     more_decay = {"dataset": "kmnist", "weight_decays": (1e-4, 1e-3, 1e-2)}
+    small = main | {"trials": 5, "pick_by": "ruled-out", "full_grid": True}
+    control = {"dataset": partial(unscaled, "control"), "loss": ["exp", "log", "mae", "cce"]}
+    texture = {"dataset": partial(unscaled, "texture"), "loss": ["cce", "free", "ga"]}
     return {
+        "control-unscaled": small | control,
+        "texture-unscaled": small | texture,
         "table1-linear-equal-shares": table1 | {"dataset": PICTURE_SETS, "trials": 10},
         "table1-mlp-equal-shares": table1 | {"dataset": "kmnist", "model": "mlp", "trials": 1},
         "table4-own-split": table4,

@@ -123,8 +123,7 @@ def bounds_text(table: pd.DataFrame) -> str:
     verdict = "they guarantee nothing at these sizes" if ratio >= 1 else "not all of them are empty"
     return (
         f"The `mae` risk lies between 0 and {_MAE_MAX:g}. The smallest bound here is {ratio:,.0f} "
-        f"times that range, so {verdict}. They predict the trend: an error that falls as 1/√rows, "
-        "and with the set size. Both hold with probability 0.95, over linear models whose weight "
-        "norms are at most the largest that any run reached. Gao and Zhang's bound is on the "
-        "complementary risk, with one label."
+        f"times that range, so {verdict}. They fall as 1/√rows, and with the set size. Both hold "
+        "with probability 0.95, over linear models whose weight norms are at most the largest that "
+        "any run reached. Gao and Zhang's bound is on the complementary risk, with one label."
     )

@@ -132,7 +132,8 @@ def _by_name(what: str, given: Any, kind: Any = str) -> dict[str, Any]:
         if callable(key) or isinstance(key, Dataset):
             name = str(getattr(key, "name", None) or getattr(key, "__name__", type(key).__name__))
         if name in named:
-            raise InputError(f"The {what} {shown(name)} comes twice. Drop or rename one.")
+            advice = "name them in a dict" if what == "loss" else "rename it"
+            raise InputError(f"The {what} {shown(name)} comes twice. Drop one, or {advice}.")
         named[name] = one
     if not named:
         raise InputError(f"Give at least one {what}.")
