@@ -30,7 +30,8 @@ PAGE = Path(__file__).parents[1] / "docs" / "paper-results.md"
 
 UNBIASED = ["mae", "mse", "gce", "phuber", "cce"]
 DECOMPOSED = ["ga", "nn", "free", "pc", "forward"]
-FENG, GAO = "table.str.startswith('feng')", "table.str.startswith('gao')"
+FENG = "table.str.startswith('feng')"
+UNIFORM, BIASED = "table == 'gao2021-table1'", "table == 'gao2021-table4'"
 
 
 def beat(better, worse):
@@ -42,28 +43,55 @@ def descending(*labels):
 
 
 # A claim has its cells, the field that it varies, and pairs of values whose first should lead.
-CLAIMS = {
+FENG_CLAIMS = {
     "EXP and LOG beat the unbiased risks": (FENG, *beat(["exp", "log"], UNBIASED)),
+    "EXP and LOG beat Forward": (FENG, *beat(["exp", "log"], ["forward"])),
     "Bounded losses beat the unbounded CCE": (FENG, *beat(UNBIASED[:-1], ["cce"])),
-    "Whole sets beat decomposition": (
+    "The losses on whole sets beat those that decompose": (
         f"{FENG} and labels != 'size=1'",
         *beat(["exp", "log", *UNBIASED], DECOMPOSED),
     ),
     "Accuracy rises with set size": (FENG, *descending(*(f"size={8 - s}" for s in range(8)))),
-    "L-W and L-UW beat PC, GA and NN": (GAO, *beat(["l-w", "l-uw"], ["pc", "ga", "nn"])),
-    "L-W and L-UW beat Forward": (GAO, *beat(["l-w", "l-uw"], ["forward"])),
-    "L-W beats L-UW": (GAO, *beat(["l-w"], ["l-uw"])),
-    "Accuracy falls with bias": (GAO, *descending("uniform", "set3", "set2", "set1")),
 }
+GAO_CLAIMS = {
+    "L-W and L-UW beat PC, GA and NN": (UNIFORM, *beat(["l-w", "l-uw"], ["pc", "ga", "nn"])),
+    "L-W and L-UW beat Forward": (UNIFORM, *beat(["l-w", "l-uw"], ["forward"])),
+    "L-W beats L-UW": (UNIFORM, *beat(["l-w"], ["l-uw"])),
+    "On biased labels, L-W and L-UW beat PC and Forward": (
+        BIASED,
+        *beat(["l-w", "l-uw"], ["pc", "forward"]),
+    ),
+    "Accuracy falls with bias": (
+        f"{UNIFORM} or {BIASED}",
+        *descending("uniform", "set3", "set2", "set1"),
+    ),
+}
+CLAIMS = {"Feng et al.": FENG_CLAIMS, "Gao and Zhang": GAO_CLAIMS}
 
 # The first query that a far cell matches gives its cause.
 CAUSES = {
+    f"{BIASED} and loss == 'ga' and gap < 0": (
+        "`ga` in Table 4, low",
+        "It counts the labels' `shares`, which bias makes unequal. With equal ones, linear `ga` on "
+        "Fashion gains 18 to 45 points and beats `l-w` on sets 1 and 2, so no claim counts it.",
+    ),
+    BIASED: (
+        "The rest of Table 4",
+        "The matrices aren't published, and the result turns on them: by how the wrong classes are "
+        "split, linear `forward` on Fashion's set 3 gets 64 to 82. The paper's `forward` on "
+        "Fashion is the same for sets 1 and 2, so its set 2 may not be what it describes.",
+    ),
+    "dataset == 'control' and gap > 0": (
+        "Control, high",
+        "Ours is standardised. Unscaled, `log` and `cce` are near the paper's, and `exp` and `mae` "
+        "fall to about 60 ± 21.",
+    ),
     "dataset == 'yeast' and loss == 'ga' and gap < 0": (
         "`ga` on Yeast",
         "`ga` ascends while a class's estimated risk is negative, as a rare class's mostly is. "
         "With equal `shares`, `ga before` gets 21.8 ± 2.3.",
     ),
-    "dataset in ('yeast', 'dermatology') and -7 < gap < 0": (
+    "dataset in ('yeast', 'dermatology') and gap < 0": (
         "Yeast and Dermatology, low",
         "They have 149 and 37 test rows, and the paper gives no splits. With true labels, logistic "
         "regression scores 55.6 and 97.3 on ours.",
@@ -74,19 +102,14 @@ CAUSES = {
     ),
     "table == 'feng2020-table7' and labels >= 'size=3' and decompose == 'after' and loss == 'ga'": (
         "`ga after` in Table 7, low",
-        "From size 3 on, the paper's means and deviations fit four trials at its `ga before` and "
-        "one at 73 to 75.",
+        "The paper's deviations are 3 to 5 there, as if four trials were its `ga before` and one "
+        "were like ours. No run tests that.",
     ),
     "dataset == 'kmnist' and model == 'mlp' and loss == 'phuber' and gap < 0": (
         "`phuber` with KMNIST's MLP, low",
-        "Its grid stops at a decay of 0.001. On random sizes, 0.01 gives 78.6.",
+        "Our grid stops at a decay of 0.001. On random sizes, 0.01 gives 78.6.",
     ),
-    "unfair and dataset == '20news' and model == 'mlp'": (
-        "20 Newsgroups' MLP, low",
-        "They tried one rate. At a tenth of it, `ga after` gets 60.1 and `mse` 66.8, but `exp` "
-        "only 60.6.",
-    ),
-    "unfair": ("Other low cells with ‡", "They haven't tried all of their column's settings."),
+    "unfair": ("Low cells with ‡", "They haven't tried all of their column's settings."),
     "table == 'feng2020-table6' and loss in ('free', 'pc') and gap < 0": (
         "`free` and `pc` in Table 6, low",
         "More settings hardly help: at size 1, all 36 give `free` 53.9 and `pc` 51.8, by true "
@@ -97,19 +120,9 @@ CAUSES = {
         "The paper doesn't say how it made its features. Ours read whole posts; without their "
         "headers, linear `log` is within a point of the paper's.",
     ),
-    "labels == 'set2'": (
-        "Table 4, set 2",
-        "The paper's `forward` on Fashion is the same for sets 1 and 2, so its set 2 may not be "
-        "the matrix that it describes.",
-    ),
-    "table == 'gao2021-table1' and loss in ('ga', 'nn')": (
+    f"{UNIFORM} and loss in ('ga', 'nn')": (
         "`ga` and `nn` in Table 1",
-        "These losses count the labels' `shares`. With equal ones, they come within 0.4 points.",
-    ),
-    "labels == 'set3' and loss != 'ga'": (
-        "Table 4, set 3",
-        "The matrices aren't published. If all classes share one split of the wrong classes, "
-        "linear `forward` and `l-w` on Fashion come within 4 points.",
+        "With equal `shares`, they come within 0.4 points.",
     ),
     "table == 'feng2020-table6' and loss == 'ga' and gap > 0": (
         "`ga after` in Table 6, high",
@@ -157,20 +170,21 @@ def verdict(pairs):
         "yes" if count >= 0.75 * len(pairs) else "partly" if count >= 0.5 * len(pairs) else "no"
         for count in (won, won + is_open.sum())
     )
-    text = f"**{worst if worst == best else 'undecided'}**: {won} of {len(pairs)}"
-    return f"{text}, {is_open.sum()} open" if is_open.any() else text
+    theirs = (pairs["published_mean_x"] > pairs["published_mean_y"]).sum()
+    text = f"**{worst if worst == best else 'undecided'}**: {won} ({theirs}) of {len(pairs)}"
+    text += f", {is_open.sum()} open" if is_open.any() else ""
+    return f"{text}, by {(pairs['mean_x'] - pairs['mean_y']).median():+.1f}"
 
 
 def claims(cells):
-    rows = []
-    for claim, (query, field, values) in CLAIMS.items():
-        pairs = pairs_of(cells.query(query), field, values)
-        row = [claim]
-        for model in ("linear", "mlp"):
-            own = pairs[pairs["model"] == model]
-            row += [verdict(own), (own["published_mean_x"] > own["published_mean_y"]).sum()]
-        rows.append([*row, f"{(pairs['mean_x'] - pairs['mean_y']).median():+.1f}"])
-    return markdown(["claim", "linear", "paper", "MLP", "paper", "median lead"], rows)
+    tables = []
+    for paper, its_claims in CLAIMS.items():
+        rows = []
+        for claim, (query, field, values) in its_claims.items():
+            pairs = pairs_of(cells.query(query), field, values)
+            rows.append([claim, *(verdict(pairs[pairs["model"] == m]) for m in ("linear", "mlp"))])
+        tables.append(markdown([paper, "linear", "MLP"], rows))
+    return "\n\n".join(tables)
 
 
 def causes(cells):
@@ -179,8 +193,11 @@ def causes(cells):
         if len(matched := far.query(query)):
             rows.append([name, len(matched), cause])
             far = far.drop(matched.index)
-    above = (far["gap"] > 0).sum()
-    rows.append(["Others", len(far), f"Not traced. {above} of them are above the paper's."])
+    rows.sort(key=lambda row: -row[1])
+    for name, rest in (("high", far[far["gap"] > 0]), ("low", far[far["gap"] < 0])):
+        counts = rest.groupby(["table", "dataset"]).size().sort_values(ascending=False)
+        places = (f"{n} on {dataset} in `{table}`" for (table, dataset), n in counts.items())
+        rows.append([f"Others, {name}", len(rest), f"Not traced: {', '.join(places)}."])
     return markdown(["cells", "far", "cause"], rows)
 
 

@@ -46,16 +46,17 @@ def test_other_cells_search_for_themselves(page, change):
 @pytest.mark.parametrize(
     ("won", "lost", "still_open", "text"),
     [
-        (3, 1, 0, "**yes**: 3 of 4"),
-        (2, 2, 0, "**partly**: 2 of 4"),
-        (1, 3, 0, "**no**: 1 of 4"),
-        (3, 0, 1, "**yes**: 3 of 4, 1 open"),
-        (2, 1, 1, "**undecided**: 2 of 4, 1 open"),
-        (0, 3, 1, "**no**: 0 of 4, 1 open"),
+        (3, 1, 0, "**yes**: 3 (4) of 4, by +10.0"),
+        (2, 2, 0, "**partly**: 2 (4) of 4, by +0.0"),
+        (1, 3, 0, "**no**: 1 (4) of 4, by -10.0"),
+        (3, 0, 1, "**yes**: 3 (4) of 4, 1 open, by +10.0"),
+        (2, 1, 1, "**undecided**: 2 (4) of 4, 1 open, by +10.0"),
+        (0, 3, 1, "**no**: 0 (4) of 4, 1 open, by -10.0"),
     ],
 )
 def test_a_verdict_stands_only_if_open_pairs_cannot_change_it(page, won, lost, still_open, text):
     # An open pair looks won here, as its weaker cell is the one that had too narrow a search.
     rows = [(80, 70, False)] * won + [(70, 80, False)] * lost + [(80, 10, True)] * still_open
-    pairs = pd.DataFrame(rows, columns=["mean_x", "mean_y", "unfair_y"]).assign(unfair_x=False)
+    pairs = pd.DataFrame(rows, columns=["mean_x", "mean_y", "unfair_y"])
+    pairs = pairs.assign(unfair_x=False, published_mean_x=90, published_mean_y=85)
     assert page.verdict(pairs) == text
