@@ -73,7 +73,8 @@ CAUSES = {
     f"{BIASED} and loss == 'ga' and gap < 0": (
         "`ga` in Table 4, low",
         "It counts the labels' `shares`, which bias makes unequal. With equal ones, linear `ga` on "
-        "Fashion gains 18 to 45 points and beats `l-w` on sets 1 and 2, so no claim counts it.",
+        "Fashion gains 18 to 45 points and beats `l-w` on sets 1 and 2. So no claim compares it "
+        "with other losses.",
     ),
     BIASED: (
         "The rest of Table 4",
@@ -108,6 +109,14 @@ CAUSES = {
     "dataset == 'kmnist' and model == 'mlp' and loss == 'phuber' and gap < 0": (
         "`phuber` with KMNIST's MLP, low",
         "Our grid stops at a decay of 0.001. On random sizes, 0.01 gives 78.6.",
+    ),
+    "dataset == '20news' and model == 'mlp' and gap < 0 and not unfair": (
+        "20 Newsgroups' MLP, low",
+        "Each picked the lowest rate of our grid, and the paper's goes lower.",
+    ),
+    "dataset == 'texture' and gap < 0": (
+        "Texture, low",
+        "Not traced. They had all 36 settings, and unscaled features don't close the gap.",
     ),
     "unfair": ("Low cells with ‡", "They haven't tried all of their column's settings."),
     "table == 'feng2020-table6' and loss in ('free', 'pc') and gap < 0": (

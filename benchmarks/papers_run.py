@@ -88,8 +88,8 @@ def settings_in(grid):
 def tuning_cell_of(cell):
     """The cell whose search gives this one its setting. Only an MLP's may be another cell.
 
-    Each method searches once, on random sizes, and the picture sets share the search on the
-    hardest. `before` multiplies an epoch's steps by the set size, so `after` searches for it.
+    Each method searches once, on random sizes, and the picture sets share KMNIST's search.
+    `before` multiplies an epoch's steps by the set size, so `after` searches for it.
     """
     if cell.model != "mlp" or not cell.labels.startswith("size"):
         return cell
@@ -305,7 +305,6 @@ def all_reruns():
         "table7-high-rate": table7 | {"learning_rates": 1e-2},
         "table7-other-trials": table7 | {"seed": 1, "trials": 2},
         "main-more-decay": mlp | more_decay | {"loss": ["mse", "gce", "phuber"]},
-        "news-lower-rate": mlp | {"dataset": "20news", "loss": ["exp", "mse", "ga"]},
         "yeast-equal-shares": main | yeast | {"loss": equal_shares("ga", decompose="before")},
         "news-no-headers": main | {"dataset": news_without_headers, "loss": "log", "trials": 3},
     }
