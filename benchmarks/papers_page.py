@@ -110,7 +110,8 @@ CAUSES = {
         "`phuber` with KMNIST's MLP, low",
         "Our grid stops at a decay of 0.001. On random sizes, 0.01 gives 78.6.",
     ),
-    "dataset == '20news' and model == 'mlp' and gap < 0 and not unfair": (
+    "unfair": ("Low cells with ‡", "They haven't tried all of their column's settings."),
+    "dataset == '20news' and model == 'mlp' and gap < 0": (
         "20 Newsgroups' MLP, low",
         "Each picked the lowest rate of our grid, and the paper's goes lower.",
     ),
@@ -118,7 +119,6 @@ CAUSES = {
         "Texture, low",
         "Not traced. They had all 36 settings, and unscaled features don't close the gap.",
     ),
-    "unfair": ("Low cells with ‡", "They haven't tried all of their column's settings."),
     "table == 'feng2020-table6' and loss in ('free', 'pc') and gap < 0": (
         "`free` and `pc` in Table 6, low",
         "More settings hardly help: at size 1, all 36 give `free` 53.9 and `pc` 51.8, by true "

@@ -10,7 +10,7 @@ from ruleout.papers._experiments import Cell
 
 WIDE = "learning rate 1e-05 / 0.0001 / 0.001 and weight decay 1e-05 / 0.001"
 NARROW = "learning rate 0.001 and weight decay 1e-05"
-SEARCHER = Cell("kmnist", "mlp", "size=random", "nn", "after")
+TUNING_CELL = Cell("kmnist", "mlp", "size=random", "nn", "after")
 
 
 @pytest.fixture
@@ -23,14 +23,14 @@ def searched(grid):
     """True labels and ruled-out ones picked different settings."""
     picks = {"learning_rate": 1e-3, "weight_decay": 1e-5}
     picks |= {"learning_rate_by_ruled_out": 1e-4, "weight_decay_by_ruled_out": 1e-3}
-    return pd.DataFrame([SEARCHER._asdict() | picks | {"grid": grid}])
+    return pd.DataFrame([TUNING_CELL._asdict() | picks | {"grid": grid}])
 
 
 @pytest.mark.parametrize(
     "change", [{"labels": "size=1"}, {"decompose": "before"}, {"dataset": "mnist"}]
 )
 def test_a_costly_cell_takes_what_ruled_out_labels_picked_in_a_whole_search(page, change):
-    cell = SEARCHER._replace(**change)
+    cell = TUNING_CELL._replace(**change)
     assert page.settings_due("feng2020-main", cell, searched(WIDE)) == {(1e-4, 1e-3)}
     assert page.settings_due("feng2020-main", cell, searched(NARROW)) is None
     assert not page.has_tried(WIDE, None)
@@ -38,7 +38,7 @@ def test_a_costly_cell_takes_what_ruled_out_labels_picked_in_a_whole_search(page
 
 @pytest.mark.parametrize("change", [{}, {"dataset": "20news"}, {"model": "linear"}])
 def test_other_cells_search_for_themselves(page, change):
-    due = page.settings_due("feng2020-main", SEARCHER._replace(**change), searched(WIDE))
+    due = page.settings_due("feng2020-main", TUNING_CELL._replace(**change), searched(WIDE))
     assert len(due) > 1
     assert not page.has_tried(NARROW, due)
 
